@@ -1,0 +1,145 @@
+"""Tell a secret value from a placeholder, a reference, code or prose."""
+
+from __future__ import annotations
+
+import re
+
+from anvil_merge.secrets.rules import names
+from anvil_merge.secrets.rules.names import words, wordset
+from anvil_merge.secrets.rules.randomness import is_filler, looks_random, roughness
+
+# How a value is written: in quotes; where only a literal can stand, as in a URL; where code or prose can stand too;
+# or in a sentence.
+QUOTED, LITERAL, BARE, SPOKEN = "quoted", "literal", "bare", "spoken"
+
+_REFERENCE = re.compile(
+    r"""
+      ^\$(?:[A-Z_][A-Z0-9_]*|[a-z_][a-z_]*\d?|\d|(?:[a-z]+|[A-Z][a-z]+)(?:[A-Z][a-z]+)*|env:\w+)(?![\w!@\#%^&*$])
+    | ^(?:\$\{|\$\(|\{\{|\{%|<%|\#\{|%\(\w+\)|%[sdrvq]$|%\w+%|@\w+@$|__\w+__$|[:@*&][A-Za-z_]+$|![A-Za-z]+$)
+    | \$\{\w+\} | \{\{[ .\w]+\}\} | \{[a-z_][a-z_.]*(?:!r|\(\))?\} | \{\d?\} | [-_:/]\$[A-Z_]{3,}
+    | ^<[^<>]+>$ | <[A-Za-z_ -]{3,}> | ^<[A-Za-z_-]+$ | ^<< | ^\[[^][]*\]$ | ^\{[^{}]*\}$ | ^\([A-Za-z ]+\)?$
+    | ^[a-z][a-z0-9+]*:// | ^(?:arn|vault|env|file|ref|secret|secretref|ssm|kms|keyring|sha\d+|md5|SHA256|urn)[:+]
+    | ^ENC[\[(] | ^\$(?:ANSIBLE_VAULT|2[abxy]\$|argon2|[156y]\$|apr1\$|scrypt|pbkdf2) | ^(?:pbkdf2|scrypt|SCRAM-)
+    | ^\{[A-Za-z0-9]{3,8}\} | ^@Microsoft\. | ^sha\d+- | ^projects/ | ^alias/ | ^-----
+    | ^(?:~|\.\.?)/ | ^[A-Za-z]:[\\/] | ^/(?:home|run|etc|var|tmp|usr|opt|Users|mnt|srv|root|app|dev|private)/
+    | \.(?:pem|key|json|txt|ya?ml|toml|env|p12|pfx|jks|crt|pub|gpg|py|[jt]sx?|go|rs|rb|java|md|sh|html|png)(?::\d+)*$
+    | \*{3} | \.{3} | […•●] | ^(?:pk_(?:live|test)_|pk\.eyJ|phc_|age1|ssh-|ecdsa-|sb_publishable_|AAAA[BC]3Nza)
+    | ^0x[0-9a-fA-F]{40}$ | ^\d{4}-\d\d-\d\d | ^[~^=<>v]*\d+(?:\.\d+)+ | ^[\w.+-]+@[a-z0-9.-]+\.(?:com|org|net|io)$
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_PLACEHOLDER = re.compile(
+    r"example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not[-_]?a[-_]?real", re.I | re.A
+)
+_CODE = re.compile(r"[(\[{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<]|[,;)\]}]|$)?")
+_HEX_ID = re.compile(r"[0-9a-fA-F-]+")
+_SYMBOL = re.compile(r"[!@#$%^&*+~]")
+
+# A value with one of these words is a stand-in.
+_STAND_INS = wordset("your yours dummy fake sample mock todo tbd fixme insert here xxx xxxx xxxxx hidden masked unset")
+# A value made only of these words is a stand-in or a well-known default.
+_GENERIC = wordset(
+    "my the a some new old wrong bad invalid valid correct other test testing dev local demo default top super very "
+    "strong secure insecure long random real actual user username name admin root guest db database pass password "
+    "passwd pwd pw passphrase word secret key api token access auth client app value string str foo bar baz abc "
+    "postgres postgresql mysql mariadb redis mongo rabbitmq minio minioadmin changeit mypassword mypass mysecret "
+    "testpass testpassword testuser mysecretpassword supersecret topsecret secretpassword newpassword rootpassword "
+    "yourpassword userpass dbpass x oauth basic ci only not for s sha"
+)
+# Words of messages, labels and settings, which a chosen password seldom has.
+_PROSE = wordset(
+    "the a an is are was be been must should can cannot not no none null nil true false yes to of in on at for or and "
+    "with from by if this that it as please enter required optional missing empty invalid incorrect expired reset "
+    "password passwords passphrase passwd pass secret token key field prompt input string text type enabled disabled "
+    "undefined unknown changed updated failed error confirm forgot name value env file stdin auth authentication "
+    "credentials include omit always never hash hashed encrypted plain plaintext protected provided characters "
+    "boolean number variable option argument parameter sensitive filtered removed unchanged generated"
+)
+
+
+def is_token(text: str) -> bool:
+    """Tell whether text in a vendor's format is a real token, and not a stand-in or an identifier."""
+    count, share = roughness(text)
+    return count >= 3 and share >= 0.2 and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
+
+
+def fits(role: str, value: str, style: str) -> bool:
+    """Tell whether a value is a secret, given the role of its name and how it is written."""
+    value = value[:512]
+    if len(value) < 5 or not value.isprintable() or _REFERENCE.search(value) or _is_stand_in(value):
+        return False
+    chosen = role in (names.PASSWORD, names.PASSPHRASE)
+    if " " in value:
+        return chosen and style == QUOTED and _is_phrase(value, role)
+    if value.isdigit():
+        return chosen and style != SPOKEN and len(value) >= 6 and not is_filler(value) and len(set(value)) > 3
+    if is_filler(value) or (style in (BARE, SPOKEN) and _is_code(value)):
+        return False
+    if looks_random(value) and (chosen or _is_long_enough(role, value, style)):
+        return True
+    if role in (names.TOKEN, names.ENV_KEY, names.MAYBE) or not value.isascii():
+        return chosen and style in (QUOTED, LITERAL) and any(map(str.isdigit, value))
+    return _is_chosen(value, style, chosen)
+
+
+def _is_stand_in(value: str) -> bool:
+    if _PLACEHOLDER.search(value):
+        return True
+    # Random text spells a short word now and then, but not between separators.
+    parts = re.split(r"[-_. /:]", value.lower()) if looks_random(value) else map(str.lower, words(value))
+    return not _STAND_INS.isdisjoint(parts) and roughness(value)[0] < 20
+
+
+def _is_long_enough(role: str, value: str, style: str) -> bool:
+    if role == names.MAYBE:  # Cache keys and ids go by such names too.
+        longest = max(re.split(r"[-:.]", value), key=len)
+        mixed = not longest.islower() and not longest.isupper() and not _HEX_ID.fullmatch(longest)
+        return len(longest) >= 20 and mixed and roughness(value)[1] >= 0.5
+    if role == names.ENV_KEY or style == SPOKEN:
+        return len(value) >= 20
+    return len(value) >= (8 if role == names.SECRET else 12)
+
+
+def _is_code(value: str) -> bool:
+    match = _CODE.match(value)
+    if not match or match[2] is None:
+        return False
+    name = match[1]
+    if match[2]:
+        count, share = roughness(name)
+        closed = value[-1] in ")]>([,;" or match[2] in "([" and len(value) - match.end() < 4
+        return (share < 0.5 and (count < 5 or "_" in name or "." in name)) or (closed and (name.islower() or count < 5))
+    return ("_" in name or "." in name or "::" in name or "->" in name) and roughness(name)[1] < 0.38
+
+
+def _is_phrase(value: str, role: str) -> bool:
+    parts = value.split()
+    if not _PROSE.isdisjoint(word.lower() for word in words(value)) and role != names.PASSPHRASE:
+        return False
+    if value.replace(" ", "").isalpha():
+        return len(parts) >= 4 and value.islower() and len(_PROSE.intersection(parts)) <= 1
+    plain = all(part.rstrip("!").replace("-", "").isalnum() or looks_random(part) for part in parts)
+    return plain and any(map(str.isdigit, value)) and _PROSE.isdisjoint(part.lower() for part in parts)
+
+
+def _is_chosen(value: str, style: str, is_password: bool) -> bool:
+    """Tell whether a value that is not random is one that a person chose as a password."""
+    parts = [word.lower() for word in words(value)]
+    digits = "".join(filter(str.isdigit, value))
+    symbol = bool(_SYMBOL.search(value))
+    if not parts or value[0] in "-/\\,=|" or len(value) < 6:
+        return False
+    if _GENERIC.issuperset(parts) and not symbol and digits in "1234567890":
+        return False
+    if "\\" in value or "](" in value or ("/" in value and not symbol) or re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)+", value):
+        return False
+    if not is_password:  # The names of secrets look like `tls-cert-2026`.
+        is_name = len(parts) > 1 and not symbol and (value.islower() or style != QUOTED) and not value.isalnum()
+        return bool(digits) and not is_name and len(value) >= 7 and (style in (QUOTED, LITERAL) or symbol)
+    if digits:
+        return (style != SPOKEN or value[0].isalpha()) and not re.fullmatch(r"\d+-?[a-z]+|[a-zA-Z]+-\d{1,3}", value)
+    if not _PROSE.isdisjoint(parts) and not (symbol and len(parts) > 1):
+        return False
+    if style in (QUOTED, LITERAL):
+        return len(value) >= 8 or style == LITERAL
+    return style == BARE and (value.count("-") >= 3 or bool(_SYMBOL.search(value.strip("*!"))))
