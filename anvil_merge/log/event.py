@@ -1,0 +1,143 @@
+"""One line of the log, and the event that it holds."""
+
+import gc
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import orjson
+
+Payload = dict[str, Any]
+
+MAX_LINE_BYTES = 64 * 1024 * 1024
+MAX_DEPTH = 256
+
+
+class Unreadable(ValueError):
+    """A line that is not an event. The message completes the sentence "line 7 ..."."""
+
+
+class NotJson(Unreadable):
+    """An unreadable line that may have been cut short."""
+
+
+class Event(NamedTuple):
+    """A parsed line. Its first three fields are its hybrid logical clock."""
+
+    lamport: int
+    instant: datetime
+    id: str
+    parent: str | None
+    timestamp: str
+    actor: str
+    action: str
+    target_kind: str
+    target_id: str
+    payload: Payload
+    line: bytes
+    carrier: "Event | None" = None  # the line that holds this one, if a merge set it aside
+
+
+clock = itemgetter(0, 1, 2)
+moment = itemgetter(0, 1)  # the part of the clock that a carrier shares with its cargo
+
+
+@contextmanager
+def bulk() -> Iterator[None]:
+    """Pause the cycle collector, which would walk a growing list of events again and again and find nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def instant_of(timestamp: str) -> datetime:
+    """Read an ISO 8601 timestamp. One with no offset is UTC."""
+    instant = datetime.fromisoformat(timestamp)
+    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+def timestamp_of(instant: datetime) -> str:
+    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def parse(line: bytes) -> Event:
+    """Read one line, given without its line ending."""
+    fields = decode(line)
+    try:
+        get = fields.get
+        event_id, timestamp, action = fields["id"], fields["timestamp"], fields["action"]
+        actor, kind, target = get("actor", ""), get("target_kind", ""), get("target_id", "")
+        parent, lamport, payload = get("parent_event_id"), get("lamport") or 0, get("payload_json", {})
+        if type(lamport) is float:  # orjson rounds integers past 64 bits
+            lamport = exact(line)["lamport"]
+        if not (
+            type(event_id) is type(action) is type(actor) is type(kind) is type(target) is str
+            and (parent is None or type(parent) is str)
+            and type(lamport) is int
+            and type(payload) is dict
+        ):
+            raise TypeError
+        values = (lamport, instant_of(timestamp), event_id, parent, timestamp, actor, action, kind, target)
+        return tuple.__new__(Event, (*values, payload, line, None))
+    except AttributeError:
+        raise Unreadable("is JSON but not an object") from None
+    except KeyError as missing:
+        raise Unreadable(f"has no {missing} field") from None
+    except TypeError:
+        raise Unreadable("has an envelope field of the wrong type") from None
+    except ValueError:
+        raise Unreadable("has a timestamp that is not ISO 8601") from None
+
+
+def decode(line: bytes) -> Any:
+    """Parse JSON within the stated limits, accepting all that anvil's parser accepts."""
+    if len(line) > 2 * MAX_DEPTH:
+        _check_limits(line)
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        pass
+    try:  # NaN and lone surrogates. The latter cannot be stored or printed, so they become "?".
+        return json.loads(json.dumps(exact(line), ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        raise NotJson("is not valid JSON in UTF-8") from None
+
+
+def exact(line: bytes) -> Any:
+    """Parse slowly but with no rounding, for hashing and rewriting."""
+    return json.loads(line.decode())
+
+
+def encode(fields: Payload) -> bytes:
+    """Spell a new line as anvil does: compact, in raw UTF-8."""
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def same_content(one: Event, other: Event) -> bool:
+    """Tell whether two lines differ in spelling alone: spacing, key order, escapes, or the form of the timestamp."""
+    return one.line == other.line or (clock(one) == clock(other) and _meaning(one) == _meaning(other))
+
+
+def _meaning(event: Event) -> str:
+    return json.dumps(
+        exact(event.line) | {"timestamp": "", "lamport": 0, "parent_event_id": event.parent}, sort_keys=True
+    )
+
+
+def _check_limits(line: bytes) -> None:
+    if len(line) > MAX_LINE_BYTES:
+        raise Unreadable(f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+    if line.count(b"{") + line.count(b"[") > MAX_DEPTH:
+        outside_strings = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+        steps = (1 if bracket in b"[{" else -1 for bracket in re.sub(rb"[^][{}]+", b"", outside_strings))
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+            raise Unreadable(f"nests deeper than the limit of {MAX_DEPTH} levels")
