@@ -1,0 +1,93 @@
+"""What a rule sees while the fold runs, and how it turns an event down."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from anvil_merge.log.event import Event
+from anvil_merge.state.fates import Fates
+from anvil_merge.state.fields import claim_named, task_named
+from anvil_merge.state.model import LOST, Roster, Setback, State, Task
+from anvil_merge.state.prd_policy import Policy
+
+
+class Suppressed(Exception):
+    """A precondition fails. The fold undoes what the rule did, and records the reason."""
+
+    def __init__(self, reason: str, kind: str = LOST, rests_on: str = "") -> None:
+        super().__init__(reason)
+        self.kind = kind
+        self.rests_on = rests_on  # a claim whose fate decided this
+
+
+class NeedsHistory(Exception):
+    """A resumed fold cannot be sure of its result without the events before it."""
+
+
+class Fold:
+    def __init__(
+        self,
+        state: State,
+        events: list[Event],
+        resumed: bool,
+        sides: Mapping[str, int],
+        failed_batches: Mapping[str, str],
+    ) -> None:
+        self.state = state
+        self.events = events
+        self.resumed = resumed
+        self.sides = sides  # in a merge: for each line that only one side held, which side
+        self.fates = Fates(events)
+        self.failed_batches = failed_batches
+        self.prd_policy = Policy({})
+        self.marks: list[int] = []  # the length of the journal before each event, and after the last
+        self._descent: dict[str, dict[str | None, bool]] = {}
+
+    @cached_property
+    def by_id(self) -> dict[str, Event]:
+        return {event.id: event for event in self.events}
+
+    def suppress(self, event: Event, reason: str, kind: str = LOST) -> None:
+        claim_id = claim_named(event)
+        claim = self.state.claims[claim_id]
+        task_id = task_named(event) or (claim.task_id if claim else "")
+        about = event.action, event.actor, event.timestamp, task_id, claim_id
+        self.state.suppressed.put(Setback(event.id, kind, *about, reason, event.carrier is not None))
+
+    def task(self, event: Event, task_id: str) -> Task:
+        """Return the task that an event names, if it is the one that the event's writer meant."""
+        task = self.state.tasks[task_id]
+        if task is None:
+            raise Suppressed(f"task {task_id} does not exist")
+        if (rivals := self.state.rivals[task_id]) and event.parent != task.event_id:
+            for rival in rivals.members:
+                loser, carrier, title = rival.split("\n", 2)
+                unaware = not carrier or self.concurrent(event, carrier)
+                if unaware and title != task.title and self.descends(event, loser):
+                    raise Suppressed(f"it means the {task_id} that {loser} added, which was set aside")
+        return task
+
+    def add_rival(self, loser: Event, task_id: str, title: str) -> None:
+        """Remember that a losing event, and the work built on it, meant another task by this id."""
+        carrier = loser.carrier.id if loser.carrier else ""
+        if carrier and carrier not in self.sides:
+            return  # everyone who wrote since has seen it lose
+        known = self.state.rivals[task_id]
+        self.state.rivals.put(Roster(task_id, (*(known.members if known else ()), f"{loser.id}\n{carrier}\n{title}")))
+
+    def concurrent(self, event: Event, other_id: str) -> bool:
+        """Tell whether the merge at hand brings two events together for the first time."""
+        return {self.sides.get(event.id), self.sides.get(other_id)} == {0, 1}
+
+    def descends(self, event: Event, ancestor_id: str) -> bool:
+        """Tell whether an event's parent chain reaches another event."""
+        known = self._descent.setdefault(ancestor_id, {ancestor_id: True, None: False})
+        path: dict[str | None, None] = {}
+        step = event.parent
+        while step is not None and step not in known and step not in path:
+            path[step] = None
+            if step not in self.by_id and self.resumed:
+                raise NeedsHistory
+            step = self.by_id[step].parent if step in self.by_id else None
+        found = known.get(step, False)
+        known.update(dict.fromkeys(path, found))
+        return found

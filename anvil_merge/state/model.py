@@ -1,0 +1,216 @@
+"""The state: tables of immutable records, with a journal from which any change can be undone.
+
+Each record's first field is its key. The projection and snapshots store these records field for field.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from anvil_merge.state.dialect import Dialect
+
+Names = tuple[str, ...]
+
+HELD = ("claimed", "in_progress", "blocked")  # the statuses of a task under an active claim
+
+
+class Project(NamedTuple):
+    id: str
+    name: str
+
+
+class Feature(NamedTuple):
+    id: str
+    title: str
+    prd_id: str
+    event_id: str
+
+
+class Task(NamedTuple):
+    id: str
+    title: str
+    status: str
+    feature_id: str
+    prd_id: str
+    parent_id: str
+    dependencies: Names
+    files: Names
+    conflict_groups: Names
+    event_id: str  # the event that created it
+    edited_by: str  # the last event that changed its definition or scores
+    claim_id: str = ""  # its latest claim that stands
+    evidence_id: str = ""  # its latest submission
+    barred: str = ""  # a reviewer who voided its acceptance, and so may not claim it
+    bundles: Names = ()
+    links: Names = ()  # keys of the `links` table
+
+
+class Claim(NamedTuple):
+    id: str
+    task_id: str
+    claimed_by: str
+    status: str  # active, released, stale or superseded
+    created_at: str
+    lease_expires_at: str
+    files: Names
+    event_id: str
+    generation: int = 0  # 0 if it does not stand
+    previous_id: str = ""  # the claim that stood before it on this task
+    evidence_id: str = ""
+    superseded_by: str = ""
+    has_verdict: bool = False  # a claim.superseded event says so
+    bundle_claim_id: str = ""
+    attestation: str = ""
+    contested: bool = False  # an outcome rests on what becomes of this claim
+
+
+class Evidence(NamedTuple):
+    id: str
+    task_id: str
+    claim_id: str
+    submitted_by: str
+    event_id: str
+    decision: str = ""  # accepted or rejected, once reviewed
+    reviewer: str = ""
+    review_event_id: str = ""
+
+
+class Bundle(NamedTuple):
+    id: str
+    status: str
+    task_ids: Names
+    event_id: str
+    updated_at: str
+    claim_id: str = ""  # its active bundle claim
+    member_claims: Names = ()
+
+
+class Prd(NamedTuple):
+    id: str
+    title: str
+    status: str
+    revision: int
+    source_sha256: str
+    material_sha256: str
+    content_event_id: str
+    requirement_ids: Names  # all that it ever had
+    changed_by: str
+    reviewed_content_id: str = ""
+    review_event_id: str = ""
+
+
+class PrdFact(NamedTuple):
+    """What the PRD policy needs to know of a PRD event or planning batch."""
+
+    id: str
+    rank: int  # its place among the facts, in clock order
+    above: str  # the nearest fact up its parent chain
+    prd_id: str
+    kind: str  # parse, revision, plan, review or approval
+    current: bool  # False for a legacy payload
+    revision: int  # the revision that it makes, or else the one that it expects
+    observed_status: str
+    title: str
+    source_sha256: str
+    material_sha256: str
+    substance: str  # a digest of its content, less the title
+    requirements: Names
+    known_as: Names  # the ids by which a review may cite it
+    content_event_id: str  # set on a bound review or approval
+    review_event_id: str
+    loss: str = ""  # why the policy skips it
+
+
+class Roster(NamedTuple):
+    """An entry of an index."""
+
+    id: str
+    members: Names
+
+
+class Setback(NamedTuple):
+    """Why an event has no effect."""
+
+    id: str
+    kind: str
+    action: str
+    actor: str
+    timestamp: str
+    task_id: str
+    claim_id: str
+    reason: str
+    carried: bool = False
+
+
+# The kinds of setback.
+LOST = "lost"  # a precondition fails
+SKIPPED = "skipped"  # a PRD event that the policy passes over, as anvil's does
+REDUNDANT = "redundant"  # its effect is already there
+INVALID = "invalid"  # its payload does not fit its action
+
+R = TypeVar("R", bound=tuple[Any, ...])
+Change = tuple["Table[Any]", str, Any]  # a table, a key, and the record that was there before
+
+
+class Table(dict[str, R | None], Generic[R]):
+    """Records by key, with None for an absent one. A table may read through to stored records."""
+
+    def __init__(self, record: type[R], journal: list[Change]) -> None:
+        self.record = record
+        self.journal = journal
+        self.name = ""
+        self.stored: Callable[[str | None], Iterable[R]] | None = None
+
+    def __missing__(self, key: str) -> R | None:
+        return self.setdefault(key, next(iter(self.stored(key)), None)) if self.stored else None
+
+    def put(self, record: R) -> None:
+        key = record[0]
+        self.journal.append((self, key, self[key]))
+        self[key] = record
+
+    def remove(self, key: str) -> None:
+        self.journal.append((self, key, self[key]))
+        self[key] = None
+
+    def all(self) -> list[R]:
+        if self.stored:
+            for record in self.stored(None):
+                self.setdefault(record[0], record)
+            self.stored = None
+        return [record for record in self.values() if record is not None]
+
+
+class State:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.journal: list[Change] = []
+        self.projects = Table(Project, self.journal)
+        self.features = Table(Feature, self.journal)
+        self.tasks = Table(Task, self.journal)
+        self.claims = Table(Claim, self.journal)
+        self.evidence = Table(Evidence, self.journal)
+        self.bundles = Table(Bundle, self.journal)
+        self.prds = Table(Prd, self.journal)
+        self.prd_facts = Table(PrdFact, self.journal)
+        self.suppressed = Table(Setback, self.journal)
+        self.holds = Table(Roster, self.journal)  # a file or conflict group: the active claims on it
+        self.links = Table(Roster, self.journal)  # an item in an outside tracker: the task that it maps to
+        self.rivals = Table(Roster, self.journal)  # a task id: the losing events that meant another task by it
+        self.tables: dict[str, Table[Any]] = {k: v for k, v in vars(self).items() if isinstance(v, Table)}
+        for name, table in self.tables.items():
+            table.name = name
+
+    def undo(self, mark: int) -> None:
+        """Take back every change since the journal had this length."""
+        while len(self.journal) > mark:
+            table, key, before = self.journal.pop()
+            table[key] = before
+
+    def contents(self) -> dict[str, list[Any]]:
+        """Return every record, in a form that is equal for equal states."""
+        return {name: sorted(table.all()) for name, table in self.tables.items()}
+
+
+def revive(record: type[R], values: Iterable[Any]) -> R:
+    """Rebuild a record from its JSON array."""
+    return record(*[tuple(value) if type(value) is list else value for value in values])

@@ -1,0 +1,55 @@
+"""Writing the fold's outcomes into the log: a verdict for each losing claim and, for anvil, carriers."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from anvil_merge.log import carriers
+from anvil_merge.log.event import Event
+from anvil_merge.log.ids import envelope, issue
+from anvil_merge.log.lines import in_clock_order
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fates import VERDICT
+from anvil_merge.state.history import Archives, evaluate
+from anvil_merge.state.model import LOST, Claim, State
+
+
+class Reconciled(NamedTuple):
+    lines: list[Event]  # canonical
+    state: State
+    settled: set[str]  # the ids of the events that got a verdict or a carrier
+
+
+def reconcile(lines: list[Event], archives: Archives, sides: Mapping[str, int] = {}) -> Reconciled:
+    """Settle a git-mode log. Setting an event aside can strand others, so this repeats until all that is left holds."""
+    settled: set[str] = set()
+    while True:
+        fold = evaluate(carriers.unwrap(lines), False, archives, sides)
+        verdicts = _verdicts(fold)
+        lines = in_clock_order([*lines, *verdicts.values()]) if verdicts else lines
+        settled.update(verdicts)
+        if not fold.state.dialect.uses_carriers:
+            return Reconciled(lines, fold.state, settled)
+        reasons = {s.id: (s.task_id, s.reason) for s in fold.state.suppressed.all() if s.kind == LOST}
+        reasons |= {
+            event.id: (str(event.payload.get("task_id", "")), "a verdict") for event in lines if event.action == VERDICT
+        }
+        wrapped = {event.id: carriers.carry(event, *reasons[event.id]) for event in lines if event.id in reasons}
+        if not wrapped:
+            return Reconciled(lines, fold.state, settled)
+        lines = in_clock_order(wrapped.get(event.id, event) for event in lines)
+        settled.update(wrapped)
+
+
+def _verdicts(fold: Fold) -> dict[str, Event]:
+    """Return the verdicts that the log lacks, by the id of the losing event. A snapshot holds only settled claims."""
+    verdicts = {}
+    for claim in fold.state.claims.all():
+        if claim.superseded_by and not claim.has_verdict and claim.event_id in fold.by_id:
+            verdicts[claim.event_id] = _verdict(claim, fold.by_id[claim.event_id])
+    return verdicts
+
+
+def _verdict(claim: Claim, made: Event) -> Event:
+    payload = {"claim_id": claim.id, "task_id": claim.task_id, "superseded_by": claim.superseded_by}
+    fields = envelope(made.instant, carriers.ACTOR, VERDICT, "claim", claim.id, payload)
+    return issue(fields, made.id, made.lamport + 1)

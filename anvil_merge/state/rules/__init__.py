@@ -1,0 +1,1 @@
+"""One rule for each action: its preconditions, then its effect. `fold.RULES` lists them."""

@@ -1,0 +1,89 @@
+"""The effect of the PRD events that the policy keeps.
+
+Inside a planning batch anvil checks what an operation expected to find, so there a mismatch fails the batch.
+"""
+
+from anvil_merge.log.event import Event
+from anvil_merge.state.context import Fold, Suppressed
+from anvil_merge.state.fields import DEFAULT_PRD, loose, number, objects, text
+from anvil_merge.state.model import SKIPPED, Prd
+
+
+def _named(fold: Fold, event: Event) -> Prd:
+    prd_id = text(event.payload, "prd_id", DEFAULT_PRD)
+    if prd := fold.state.prds[prd_id]:
+        return prd
+    raise Suppressed(f"PRD {prd_id} does not exist", SKIPPED)
+
+
+def _content(event: Event, own_id: str, revision: int, requirement_ids: tuple[str, ...]) -> Prd:
+    payload = event.payload
+    digests = loose(payload, "source_sha256"), loose(payload, "material_sha256")
+    prd_id, title = text(payload, "prd_id", DEFAULT_PRD), text(payload, "title", "")
+    return Prd(prd_id, title, "draft", revision, *digests, own_id, requirement_ids, event.id)
+
+
+def _requirement_ids(event: Event, key: str) -> tuple[str, ...]:
+    return tuple(loose(requirement, "id") for requirement in objects(event.payload, key))
+
+
+def parsed(fold: Fold, event: Event, own_id: str) -> None:
+    prd = _content(event, own_id, 1, _requirement_ids(event, "requirements"))
+    if event.payload.get("expected_absent") is True and fold.state.prds[prd.id]:
+        raise Suppressed(f"PRD {prd.id} already exists", SKIPPED)
+    fold.state.prds.put(prd)
+
+
+def revised(fold: Fold, event: Event, own_id: str) -> None:
+    payload, old = event.payload, _named(fold, event)
+    revision, added = number(payload, "revision") or old.revision + 1, _requirement_ids(event, "requirements_added")
+    bound = payload.get("lineage_version") == 1
+    if own_id != event.id:
+        _expect(old, "revision", revision - 1)
+        _expect(old, "status", payload.get("expected_status"))
+        _expect(old, "content_event_id", payload.get("parent_content_event_id"))
+    if fold.state.dialect.needs_references and (twice := set(added) & set(old.requirement_ids)):
+        raise Suppressed(f"requirement {min(twice)} already exists")
+    prd = _content(event, own_id, revision, (*old.requirement_ids, *added))
+    if bound:
+        keeps_status = prd.material_sha256 == old.material_sha256
+        keeps_status &= old.reviewed_content_id == payload.get("parent_content_event_id")
+    else:
+        keeps_status = fold.state.dialect.keeps_unbound_status and fold.prd_policy.only_retitles(event.id)
+    if keeps_status and old.status != "draft":
+        prd = prd._replace(status=old.status, reviewed_content_id=own_id, review_event_id=old.review_event_id)
+    fold.state.prds.put(prd)
+
+
+def reviewed(fold: Fold, event: Event, own_id: str) -> None:
+    prd = _lifecycle(fold, event, own_id)
+    if prd:
+        content_id = loose(event.payload, "content_event_id") or prd.content_event_id
+        fold.state.prds.put(prd._replace(status="reviewed", reviewed_content_id=content_id, review_event_id=own_id))
+
+
+def approved(fold: Fold, event: Event, own_id: str) -> None:
+    prd = _lifecycle(fold, event, own_id)
+    if prd and event.payload.get("binding_version") == 1:
+        _expect(prd, "content_event_id", event.payload.get("content_event_id"))
+        _expect(prd, "review_event_id", event.payload.get("review_event_id"))
+    if prd:
+        fold.state.prds.put(prd._replace(status="approved"))
+
+
+def _lifecycle(fold: Fold, event: Event, own_id: str) -> Prd | None:
+    """Check what a review or approval observed. Return the PRD to promote, if it promotes one."""
+    prd = _named(fold, event)._replace(changed_by=event.id)
+    if event.payload.get("binding_version") is None and not fold.state.dialect.keeps_unbound_status:
+        fold.state.prds.put(prd._replace(status="draft", reviewed_content_id="", review_event_id=""))
+        return None
+    _expect(prd, "status", event.payload.get("expected_status"))
+    if own_id != event.id:
+        _expect(prd, "revision", event.payload.get("expected_revision"))
+        _expect(prd, "content_event_id", event.payload.get("content_event_id"))
+    return prd
+
+
+def _expect(prd: Prd, field: str, expected: object) -> None:
+    if expected is not None and getattr(prd, field) != expected:
+        raise Suppressed(f"PRD {prd.id} has {field} {getattr(prd, field)}, and it expected {expected}", SKIPPED)
