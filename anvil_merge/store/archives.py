@@ -1,0 +1,27 @@
+"""Reading the events that snapshots cover."""
+
+from functools import partial
+
+from anvil_merge.errors import Refusal
+from anvil_merge.log import canonical, files
+from anvil_merge.log.event import Event
+from anvil_merge.state.history import Archives
+from anvil_merge.store.layout import Folder, shown
+
+
+def reader(folder: Folder) -> Archives:
+    return partial(_read, folder)
+
+
+def _read(folder: Folder, wanted: set[str]) -> list[Event]:
+    logs = (canonical.load(files.contents(path), shown(path)) for path in folder.archives())
+    return pick(folder, {event.id: event for log in logs for event in log.lines}, wanted)
+
+
+def pick(folder: Folder, archived: dict[str, Event], wanted: set[str]) -> list[Event]:
+    if missing := wanted - archived.keys():
+        raise Refusal(
+            f"a snapshot covers {len(missing)} events, such as {min(missing)}, that no archive in "
+            f"{shown(folder.path)} holds. Restore the events-archive files from git."
+        )
+    return [event for event in archived.values() if event.id in wanted]

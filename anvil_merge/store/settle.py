@@ -1,0 +1,33 @@
+"""Reconciling a project's working log."""
+
+from typing import NamedTuple
+
+from anvil_merge.log import canonical, files
+from anvil_merge.log.lines import join
+from anvil_merge.state.conflicts import Conflict, explain
+from anvil_merge.state.reconcile import reconcile
+from anvil_merge.store import archives, buffer
+from anvil_merge.store.layout import Folder, shown
+
+
+class Settled(NamedTuple):
+    changed: bool
+    conflicts: list[Conflict]  # those that were not settled before
+
+
+def settle(folder: Folder, dry_run: bool = False, wait: float = files.LOCK_WAIT_SECONDS) -> Settled:
+    with files.locked(folder.log, wait):
+        data = files.contents(folder.log)
+        log = canonical.load(data, shown(folder.log))
+        if log.local:
+            return Settled(False, [])
+        lines, state, settled = reconcile(log.lines, archives.reader(folder))
+        text = join(lines)
+        if text != data and not dry_run:
+            if log.torn:
+                buffer.back_up(folder, log.torn)
+            files.replace(folder.log, text)
+    causes = {state.suppressed[event_id] for event_id in settled}
+    claims = {setback.claim_id for setback in causes if setback} - {""}
+    news = (setback for setback in state.suppressed.all() if setback in causes or setback.claim_id in claims)
+    return Settled(text != data, explain(state, news))
