@@ -1,0 +1,98 @@
+"""Asking git what is really in effect in a clone."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TypedDict
+
+from anvil_merge.git import hookup, install
+from anvil_merge.git.repo import Repo
+from anvil_merge.log import files
+from anvil_merge.log.ids import envelope, issue
+from anvil_merge.log.lines import join
+from anvil_merge.store import config, layout, unmigrated
+from anvil_merge.store.layout import Folder, shown
+
+INSTALL = "anvil-merge install"
+
+
+class Check(TypedDict):
+    name: str
+    ok: bool
+    fault: str
+    fix: str
+
+
+def _check(name: str, ok: object, fault: str, fix: str = INSTALL) -> Check:
+    return Check(name=name, ok=bool(ok), fault="" if ok else fault, fix="" if ok else fix)
+
+
+def examine(repo: Repo) -> list[Check]:
+    folders = install.projects(repo, "--cached", "--others")
+    checks = [_check("merge driver", _driver_merges(repo), "git's driver command is missing, or fails to merge")]
+    for path in [repo.relative(folder.log) for folder in folders] or [f"{layout.FOLDER}/{layout.LOG}"]:
+        value = repo.names("check-attr", "-z", "merge", "--", path)[2]
+        checks.append(_check(f"merge attribute of {path}", value == install.NAME, f"it is {value}"))
+    scripts = os.path.join(hookup.home(repo), "hooks")
+    current = all(files.contents(os.path.join(scripts, name)) == text for name, text in hookup.script_texts().items())
+    checks.append(_check("hook scripts", current, "they are missing, or belong to another installation"))
+    for name in hookup.NAMES:
+        times = hookup.times_reached(repo, name)
+        checks.append(_check(f"{name} hook", times == 1, f"git would run ours {times} times"))
+    return checks + [check for folder in folders for check in _project(repo, folder)]
+
+
+def _driver_merges(repo: Repo) -> bool:
+    """Run the configured command as git would, on two sides that plain text merging would leave unsorted."""
+    fields = envelope(datetime.now(UTC), "doctor", "test", "test", "test", {})
+    first = issue(fields, None, 1)
+    second = issue(fields, first.id, 2)
+    command = repo.ask("config", f"merge.{install.NAME}.driver")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in {"O": b"", "A": join([second]), "B": join([first])}.items():
+            files.replace(os.path.join(scratch, name), text, durable=False)
+        words = {"%O": "O", "%A": "A", "%B": "B", "%P": layout.LOG, "%L": "7"}
+        parts = command.split("%%")
+        for placeholder, word in words.items():
+            parts = [part.replace(placeholder, word) for part in parts]
+        done = subprocess.run("%".join(parts), shell=True, cwd=scratch, capture_output=True)
+        return done.returncode == 0 and files.contents(os.path.join(scratch, "A")) == join([first, second])
+
+
+def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
+    name = shown(folder.path)
+    if config.is_local(folder):
+        return
+    tracked = repo.names("ls-files", "-z", "--", f":(literal){repo.relative(folder.path)}")
+    for path in filter(os.path.exists, [folder.log, folder.config, folder.allowed, *folder.archives()]):
+        relative = repo.relative(path)
+        fix = f"git add {shlex.quote(shown(path))}"
+        if relative not in tracked and repo.ignoring(relative):
+            fix = "anvil-merge migrate --git-events"
+        yield _check(f"{shown(path)} is tracked", relative in tracked, "it is not", fix)
+    samples = [repo.relative(folder.file(pattern.replace("*", "").replace("/", "/x"))) for pattern in layout.IGNORED]
+    loose = [path for path in samples if not repo.ignoring(path)]
+    yield _check(f"local files in {name} are ignored", not loose, f"git would add {', '.join(loose)}")
+    leaked = repo.names(
+        "ls-files",
+        "-z",
+        "--cached",
+        "--ignored",
+        *(f"--exclude={p}" for p in layout.IGNORED),
+        "--",
+        f":(literal){repo.relative(folder.path)}",
+    )
+    fix = shlex.join(["git", "rm", "--cached", *(shown(os.path.join(repo.top, path)) for path in leaked)])
+    yield _check(f"local files in {name} are untracked", not leaked, f"git tracks {', '.join(leaked)}", fix)
+    yield _check(
+        f"storage mode of {name}",
+        config.storage(folder) != "local",
+        "the config says local, and the log is in git mode",
+        "anvil-merge migrate --git-events",
+    )
+    survivor = unmigrated.survivor(folder)
+    fix = f"anvil-merge migrate --git-events --from {shlex.quote(shown(survivor or '.'))}"
+    yield _check(f"no unmigrated log waits in {name}", not survivor, "a pull replaced this clone's own log", fix)

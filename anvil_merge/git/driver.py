@@ -1,0 +1,77 @@
+"""The merge driver: a pure function of three files, whose result replaces the second."""
+
+from typing import NamedTuple
+
+from anvil_merge.log import canonical, carriers, files, merge, prefix
+from anvil_merge.log.event import Event, Unreadable
+from anvil_merge.log.lines import Damage, join, read
+from anvil_merge.log.prefix import Buffer
+from anvil_merge.state import footprint, snapshots
+from anvil_merge.state.conflicts import Conflict, explain
+from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state.history import no_archives
+from anvil_merge.state.reconcile import reconcile
+
+
+class Outcome(NamedTuple):
+    shared: int  # the result is this many bytes of our side, then `rest`
+    rest: bytes
+    damage: Damage | None = None  # set if the merge is a conflict
+    removed: int = 0
+    torn: int = 0
+    conflicts: list[Conflict] = []  # noqa: RUF012
+
+
+def merge_files(base_path: str, ours_path: str, theirs_path: str, archive: bool) -> Outcome:
+    base, ours, theirs = map(files.mapped, (base_path, ours_path, theirs_path))
+    outcome = merge_logs(base, ours, theirs, archive)
+    files.replace(ours_path, memoryview(ours)[: outcome.shared], outcome.rest, durable=False)
+    return outcome
+
+
+def merge_logs(base: Buffer, ours: Buffer, theirs: Buffer, archive: bool = False) -> Outcome:
+    try:
+        merged = merge.merge(base, ours, theirs)
+        outcome = Outcome(merged.shared, b"", None, merged.removed, merged.torn)
+        if archive or merged.local:
+            return outcome._replace(rest=join(merged.lines))
+        lines = _without_archived(merged)
+        if not merged.removed and footprint.independent(
+            *merged.sides, lambda: prefix.lines_with(ours, merged.shared, b'"conflict_groups"', b":[]")
+        ):
+            return outcome._replace(rest=join(lines))
+        return _settle(outcome, ours, lines, merged.sides)
+    except (merge.Unmergeable, Unreadable):
+        text = merge.both_sides(ours, theirs)
+        return Outcome(0, text, _first_cause(text))
+
+
+def _without_archived(merged: merge.Merged) -> list[Event]:
+    """Drop what one side still has in its live log and the other has compacted away."""
+    ours, theirs = merged.sides
+    archived: set[str] = set()
+    for side, other in ((ours, theirs), (theirs, ours)):
+        if covered := snapshots.covered(snapshots.find(other)):
+            archived.update(event.id for event in side if event.id in covered)
+    return [event for event in merged.lines if event.id not in archived]
+
+
+def _settle(outcome: Outcome, ours: Buffer, rest: list[Event], sides: tuple[list[Event], list[Event]]) -> Outcome:
+    shared = read(ours[: outcome.shared])
+    if shared.damage or shared.torn:
+        raise merge.Unmergeable
+    side_of = {event.id: number for number, side in enumerate(sides) for event in side}
+    try:
+        lines, state, settled = reconcile(shared.events + rest, no_archives, side_of)
+    except NeedsHistory:  # the hook can read the archives, and will reconcile
+        return outcome._replace(rest=join(rest))
+    news = settled | {held.id for side in sides for event in side for held in [carriers.cargo(event) or event]}
+    found = explain(state, (setback for setback in state.suppressed.all() if setback.id in news))
+    if lines[: len(shared.events)] == shared.events:
+        return outcome._replace(rest=join(lines[len(shared.events) :]), conflicts=found)
+    return outcome._replace(shared=0, rest=join(lines), conflicts=found)
+
+
+def _first_cause(text: bytes) -> Damage:
+    damage = canonical.inspect(text).damage
+    return next((found for found in damage if found.line not in merge.MARKERS), damage[0])

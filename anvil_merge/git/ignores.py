@@ -1,0 +1,42 @@
+"""Making a project's committed files committable, and its local files not."""
+
+import os
+
+from anvil_merge.git import marked
+from anvil_merge.git.repo import Repo
+from anvil_merge.log import files
+from anvil_merge.store import layout
+from anvil_merge.store.layout import Folder
+
+# For clones and hosts without the driver. `install` overrides the merge attribute, and leaves this file alone.
+_ATTRIBUTES = "".join(f"{name} merge=union text eol=lf\n" for name in layout.LOGS) + "allowed-findings merge=union\n"
+
+
+def write(folder: Folder, repo: Repo | None) -> list[str]:
+    """Write the project's .gitattributes and ignore rules. Return the files outside its folder that changed.
+
+    A rule that hides the log may be broad, like `*.jsonl`, or live in a global file. So it is overridden from nearer
+    by, and deleted only if it names this log and nothing else.
+    """
+    marked.put(folder.file(".gitattributes"), _ATTRIBUTES)
+    hidden = bool(repo and repo.ignoring(repo.relative(folder.path)))
+    changed = _delete_exact_rule(folder, repo) if repo else []
+    if marked.body(folder.file(".gitignore")) is None:
+        rules = ["*"] * hidden + [*layout.IGNORED, *(f"!/{name}" for name in layout.COMMITTED)]
+        marked.put(folder.file(".gitignore"), "".join(f"{rule}\n" for rule in rules))
+    if hidden:
+        changed.append(os.path.join(folder.root, ".gitignore"))
+        marked.remove(changed[-1])  # the last matching rule wins
+        marked.put(changed[-1], f"!/{layout.FOLDER}/\n")
+    return changed
+
+
+def _delete_exact_rule(folder: Folder, repo: Repo) -> list[str]:
+    if not (rule := repo.ignoring(repo.relative(folder.log))):
+        return []
+    source, number, pattern = rule
+    if repo.relative(os.path.join(os.path.dirname(source), pattern.lstrip("/"))) != repo.relative(folder.log):
+        return []
+    lines = files.contents(source).splitlines(keepends=True)
+    files.replace(source, *lines[: number - 1], *lines[number:])
+    return [source]
