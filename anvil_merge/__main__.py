@@ -1,0 +1,53 @@
+"""The entry point, and the one place where errors become messages."""
+
+import gc
+import os
+import sys
+
+from anvil_merge.errors import Refusal
+
+
+def main() -> None:
+    from anvil_merge.commands.text import say
+
+    try:
+        code = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    except Refusal as refusal:
+        code = say(str(refusal))
+    except OSError as error:
+        code = say(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
+    except ImportError as error:
+        code = say(f"this installation lacks {error.name}. Run install.sh again.")
+    except KeyboardInterrupt:
+        code = 130
+    else:
+        sys.exit(code)
+    sys.exit(code or 1)
+
+
+def _run(arguments: list[str]) -> int:
+    """`driver` and `hook` skip click, as importing it would take longer than their work."""
+    command, rest = arguments[:1], arguments[1:]
+    if command != ["mcp"]:
+        gc.disable()  # the process is short, and its many records hold no cycles
+    plain = rest[1:] if rest[:1] == ["--"] else [] if any(word.startswith("-") for word in rest) else rest
+    if command == ["driver"] and len(plain) in (3, 4):
+        from anvil_merge.commands import driver
+
+        return driver.run(*plain)
+    if command == ["hook"] and plain:
+        from anvil_merge.commands import hook
+
+        if plain[0] in hook.HOOKS:
+            return hook.run(plain[0], plain[1:])
+    from anvil_merge.commands.cli import cli
+
+    return int(cli.main(arguments, prog_name="anvil-merge"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Writing events: each is validated, scrubbed and tried against the state, and all are appended at once."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime
+from typing import BinaryIO
+
+from anvil_merge.api import payloads
+from anvil_merge.api.results import Receipt
+from anvil_merge.errors import Refusal
+from anvil_merge.log import canonical, files, modes
+from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
+from anvil_merge.log.ids import digest, envelope, issue, sequence_id
+from anvil_merge.log.lines import join, read
+from anvil_merge.secrets import redaction
+from anvil_merge.state import history
+from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state.fields import task_named
+from anvil_merge.state.fold import resume
+from anvil_merge.store import archives, buffer, config, originals
+from anvil_merge.store.layout import Folder, shown
+from anvil_merge.store.projection import Projection
+from anvil_merge.store.update import stored_event
+
+MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
+
+
+class Transaction:
+    """Made and committed under the log's lock."""
+
+    def __init__(self, folder: Folder, view: Projection, clock: Callable[[], datetime]) -> None:
+        self.folder, self.view, self.clock = folder, view, clock
+        self.state = view.state
+        self.pending: list[Event] = []
+        self.receipts: list[Receipt] = []
+        self._scrubs: list[tuple[Event, redaction.Redaction]] = []
+        self._allowed = originals.allowed(folder)
+        self._counts: dict[str, int] = {}
+        row = view.db.execute(
+            "SELECT line, parent_event_id, lamport, carrier_id FROM events ORDER BY seq DESC"
+        ).fetchone()
+        self._last = stored_event(*row[:3]) if row else None
+        self._parent = (row[3] or self._last.id) if self._last else None
+        if not row:
+            self.state.dialect = self.state.dialect._replace(local=config.is_local(folder))
+
+    def new_id(self, kind: str, actor: str) -> str:
+        """Return an unused id for a task (T), feature (F), claim (C) or submission (V).
+
+        It has six hex digits, and more as the project grows, so that two branches stay unlikely to pick the same one.
+        """
+        table = self.state.tables[{"T": "tasks", "F": "features", "C": "claims", "V": "evidence"}[kind]]
+        if kind not in self._counts:
+            self._counts[kind] = self.view.value(f"SELECT count(*) FROM {table.name}")
+        hashed = digest("entity", [self._parent, kind, actor, self.clock().isoformat(), os.urandom(8).hex()])
+        while True:
+            count = self._counts[kind] = self._counts[kind] + 1
+            digits = next(digits for digits in range(6, 64, 2) if count * count * 10_000 < 16**digits)
+            name = f"{kind}{count:03d}" if self.state.dialect.local else f"{kind}-{hashed[:digits]}"
+            if not table[name]:
+                return name
+
+    def add(self, actor: str, action: str, kind: str, target: str, payload: Payload, parent: str = "") -> Receipt:
+        self.state.dialect.check_writable(action)
+        fields = envelope(self.clock(), actor, action, kind, target, payload)
+        payloads.check(fields, closed=self.state.dialect.anvil)
+        original = self._issue(fields, parent)
+        if (task := self.state.tasks[task_named(original)]) and self.state.rivals[task.id] and not parent:
+            original = self._issue(fields, task.event_id)  # this says which of the tasks with that id is meant
+        scrub = redaction.redact_events([original], self._allowed)
+        if scrub.bound:
+            raise Refusal(f"{action} was not written. It holds a secret that a digest binds: take the secret out.")
+        event = scrub.replaced.get(original.line, original)
+        if self.state.dialect.local:
+            [event] = modes.in_file_order([event], self._last)
+        self._apply(event)
+        self.pending.append(event)
+        self._last, self._parent = event, event.id
+        self._scrubs += [(original, scrub)] * bool(scrub.findings)
+        redacted = [finding._replace(event_id=event.id).public() for finding in scrub.findings]
+        self.receipts.append(
+            Receipt(id=event.target_id, alias=event.target_id, event_id=event.id, action=action, redacted=redacted)
+        )
+        return self.receipts[-1]
+
+    def _issue(self, fields: Payload, parent: str) -> Event:
+        try:
+            if self.state.dialect.local:
+                number = max(self._last.lamport, int(self._last.id[1:])) if self._last else 0
+                event = parse(encode(fields | {"id": sequence_id(number + 1)}))
+            else:
+                event = issue(fields, parent or self._parent, self._last.lamport + 1 if self._last else 1)
+        except (Unreadable, TypeError, ValueError, RecursionError) as error:
+            cause = f"Its line {error}" if isinstance(error, Unreadable) else "Its payload is not plain JSON"
+            raise Refusal(f"{fields['action']} was not written. {cause}.") from None
+        if len(event.line) > MAX_WRITTEN_BYTES:
+            raise Refusal(f"{event.action} was not written, as it is over 1 MiB. Keep long text in a file and name it.")
+        return event
+
+    def _apply(self, event: Event) -> None:
+        """Fold the event in, or refuse it for the reason that replay would suppress it."""
+        state, mark = self.state, len(self.state.journal)
+        try:
+            resume(state, [event])
+        except NeedsHistory:
+            state.undo(mark)
+            log = canonical.load(
+                join(read(files.contents(self.folder.log)).events + self.pending + [event]), shown(self.folder.log)
+            )
+            state = history.evaluate(log.events, log.local, archives.reader(self.folder)).state
+        if setback := state.suppressed[event.id]:
+            self.state.undo(mark)
+            raise Refusal(f"{event.action} was not written: {setback.reason}.")
+        self.state = state
+
+    def commit(self, log: BinaryIO) -> None:
+        if not self.pending:
+            return
+        if not files.is_at(log, self.folder.log):
+            raise Refusal(f"git replaced {shown(self.folder.log)} meanwhile, so nothing was written. Try again.")
+        for original, scrub in self._scrubs:
+            originals.keep(self.folder, [original], scrub)
+        last = files.last_line(self.folder.log)
+        if torn := read(last).torn:
+            buffer.back_up(self.folder, torn)
+            log.truncate(os.fstat(log.fileno()).st_size - len(last))
+        files.append(log, b"\n" * (bool(last) and not torn and not last.endswith(b"\n")) + join(self.pending))

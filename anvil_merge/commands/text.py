@@ -1,0 +1,57 @@
+"""Words for the terminal. Text from events is shown, never obeyed."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from anvil_merge.secrets.findings import Finding
+    from anvil_merge.state.conflicts import Conflict
+
+
+def safe(text: object) -> str:
+    """Spell out control characters, line breaks and direction marks."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() or c in "\u200d\xa0\u3000" else c.encode("unicode_escape").decode() for c in text
+    )
+
+
+def say(message: str, details: Iterable[str] = ()) -> int:
+    """Print a message to stderr. Return 1, the exit code of a refusal."""
+    print(f"anvil-merge: {safe(message)}", *(f"  {safe(line)}" for line in details), sep="\n", file=sys.stderr)
+    return 1
+
+
+def out(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{safe(line)}\n" for line in lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:
+    for (task_id, title), group in groupby(conflicts, lambda found: (found["task_id"], found["task_title"])):
+        yield f'{task_id} "{title}"' if title else task_id or "The plan"
+        for found in group:
+            what = f"{found['action']} ({found['event_id']}) no longer counts"
+            if found["winner"]:
+                what = f"claim {found['claim_id']} is superseded"
+            yield f"  {found['actor']}'s {what}: {found['reason']}."
+            if found["remedy"]:
+                yield f"    {found['remedy']}"
+
+
+def say_conflicts(heading: str, conflicts: "list[Conflict]", most: int = 40) -> None:
+    more = [f"and {len(conflicts) - most:,} more. `anvil-merge conflicts` lists them all."] * (len(conflicts) > most)
+    say(heading, [*conflict_lines(conflicts[:most]), *more])
+
+
+def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:
+    for found in findings:
+        place = " ".join(filter(None, (found.where, found.event_id or "unreadable line", found.field)))
+        yield f"{place}: {found.kind} (fingerprint {found.fingerprint})"

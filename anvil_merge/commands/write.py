@@ -1,0 +1,181 @@
+"""The commands that write events."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, BinaryIO, TextIO
+
+import click
+
+from anvil_merge.api.project import LEASE_MINUTES, Project
+from anvil_merge.api.results import Receipt
+from anvil_merge.commands.output import ProgressBar, json_option, print_json
+from anvil_merge.commands.text import out, say
+from anvil_merge.errors import Refusal
+from anvil_merge.state.fields import DEFAULT_PRD
+
+actor_option = click.option("--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name.")
+lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
+description_option = click.option("--description", default="")
+prd_option = click.option("--prd", "prd_id", default=DEFAULT_PRD, show_default=True, help="Which PRD.")
+markdown_argument = click.argument("file", type=click.File(encoding="utf-8-sig"))
+
+
+def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
+    """Give a command its project, and print its receipt."""
+
+    @actor_option
+    @json_option
+    @wraps(command)
+    def run(actor: str | None, as_json: bool, **options: Any) -> None:
+        try:
+            receipt = command(Project(actor=actor, progress=ProgressBar()), **options)
+        except UnicodeError:
+            raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
+        for found in receipt["redacted"]:
+            undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
+            say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
+        if as_json:
+            print_json(receipt)
+        else:
+            out(["  ".join([*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]])])
+
+    return run
+
+
+@click.group()
+def feature() -> None:
+    """Add a feature."""
+
+
+@feature.command("add")
+@click.argument("title")
+@description_option
+@writes
+def add_feature(project: Project, title: str, description: str) -> Receipt:
+    """Add a feature, under which tasks can be grouped."""
+    return project.add_feature(title, description)
+
+
+@click.group()
+def task() -> None:
+    """Add a task."""
+
+
+@task.command("add")
+@click.argument("title")
+@click.option("--feature", help="The feature that it belongs to.")
+@click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="A task to finish first. Repeatable.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it will change. Repeatable.")
+@description_option
+@writes
+def add_task(project: Project, **options: Any) -> Receipt:
+    """Add a task, ready to be claimed."""
+    return project.add_task(**options)
+
+
+@click.command()
+@click.argument("task")
+@lease_option
+@click.option("--force", is_flag=True, help="Despite unfinished dependencies, or files that another claim holds.")
+@writes
+def claim(project: Project, task: str, lease: float, force: bool) -> Receipt:
+    """Claim a task."""
+    return project.claim(task, lease, force)
+
+
+@click.command()
+@click.argument("id", required=False)
+@lease_option
+@writes
+def renew(project: Project, id: str | None, lease: float) -> Receipt:
+    """Extend a lease. ID is a claim or its task; without it, your only claim."""
+    return project.renew(id, lease)
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--reason")
+@click.option("--force", is_flag=True, help="Release someone else's claim.")
+@writes
+def release(project: Project, id: str | None, reason: str | None, force: bool) -> Receipt:
+    """Give up a claim. ID is a claim or its task; without it, your only claim."""
+    return project.release(id, reason, force)
+
+
+@click.command()
+@click.argument("task")
+@click.option("--command", "commands", multiple=True, help="A command that you ran. Repeatable.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A file that you changed. Repeatable.")
+@click.option("--output-file", type=click.File("rb"), help="Their output, or - for stdin. It stays out of git.")
+@writes
+def submit(project: Project, task: str, commands: list[str], files: list[str], output_file: BinaryIO | None) -> Receipt:
+    """Submit a task that you hold for review."""
+    return project.submit(task, commands, files, output_file.read() if output_file else None)
+
+
+@click.command()
+@click.argument("task")
+@click.option("--approve/--reject", default=None, required=True)
+@click.option("--reason")
+@writes
+def review(project: Project, task: str, approve: bool, reason: str | None) -> Receipt:
+    """Approve or reject a submitted task."""
+    return project.review(task, approve, reason)
+
+
+@click.group()
+def prd() -> None:
+    """Parse, revise, review or approve a PRD."""
+
+
+@prd.command("parse")
+@markdown_argument
+@prd_option
+@writes
+def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
+    """Create a PRD from a Markdown file."""
+    return project.parse_prd(file.read(), prd_id)
+
+
+@prd.command("revise")
+@markdown_argument
+@prd_option
+@writes
+def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
+    """Replace a PRD's text with a Markdown file."""
+    return project.revise_prd(file.read(), prd_id)
+
+
+@prd.command("review")
+@prd_option
+@writes
+def review_prd(project: Project, prd_id: str) -> Receipt:
+    """Mark a draft PRD as reviewed."""
+    return project.review_prd(prd_id)
+
+
+@prd.command("approve")
+@prd_option
+@writes
+def approve_prd(project: Project, prd_id: str) -> Receipt:
+    """Approve a reviewed PRD."""
+    return project.approve_prd(prd_id)
+
+
+@click.command()
+@click.argument("action")
+@click.argument("target", required=False)
+@click.option("--payload", default="{}", metavar="JSON", help="A JSON object, or - for stdin.")
+@click.option("--kind", help="The kind of the target, if it is not a known task, claim or feature.")
+@writes
+def append(project: Project, action: str, target: str | None, payload: str, kind: str | None) -> Receipt:
+    """Write any other event, such as progress.noted."""
+    try:
+        value = json.loads(sys.stdin.buffer.read() if payload == "-" else payload)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint="--payload") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter("it must be a JSON object", param_hint="--payload")
+    return project.append(action, target, value, kind)

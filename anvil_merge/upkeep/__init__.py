@@ -1,0 +1,1 @@
+"""Jobs on a whole log: verify, repair, scrub, migrate and compact."""

@@ -1,0 +1,144 @@
+"""Checking a project from end to end. It needs no install, and changes no log."""
+
+import os
+from collections.abc import Iterator
+from typing import TypedDict
+
+from anvil_merge.api import payloads
+from anvil_merge.errors import Refusal
+from anvil_merge.git import versions
+from anvil_merge.git.repo import Repo
+from anvil_merge.git.versions import Holdings
+from anvil_merge.log import canonical, carriers, files
+from anvil_merge.log.event import Event, clock, exact
+from anvil_merge.log.ids import hash_id, is_sequence_id
+from anvil_merge.log.lines import TORN, split
+from anvil_merge.state import conflicts, history, snapshots
+from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state.fates import VERDICT
+from anvil_merge.state.fold import replay
+from anvil_merge.state.model import INVALID, State
+from anvil_merge.state.prd_facts import content_operation
+from anvil_merge.store import archives, projection
+from anvil_merge.store.layout import Folder, shown
+
+_REPAIR, _RECONCILE = "Run `anvil-merge repair`.", "Run `anvil-merge reconcile`."
+
+
+class Problem(TypedDict):
+    severity: str  # error or warning
+    where: str
+    message: str
+
+
+def _error(where: str, message: str) -> Problem:
+    return Problem(severity="error", where=where, message=message)
+
+
+def _warning(where: str, message: str) -> Problem:
+    return Problem(severity="warning", where=where, message=message)
+
+
+def verify(folder: Folder, since: str | None = None) -> list[Problem]:
+    texts = {path: files.contents(path) for path in [folder.log, *folder.archives()]}
+    holdings = Holdings(texts.values())
+    logs = {path: canonical.inspect(text) for path, text in texts.items()}
+    problems = [problem for path, log in logs.items() for problem in _file(shown(path), texts[path], log, holdings)]
+    if not any(log.damage for log in logs.values()):
+        try:
+            problems += _state(folder, logs[folder.log])
+        except Refusal as refusal:
+            problems.append(_error(shown(folder.path), str(refusal)))
+    for event in vanished(folder, since, holdings) if since else []:
+        message = (
+            f"{event.action} by {event.actor} was committed and is gone. Run `anvil-merge repair --since {since}`."
+        )
+        problems.append(_error(event.id, message))
+    return problems
+
+
+def vanished(folder: Folder, since: str, holdings: Holdings) -> list[Event]:
+    """Return the events that `since` or any later commit held, and that the holdings do not."""
+    repo = Repo.require(folder.root)
+    if not (start := repo.commit(since)):
+        raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
+    path = repo.relative(folder.path)
+    added = versions.added_lines(repo, ["HEAD", f"^{start}"])[0]
+    since_then = Holdings([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
+    once = Holdings.at(repo, [start], path).lines + since_then.lines
+    return list({event.line: event for event in once if not holdings.accounts_for(event)}.values())
+
+
+def _file(name: str, text: bytes, log: canonical.Log, holdings: Holdings) -> Iterator[Problem]:
+    numbers = {line: number for number, line in enumerate(split(text), 1)}
+    for damage in log.damage:
+        yield _error(f"{name}:{damage.number}", f"this line {damage.reason}. {_REPAIR}")
+    if log.torn:
+        yield _error(f"{name}:{numbers[log.torn]}", f"this line {TORN}. {_REPAIR}")
+    seen = set()
+    for event in log.written:
+        where = f"{name}:{numbers[event.line]}" if event.line in numbers else name
+        if event.id in seen:
+            yield _error(where, f"{event.id} is there more than once. {_REPAIR}")
+        else:
+            yield from _line(where, event, holdings, log.local)
+        seen.add(event.id)
+    if log.mended:
+        yield _error(name, f"it has stray local-mode lines, or events beside their carriers. {_RECONCILE}")
+    elif not log.local and list(map(clock, log.written)) != sorted(map(clock, log.written)):
+        yield _warning(name, f"its lines are not in clock order, as after a union merge. {_RECONCILE}")
+
+
+def _line(where: str, event: Event, holdings: Holdings, local: bool) -> Iterator[Problem]:
+    fields = exact(event.line)
+    if fault := payloads.fault(payloads.Envelope, {"payload_json": {}} | fields):
+        yield _error(where, f"{event.id} has a bad envelope. {fault}.")
+    if local or is_sequence_id(event.id):
+        return
+    if event.id != hash_id(fields) and event.id != (content_operation(event.payload) or [""])[0]:
+        yield _error(where, f"{event.id} is not the hash of its line, which was edited. Restore it from git.")
+    parent = holdings.by_id.get(event.parent or "")
+    if event.lamport < 1 or (parent and event.lamport <= parent.lamport):
+        yield _error(
+            where, f"{event.id} has lamport {event.lamport}, which is not above its parent's. Restore it from git."
+        )
+    elif event.parent and not parent and not is_sequence_id(event.parent) and not carriers.cargo(event):
+        cause = "A cherry-pick or revert does that; `verify --since` finds other losses."
+        yield _warning(where, f"{event.id} follows {event.parent}, which is not in the log. {cause}")
+    if held := carriers.cargo(event):
+        yield from _line(where, held, holdings, local)
+
+
+def _state(folder: Folder, log: canonical.Log) -> Iterator[Problem]:
+    name = shown(folder.log)
+    whole = history.in_full(log.events, log.local, archives.reader(folder))
+    state = whole.state
+    for conflict in conflicts.explain(state, state.suppressed.all()):
+        if not conflict["settled"]:
+            yield _error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {_RECONCILE}")
+    if state.dialect.uses_carriers and any(line.action == VERDICT for line in log.lines):
+        yield _error(name, f"anvil cannot open a log with a plain {VERDICT} line. {_RECONCILE}")
+    for setback in state.suppressed.all():
+        if setback.kind == INVALID:
+            yield _warning(setback.id, f"{setback.action} has no effect: {setback.reason}.")
+    for snapshot in snapshots.find(log.events):
+        covered = [event for event in whole.events if event.id in snapshot.covers]
+        expected = state if _adds_nothing(whole.events, snapshot) else replay(covered, state.dialect).state
+        if not _holds(snapshot, expected):
+            yield _error(
+                snapshot.parts[0].id,
+                "this snapshot is not the state of the events that it covers. Restore the log and archives from git.",
+            )
+    if projection.existing(folder) and projection.read(folder, lambda view: view.state.contents()) != state.contents():
+        yield _error(shown(folder.path), "the projection differs from a fresh replay. Run `anvil-merge rebuild`.")
+
+
+def _adds_nothing(events: list[Event], snapshot: snapshots.Snapshot) -> bool:
+    return len(events) == len(snapshot.covers) + len(snapshot.parts)
+
+
+def _holds(snapshot: snapshots.Snapshot, expected: State) -> bool:
+    try:
+        return snapshot.state().contents() == expected.contents()
+    except NeedsHistory:  # one in another format is never used
+        return snapshot.whole and snapshot.parts[0].payload.get("format") != snapshots.FORMAT
