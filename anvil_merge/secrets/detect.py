@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import re
+from itertools import chain
 
 from anvil_merge.secrets import patterns
 from anvil_merge.secrets.rules.encodings import views
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 # Start, end, kind and secret. The secret is as decoded, so it can differ from the text between start and end.
 Span = tuple[int, int, str, str]
 
 MARKER_START = "[REDACTED:"
 
-# Every token format has a run of this many word characters, and most text has none.
-_RUN = b"w" * 16
-_SHAPE = bytes(119 if byte < 128 and (chr(byte).isalnum() or chr(byte) in "_-+/") else 32 for byte in range(256))
+# Every token format has a run of this many token characters, not all of them small letters. Most text has none.
+_RUN = b"a" * 16
+_SHAPES = {**dict.fromkeys(b"abcdefghijklmnopqrstuvwxyz_-+/", "a"), **dict.fromkeys(b"0123456789", "A")}
+_SHAPES.update(dict.fromkeys(range(ord("A"), ord("Z") + 1), "A"))
+_SHAPE = "".join([_SHAPES.get(byte, " ") for byte in range(256)]).encode()
 
 
 class _Index:
@@ -25,31 +32,51 @@ class _Index:
         self.compiled: dict[int, re.Pattern[str]] = {}
         self.tokens: dict[str, list[int]] = {}
         self.contexts: dict[str, list[int]] = {}
-        for number, (_, _, _, triggers, _, is_token) in enumerate(self.rules):
+        for number, (_, _, _, triggers, _, mode) in enumerate(self.rules):
             for trigger in triggers:
-                (self.tokens if is_token else self.contexts).setdefault(trigger, []).append(number)
+                (self.tokens if mode == patterns.TOKEN else self.contexts).setdefault(trigger, []).append(number)
 
-    def triggered(self, text: str) -> list[int]:
+    def scan(self, text: str) -> list[Span]:
+        plain = text.encode("ascii", "replace")  # Unlike str.lower, this keeps every offset.
+        # Nearly every test run says "passed", which is no reason to compile the rules for "pass".
+        lower = plain.lower().decode().replace("passed", "______")
         numbers: set[int] = set()
-        for trigger in filter(text.lower().__contains__, self.contexts):
+        for trigger in filter(lower.__contains__, self.contexts):
             numbers.update(self.contexts[trigger])
-        if _RUN in text.encode("ascii", "replace").translate(_SHAPE):
+        shape = plain.translate(_SHAPE)
+        if _RUN in shape.lower() and any(len(run) >= len(_RUN) and not run.islower() for run in shape.split()):
             for trigger in filter(text.__contains__, self.tokens):
                 numbers.update(self.tokens[trigger])
-        return sorted(numbers)
+        return [span for number in sorted(numbers) for span in self._run(number, text, lower)]
 
-    def run(self, number: int, text: str) -> list[Span]:
-        kind, pattern, flags, _, check, _ = self.rules[number]
+    def _run(self, number: int, text: str, lower: str) -> list[Span]:
+        kind, pattern, flags, triggers, check, mode = self.rules[number]
         regex = self.compiled.get(number)
         if regex is None:
             regex = self.compiled[number] = re.compile(pattern, flags)
-        first = regex.search(text)
+        matches = _at_triggers(regex, triggers, text, lower) if mode == patterns.ANCHORED else regex.finditer(text)
+        first = next(matches, None)
         if first is None:
             return []
         from anvil_merge.secrets.rules.checks import CHECKS  # Most runs never match anything.
 
-        found = CHECKS[check](regex.finditer(text, first.start()))
+        found = CHECKS[check](chain([first], matches))
         return [(start, end, kind or named_kind, text[start:end]) for start, end, named_kind in found]
+
+
+def _at_triggers(regex: re.Pattern[str], triggers: tuple[str, ...], text: str, lower: str) -> Iterator[re.Match[str]]:
+    """Yield what `finditer` would. `re` cannot skip ahead to a literal when it ignores case."""
+    starts = []
+    for trigger in filter(lower.__contains__, triggers):
+        start = lower.find(trigger)
+        while start >= 0:
+            starts.append(start)
+            start = lower.find(trigger, start + 1)
+    done = 0
+    for start in sorted(starts):
+        if start >= done and (match := regex.match(text, start)):
+            done = match.end()
+            yield match
 
 
 _index: _Index | None = None
@@ -66,7 +93,7 @@ def scan(text: str, name: str = "", lead: str = "") -> list[Span]:
     found: list[Span] = []
     for view in views(text):
         subject, shift = lead + view.text, len(lead)
-        spans = [span for number in _index.triggered(subject) for span in _index.run(number, subject)]
+        spans = _index.scan(subject)
         if name:
             spans += _named(name, view.text, shift)
         for start, end, kind, secret in spans:
@@ -100,4 +127,6 @@ def _named(name: str, text: str, shift: int) -> list[Span]:
 
 def _redacted(text: str, start: int, secret: str) -> bool:
     """Tell whether a match holds a marker or starts inside one, as in `user:[REDACTED:password]@host`."""
-    return MARKER_START[:-1] in secret or text.endswith(MARKER_START, 0, start)
+    if text.endswith(MARKER_START, 0, start):
+        return bool(re.match(r"[a-z0-9-]{1,24}\]", text[start : start + 25]))
+    return MARKER_START[:-1] in secret

@@ -7,8 +7,11 @@ import os
 import sys
 from binascii import crc32
 
-# Kind, pattern, flags, triggers, name of the check, and whether the pattern is a self-identifying token format.
-Rule = tuple[str, str, int, tuple[str, ...], str, bool]
+# Kind, pattern, flags, triggers, name of the check, and mode.
+Rule = tuple[str, str, int, tuple[str, ...], str, str]
+
+# Modes. A token format has triggers in exact case. The others ignore case, and an anchored rule starts at its trigger.
+TOKEN, CONTEXT, ANCHORED = "token", "context", "anchored"
 
 
 def load() -> list[Rule]:
@@ -30,7 +33,7 @@ def build() -> list[Rule]:
     from anvil_merge.secrets.rules import commands, contexts, stock, vendors
 
     return [
-        (detector.secret_type, regex.pattern, regex.flags, detector.triggers, detector.check, detector.is_token)
+        (detector.secret_type, regex.pattern, regex.flags, detector.triggers, detector.check, detector.mode)
         for module in (stock, vendors, commands, contexts)
         for detector in module.DETECTORS
         for regex in detector.denylist

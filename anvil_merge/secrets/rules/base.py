@@ -1,11 +1,11 @@
 """The detector class, and the shorthands that the rule tables are written in."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator
 
 from detect_secrets.plugins.base import RegexBasedDetector
 
+from anvil_merge.secrets.patterns import ANCHORED, CONTEXT, TOKEN
 from anvil_merge.secrets.rules.checks import CHECKS
 
 
@@ -17,37 +17,40 @@ class Detector(RegexBasedDetector):
     # Every match contains one of these: as written for a token format, in any case otherwise.
     triggers: tuple[str, ...] = ()
     check: str = "token"
-    is_token: bool = False
+    mode: str = CONTEXT
 
-    def analyze_string(self, string: str) -> Any:
+    def analyze_string(self, string: str) -> Generator[str, None, None]:
         """Yield whole, vetted secrets, where the base class yields each group of each match."""
-        return (string[start:end] for start, end, _ in self._found(string))
-
-    def _found(self, string: str) -> Iterator[tuple[int, int, str]]:
         for regex in self.denylist:
-            yield from CHECKS[self.check](regex.finditer(string))
+            for start, end, _ in CHECKS[self.check](regex.finditer(string)):
+                yield string[start:end]
 
 
-def _detector(kind: str, triggers: str, check: str, patterns: tuple[str, ...], is_token: bool) -> type[Detector]:
-    flags = re.ASCII if is_token else re.ASCII | re.IGNORECASE
+def _detector(kind: str, triggers: str, check: str, patterns: tuple[str, ...], mode: str) -> type[Detector]:
+    flags = re.ASCII if mode == TOKEN else re.ASCII | re.IGNORECASE
     members = {
         "secret_type": kind,
         "denylist": tuple(re.compile(pattern, flags) for pattern in patterns),
         "triggers": tuple(triggers.split("|")),
         "check": check,
-        "is_token": is_token,
+        "mode": mode,
     }
     return type(kind.title().replace("-", "") + "Detector", (Detector,), members)
 
 
 def context(kind: str, triggers: str, check: str, *patterns: str) -> type[Detector]:
     """Define a secret that is known by the text around it. Case is ignored, and `|` separates triggers."""
-    return _detector(kind, triggers, check, patterns, is_token=False)
+    return _detector(kind, triggers, check, patterns, CONTEXT)
+
+
+def anchored(kind: str, triggers: str, check: str, *patterns: str) -> type[Detector]:
+    """Define a context whose every match starts with a trigger, so that it is tried nowhere else."""
+    return _detector(kind, triggers, check, patterns, ANCHORED)
 
 
 def shaped(kind: str, triggers: str, *patterns: str, check: str = "token") -> type[Detector]:
     """Define a token format by patterns with a group `secret`."""
-    return _detector(kind, triggers, check, patterns, is_token=True)
+    return _detector(kind, triggers, check, patterns, TOKEN)
 
 
 def prefixed(kind: str, prefixes: str, body: str, check: str = "token") -> type[Detector]:

@@ -17,13 +17,14 @@ _VALUE = r"""(?x)
     (?:[bru@]?)(?:\"\"\"|'''(?=\w))?(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\\n])*)(?P=quote)(?!\w)
   | ["'`]{0,3}(?P<bare>(?:
         [^\s"'`\\;&,<]
-      | [;&,](?![\w.-]{1,40}(?:\ \w{1,20})?=|amp;|[\s&"'\\]|$)
+      | [;&,](?![\w.-]{1,40}(?:\ \w{1,20})?=|[a-z]{3,40}:|amp;|[\s&"'\\]|$)
       | \\(?![nrtux"'\\\s])
       | <(?!/|br)
       | (?<=\w)["'](?=\w)
     )+)
 """
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_SETTERS = ("ENV ", "ARG ", "env ", "setx ", "set ", "SET ", "-x ", "-gx ", "define ", "config ", "--global ", ":")
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
 _SESSION_COOKIE = r"(?i)sess|sid$|auth|token|jwt|login|remember|secret|identity|aspnetcore\.cookies"
 
@@ -31,6 +32,16 @@ _SESSION_COOKIE = r"(?i)sess|sid$|auth|token|jwt|login|remember|secret|identity|
 def _where(test: Callable[[str], bool]) -> Callable[[Matches], Found]:
     """Make a check of a test on the group `secret`."""
     return lambda matches: ((*match.span("secret"), "") for match in matches if test(match["secret"]))
+
+
+def _tokens(matches: Matches) -> Found:
+    """Check token formats, skipping the prefixes that a long stretch of base64 spells by chance."""
+    for match in matches:
+        start, end = match.span("secret")
+        before = match.string[max(0, start - 64) : start + 8]
+        in_blob = len(before) == 72 and before.replace("+", "").replace("/", "").isalnum() and before[63] in "+/"
+        if values.is_token(match["secret"]) and not (in_blob and looks_random(before) and before[:64].count("/") < 8):
+            yield start, end, ""
 
 
 def _read_value(text: str, position: int) -> tuple[int, int, bool]:
@@ -103,23 +114,40 @@ def _assignment(match: re.Match[str]) -> tuple[str, str]:
         role = names.PASSWORD
     elif before.endswith(("?", "&")) and name == "key":
         role = names.ENV_KEY
-    is_setting = operator == "=" and (name.isupper() or name.startswith("-") or in_string)
+    elif name == "key" and operator == "=":  # An attribute or a keyword argument, which names a row or an element.
+        role = ""
+    is_setting = operator == "=" and (name.isupper() or name.startswith("-") or in_string or name.count(".") > 1)
     return role, values.LITERAL if is_setting and not before.endswith(("(", ", ")) else values.BARE
 
 
 def _labelled(match: re.Match[str]) -> tuple[str, str]:
-    return _role_of(*_name_of(match)), values.BARE
-
-
-def _spoken(match: re.Match[str]) -> tuple[str, str]:
     name, before = _name_of(match)
-    role = "" if name.lower() in ("pass", "auth", "pat") or before.endswith("/") else _role_of(name, before)
-    if role == names.MAYBE or (role and "_" in name and name.startswith("test")):
-        role = ""
-    # With no verb between them, the next word is seldom the password: "password sha256 hashing".
-    if role in (names.PASSWORD, names.PASSPHRASE, names.SECRET) and not match["verb"]:
-        role = names.TOKEN
-    return role, values.SPOKEN
+    if match[0].endswith("(") and not name.rpartition(".")[2].lower().startswith(("set", "with")):
+        return "", ""
+    if match.string.startswith(",", match.end("name") + 1) and "value" not in match[0]:
+        is_pair = before[:-1].endswith(("(", "[", "{")) and not re.search(r"(?i)get\w{0,12}\(.$", before)
+        # A list of field names looks like a pair too, so only a flag or a constant vouches for a plain word.
+        if not name.startswith("--") and not (is_pair and name.isupper()):
+            return _role_of(name, before) if is_pair or name.isupper() else "", values.SPOKEN
+    return _role_of(name, before), values.BARE
+
+
+def _spaced(match: re.Match[str]) -> tuple[str, str]:
+    """Describe `name value`, which is a flag, a directive or part of a sentence."""
+    name, before = _name_of(match)
+    role = _role_of(name, before)
+    if not role or match["verb"] == ":":
+        return "", ""
+    if not match["verb"]:
+        if name.startswith("-") or before.endswith(_SETTERS):
+            return role, values.BARE
+        is_directive = name.islower() and before.rstrip(" \t")[-1:] in ("", "\n")
+        if is_directive and re.compile(r"\S{1,300}+\r?(?:\n|$)").match(match.string, match.end()):
+            return role, values.BARE
+    if role == names.MAYBE or name.lower() in ("pass", "auth", "pat") or name.startswith("test") or before[-1:] == "/":
+        return "", ""
+    # With no verb between them, the next word is seldom the secret: "password argon2 hashing".
+    return role if match["verb"] or role == names.PASSWORD else names.TOKEN, values.SPOKEN
 
 
 def _user_and_password(matches: Matches) -> Found:
@@ -177,7 +205,7 @@ def _is_seed_phrase(text: str) -> bool:
 
 
 CHECKS: dict[str, Callable[[Matches], Found]] = {
-    "token": _where(values.is_token),
+    "token": _tokens,
     "random": _where(lambda text: values.is_token(text) and roughness(text)[1] >= 0.45),
     "credential": _where(lambda text: values.fits(names.TOKEN, text, values.LITERAL)),
     "password": _where(lambda text: values.fits(names.PASSWORD, text, values.LITERAL)),
@@ -190,7 +218,7 @@ CHECKS: dict[str, Callable[[Matches], Found]] = {
     "user-and-password": _user_and_password,
     "assignment": _assigned(_assignment),
     "labelled": _assigned(_labelled),
-    "spoken": _assigned(_spoken),
+    "spaced": _assigned(_spaced),
     "password-follows": _assigned(lambda _: (names.PASSWORD, values.LITERAL)),
     "password-may-follow": _assigned(lambda _: (names.PASSWORD, values.BARE)),
     "token-follows": _assigned(lambda _: (names.TOKEN, values.LITERAL)),

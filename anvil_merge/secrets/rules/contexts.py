@@ -3,17 +3,16 @@
 A rule with no kind reports the kind that the value's name suggests.
 """
 
-from anvil_merge.secrets.rules.base import context
+from anvil_merge.secrets.rules.base import anchored, context
 from anvil_merge.secrets.rules.structure import KEYWORDS
 
 _ANY_KEYWORD = "|".join(KEYWORDS)
 # A name from its keyword on. Searching for the keyword is far faster than trying every word.
 _NAME = rf"(?P<name>(?:{_ANY_KEYWORD})[\w.-]{{0,48}}+)"
-_WHOLE_NAME = r"(?P<name>[\w.:/-]{1,80}+)"
 _SPACE = r"[ \t]{0,80}+"
 _LINE_BREAK = r"\s{1,120}+"
 _TYPE = r"(?:: ?&?(?:'static )?[\w.\[\]]{1,30}(?: \| None)?| string|\[\d{0,4}\])"
-_OPERATOR = rf"(?:{_TYPE}? ?(?<![=!<>])=(?=[ \"'])|=>|:=|\?=|:-(?=\w)|=(?![=~])|:(?![:?+/]))"
+_OPERATOR = rf"(?:{_TYPE}? ?(?<![=!<>])=(?=[ \"'])|=>|<-(?= )|:=|\?=|:-(?=\w)|=(?![=~])|:(?![:?+/]))"
 _URL_END = r"""[^\s"'<>\\)\]]"""
 
 _ARMOUR = r"(?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?|OpenVPN Static key V1"
@@ -26,14 +25,14 @@ _KEY_BODY = (
 )
 _KEY_END = (
     rf"(?:(?:{_BETWEEN}{{1,120}}?{_KEY_LINE}{{1,15}}+){{0,2}}?{_BETWEEN}{{0,120}}?-{{4,5}} ?END (?:{_ARMOUR}) ?-{{4,5}}"
-    rf"|\r?\n{_KEY_LINE}{{1,15}}+(?=\s*+\Z|\.\.\.))?"
+    rf"|\r?\n{_KEY_LINE}{{1,15}}+(?=\s*+\Z|\.\.\.|\"))?"
 )
 
 _KEYS = (
     context("private-key", "private key|static key", "key-block",
             rf"(?P<secret>-{{4,5}} ?BEGIN (?:{_ARMOUR}) ?-{{4,5}}{_KEY_BODY}{_KEY_END})"),
     # Output that is cut to its tail has lost the first line.
-    context("private-key", "private key---", "key-block",
+    context("private-key", "-----end ", "key-block",
             rf"(?<![\w+/=])(?P<secret>(?:{_KEY_LINE}{{1,76}}+\r?\n){{1,110}}+-----END (?:{_ARMOUR})-----)"),
     context("private-key", "private-lines", "key-block",
             rf"Private-Lines: \d++\s++(?P<secret>{_KEY_LINE}{{16,}}+(?:\r?\n{_KEY_LINE}++(?![\w-]))*)"),
@@ -53,6 +52,10 @@ _URLS = (
     context("url-signature", "sig=|signature=", "credential",
             r"[?&;](?:sig|X-Amz-Signature|X-Goog-Signature|(?-i:Signature))=(?P<secret>[\w%+/=~-]{20,}+)"),
     context("url-token", "code=", "credential", r"azurewebsites\.net/[^\s?]{1,200}\?code=(?P<secret>[\w%+/=-]++)"),
+    context("url-token", "infura.io|alchemy.com|quiknode.pro|appid=", "token",
+            r"(?:infura\.io/(?:ws/)?v3/|alchemy\.com/v2/|quiknode\.pro/|[?&](?-i:appid)=(?=\w{32}))"
+            r"(?P<secret>[\w-]{20,}+)"),
+    context("webhook-url", "/hooks/", "random", r"://[\w.:-]{1,100}+/hooks/(?P<secret>[a-z0-9]{26})(?![\w./-])"),
     context("webhook-url", "hook", "random",
             r"discord(?:app)?\.com/api/(?:v\d++/)?webhooks/\d++/(?P<secret>[\w-]{30,}+)",
             r"hooks\.slack\.com/(?:workflows|triggers)/(?P<secret>[\w/]{30,}+)"),
@@ -76,13 +79,18 @@ _FILES = (
     context("password", "machine |default login", "password-follows",
             rf"\b(?:machine {_SPACE}\S{{1,200}}+|default)(?:{_LINE_BREAK}login \S{{1,200}}+){_LINE_BREAK}password +"),
     context("password", ":543|:643|:*:", "password",
-            r"(?m)^[\w.*-]{1,200}+:(?:[56]43\d|\*):[\w*-]{1,64}+:[\w.@*-]{1,64}+:(?P<secret>\S++)\r?$"),
+            r"""(?<![^\s"'])[\w.*-]{1,200}+:(?:[56]43\d|\*):[\w*-]{1,64}+:[\w.@*-]{1,64}+:(?P<secret>[^\s"']++)"""),
     context("password-hash", ":$", "token",
-            r"(?m)^[\w.-]{1,40}+:(?P<secret>\$(?:[156y]|2[abxy]|apr1)\$[\w$./=,]{20,}+)"),
+            r"""(?<![^\s"'])[\w.-]{1,40}+:(?P<secret>\$(?:[156y]|2[abxy]|apr1)\$[\w$./=,]{20,}+)"""),
     context("password", "identified |password", "password-follows",
             r"""(?:IDENTIFIED (?:WITH \w{1,40} )?BY |\bPASSWORD[ (]N?)(?=['"][^\s'"])"""),
     context("password", "identified by", "password-may-follow", r"IDENTIFIED BY (?=\w)"),
-    context("aws-secret-key", "akia", "random", r"AKIA\w{16}[\s,:|/]{1,8}(?P<secret>[A-Za-z0-9+/]{40})(?![\w+/])"),
+    context("aws-secret-key", "akia", "random", 
+            r"""AKIA\w{16}[\s,:|/"']{1,20}(?P<secret>[A-Za-z0-9+/]{40})(?![\w+/])"""),
+    context("twilio-key", "\"ac|'ac", "token",
+            r"""["'](?-i:AC)[0-9a-f]{32}["']?[,:]\s{0,20}["']?(?P<secret>[0-9a-f]{32})\b"""),
+    context("password", "secret 0 |password 0 |snmp-server", "password-may-follow",
+            r"(?:(?:secret|password) 0|snmp-server community) "),
 )  # fmt: skip
 
 _CODE = (
@@ -90,30 +98,30 @@ _CODE = (
             r"""(?:auth ?= ?\(|(?:BasicAuth|DigestAuth|\.login|\.auth|Credentials?|\.basic)\()"""
             r"""(?:"[^"\n]{0,80}"|'[^'\n]{0,80}'|\w{1,40}), ?(?=["'])""",
             r"""getConnection\([^,\n]{1,200}, ?"[^"\n]{1,80}", ?(?=")"""),
+    context("secret", "jwt.|fernet(|hmac", "token-follows",
+            r"""(?:jwt\.(?:sign|verify|encode|decode)\((?:[\w.]{1,40}|\{[^{}]{0,200}\}), ?|Fernet\(|hmac\.new\("""
+            r"""|createHmac\(["']\w{1,10}["'], ?)(?=b?["'])"""),
+    context("password", "credentials|creds|login", "password-may-follow",
+            r"\b(?:credentials|creds|login)(?::| are| is| with) [\w.@-]{1,60}+(?: / |:(?!/))"),
 )  # fmt: skip
 
 _NAMED = (
-    context("", _ANY_KEYWORD, "assignment", rf"""{_NAME}["'`\]*]{{0,3}}+{_SPACE}{_OPERATOR}\*{{0,2}}(?<![^*]\*){_SPACE}"""),
-    context("", _ANY_KEYWORD, "labelled",
-            rf"{_NAME}(?:"
-            r"(?: [^<>\n]{1,60})?>(?:<!\[CDATA\[)?(?=[^<\n]{1,4096}</|[^<\n]{1,200}\]\]>)"  # XML element
-            rf"|</key>\s{{0,40}}<string>"  # property list
-            rf"""|["'], ?(?=["'][^\n]{{1,300}}?["'] ?[)\]])"""  # setenv("NAME", "value")
-            rf"|:(?: [|>]-?)?\r?\n[ \t]{{1,40}}+(?:- )?(?=[\w+/=.-]{{16,}}+(?:\s|$))"  # value on the next line
-            rf"""|" \{{[^{{}}]{{0,200}}?\bdefault{_SPACE}= """  # Terraform variable
-            rf"""|["']?,?{_LINE_BREAK}["']?value["']? ?[:=] ?"""  # name and value side by side
-            rf"|`?{_SPACE}\| {_SPACE}(?=\S{{1,300}}+ {_SPACE}\|)"  # table row
-            r")"),
-    context("", "--|-pass|pass |-apikey", "labelled", r"(?<![\w-])--?(?P<name>[a-z][\w-]{1,60}+)[ \t]{1,8}(?!-)"),
-    context("", "env |set|arg |define |config ", "labelled",
-            rf"\b(?:(?-i:ENV|ARG)|setenv|setx|set(?: -\w{{1,3}})?|define|config(?: --\w{{1,9}})?) {_WHOLE_NAME} +"),
-    context("", "pass|pw|masterauth", "labelled",
-            r"(?m)^[ \t]{0,40}+(?P<name>(?-i:[a-z_-]{0,30}(?:password|passwd|pass|pw|masterauth)))[ \t]{1,40}+"
-            r"(?=\S{1,300}+\r?$)"),
-    context("", _ANY_KEYWORD, "spoken",
-            rf"{_NAME}(?P<verb>(?: (?:for|of|on) (?:the )?\S{{1,60}}+(?: \w{{1,20}})??)?"
-            r" (?:is now|is|was|set to|changed to|reset to|to)\b:?| for \S{1,60}:|)[ \t]{1,40}+"
-            r"(?=\S{0,64}?[\d!@#$%&]|\S{20})"),
+    anchored("", _ANY_KEYWORD, "assignment",
+             rf"""{_NAME}(?: \d\b)?["'`\]*]{{0,3}}+{_SPACE}{_OPERATOR}(?:\*\* )?{_SPACE}"""),
+    anchored("", _ANY_KEYWORD, "labelled",
+             rf"{_NAME}(?:"
+             r"\"?(?: [^<>\n]{1,60})?>(?:<!\[CDATA\[)?(?=[^<\n]{1,600}+</|[^<\n]{1,200}\]\]>)"  # XML element
+             r"""|\((?=["'][^\s"']{1,300}+["']\))"""  # setPassword("value")
+             rf"|</key>{_LINE_BREAK}<string>"  # property list
+             r"""|["'], ?(?=["'])"""  # setenv("NAME", "value")
+             rf"|:(?: [|>]-?)?\r?\n{_SPACE}(?:- )?(?=[\w+/=.-]{{16,}}+(?![^\s\"]))"  # value on the next line
+             rf"""|" \{{[^{{}}]{{0,200}}?\bdefault{_SPACE}= """  # Terraform variable
+             rf"""|["']?,?{_LINE_BREAK}["']?value["']? ?[:=] ?"""  # name and value side by side
+             rf"|`?{_SPACE}\| {_SPACE}(?=\S{{1,300}}+ {_SPACE}\|)"  # table row
+             r")"),
+    anchored("", _ANY_KEYWORD, "spaced",
+             rf"{_NAME}(?P<verb>(?:(?: is generated)? (?:for|of|on)(?: [\w@.-]{{1,60}}+){{1,4}}?)?"
+             r"(?: (?:is now|is|was|set to|changed to|reset to|to)\b:?|:)|)[ \t]{1,40}+(?=[^\s-]\S{4})"),
 )  # fmt: skip
 
 DETECTORS = _KEYS + _URLS + _HEADERS + _FILES + _CODE + _NAMED

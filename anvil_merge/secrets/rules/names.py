@@ -23,11 +23,15 @@ _PASSWORD_ENDINGS = (
     "sshpass", "dbpass", "bindpw", "rootpw",
 )  # fmt: skip
 _SECRET_WORDS = wordset("pass pw pwd psk pepper secrets credential credentials creds")
+_SERVICES = wordset("db database mysql pg postgres redis smtp mail email ftp ssh ldap admin root user proxy become")
+# As in FORGOT_PASSWORD, which names a route or a message.
+_ACTIONS = wordset("forgot reset change invalid wrong bad weak missing show hide enter")
 _TOKEN_WORDS = wordset("auth authorization bearer pat tokens apikeys")
 _KEY_QUALIFIERS = wordset(
     "api access secret private priv signing encryption encrypt decryption crypto master license licence auth account "
     "app application client subscription shared preshared session hmac jwt aes admin service role deploy write "
-    "webhook consumer developer sas ingest integration unseal recovery server functions storage sdk root cookie"
+    "webhook consumer developer sas ingest integration unseal recovery server functions storage sdk root cookie "
+    "openai anthropic gemini claude azure aws google maps stripe mailgun sendgrid algolia datadog pagerduty weather"
 )
 # Words after the telling one that leave its meaning alone.
 _SUFFIXES = wordset(
@@ -51,7 +55,7 @@ _PUBLIC = wordset(
 _DATA_KEYS = wordset(
     "primary foreign sort partition row range hash object s bucket blob file host ssh gpg pgp group index lookup map "
     "unique routing shard message project issue task event item record entity state restore artifact build kms "
-    "websocket registry translation node query config result content"
+    "socket websocket registry translation node query config result content"
 )
 
 
@@ -85,13 +89,17 @@ def _ending(parts: list[str], name: str) -> str:
         return ""
     if last.endswith("passphrase"):
         return PASSPHRASE
-    if last.endswith(_PASSWORD_ENDINGS) or (last in ("pass", "pw", "pwd") and before and name.isupper()):
+    if last.endswith(_PASSWORD_ENDINGS) or (last in ("pw", "pwd") and before and name.isupper()):
+        return SECRET if before in _ACTIONS else PASSWORD
+    if last == "pass" and before in _SERVICES:
         return PASSWORD
     if before in _PUBLIC and not (before == "verify" and last == "token"):
         return ""
     if last.endswith("secret") or last in _SECRET_WORDS or (before == "secret" and last == "key"):
         return SECRET
     if last.endswith("token"):
+        if name in ("ClientToken", "clientToken"):  # What AWS calls an idempotency key.
+            return MAYBE
         return "" if last[:-5] in _PUBLIC or last.startswith(("csrf", "nextpage")) else TOKEN
     if last in _TOKEN_WORDS:
         return TOKEN if last != "tokens" or before in _KEY_QUALIFIERS else MAYBE

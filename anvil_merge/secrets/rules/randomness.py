@@ -29,6 +29,8 @@ def roughness(text: str) -> tuple[int, float]:
 
 
 def looks_random(text: str) -> bool:
+    if len(text) >= 24 and not text.strip("0123456789abcdefABCDEF") and not text.isdigit():
+        return True
     count, share = roughness(text)
     return text.isascii() and ((count >= 5 and share >= 0.38) or (count >= 16 and share >= 0.3))
 

@@ -12,8 +12,8 @@ from anvil_merge.secrets.rules.randomness import is_filler, looks_random, roughn
 # or in a sentence.
 QUOTED, LITERAL, BARE, SPOKEN = "quoted", "literal", "bare", "spoken"
 
-_REFERENCE = re.compile(
-    r"""
+# Patterns are left for `re` to compile on first use, as most runs need few of them.
+_REFERENCE = r"""(?xa)
       ^\$(?:[A-Z_][A-Z0-9_]*|[a-z_][a-z_]*\d?|\d|(?:[a-z]+|[A-Z][a-z]+)(?:[A-Z][a-z]+)*|env:\w+)(?![\w!@\#%^&*$])
     | ^(?:\$\{|\$\(|\{\{|\{%|<%|\#\{|%\(\w+\)|%[sdrvq]$|%\w+%|@\w+@$|__\w+__$|[:@*&][A-Za-z_]+$|![A-Za-z]+$)
     | \$\{\w+\} | \{\{[ .\w]+\}\} | \{[a-z_][a-z_.]*(?:!r|\(\))?\} | \{\d?\} | [-_:/]\$[A-Z_]{3,}
@@ -25,15 +25,16 @@ _REFERENCE = re.compile(
     | \.(?:pem|key|json|txt|ya?ml|toml|env|p12|pfx|jks|crt|pub|gpg|py|[jt]sx?|go|rs|rb|java|md|sh|html|png)(?::\d+)*$
     | \*{3} | \.{3} | […•●] | ^(?:pk_(?:live|test)_|pk\.eyJ|phc_|age1|ssh-|ecdsa-|sb_publishable_|AAAA[BC]3Nza)
     | ^0x[0-9a-fA-F]{40}$ | ^\d{4}-\d\d-\d\d | ^[~^=<>v]*\d+(?:\.\d+)+ | ^[\w.+-]+@[a-z0-9.-]+\.(?:com|org|net|io)$
-    """,
-    re.VERBOSE | re.ASCII,
-)
-_PLACEHOLDER = re.compile(
-    r"example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not[-_]?a[-_]?real", re.I | re.A
-)
-_CODE = re.compile(r"[(\[{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<]|[,;)\]}]|$)?")
-_HEX_ID = re.compile(r"[0-9a-fA-F-]+")
-_SYMBOL = re.compile(r"[!@#$%^&*+~]")
+    | \[(?:a-[fz]|A-[FZ]|0-9) | \w\(\)$
+"""
+_PLACEHOLDER = r"(?ia)example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not.?a.?real"
+_CODE = r"[(\[{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<]|[,;)\]}]|$)?"
+# Technical terms with a digit, such as 32-byte, UTF-8 and argon2id.
+_TERM = r"""(?xi)
+    \d+-[a-z]+ | \d+[a-z]{1,5} | [a-z]+-\d{1,3}
+  | (?:argon|pbkdf|sha|aes|base|oauth|utf|md|rfc|scram-sha)-?\d[\w-]{0,12} | [vt]\d+
+"""
+_SYMBOLS = frozenset("!@#$%^&*+~")
 
 # A value with one of these words is a stand-in.
 _STAND_INS = wordset("your yours dummy fake sample mock todo tbd fixme insert here xxx xxxx xxxxx hidden masked unset")
@@ -44,8 +45,9 @@ _GENERIC = wordset(
     "passwd pwd pw passphrase word secret key api token access auth client app value string str foo bar baz abc "
     "postgres postgresql mysql mariadb redis mongo rabbitmq minio minioadmin changeit mypassword mypass mysecret "
     "testpass testpassword testuser mysecretpassword supersecret topsecret secretpassword newpassword rootpassword "
-    "yourpassword userpass dbpass x oauth basic ci only not for s sha"
+    "passwort yourpassword userpass dbpass x oauth basic ci only not for s sha"
 )
+_NAMING = wordset("secret secrets tls cert creds credentials key token prod production staging dev test app db v")
 # Words of messages, labels and settings, which a chosen password seldom has.
 _PROSE = wordset(
     "the a an is are was be been must should can cannot not no none null nil true false yes to of in on at for or and "
@@ -60,22 +62,29 @@ _PROSE = wordset(
 def is_token(text: str) -> bool:
     """Tell whether text in a vendor's format is a real token, and not a stand-in or an identifier."""
     count, share = roughness(text)
-    return count >= 3 and share >= 0.2 and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
+    generated = (count >= 3 and share >= 0.2) or looks_random(text[-24:]) or text.startswith("AKIA")  # No word does.
+    return generated and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
 
 
 def fits(role: str, value: str, style: str) -> bool:
     """Tell whether a value is a secret, given the role of its name and how it is written."""
     value = value[:512]
-    if len(value) < 5 or not value.isprintable() or _REFERENCE.search(value) or _is_stand_in(value):
+    if style in (BARE, SPOKEN) and len(value) < 12 and value.isalpha() and (value.islower() or value.istitle()):
+        return False
+    if len(value) < 5 or not value.isprintable() or re.search(_REFERENCE, value) or _is_stand_in(value):
         return False
     chosen = role in (names.PASSWORD, names.PASSPHRASE)
     if " " in value:
         return chosen and style == QUOTED and _is_phrase(value, role)
     if value.isdigit():
         return chosen and style != SPOKEN and len(value) >= 6 and not is_filler(value) and len(set(value)) > 3
+    if style == SPOKEN and re.match(r"[a-z_]{3,}=[^=]", value):
+        return False
     if is_filler(value) or (style in (BARE, SPOKEN) and _is_code(value)):
         return False
     if looks_random(value) and (chosen or _is_long_enough(role, value, style)):
+        return True
+    if chosen and _is_scrambled(value):
         return True
     if role in (names.TOKEN, names.ENV_KEY, names.MAYBE) or not value.isascii():
         return chosen and style in (QUOTED, LITERAL) and any(map(str.isdigit, value))
@@ -83,7 +92,7 @@ def fits(role: str, value: str, style: str) -> bool:
 
 
 def _is_stand_in(value: str) -> bool:
-    if _PLACEHOLDER.search(value):
+    if re.search(_PLACEHOLDER, value):
         return True
     # Random text spells a short word now and then, but not between separators.
     parts = re.split(r"[-_. /:]", value.lower()) if looks_random(value) else map(str.lower, words(value))
@@ -93,21 +102,30 @@ def _is_stand_in(value: str) -> bool:
 def _is_long_enough(role: str, value: str, style: str) -> bool:
     if role == names.MAYBE:  # Cache keys and ids go by such names too.
         longest = max(re.split(r"[-:.]", value), key=len)
-        mixed = not longest.islower() and not longest.isupper() and not _HEX_ID.fullmatch(longest)
+        mixed = not longest.islower() and not longest.isupper() and not re.fullmatch("[0-9a-fA-F]+", longest)
         return len(longest) >= 20 and mixed and roughness(value)[1] >= 0.5
     if role == names.ENV_KEY or style == SPOKEN:
         return len(value) >= 20
     return len(value) >= (8 if role == names.SECRET else 12)
 
 
+def _is_scrambled(value: str) -> bool:
+    """Catch the generated passwords that happen to be pronounceable, by capitals where no word starts."""
+    parts = words(value)
+    if len(value) < 12 or not value.isalnum() or len(parts) < 3:
+        return False
+    known = (part.lower() in _GENERIC or part.lower() in _PROSE for part in parts if len(part) > 3)
+    return not any(known) and (roughness(value)[0] >= 4 or any(len(part) < 3 or part.isupper() for part in parts))
+
+
 def _is_code(value: str) -> bool:
-    match = _CODE.match(value)
+    match = re.match(_CODE, value)
     if not match or match[2] is None:
         return False
     name = match[1]
     if match[2]:
         count, share = roughness(name)
-        closed = value[-1] in ")]>([,;" or match[2] in "([" and len(value) - match.end() < 4
+        closed = value[-1] in ")]>([,;" or (match[2] in "([" and len(value) - match.end() < 4)
         return (share < 0.5 and (count < 5 or "_" in name or "." in name)) or (closed and (name.islower() or count < 5))
     return ("_" in name or "." in name or "::" in name or "->" in name) and roughness(name)[1] < 0.38
 
@@ -126,7 +144,7 @@ def _is_chosen(value: str, style: str, is_password: bool) -> bool:
     """Tell whether a value that is not random is one that a person chose as a password."""
     parts = [word.lower() for word in words(value)]
     digits = "".join(filter(str.isdigit, value))
-    symbol = bool(_SYMBOL.search(value))
+    symbol = not _SYMBOLS.isdisjoint(value)
     if not parts or value[0] in "-/\\,=|" or len(value) < 6:
         return False
     if _GENERIC.issuperset(parts) and not symbol and digits in "1234567890":
@@ -135,11 +153,12 @@ def _is_chosen(value: str, style: str, is_password: bool) -> bool:
         return False
     if not is_password:  # The names of secrets look like `tls-cert-2026`.
         is_name = len(parts) > 1 and not symbol and (value.islower() or style != QUOTED) and not value.isalnum()
+        is_name = is_name and not (style == LITERAL and len(parts) >= 3 and _NAMING.isdisjoint(parts))
         return bool(digits) and not is_name and len(value) >= 7 and (style in (QUOTED, LITERAL) or symbol)
     if digits:
-        return (style != SPOKEN or value[0].isalpha()) and not re.fullmatch(r"\d+-?[a-z]+|[a-zA-Z]+-\d{1,3}", value)
+        return not re.fullmatch(_TERM, value) and (style != SPOKEN or symbol or len(parts) <= 2 or not value.islower())
     if not _PROSE.isdisjoint(parts) and not (symbol and len(parts) > 1):
         return False
     if style in (QUOTED, LITERAL):
         return len(value) >= 8 or style == LITERAL
-    return style == BARE and (value.count("-") >= 3 or bool(_SYMBOL.search(value.strip("*!"))))
+    return style == BARE and (value.count("-") >= 3 or not _SYMBOLS.isdisjoint(value.strip("*!")))

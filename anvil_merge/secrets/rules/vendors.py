@@ -54,7 +54,7 @@ _AI = (
     prefixed("llamacloud-key", "llx-", alnum(40)),
     prefixed("pinecone-key", "pcsk_|pckey_", r"\w{40,}+"),
     prefixed("tavily-key", "tvly-", "(?:dev-|prod-)?" + alnum(24)),
-    prefixed("firecrawl-key", "fc-", rf"{HEX}{{32}}\b"),
+    prefixed("firecrawl-key", "fc-", rf"(?<![/-]fc-){HEX}{{32}}\b"),
     prefixed("jina-key", "jina_", urlsafe(50)),
     prefixed("voyage-key", "pa-", rf"{URLSAFE}{{43}}(?![\w-])", "random"),
     prefixed("runpod-key", "rpa_", alnum(40)),
@@ -74,7 +74,8 @@ _CLOUD = (
     shaped(
         "azure-key",
         "+ASt|+ABa|+ACR|+ASb|+AEh|AzCa|AzFu|AzSe|ACDb",
-        rf"(?<![\w+/-])(?P<secret>[\w+/-]{{33,76}}(?:\+A(?:St|Ba|CR|Sb|Eh)|Az(?:Ca|Fu|Se)|ACDb)[\w+/-]{{5,6}}={{0,2}})"
+        r"(?<![\w+/-])(?<![\w+/]{60}\n)(?P<secret>[\w+/-]{33,76}"
+        r"(?:\+A(?:St|Ba|CR|Sb|Eh)|Az(?:Ca|Fu|Se)|ACDb)[\w+/-]{5,6}={0,2})"
         r"(?![\w+/])",
     ),
     prefixed("alibaba-key", "LTAI", rf"{ALNUM}{{12,20}}\b"),
@@ -129,7 +130,7 @@ _DATA_AND_MONITORING = (
     prefixed("supabase-key", "sbp_|sb_secret_", urlsafe(24)),
     prefixed("planetscale-token", "pscale_tkn_|pscale_pw_|pscale_oauth_", dotted(30)),
     prefixed("neon-key", "napi_", alnum(48)),
-    prefixed("neon-password", "npg_", alnum(12), "random"),
+    prefixed("neon-password", "npg_", alnum(12)),
     prefixed("aiven-password", "AVNS_", urlsafe(16)),
     prefixed("mongodb-key", "mdb_sa_sk_", urlsafe(30)),
     prefixed("astra-token", "AstraCS:", f"{ALNUM}{{20,30}}:{hexits(40)}"),
@@ -178,7 +179,7 @@ _CHAT_AND_WORK = (
     prefixed("contentful-token", "CFPAT-", urlsafe(40)),
     prefixed("typeform-token", "tfp_", r"\w{40,}+"),
     prefixed("apify-token", "apify_api_", alnum(30)),
-    prefixed("mapbox-token", "sk.eyJ", dotted(20)),
+    prefixed("mapbox-token", "sk.eyJ", dotted(12)),
     prefixed("salesforce-token", "00D", rf"{ALNUM}{{12,15}}![\w.]{{60,}}+"),
     shaped("twitter-token", "A" * 21, r"(?<![\w+/])(?P<secret>A{21}(?!A{3})[A-Za-z0-9%]{70,}+)(?![+/=])"),
 )
