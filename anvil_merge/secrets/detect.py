@@ -35,6 +35,10 @@ class _Index:
         for number, (_, _, _, triggers, _, mode) in enumerate(self.rules):
             for trigger in triggers:
                 (self.tokens if mode == patterns.TOKEN else self.contexts).setdefault(trigger, []).append(number)
+        # One search for a separator can rule out all the token triggers that end in it.
+        self.by_separator: dict[str, list[str]] = {"_": [], "-": [], ".": [], "": []}
+        for trigger in self.tokens:
+            self.by_separator[trigger[-1:] if trigger[-1:] in "_-." else ""].append(trigger)
 
     def scan(self, text: str) -> list[Span]:
         plain = text.encode("ascii", "replace")  # Unlike str.lower, this keeps every offset.
@@ -45,8 +49,9 @@ class _Index:
             numbers.update(self.contexts[trigger])
         shape = plain.translate(_SHAPE)
         if _RUN in shape.lower() and any(len(run) >= len(_RUN) and not run.islower() for run in shape.split()):
-            for trigger in filter(text.__contains__, self.tokens):
-                numbers.update(self.tokens[trigger])
+            for separator in filter(text.__contains__, self.by_separator):
+                for trigger in filter(text.__contains__, self.by_separator[separator]):
+                    numbers.update(self.tokens[trigger])
         return [span for number in sorted(numbers) for span in self._run(number, text, lower)]
 
     def _run(self, number: int, text: str, lower: str) -> list[Span]:

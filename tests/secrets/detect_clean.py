@@ -18,6 +18,17 @@ CACHE_KEY=<h40>
 "Key": "uploads/2026/<g1>.png"
 GPG_KEY=<U40>
 signingkey = 0x<d6>
+[user]⏎  signingkey = <h16>
+git config --global user.signingKey <h40>!
+set PASSWORD=%db_pass2%
+GPG_SIGNING_KEY=0x<h16>
+- name: DB_PASSWORD⏎  type: string⏎- name: BUILD⏎  value: <a20>
+{"password": {"type": "string"}, "build": {"value": "<a20>"}}
+{"token": {"type": "Identifier", "value": "parseHeader2"}}
+password:⏎  description: The password⏎  required: false⏎  default: ${{ github.token }}
+password: { value: form.password2, required: true }
+password = "$dir/<a20>"
+token = "$PREFIX-<g1>"
 public_key: <b43>=
 PublicKey = <b43>=
 STRIPE_PUBLISHABLE_KEY=pk_live_<a24>

@@ -149,6 +149,17 @@ req.Header.Set("X-Api-Key", "«<h32>»")
 connect(host="db", password="«<a14>»")
 get(url, auth=("bob", "«<a14>»"))
 getConnection(url, "bob", "«<a14>»")
+{"api_key": {"value": "«<a32>»"}}
+{'password': {'type': 'str', 'default': '«<a20>»'}}
+{"name":"DB_PASSWORD","type":"PLAINTEXT","value":"«<a20>»"}
+{⏎  "Name": "/prod/db/password",⏎  "Type": "SecureString",⏎  "Value": "«<a20>»"⏎}
+db_password:⏎  description: For the reports⏎  sensitive: true⏎  value: «<a20>»
+output "db_password" {⏎  value     = "«<a20>»"⏎}
+SECRET_KEY = '«$qj)<l20>(<l20>»'
+SECRET_KEY = '«%e0bs%<l30>»'
+JWT_SIGNING_KEY=«<h40>»
+signingkey: «<h64>»
+_gitlab_session=«<h32>»
 builder.setPassword("«<a14>»")
 jwt.sign(claims, "«<a32>»")
 Client("AC<h32>", "«<h32>»")

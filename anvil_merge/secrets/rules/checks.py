@@ -124,7 +124,7 @@ def _labelled(match: re.Match[str]) -> tuple[str, str]:
     name, before = _name_of(match)
     if match[0].endswith("(") and not name.rpartition(".")[2].lower().startswith(("set", "with")):
         return "", ""
-    if match.string.startswith(",", match.end("name") + 1) and "value" not in match[0]:
+    if match.string.startswith(",", match.end("name") + 1) and match.lastgroup != "member":
         is_pair = before[:-1].endswith(("(", "[", "{")) and not re.search(r"(?i)get\w{0,12}\(.$", before)
         # A list of field names looks like a pair too, so only a flag or a constant vouches for a plain word.
         if not name.startswith("--") and not (is_pair and name.isupper()):

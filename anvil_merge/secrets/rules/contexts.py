@@ -13,6 +13,8 @@ _SPACE = r"[ \t]{0,80}+"
 _LINE_BREAK = r"\s{1,120}+"
 _TYPE = r"(?:: ?&?(?:'static )?[\w.\[\]]{1,30}(?: \| None)?| string|\[\d{0,4}\])"
 _OPERATOR = rf"(?:{_TYPE}? ?(?<![=!<>])=(?=[ \"'])|=>|<-(?= )|:=|\?=|:-(?=\w)|=(?![=~])|:(?![:?+/]))"
+# Members that describe an entry. No other may stand between its name and its value, as it may start the next entry.
+_DETAILS = r"""(?:(?:type|sensitive|secret|secure|required|description)(?-i:[^\n,{}]{1,200}+[\s,"']{1,120}+)){0,4}"""
 _URL_END = r"""[^\s"'<>\\)\]]"""
 
 _ARMOUR = r"(?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)?|OpenVPN Static key V1"
@@ -72,7 +74,7 @@ _HEADERS = (
             r"""(?P<secret>[\w~+/|:%.-]{12,}(?<![.:])={0,4})(?![\w=]|(?<==)"\w)"""),
     context("session-cookie", "cookie", "cookies", r"""cookies?["']? ?[:=] ?["']?(?P<secret>[^\n]++)"""),
     context("session-cookie", "sess|connect.sid", "credential",
-            r"(?:JSESSIONID|PHPSESSID|connect\.sid|\b(?-i:sessionid))[=\t](?P<secret>[\w%+/.:-]{16,}+)"),
+            r"(?:JSESSIONID|PHPSESSID|connect\.sid|_gitlab_session|\b(?-i:sessionid))[=\t](?P<secret>[\w%+/.:-]{16,}+)"),
 )  # fmt: skip
 
 _FILES = (
@@ -113,10 +115,11 @@ _NAMED = (
              r"\"?(?: [^<>\n]{1,60})?>(?:<!\[CDATA\[)?(?=[^<\n]{1,600}+</|[^<\n]{1,200}\]\]>)"  # XML element
              r"""|\((?=["'][^\s"']{1,300}+["']\))"""  # setPassword("value")
              rf"|</key>{_LINE_BREAK}<string>"  # property list
+             rf"""|(?-i:[\s"',:={{]{{1,130}}+){_DETAILS}"""  # the value beside its name, or nested under it
+             r"""(?P<member>value|default)(?-i:["' ]{0,20}+[:=] ?)"""
              r"""|["'], ?(?=["'])"""  # setenv("NAME", "value")
              rf"|:(?: [|>]-?)?\r?\n{_SPACE}(?:- )?(?=[\w+/=.-]{{16,}}+(?![^\s\"]))"  # value on the next line
              rf"""|" \{{[^{{}}]{{0,200}}?\bdefault{_SPACE}= """  # Terraform variable
-             rf"""|["']?,?{_LINE_BREAK}["']?value["']? ?[:=] ?"""  # name and value side by side
              rf"|`?{_SPACE}\| {_SPACE}(?=\S{{1,300}}+ {_SPACE}\|)"  # table row
              r")"),
     anchored("", _ANY_KEYWORD, "spaced",

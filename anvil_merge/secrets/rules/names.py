@@ -7,8 +7,11 @@ from functools import lru_cache
 
 # Roles, from the one that asks least of a value to the one that asks most.
 PASSPHRASE, PASSWORD, SECRET, TOKEN, ENV_KEY, MAYBE = "passphrase", "password", "secret", "token", "env-key", "maybe"
+# A token, unless the value is the id of an OpenPGP key.
+KEY_OR_ID = "key-or-id"
 KINDS = {
     PASSPHRASE: "password", PASSWORD: "password", SECRET: "secret", TOKEN: "token", ENV_KEY: "token", MAYBE: "token",
+    KEY_OR_ID: "token",
 }  # fmt: skip
 
 
@@ -74,6 +77,9 @@ def _role(name: str) -> str:
     if not parts:
         return ""
     found = _ending(parts, name)
+    is_git_setting = name == "signingkey" or name.lower().endswith("user.signingkey")
+    if found == TOKEN and (is_git_setting or "gpg" in parts or "pgp" in parts) and parts[-1].endswith("key"):
+        return KEY_OR_ID
     if found or parts[-1] in _FACTS:
         return found
     # As in API_KEY_BILLING.

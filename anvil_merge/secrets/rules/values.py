@@ -13,9 +13,12 @@ from anvil_merge.secrets.rules.randomness import is_filler, looks_random, roughn
 QUOTED, LITERAL, BARE, SPOKEN = "quoted", "literal", "bare", "spoken"
 
 # Patterns are left for `re` to compile on first use, as most runs need few of them.
+_VARIABLE = r"""(?xa)
+    \$(?:[A-Z_][A-Z0-9_]*|[a-z_][a-z_]*\d?|\d|(?:[a-z]+|[A-Z][a-z]+)(?:[A-Z][a-z]+)*|env:\w+)(?![\w!@\#%^&*$])
+"""
 _REFERENCE = r"""(?xa)
-      ^\$(?:[A-Z_][A-Z0-9_]*|[a-z_][a-z_]*\d?|\d|(?:[a-z]+|[A-Z][a-z]+)(?:[A-Z][a-z]+)*|env:\w+)(?![\w!@\#%^&*$])
-    | ^(?:\$\{|\$\(|\{\{|\{%|<%|\#\{|%\(\w+\)|%[sdrvq]$|%\w+%|@\w+@$|__\w+__$|[:@*&][A-Za-z_]+$|![A-Za-z]+$)
+      ^(?:\$\{|\$\(|\{\{|\{%|<%|\#\{|%\(\w+\)|%[sdrvq]$|@\w+@$|__\w+__$|[:@*&][A-Za-z_]+$|![A-Za-z]+$)
+    | ^%(?:[A-Z_][A-Z0-9_]+%|\w+%(?![^\\/:%._-]))
     | \$\{\w+\} | \{\{[ .\w]+\}\} | \{[a-z_][a-z_.]*(?:!r|\(\))?\} | \{\d?\} | [-_:/]\$[A-Z_]{3,}
     | ^<[^<>]+>$ | <[A-Za-z_ -]{3,}> | ^<[A-Za-z_-]+$ | ^<< | ^\[[^][]*\]$ | ^\{[^{}]*\}$ | ^\([A-Za-z ]+\)?$
     | ^[a-z][a-z0-9+]*:// | ^(?:arn|vault|env|file|ref|secret|secretref|ssm|kms|keyring|sha\d+|md5|SHA256|urn)[:+]
@@ -34,6 +37,7 @@ _TERM = r"""(?xi)
     \d+-[a-z]+ | \d+[a-z]{1,5} | [a-z]+-\d{1,3}
   | (?:argon|pbkdf|sha|aes|base|oauth|utf|md|rfc|scram-sha)-?\d[\w-]{0,12} | [vt]\d+
 """
+_OPENPGP_ID = r"(?i)(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})!?"
 _SYMBOLS = frozenset("!@#$%^&*+~")
 
 # A value with one of these words is a stand-in.
@@ -71,8 +75,10 @@ def fits(role: str, value: str, style: str) -> bool:
     value = value[:512]
     if style in (BARE, SPOKEN) and len(value) < 12 and value.isalpha() and (value.islower() or value.istitle()):
         return False
-    if len(value) < 5 or not value.isprintable() or re.search(_REFERENCE, value) or _is_stand_in(value):
+    if len(value) < 5 or not value.isprintable() or _is_reference(value) or _is_stand_in(value):
         return False
+    if role == names.KEY_OR_ID:
+        return not re.fullmatch(_OPENPGP_ID, value) and fits(names.TOKEN, value, style)
     chosen = role in (names.PASSWORD, names.PASSPHRASE)
     if " " in value:
         return chosen and style == QUOTED and _is_phrase(value, role)
@@ -89,6 +95,16 @@ def fits(role: str, value: str, style: str) -> bool:
     if role in (names.TOKEN, names.ENV_KEY, names.MAYBE) or not value.isascii():
         return chosen and style in (QUOTED, LITERAL) and any(map(str.isdigit, value))
     return _is_chosen(value, style, chosen)
+
+
+def _is_reference(value: str) -> bool:
+    if value[0] == "$" and (variable := re.match(_VARIABLE, value)):
+        # A generated password can start like a variable, but does not go on like a path or an expression.
+        rest = value[variable.end() :]
+        is_expression = variable[0].isupper() or rest.startswith(("/", ".", ":", "[", "->", " "))
+        if is_expression or len(rest) < 16 or not looks_random(rest):
+            return True
+    return bool(re.search(_REFERENCE, value))
 
 
 def _is_stand_in(value: str) -> bool:

@@ -41,6 +41,7 @@ _AI = (
     # OpenAI's older keys, DeepSeek, Moonshot, Stability, LiteLLM and others share this prefix.
     prefixed("api-key", "sk-", rf"(?:[a-z]{{2,8}}-){{0,2}}{ALNUM}{{20}}{URLSAFE}*+"),
     prefixed("huggingface-token", "hf_|api_org_|hf_oauth_", alnum(30)),
+    prefixed("huggingface-token", "hf_oauth_eyJ|hf_jwt_eyJ", dotted(10)),
     prefixed("groq-key", "gsk_", alnum(40)),
     prefixed("xai-key", "xai-", alnum(40)),
     prefixed("perplexity-key", "pplx-", alnum(40)),
@@ -63,7 +64,7 @@ _AI = (
 )
 
 _CLOUD = (
-    prefixed("google-api-key", "AIza", urlsafe(30)),
+    prefixed("google-api-key", "AIza|AQ.Ab", urlsafe(30)),
     prefixed("google-oauth-secret", "GOCSPX-", urlsafe(24)),
     prefixed("google-oauth-token", "ya29.", r"(?:[a-z]\.)?" + dotted(24)),
     prefixed("google-oauth-token", "1//0", urlsafe(36), "random"),
@@ -71,6 +72,7 @@ _CLOUD = (
     prefixed("aws-session-token", "IQoJb3JpZ2lu|FwoGZXIvYXdz|FQoGZXIvYXdz", base64(60)),
     shaped("azure-client-secret", "Q~", r"(?<![\w~.-])(?P<secret>[\w~.-]{3}\dQ~[\w~.-]{30,}+)"),
     shaped("azure-key", "JQQJ9", rf"(?<!{ALNUM})(?P<secret>{ALNUM}{{52}}JQQJ9{alnum(19)}={{0,2}})"),
+    shaped("azure-key", "AZDO", rf"(?<![\w+/])(?P<secret>{ALNUM}{{76}}AZDO{ALNUM}{{4}})(?![\w+/])"),
     shaped(
         "azure-key",
         "+ASt|+ABa|+ACR|+ASb|+AEh|AzCa|AzFu|AzSe|ACDb",
@@ -105,8 +107,9 @@ _CLOUD = (
 _SOURCE_AND_PACKAGES = (
     prefixed("github-token", "github_pat_", r"\w{30,}+"),
     prefixed("github-token", "ghs_", r"\d{1,12}_eyJ" + dotted(10)),
-    prefixed("gitlab-token", "glpat-|glrt-|glrtr-|gldt-", dotted(51)),
-    prefixed("gitlab-token", "glffct-|glwt-", urlsafe(20)),
+    prefixed("gitlab-token", "glpat-|glrt-|gldt-|glft-", dotted(51)),
+    prefixed("gitlab-token", "glffct-|glwt-|glrtr-|glptt-", dotted(20)),
+    prefixed("gitlab-token", "glcbt-eyJ", dotted(10)),
     prefixed("atlassian-token", "ATATT3|ATCTT3", r"[\w=-]{40,}+"),
     prefixed("bitbucket-token", "ATBB|BBDC-", base64(28), "random"),
     prefixed("sourcegraph-token", "sgp_", r"\w{40,}+"),
@@ -118,7 +121,8 @@ _SOURCE_AND_PACKAGES = (
     prefixed("docker-token", "dckr_pat_|dckr_oat_", urlsafe(24)),
     prefixed("artifactory-token", "AKCp|cmVmdGtu", alnum(50)),
     prefixed("circleci-token", "CCIPAT_|CCIPRJ_", r"\w{40,}+"),
-    prefixed("buildkite-token", "bkua_|bkct_|bkaa_|bkpt_", dotted(36)),
+    prefixed("buildkite-token", "bkua_|bkct_|bkaa_|bkar_|bkpt_|bkpat_|bkps_", dotted(36)),
+    prefixed("buildkite-token", "bkaj_", dotted(12)),
     prefixed("sonar-token", "squ_|sqp_|sqa_", hexits(40)),
     prefixed("snyk-token", "snyk_uat.|snyk_sat.", dotted(8)),
     prefixed("postman-key", "PMAK-", f"{ALNUM}{{24}}-{alnum(30)}"),
@@ -137,6 +141,7 @@ _DATA_AND_MONITORING = (
     prefixed("cockroach-key", "CCDB1_", r"\w{40,}+"),
     prefixed("xata-key", "xau_", alnum(30)),
     prefixed("airtable-token", "pat", rf"{ALNUM}{{14}}\.{hexits(60)}"),
+    prefixed("datadog-token", "ddpat_|ddsat_|ddapp_", r"\w{30,}+"),
     prefixed("grafana-token", "glsa_|glc_|eyJrIjoi", base64(32)),
     prefixed("sentry-token", "sntrys_|sntryu_|sntrya_|sntryi_", r"[\w+/=]{40,}+"),
     prefixed("new-relic-key", "NRAK-|NRAA-|NRII-|NRIQ-|NRRA-", urlsafe(24)),
@@ -148,7 +153,7 @@ _DATA_AND_MONITORING = (
 )
 
 _PAYMENTS = (
-    prefixed("stripe-key", "sk_test_|rk_test_|sk_prod_|rk_prod_|sk_org_", alnum(20)),
+    prefixed("stripe-key", "sk_test_|rk_test_|sk_prod_|rk_prod_|sk_org_", "(?:live_|test_)?" + alnum(20)),
     prefixed("webhook-secret", "whsec_", base64(24)),
     # ElevenLabs, Clerk, WorkOS, Paystack and others share this prefix.
     prefixed("api-key", "sk_", "(?:[a-z]{2,8}_)?" + alnum(32)),
@@ -165,7 +170,7 @@ _PAYMENTS = (
 )
 
 _CHAT_AND_WORK = (
-    prefixed("slack-token", "xapp-|xoxe-|xoxe.xoxp-|xoxe.xoxb-|xoxc-|xoxd-", r"[\w%+/=-]{30,}+"),
+    prefixed("slack-token", "xapp-|xwfp-|xoxe-|xoxe.|xoxc-|xoxd-", r"[\w%+/=-]{30,}+"),
     prefixed("mailgun-key", "key-", r"(?<![\w-]key-)[0-9a-z]{32}(?![\w.-])", "random"),
     prefixed("brevo-key", "xkeysib-|xsmtpsib-", urlsafe(64)),
     prefixed("resend-key", "re_", f"{ALNUM}{{8}}_{alnum(20)}", "random"),
