@@ -6,8 +6,8 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from anvil_merge.api import steps
 from anvil_merge.api.queries import Unknown
@@ -30,6 +30,25 @@ if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
 
 LEASE_MINUTES = 240.0
+P = ParamSpec("P")
+
+
+def _again_after_rebuild(
+    write: Callable[Concatenate["Project", P], Receipt],
+) -> Callable[Concatenate["Project", P], Receipt]:
+    """A write may be the first to find that the projection is corrupt. It has written nothing by then."""
+
+    @wraps(write)
+    def attempt(project: "Project", /, *args: P.args, **kwargs: P.kwargs) -> Receipt:
+        try:
+            return write(project, *args, **kwargs)
+        except sqlite3.DatabaseError:
+            project.rebuild()
+            if project._transaction:
+                raise Refusal("the projection was corrupt, and is rebuilt. Run the batch again.") from None
+            return write(project, *args, **kwargs)
+
+    return attempt
 
 
 class Project(Reader):
@@ -107,11 +126,6 @@ class Project(Reader):
                 work = self._transaction = Transaction(self.folder, view, self._clock)
                 try:
                     yield work
-                except sqlite3.DatabaseError:
-                    self.rebuild()
-                    raise Refusal(
-                        "the projection was corrupt, so nothing was written. It is rebuilt: try again."
-                    ) from None
                 finally:
                     self._transaction = None
             work.commit(log)
@@ -122,12 +136,14 @@ class Project(Reader):
 
         self._read(name_them)
 
+    @_again_after_rebuild
     def add_feature(self, title: str, description: str = "") -> Receipt:
         """Add a feature, under which tasks can be grouped."""
         with self._writing() as work:
             payload = {"id": work.new_id("F", self.actor), "title": title, "description": description}
             return work.add(self.actor, "feature.created", "feature", payload["id"], payload)
 
+    @_again_after_rebuild
     def add_task(
         self,
         title: str,
@@ -153,6 +169,7 @@ class Project(Reader):
             }
             return work.add(self.actor, "task.created", "task", task_id, payload)
 
+    @_again_after_rebuild
     def claim(self, task: str, lease_minutes: float = LEASE_MINUTES, force: bool = False) -> Receipt:
         """Claim a task. `force` overrides unfinished dependencies and files shared with another claim."""
         with self._writing() as work:
@@ -175,6 +192,7 @@ class Project(Reader):
             }
             return work.add(self.actor, "claim.created", "claim", claim_id, payload)
 
+    @_again_after_rebuild
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         with self._writing() as work:
@@ -189,6 +207,7 @@ class Project(Reader):
             }
             return work.add(self.actor, "claim.renewed", "claim", claim.id, payload)
 
+    @_again_after_rebuild
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
         with self._writing() as work:
@@ -196,6 +215,7 @@ class Project(Reader):
             payload = {"claim_id": claim.id, "released_by": self.actor, "release_reason": reason, "force": force}
             return work.add(self.actor, "claim.released", "claim", claim.id, payload)
 
+    @_again_after_rebuild
     def submit(
         self, task: str, commands: Sequence[str] = (), files: Sequence[str] = (), output: str | bytes | None = None
     ) -> Receipt:
@@ -216,6 +236,7 @@ class Project(Reader):
                 payload |= work.state.dialect.output_fields(hashlib.sha256(body).hexdigest(), path)
             return work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
 
+    @_again_after_rebuild
     def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
         """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
         with self._writing() as work:
@@ -226,26 +247,31 @@ class Project(Reader):
             payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
             return work.add(self.actor, "task.applied", "task", judged.id, payload)
 
+    @_again_after_rebuild
     def parse_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
         """Create a PRD from Markdown. Its first `# heading` is its title."""
         with self._writing() as work:
             return steps.write_prd(work, self.actor, prd, source, revise=False)
 
+    @_again_after_rebuild
     def revise_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
         """Replace a PRD's Markdown. A change to anything but the title returns it to draft."""
         with self._writing() as work:
             return steps.write_prd(work, self.actor, prd, source, revise=True)
 
+    @_again_after_rebuild
     def review_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
         """Mark the current revision of a draft PRD as reviewed."""
         with self._writing() as work:
             return steps.promote_prd(work, self.actor, prd, approve=False)
 
+    @_again_after_rebuild
     def approve_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
         """Approve the current revision of a reviewed PRD."""
         with self._writing() as work:
             return steps.promote_prd(work, self.actor, prd, approve=True)
 
+    @_again_after_rebuild
     def append(
         self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
     ) -> Receipt:

@@ -34,7 +34,7 @@ def graph(events: list[EventRow]) -> Iterator[str]:
             fork, lane = lane, _free(lanes, after=lane)
             cells = ["| " if waiting else "  " for waiting in lanes]
             cells[fork:lane] = ["|_" if waiting else "__" for waiting in lanes[fork:lane]]
-            yield "".join(cells[:lane])[:-1] + "\\ " + "".join(cells[lane:])[1:].rstrip()
+            yield ("".join(cells[:lane])[:-1] + "\\" + "".join(cells[lane:])).rstrip()
         cells = ["|" if waiting else " " for waiting in lanes]
         cells[lane] = "x" if event["suppressed"] else "*"
         yield f"{' '.join(cells)}  {line(event)}"

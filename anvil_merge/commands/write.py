@@ -117,11 +117,13 @@ def submit(project: Project, task: str, commands: list[str], files: list[str], o
 
 @click.command()
 @click.argument("task")
-@click.option("--approve/--reject", default=None, required=True)
+@click.option("--approve/--reject", default=None, help="The decision. One is required.")
 @click.option("--reason")
 @writes
-def review(project: Project, task: str, approve: bool, reason: str | None) -> Receipt:
+def review(project: Project, task: str, approve: bool | None, reason: str | None) -> Receipt:
     """Approve or reject a submitted task."""
+    if approve is None:
+        raise click.UsageError("give --approve or --reject.")
     return project.review(task, approve, reason)
 
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from anvil_merge.log import canonical, carriers, files, merge, prefix
 from anvil_merge.log.event import Event, Unreadable
-from anvil_merge.log.lines import Damage, join, read
+from anvil_merge.log.lines import Damage, in_clock_order, join, read
 from anvil_merge.log.prefix import Buffer
 from anvil_merge.state import footprint, snapshots
 from anvil_merge.state.conflicts import Conflict, explain
 from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state.fates import VERDICT
 from anvil_merge.state.history import no_archives
 from anvil_merge.state.reconcile import reconcile
 
@@ -32,9 +33,10 @@ def merge_files(base_path: str, ours_path: str, theirs_path: str, archive: bool)
 def merge_logs(base: Buffer, ours: Buffer, theirs: Buffer, archive: bool = False) -> Outcome:
     try:
         merged = merge.merge(base, ours, theirs)
-        outcome = Outcome(merged.shared, b"", None, merged.removed, merged.torn)
         if archive or merged.local:
-            return outcome._replace(rest=join(merged.lines))
+            return Outcome(merged.shared, join(merged.lines), None, len(merged.removed), merged.torn)
+        merged = _with_final_verdicts(merged)
+        outcome = Outcome(merged.shared, b"", None, len(merged.removed), merged.torn)
         lines = _without_archived(merged)
         if not merged.removed and footprint.independent(
             *merged.sides, lambda: prefix.lines_with(ours, merged.shared, b'"conflict_groups"', b":[]")
@@ -44,6 +46,20 @@ def merge_logs(base: Buffer, ours: Buffer, theirs: Buffer, archive: bool = False
     except (merge.Unmergeable, Unreadable):
         text = merge.both_sides(ours, theirs)
         return Outcome(0, text, _first_cause(text))
+
+
+def _with_final_verdicts(merged: merge.Merged) -> merge.Merged:
+    """Keep a verdict that the base has and one side lacks, unless that side also removed work, as a revert does.
+
+    In a criss-cross merge the base is itself the driver's work, and may hold a verdict that the side never had.
+    """
+    covered = snapshots.covered(snapshots.find(merged.lines)) if merged.removed else set()
+    gone = [event for event in merged.removed if event.id not in covered]
+    if not gone or any(event.actor != carriers.ACTOR or event.action == snapshots.ACTION for event in gone):
+        return merged
+    verdicts = [event for event in gone if (carriers.cargo(event) or event).action == VERDICT]
+    removed = [event for event in merged.removed if event not in verdicts]
+    return merged._replace(lines=in_clock_order(merged.lines + verdicts), removed=removed)
 
 
 def _without_archived(merged: merge.Merged) -> list[Event]:

@@ -25,30 +25,34 @@ class Objections(NamedTuple):
 
 
 def check_staged(repo: Repo) -> list[Objections]:
+    changes = versions.staged(repo)
+    size_of = versions.sizes(repo, ["MERGE_HEAD", *(old for change in changes for old in change.olds)])
+    merging = "MERGE_HEAD" in size_of
     by_folder: dict[str, list[Change]] = {}
-    for change in versions.staged(repo):
+    for change in changes + (versions.staged(repo, "MERGE_HEAD") if merging else []):
         by_folder.setdefault(os.path.dirname(change.path), []).append(change)
-    checked = (_appended(repo, changes) or _rewritten(repo, folder, changes) for folder, changes in by_folder.items())
+    checked = (
+        _examine(repo, folder, changes)
+        for folder, changes in by_folder.items()
+        if merging or not _appends_clean_lines(repo, changes, size_of)
+    )
     return [result for result in checked if result.findings or result.damage or result.vanished]
 
 
-def _appended(repo: Repo, changes: list[Change]) -> Objections | None:
-    """Pass the usual commit, which appends clean lines to the working log, without reading the old ones."""
+def _appends_clean_lines(repo: Repo, changes: list[Change], size_of: dict[str, int]) -> bool:
+    """Pass the usual commit without parsing the old lines."""
     change, *others = changes
-    if others or not change.olds or not change.new:
-        return None
-    size_of = versions.sizes(repo, [change.olds[0], "MERGE_HEAD"])
+    if others or not change.olds or not change.new or change.olds[0] not in size_of:
+        return False
     data = _staged_text(repo, change)
-    if "MERGE_HEAD" in size_of or not versions.is_appended_to(change.olds[0], size_of[change.olds[0]], data):
-        return None
+    if not versions.is_appended_to(change.olds[0], size_of[change.olds[0]], data):
+        return False
     folder, tail = _folder(repo, change), data[size_of[change.olds[0]] :]
     reading, allowed = read(tail), originals.allowed(folder)
-    if reading.damage or reading.torn or any(findings.in_line(event.line, allowed) for event in reading.events):
-        return None
-    return Objections(folder, [], [], [])
+    return not (reading.damage or reading.torn or any(findings.in_line(e.line, allowed) for e in reading.events))
 
 
-def _rewritten(repo: Repo, path: str, changes: list[Change]) -> Objections:
+def _examine(repo: Repo, path: str, changes: list[Change]) -> Objections:
     result = Objections(_folder(repo, changes[0]), [], [], [])
     parents = versions.parents(repo)
     before, allowed = Holdings.at(repo, parents, path), originals.allowed(result.folder)

@@ -26,8 +26,8 @@ class Change(NamedTuple):
     new: str  # "" if it is deleted
 
 
-def staged(repo: Repo) -> list[Change]:
-    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, "--", LOGS))
+def staged(repo: Repo, *against: str) -> list[Change]:
+    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", LOGS))
 
 
 def _changes(fields: list[str]) -> list[Change]:

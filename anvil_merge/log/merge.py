@@ -20,7 +20,7 @@ class Merged(NamedTuple):
     shared: int
     lines: list[Event]
     sides: tuple[list[Event], list[Event]]  # the lines that only one side held, as that side ordered them
-    removed: int
+    removed: list[Event]
     torn: int
     local: bool
 
@@ -44,8 +44,7 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
     carried = {
         event.target_id for event in by_id.values() if event.action == carriers.ACTION and event.id not in removed
     }
-    for id_ in removed:
-        del by_id[id_]
+    dropped = [by_id.pop(id_) for id_ in removed]
     carriers.drop_originals(by_id)
 
     kept = list(by_id.values())
@@ -55,7 +54,7 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
         shared=shared.size,
         lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else in_clock_order(kept),
         sides=([e for e in mine if e.id not in in_theirs], [e for e in yours if e.id not in in_ours]),
-        removed=len(removed - carried),
+        removed=[event for event in dropped if event.id not in carried],
         torn=len(torn),
         local=local,
     )

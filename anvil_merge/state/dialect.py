@@ -39,7 +39,7 @@ class Dialect(NamedTuple):
 
     @property
     def needs_references(self) -> bool:
-        """anvil's database has keys: a task needs its feature, and a requirement id is used once."""
+        """anvil's database has keys: a task needs its feature, a review its exact content, a requirement a new id."""
         return self.anvil
 
     @property

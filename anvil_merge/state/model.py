@@ -82,6 +82,7 @@ class Bundle(NamedTuple):
     updated_at: str
     claim_id: str = ""  # its active bundle claim
     member_claims: Names = ()
+    renewed_at: str = ""
 
 
 class Prd(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, BinaryIO, TypeVar
 
-from anvil_merge.errors import Busy
 from anvil_merge.log import canonical, files
 from anvil_merge.log.event import bulk
 from anvil_merge.state import conflicts, history
@@ -77,14 +76,11 @@ def read(folder: Folder, reader: Callable[[Projection], T], progress: Progress |
 def current(folder: Folder, progress: Progress | None = None, wait: float = 60, rebuild: bool = False) -> Projection:
     with files.folder_locked(folder.path, wait), open(folder.log, "rb") as log, bulk():
         for path in [] if rebuild else existing(folder):
-            db = sqlite3.connect(path, timeout=wait, isolation_level=None)
-            try:
+            db = sqlite3.connect(path, timeout=min(wait, 1), isolation_level=None)
+            # Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
+            with suppress(sqlite3.DatabaseError, KeyError, ValueError):
                 if update.catch_up(db, folder, log):
                     return Projection(db, rebuilt=False)
-            except (sqlite3.DatabaseError, KeyError, ValueError) as error:
-                if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_BUSY:
-                    db.close()
-                    raise Busy(f"another process is reading {shown(path)}. Try again when it ends.") from None
             db.close()
         return Projection(_rebuild(folder, log, progress), rebuilt=True)
 

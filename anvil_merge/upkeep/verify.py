@@ -63,7 +63,7 @@ def vanished(folder: Folder, since: str, holdings: Holdings) -> list[Event]:
     if not (start := repo.commit(since)):
         raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
     path = repo.relative(folder.path)
-    added = versions.added_lines(repo, ["HEAD", f"^{start}"])[0]
+    added = versions.added_lines(repo, [*versions.parents(repo), f"^{start}"])[0]
     since_then = Holdings([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
     once = Holdings.at(repo, [start], path).lines + since_then.lines
     return list({event.line: event for event in once if not holdings.accounts_for(event)}.values())

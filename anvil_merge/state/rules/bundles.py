@@ -100,14 +100,23 @@ def _end_claim(state: State, bundle: Bundle, status: str) -> Bundle:
     return bundle._replace(claim_id="", status="replan_required" if bundle.status == "active" else bundle.status)
 
 
+def _check_not_renewed_since(bundle: Bundle, event: Event, kind: str) -> None:
+    if bundle.renewed_at and instant_of(bundle.renewed_at) > event.instant:
+        raise Suppressed(f"the claim on bundle {bundle.id} was renewed later than this", kind)
+
+
 def claim_renewed(fold: Fold, event: Event) -> None:
-    for claim in _active_members(fold.state, _claimed(fold, event)):
+    bundle = _claimed(fold, event)
+    _check_not_renewed_since(bundle, event, REDUNDANT)
+    fold.state.bundles.put(bundle._replace(renewed_at=event.timestamp))
+    for claim in _active_members(fold.state, bundle):
         fold.state.claims.put(claim._replace(lease_expires_at=text(event.payload, "lease_expires_at")))
 
 
 def claim_ended(fold: Fold, event: Event) -> None:
     bundle, state = _claimed(fold, event), fold.state
     stale = event.action == "bundle.claim_stale"
+    _check_not_renewed_since(bundle, event, LOST)
     for claim in _active_members(state, bundle):
         claims.check_undelivered(fold, claim, event)
         if stale and (instant(claim.lease_expires_at) or event.instant) > event.instant:

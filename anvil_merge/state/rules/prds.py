@@ -78,6 +78,9 @@ def _lifecycle(fold: Fold, event: Event, own_id: str) -> Prd | None:
         fold.state.prds.put(prd._replace(status="draft", reviewed_content_id="", review_event_id=""))
         return None
     _expect(prd, "status", event.payload.get("expected_status"))
+    judged = event.payload.get("content_event_id")
+    if fold.state.dialect.needs_references and judged != prd.content_event_id:
+        raise Suppressed(f"it judges {judged}, and {prd.content_event_id} retitled PRD {prd.id} meanwhile")
     if own_id != event.id:
         _expect(prd, "revision", event.payload.get("expected_revision"))
         _expect(prd, "content_event_id", event.payload.get("content_event_id"))

@@ -1,0 +1,114 @@
+"""Seeded logs with a realistic mix: about 25 events a task and 500 bytes a line. anvil opens those of its kind."""
+
+import copy
+import random
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from anvil_merge.log.event import timestamp_of
+from anvil_merge.log.ids import envelope, issue
+
+_PROSE = (
+    "parser cache retry the build fails when config is missing so add a test and refactor error handling in module "
+    "request timeout schema migration review logging index query passed in with for from done next blocked token"
+)
+_WORDS = _PROSE.split()
+_IN_FLIGHT = 12
+
+
+class Author:
+    """Writes one branch. Several tasks are under way at a time."""
+
+    def __init__(self, anvil: bool) -> None:
+        self.anvil, self.name, self.rng = anvil, "base", random.Random(0)
+        self.now, self.parent, self.lamport = datetime(2026, 1, 5, tzinfo=UTC), "", 0
+        self.lines: list[bytes] = []
+        self._under_way: list[Iterator[None]] = []
+        times = dict.fromkeys(("created_at", "updated_at"), timestamp_of(self.now))
+        self.add("project.created", "project", "p", id="p", name="p", description="", **times)
+        if anvil:
+            self.add("state.initialized", "project", "p")
+        self.add("prd.parsed", "prd", "p", project_id="p", title="Benchmark")
+        self.add("feature.created", "feature", "F001", id="F001", title="Everything")
+        self.ready = [self._create() for _ in range(40)]
+
+    def fork(self, name: str) -> "Author":
+        other = copy.copy(self)
+        other.name, other.rng, other.lines, other._under_way = name, random.Random(name), [], []
+        return other
+
+    def take(self) -> bytes:
+        text, self.lines = b"".join(line + b"\n" for line in self.lines), []
+        return text
+
+    def add(self, action: str, kind: str, target: str, /, **payload: Any) -> None:
+        self.now += timedelta(microseconds=self.rng.randint(1, 2_000_000))
+        event = issue(
+            envelope(self.now, self.name, action, kind, target, payload), self.parent or None, self.lamport + 1
+        )
+        self.parent, self.lamport = event.id, event.lamport
+        self.lines.append(event.line)
+
+    def work(self, count: int, tasks: list[str] | None = None) -> "Author":
+        """Write this many events, starting with the given ready tasks and then making new ones."""
+        self._under_way += [self._life(task) for task in tasks or []]
+        goal = len(self.lines) + count
+        while len(self.lines) < goal:
+            if len(self._under_way) < (len(tasks) if tasks else _IN_FLIGHT):
+                self._under_way.append(self._life(None))
+            life = self.rng.choice(self._under_way)
+            if next(life, "over"):
+                self._under_way.remove(life)
+        return self
+
+    def _id(self, kind: str) -> str:
+        return f"{kind}{self.rng.getrandbits(40):010X}" if self.anvil else f"{kind}-{self.rng.getrandbits(40):010x}"
+
+    def _text(self, least: int, most: int) -> str:
+        return " ".join(self.rng.choices(_WORDS, k=self.rng.randint(least, most)))
+
+    def _create(self) -> str:
+        task, times = self._id("T"), dict.fromkeys(("created_at", "updated_at"), timestamp_of(self.now))
+        fields = {"title": self._text(3, 8), "description": self._text(20, 60), "status": "ready", **times}
+        lists = {"dependencies": [], "conflict_groups": [], "likely_files": [f"src/{task}.py"]}
+        self.add("task.created", "task", task, id=task, feature_id="F001", **fields, **lists)
+        return task
+
+    def _life(self, task: str | None) -> Iterator[None]:
+        if task is None:
+            task = self._create()
+            yield
+        claim, evidence, me, path = self._id("C"), self._id("V"), self.name, f"src/{task}.py"
+
+        def lease() -> dict[str, str]:
+            until = timestamp_of(self.now + timedelta(days=3650))
+            return {"lease_expires_at": until, "last_heartbeat_at": timestamp_of(self.now)}
+
+        held: dict[str, Any] = {"claimed_by": me, "claim_type": "task", "status": "active", "generation": 1}
+        held |= {"created_at": timestamp_of(self.now), "expected_files": [path]}
+        self.add("claim.created", "claim", claim, id=claim, task_id=task, **held, **lease())
+        for _ in range(self.rng.randint(6, 36)):
+            yield
+            roll, now = self.rng.random(), timestamp_of(self.now)
+            if roll < 0.15:
+                self.add("claim.renewed", "claim", claim, claim_id=claim, renewed_by=me, **lease())
+            elif roll < 0.4:
+                self.add("file_changed", "file", path, file=path, tool="Edit", actor=me, changed_at=now)
+            else:
+                self.add("progress.noted", "task", task, task_id=task, actor=me, notes=self._text(10, 55), noted_at=now)
+        yield
+        proof = {"commands_run": ["pytest -q"], "files_changed": [path], "output_excerpt": self._text(40, 200)}
+        self.add(
+            "evidence.submitted",
+            "task",
+            task,
+            task_id=task,
+            claim_id=claim,
+            submitted_by=me,
+            evidence_id=evidence,
+            **proof,
+        )
+        yield
+        verdict = {"decision": "accepted", "schema_version": 1, "review_attempt_id": evidence}
+        self.add("task.applied", "task", task, task_id=task, reviewer="carol", **verdict)

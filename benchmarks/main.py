@@ -1,0 +1,39 @@
+"""The benchmark's command line."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.scenes import play
+from benchmarks.timing import Table, sh
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks/run.sh", description="Time whole processes side by side.")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[1_000, 10_000, 100_000, 1_000_000])
+    parser.add_argument("--kinds", nargs="+", choices=["ours", "anvil"], default=["ours", "anvil"])
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose name holds this text")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="anvil-merge-benchmark-") as scratch:
+        _isolate(Path(scratch))
+        print(
+            f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {sh('git version', Path())}"
+        )
+        for size in options.sizes:
+            for kind in options.kinds:
+                play(Path(scratch, f"{kind}-{size}"), Table(options.only), kind == "anvil", size)
+
+
+def _isolate(home: Path) -> None:
+    for name in [name for name in os.environ if name.startswith(("GIT_", "PYTHON", "XDG_", "ANVIL_"))]:
+        del os.environ[name]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ.update(HOME=str(home), PATH=path, GIT_CONFIG_NOSYSTEM="1", ANVIL_STATE_LAYOUT="local")
+    (home / ".gitconfig").write_text("[user]\nname = bench\nemail = bench@example.com\n[gc]\nauto = 0\n")
+
+
+if __name__ == "__main__":
+    main()

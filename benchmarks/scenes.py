@@ -1,0 +1,223 @@
+"""What is timed, for one kind and size of log."""
+
+import json
+import shutil
+from functools import partial
+from pathlib import Path
+
+from benchmarks.logs import Author
+from benchmarks.timing import Run, Table, sh
+
+LOG = ".anvil/events.jsonl"
+_NO_HOOKS = "git -c core.hooksPath=/dev/null"
+
+APPENDS = """
+from anvil_merge.api import Project
+project = Project(actor="bench")
+with project.batch():
+    for n in range(10_000):
+        project.append("progress.noted", "{task}", {{"notes": f"step {{n}} is done"}})
+"""
+SINGLE_APPENDS = APPENDS.replace("with project.batch():", "if True:").replace("10_000", "100")
+MCP_CALLS = """
+import anyio, os
+from mcp import ClientSession, StdioServerParameters, stdio_client
+async def main():
+    server = StdioServerParameters(command="anvil-merge", args=["mcp", "--actor", "bench"], env=dict(os.environ))
+    async with stdio_client(server) as streams, ClientSession(*streams) as client:
+        await client.initialize()
+        for _ in range(50):
+            assert not (await client.call_tool("show", {{"id": "{task}"}})).isError
+            note = {{"action": "progress.noted", "target": "{task}", "payload": {{"notes": "x"}}}}
+            assert not (await client.call_tool("append", note)).isError
+anyio.run(main)
+"""
+
+
+class Stage:
+    """A repository whose branches `ours`, `theirs` and `rival` each add 50 events to `main`."""
+
+    def __init__(self, folder: Path, table: Table, anvil: bool, size: int) -> None:
+        self.folder, self.table, self.size, self.repo = folder, table, size, folder / "repo"
+        self.author = author = Author(anvil)
+        self.base = author.work(size - len(author.lines)).take()
+        self.beside_anvil = anvil and size <= 100_000
+        self.python = Run("python -c pass", folder)
+        (self.repo / ".anvil").mkdir(parents=True)
+        self.write(".anvil/config.yaml", b"project_name: p\nproject_id: p\nevents_storage: git\n")
+        self.write(".anvil/.gitattributes", b"events.jsonl merge=union\n")
+        self.write(LOG, self.base)
+        self.sh("git init -qb main && git add -A && git commit -qm base && anvil-merge install")
+        (folder / "main").write_bytes(self.base)
+        for name, tasks in (("ours", author.ready[:4]), ("theirs", author.ready[4:8]), ("rival", author.ready[1:5])):
+            (folder / name).write_bytes(self.base + author.fork(name).work(50, tasks).take())
+            self.sh(f"{_NO_HOOKS} checkout -qb {name} main && cp ../{name} {LOG} && {_NO_HOOKS} commit -qam {name}")
+        self.objects = set(self.repo.glob(".git/objects/*/*"))
+
+    def write(self, name: str, data: bytes) -> None:
+        (self.repo / name).write_bytes(data)
+
+    def sh(self, command: str) -> str:
+        return sh(command, self.repo)
+
+    def run(self, command: str, before: str = "", name: str = "") -> Run:
+        return Run(command, self.repo, before, name=name)
+
+    def reset(self, branch: str = "ours", then: str = "anvil-merge status") -> None:
+        """git does not compress a blob that it already has, so also delete those that a run made."""
+        self.sh(f"{_NO_HOOKS} checkout -qfB work {branch} && git clean -qf .anvil && {then}")
+        for path in set(self.repo.glob(".git/objects/*/*")) - self.objects:
+            path.unlink()
+
+    def drive(self, name: str, base: str, ours: str, theirs: str) -> None:
+        copy = f"cp {ours} merged"
+        peer = Run(f"git merge-file --union merged {base} {theirs}", self.folder, copy, name="git merge-file --union")
+        self.table.row(name, Run(f"anvil-merge driver {base} merged {theirs}", self.folder, copy), peer)
+
+
+def merging(stage: Stage) -> None:
+    stage.drive("driver, no conflict", "main", "ours", "theirs")
+    stage.drive("driver, competing claims", "main", "ours", "rival")
+    if stage.size > 100_000:
+        return
+    union = f"{_NO_HOOKS} merge -q theirs"
+    attributes = stage.repo / ".git/info/attributes"
+    installed = attributes.read_bytes()
+
+    def prepare(text: bytes) -> None:
+        attributes.write_bytes(text)
+        stage.reset()
+
+    peer = Run(union, stage.repo, lambda: prepare(b""), name="merge=union")
+    stage.table.row("whole `git merge`", Run("git merge -q theirs", stage.repo, lambda: prepare(installed)), peer)
+    attributes.write_bytes(installed)
+
+
+def reading(stage: Stage) -> None:
+    def row(name: str, ours: str, theirs: str, before: str) -> None:
+        peer = stage.run(f"anvil {theirs}", before.format(tool="anvil"), f"anvil {theirs.split()[0]}")
+        stage.table.row(
+            name,
+            stage.run(f"anvil-merge {ours}", before.format(tool="anvil-merge")),
+            peer if stage.beside_anvil else None,
+        )
+
+    stage.reset()
+    stage.sh("cp ../ours ../merged && anvil-merge driver ../main ../merged ../theirs")
+    task, warm = stage.author.ready[-1], f"cp ../ours {LOG} && {{tool}} status"
+    row("cold rebuild", "status", "status", "rm -f .anvil/*.db*")
+    row("first read after a merge", "status", "status", f"{warm} && cp ../merged {LOG}")
+    row("`status`, warm", "status", "status", warm)
+    if not stage.author.anvil:
+        row("`claim`, warm", f"claim {task}", "", warm)
+    elif stage.beside_anvil and stage.table.wants("`claim`, warm"):
+        # We do not claim in anvil's logs. Ours is the same history, less the line that makes it anvil's.
+        twin = stage.folder / "twin"
+        (twin / ".anvil").mkdir(parents=True)
+        (twin / "log").write_bytes(stage.base.replace(b"state.initialized", b"state.noted"))
+        ours = Run(f"anvil-merge claim {task}", twin, f"cp log {LOG} && anvil-merge status")
+        before = f"{_NO_HOOKS} checkout -qf main && rm -rf .git/refs/heads/agent && anvil status"
+        stage.table.row(
+            "`claim`, warm", ours, stage.run(f"anvil claim {task} --actor a --force", before, "anvil claim")
+        )
+
+
+def hooks(stage: Stage) -> None:
+    stage.reset()
+    stage.write(LOG, (stage.folder / "ours").read_bytes() + stage.author.fork("more").work(20).take())
+    stage.sh("git add -A && anvil-merge scan --staged")
+    gate = stage.run(".git/hooks/pre-commit")
+    stage.table.row("pre-commit, 20 new events", gate, stage.run("git diff --cached"))
+    if stage.size <= 10_000:
+        peer = Run(f"detect-secrets-hook --no-verify {LOG}", stage.repo, codes=(0, 1), name="detect-secrets-hook")
+        stage.table.row("pre-commit, 20 new events", gate, peer)
+    if stage.size <= 1_000:
+        stage.table.row("start-up: pre-commit", gate, stage.python)
+        switch = f"git reset -q --hard ours && anvil-merge status && {_NO_HOOKS} reset -q --hard theirs"
+        for hook in ("post-merge 0", "post-rewrite rebase", "post-checkout ours theirs 1"):
+            stage.table.row(f"start-up: {hook.split()[0]}", stage.run(f".git/hooks/{hook}", switch), stage.python)
+        (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse ours')} refs/heads/x {'0' * 40}\n")
+        stage.sh("git update-ref refs/remotes/origin/main main")
+        stage.table.row("start-up: pre-push", stage.run("sh -c '.git/hooks/pre-push origin x <../push'"), stage.python)
+        driver = Run("anvil-merge driver main merged theirs", stage.folder, "cp ours merged")
+        stage.table.row("start-up: driver", driver, stage.python)
+        stage.table.row("start-up: `status`", stage.run("anvil-merge status", "anvil-merge status"), stage.python)
+
+
+def other_commands(stage: Stage) -> None:
+    stage.reset()
+    task = stage.author.ready[0]
+    stage.sh(f"cp ../ours {LOG} && anvil-merge driver ../main {LOG} ../rival && anvil-merge status")
+    for command in ("log", "log -n 20", f"log {task}", f"show {task}", "conflicts", "verify", "scan"):
+        stage.table.row(f"`{command.replace(task, 'TASK')}`", stage.run(f"anvil-merge {command}"))
+    scripts = {"10,000 appends in a batch": APPENDS, "100 single appends": SINGLE_APPENDS, "100 MCP calls": MCP_CALLS}
+    for name, script in scripts.items():
+        (stage.folder / "script.py").write_text(script.format(task=task))
+        stage.table.row(name, Run("python ../script.py", stage.repo, stage.reset))
+    stage.table.row("`compact`", Run("anvil-merge compact", stage.repo, stage.reset))
+    if stage.table.wants("`migrate`"):
+        local = stage.folder / "local"
+        events = enumerate(map(json.loads, stage.base.splitlines()), 1)
+        lines = (json.dumps(dict([*event.items()][:6]) | {"id": f"E{number:06d}"}) + "\n" for number, event in events)
+        (stage.folder / "sequence").write_text("".join(lines))
+        local.mkdir()
+        prepare = f"rm -rf .anvil && mkdir .anvil && cp ../sequence {LOG}"
+        stage.table.row("`migrate`", Run("anvil-merge migrate --git-events", local, prepare))
+
+
+def long_branches(stage: Stage) -> None:
+    if not stage.table.wants("pre-push, 200 commits", "rebase, 50 commits"):
+        return
+    stage.reset("main", ":")
+    branch = stage.author.fork("long")
+    for _ in range(200):
+        with (stage.repo / LOG).open("ab") as log:
+            log.write(branch.work(5).take())
+        stage.sh(f"{_NO_HOOKS} commit -qam step")
+    stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
+    stage.objects = set(stage.repo.glob(".git/objects/*/*"))
+    (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse long')} refs/heads/x {'0' * 40}\n")
+    stage.table.row("pre-push, 200 commits", stage.run("sh -c '.git/hooks/pre-push origin x <../push'"))
+    installed = partial(stage.reset, "long~150", "anvil-merge install && anvil-merge status")
+    plain = partial(stage.reset, "long~150", "rm -f .git/info/attributes")
+    union = Run(f"{_NO_HOOKS} rebase -q theirs", stage.repo, plain, name="merge=union")
+    stage.table.row("rebase, 50 commits", Run("git rebase -q theirs", stage.repo, installed), union)
+    stage.sh("anvil-merge install")
+
+
+def other_shapes(stage: Stage) -> None:
+    folder, author = stage.folder, stage.author
+    if stage.table.wants("driver, 20,000 new events a side"):
+        for name in ("far", "away"):
+            (folder / name).write_bytes(stage.base + author.fork(name).work(20_000).take())
+        stage.drive("driver, 20,000 new events a side", "main", "far", "away")
+    if stage.table.wants("driver, a history of 500 merges"):
+        tip, parts = Author(author.anvil), []
+        for number in range(500):
+            one, other = (tip.fork(f"{name}{number}").work(stage.size // 1000) for name in "ab")
+            pairs = zip(one.lines, other.lines, strict=True)
+            parts += [tip.take(), *(line + b"\n" for pair in pairs for line in sorted(pair, key=_instant))]
+            tip = one.fork("tip")
+        base = b"".join(parts)
+        (folder / "forked").write_bytes(base)
+        for name in ("left", "right"):
+            (folder / name).write_bytes(base + tip.fork(name).work(50).take())
+        stage.drive("driver, a history of 500 merges", "forked", "left", "right")
+
+
+def _instant(line: bytes) -> str:
+    return str(json.loads(line)["timestamp"]).rstrip("Z")
+
+
+def play(folder: Path, table: Table, anvil: bool, size: int) -> None:
+    stage = Stage(folder, table, anvil, size)
+    whose = "anvil's" if anvil else "our"
+    table.heading(f"{size:,} events, {whose} log, {len(stage.base) / 1e6:.1f} MB")
+    scenes = [merging, reading, hooks]
+    if not anvil and size in (1_000, 100_000):
+        scenes += [other_commands, long_branches]
+    if not anvil and size == 100_000:
+        scenes.append(other_shapes)
+    for scene in scenes:
+        scene(stage)
+    shutil.rmtree(folder)

@@ -1,0 +1,42 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import shell
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-merges", action="store_true", help="merge every pair of anvil's histories, and print counts"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_environment(tmp_path_factory):
+    """No test sees the user's HOME or git settings, and no program that a test runs goes on the network."""
+    with pytest.MonkeyPatch.context() as patch:
+        shell.isolate(patch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(shell.global_config(tmp_path_factory.mktemp("config"))))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def alice(tmp_path):
+    """An installed clone whose project has the ready tasks T001 to T003, committed."""
+    clone = shell.Clone.init(tmp_path / "alice")
+    clone.start_project()
+    return clone
+
+
+@pytest.fixture
+def bob(alice):
+    return alice.clone("bob")

@@ -1,0 +1,69 @@
+"""Merging recorded histories in pairs, and asking released anvil what it makes of each result."""
+
+import json
+from collections import Counter
+from itertools import combinations_with_replacement
+
+from anvil_merge.git.driver import merge_logs
+from anvil_merge.log import canonical
+from anvil_merge.state.history import no_archives
+from anvil_merge.state.reconcile import reconcile
+
+from support.anvil import anvil_state, our_state
+from support.events import ids_in, state_of
+
+SHIFTS = ((0, 0), (0, 1), (0, 50), (50, 0))  # added to each side's lamports, which are not hashed
+
+
+def shifted(base, log, by):
+    new = [json.loads(line) for line in log[len(base) :].splitlines()]
+    moved = (line | {"lamport": line["lamport"] + by} if "lamport" in line else line for line in new)
+    return base + b"".join(
+        json.dumps(line, separators=(",", ":"), ensure_ascii=False).encode() + b"\n" for line in moved
+    )
+
+
+def pairs(families):
+    """Yield a name and the base, ours and theirs of every merge."""
+    for family, (base, logs) in families.items():
+        for one, other in combinations_with_replacement(logs, 2):
+            for a, b in SHIFTS:
+                name = f"{family}: {one} +{a} | {other} +{b}"
+                yield name, base, shifted(base, logs[one][0], a), shifted(base, logs[other][1], b)
+
+
+def driver(base, ours, theirs):
+    outcome = merge_logs(base, ours, theirs)
+    assert outcome.damage is None, outcome.damage
+    return ours[: outcome.shared] + outcome.rest
+
+
+def union(base, ours, theirs):
+    return ours + theirs[len(base) :]
+
+
+def check(merged, *inputs):
+    """Assert that anvil opens a log and agrees with us, and that it holds every event of its inputs."""
+    assert anvil_state(merged) == our_state(state_of(merged))
+    for data in inputs:
+        assert ids_in(data) - {"E000001"} <= ids_in(merged)
+    lines = canonical.load(merged, "merged").lines
+    assert reconcile(lines, no_archives).lines == lines
+
+
+def judge(merge, base, ours, theirs, expected):
+    try:
+        state = anvil_state(merge(base, ours, theirs))
+    except Exception:
+        return "will not open"
+    return "right" if state == expected else "another state"
+
+
+def tally(merge_case):
+    name, *sides = merge_case
+    merged = driver(*sides)
+    expected = our_state(state_of(merged))
+    counts = Counter({(merge.__name__, judge(merge, *sides, expected)): 1 for merge in (union, driver)})
+    counts["driver", "lost an event"] = not (ids_in(sides[1]) | ids_in(sides[2])) - {"E000001"} <= ids_in(merged)
+    counts["driver", "needed a carrier"] = b'"set_aside"' in merged
+    return name, counts

@@ -1,0 +1,155 @@
+"""Real git and the real command, in scratch clones."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from anvil_merge.api import Project
+from anvil_merge.git import install
+from anvil_merge.git.repo import Repo
+
+CHECKOUT = Path(__file__).parents[2]
+LOG = ".anvil/events.jsonl"
+ORIGINAL_ENVIRONMENT = dict(os.environ)
+
+
+def global_config(folder):
+    path = folder / "gitconfig"
+    path.write_text(
+        "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n"
+    )
+    return path
+
+
+def isolate(patch, home):
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "ANVIL_", "XDG_", "PRE_COMMIT", "CLAUDE")) or name in (
+            "CI",
+            "PYTHONDONTWRITEBYTECODE",
+        ):
+            patch.delenv(name)
+    settings = {
+        "HOME": str(home),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "GIT_CONFIG_GLOBAL": str(global_config(home)),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_EDITOR": ":",
+        "LC_ALL": "C.UTF-8",
+        "ANVIL_STATE_LAYOUT": "local",
+        "DO_NOT_TRACK": "1",
+        "npm_config_update_notifier": "false",
+    }
+    for name, value in settings.items():
+        patch.setenv(name, value)
+
+
+def require(program):
+    if not shutil.which(program):
+        (pytest.fail if ORIGINAL_ENVIRONMENT.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def run(command, cwd=".", code=0, stdin=None, **env):
+    """Run a shell command. `code` is its exit status: a number, "fail" for any but 0, or None for any."""
+    done = subprocess.run(
+        command, shell=True, cwd=cwd, input=stdin or "", capture_output=True, text=True, env=os.environ | env
+    )
+    done.output = done.stdout + done.stderr
+    expected = code is None or (done.returncode != 0 if code == "fail" else done.returncode == code)
+    assert expected, f"`{command}` exited {done.returncode}:\n{done.output}"
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def tree(folder, skip=()):
+    """Return every file's bytes and mode."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and not set(skip) & set(path.parts))
+    return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in files}
+
+
+class Clone:
+    def __init__(self, path, project="."):
+        self.path, self.name = Path(path), Path(path).name
+        self.root = self.path / project
+        self.log = self.root / LOG
+
+    @classmethod
+    def init(cls, path, options="", project="."):
+        clone = cls(path, project)
+        clone.root.mkdir(parents=True)
+        run(f"git init -q {options}", path)
+        return clone
+
+    def __call__(self, command, code=0, stdin=None, **env):
+        return run(command, self.root, code, stdin, **{"ANVIL_ACTOR": self.name} | env)
+
+    def json(self, command, code=0):
+        return json.loads(self(f"anvil-merge {command} --json", code).stdout)
+
+    @property
+    def api(self):
+        return Project(self.root, self.name)
+
+    def install(self):
+        install.install(Repo(self.path))
+        return self
+
+    def start_project(self):
+        project = Project.init(self.root, "demo", actor=self.name)
+        with project.batch():
+            for title in ("one", "two", "three"):
+                project.add_task(title)
+        self.commit("start")
+        return self.install()
+
+    def clone(self, name, options="", installed=True):
+        other = Clone(self.path.parent / name, self.root.relative_to(self.path))
+        run(f"git clone -q {options} {shlex.quote(self.path.as_uri())} {shlex.quote(str(other.path))}")
+        self(f"git remote add {name} {shlex.quote(str(other.path))}")
+        return other.install() if installed else other
+
+    def commit(self, message="work", verify=False):
+        self(f"git add -A && git commit -q {'' if verify else '--no-verify'} -m {shlex.quote(message)}")
+        return self.head
+
+    def add(self, title):
+        """Add a task and commit it. Return the commit."""
+        self.api.add_task(title)
+        return self.commit(title)
+
+    def write(self, name, text, mode=None):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if mode:
+            path.chmod(mode)
+        return path
+
+    def append(self, data):
+        with self.log.open("ab") as file:
+            file.write(data)
+
+    @property
+    def head(self):
+        return self("git rev-parse HEAD").stdout.strip()
+
+    @property
+    def is_clean(self):
+        return self("git status --porcelain").stdout == ""
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in self.log.read_bytes().split(b"\n") if line]
+
+    @property
+    def titles(self):
+        return sorted(task["title"] for task in self.api.status()["tasks"])
+
+    @property
+    def claims(self):
+        return sorted((claim["claimed_by"], claim["status"]) for claim in self.api.status()["claims"])

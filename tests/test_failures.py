@@ -1,0 +1,109 @@
+"""A kill, a full disk or a read-only folder, at every step that writes."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from anvil_merge.log.lines import read
+
+from support.events import Branch, in_local_mode, token
+from support.shell import Clone
+
+# Runs the real command, and stops it at its nth change to the file system.
+STOPPER = """
+import os, sys
+from anvil_merge.__main__ import main
+left = int(sys.argv.pop(1))
+def stop(event, arguments):
+    global left
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and ".anvil" in str(arguments[0])
+    if writes or event in ("os.rename", "os.remove", "sqlite3.connect"):
+        left -= 1
+        if not left:
+            os.kill(os.getpid(), 9)
+sys.addaudithook(stop)
+main()
+"""
+
+# Imports first, as an unprivileged user may not be able to read the installation.
+UNPRIVILEGED = """
+import importlib, os, pkgutil, anvil_merge, encodings.utf_8_sig
+for module in pkgutil.walk_packages(anvil_merge.__path__, "anvil_merge."):
+    if "mcp" not in module.name:
+        importlib.import_module(module.name)
+anvil_merge.secrets.payload.find("warm the rules")
+if os.getuid() == 0:
+    os.setuid(65534)
+anvil_merge.__main__.main()
+"""
+
+COMMANDS = {
+    "scrub": lambda data: data + Branch.after(data).note(token()).line + b"\n",
+    "repair": lambda data: b"=======\n" + data,
+    "compact": lambda data: data,
+    "migrate --git-events": in_local_mode,
+    "task add new": lambda data: data,
+    "rebuild": lambda data: data,
+}
+
+
+@pytest.fixture(params=COMMANDS)
+def case(request, alice):
+    alice.log.write_bytes(COMMANDS[request.param](alice.log.read_bytes()))
+    return alice, request.param
+
+
+def deeds(clone):
+    return {
+        event.timestamp + event.target_id
+        for path in clone.root.glob(".anvil/events*.jsonl")
+        for event in read(path.read_bytes()).events
+    }
+
+
+def test_a_kill_loses_nothing_and_the_command_can_be_repeated(case, tmp_path):
+    start, command = case
+    for step in range(1, 60):
+        clone = Clone(shutil.copytree(start.path, tmp_path / str(step)))
+        done = subprocess.run(
+            [sys.executable, "-c", STOPPER, str(step), *command.split()], cwd=clone.path, capture_output=True
+        )
+        assert deeds(start) <= deeds(clone)
+        clone(f"anvil-merge {command} && anvil-merge verify --strict")
+        assert {"one", "two", "three"} <= set(clone.titles)
+        assert "tmp" not in clone("git status --porcelain").stdout
+        if done.returncode != -9:
+            break
+    assert step > 2 and done.returncode == 0
+
+
+def test_a_full_disk_loses_nothing(case):
+    """A limit on file size fails a write part of the way, as a full disk does."""
+    clone, command = case
+    before = clone.log.read_bytes()
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) + 50 if 'add' in command else 700},) * 2)"
+    done = clone(f"{sys.executable} -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
+    assert done.returncode == 0 if command == "rebuild" else "too large" in done.stderr
+    assert clone.log.read_bytes() == before and not list(clone.root.glob(".anvil/**/*.tmp"))
+    clone(f"anvil-merge {command} && anvil-merge verify --strict")
+
+
+def test_a_read_only_folder_loses_nothing_and_can_be_read(case):
+    import tempfile
+
+    start, command = case
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        clone = Clone(folder)
+        clone.write(".anvil/events.jsonl", start.log.read_text(), 0o444).parent.chmod(0o555)
+        done = subprocess.run(
+            [sys.executable, "-c", UNPRIVILEGED, *command.split()], cwd=folder, capture_output=True, text=True
+        )
+        assert done.returncode == 0 if command == "rebuild" else done.stderr.endswith("Nothing was lost.\n"), (
+            done.stderr
+        )
+        assert clone.log.read_bytes() == start.log.read_bytes()
+        clone.log.parent.chmod(0o755)

@@ -1,0 +1,332 @@
+"""verify, repair, compact and migrate."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from anvil_merge.api import Project
+from anvil_merge.log import canonical
+from anvil_merge.state import snapshots
+
+from support.events import Branch, edited, ids_in, in_local_mode, state_of, token
+from support.shell import LOG, Clone, tree
+
+
+def rewrite(clone, change):
+    events = canonical.load(clone.log.read_bytes(), "log").lines
+    clone.log.write_bytes(b"".join(getattr(item, "line", item) + b"\n" for item in change(events)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda e: [*e[:3], edited(e[3], actor="eve")], "not the hash"),
+        (lambda e: [*e[:3], edited(e[3], lamport=3)], "not above its parent's"),
+        (lambda e: [*e[:3], edited(e[3], timestamp="2026-01-01T00:00:00")], "bad envelope"),
+        (lambda e: [*e, e[1]], "more than once"),
+        (lambda e: [*e, edited(e[1], lamport=9)], "second, different event"),
+        (lambda e: [*e, e[1].line[:30]], "cut short"),
+        (lambda e: [b"=======", *e], "conflict marker"),
+    ],
+)
+def test_verify_finds(alice, change, message):
+    rewrite(alice, change)
+    assert message in alice("anvil-merge verify", code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [(lambda e: e[::-1], "clock order"), (lambda e: e[::2], "not in the log")]
+)
+def test_verify_warns_of_what_git_does_in_ordinary_use(alice, change, message):
+    rewrite(alice, change)
+    assert message in alice("anvil-merge verify").stdout
+    alice("anvil-merge verify --strict", code=1)
+
+
+def test_verify_finds_a_wrong_projection(alice):
+    with closing(sqlite3.connect(alice.root / ".anvil/state.db")) as db, db:
+        db.execute("UPDATE tasks SET status = 'done'")
+    assert "projection differs" in alice("anvil-merge verify", code=1).stdout
+    alice("anvil-merge rebuild && anvil-merge verify")
+
+
+def test_events_lost_to_a_merge_strategy_are_found_and_restored(alice, bob):
+    start = alice.head
+    alice.add("theirs")
+    bob.add("ours")
+    bob("git pull -s ours && anvil-merge verify --strict")
+    assert alice.events[-1]["id"] in bob(f"anvil-merge verify --since {start}", code=1).stdout
+    assert "restored: 1" in bob(f"anvil-merge repair --since {start}").stdout
+    bob(f"anvil-merge verify --strict --since {start}")
+    assert "names no commit" in bob("anvil-merge verify --since nope", code=1).stderr
+
+
+@pytest.mark.parametrize(("style", "size"), [("merge", 7), ("diff3", 7), ("zdiff3", 3), ("diff3", 32)])
+def test_repair_of_markers_gives_what_the_driver_would(alice, bob, style, size):
+    for clone in (alice, bob):
+        clone.api.claim("T001")
+        clone.commit()
+    bob("git pull")
+    expected = bob.log.read_bytes()
+    bob.write(".git/info/attributes", f"events.jsonl merge=text conflict-marker-size={size}\n")
+    bob(f"git reset -q --hard HEAD~ && git -c merge.conflictStyle={style} pull", code="fail")
+    broken = bob.log.read_bytes()
+    assert "Would repair" in bob("anvil-merge repair --dry-run").stdout and bob.log.read_bytes() == broken
+    [result] = bob.json("repair")["repaired"]
+    assert bob.log.read_bytes() == expected and open(result["backup"], "rb").read() == broken  # noqa: SIM115
+    assert "Nothing to repair" in bob("anvil-merge repair").stdout
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: data.replace(b"}\n{", b"}{"),
+        lambda data: data.replace(b"}\n{", b'}\n{"timestamp":"2026-01-01T00:{', 1),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.decode().encode("utf-16"),
+        lambda data: b"".join(reversed(data.splitlines(keepends=True))) + data + b'{"timest',
+    ],
+    ids=["glued", "glued to a torn line", "CR only", "UTF-16", "shuffled, doubled and torn"],
+)
+def test_repair_recovers_every_event(alice, spoil):
+    good = alice.log.read_bytes()
+    alice.log.write_bytes(spoil(good))
+    alice("anvil-merge repair")
+    assert alice.log.read_bytes() == good
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda e: [e[0], b"junk", *e[1:]],
+        lambda e: [*e[:-1], edited(e[-1], lamport=9)],
+        lambda e: [*e[:-1], edited(e[-1], actor="eve")],
+    ],
+    ids=["unreadable line", "two lamports", "two contents"],
+)
+def test_the_remedy_of_a_conflict_resolves_it(alice, bob, change):
+    rewrite(alice, change)
+    alice.commit()
+    bob.add("ours")
+    assert f"Run `anvil-merge repair`, then `git add {LOG}`" in bob("git pull", code="fail").stderr
+    bob(f"anvil-merge repair && git add {LOG} && git commit -m merged && anvil-merge verify")
+    assert bob.titles == ["one", "ours", "three", "two"]
+
+
+@pytest.fixture
+def local(tmp_path):
+    clone = Clone.init(tmp_path / "local")
+    project = Project.init(clone.root, "demo", local=True, actor="ann")
+    project.add_task("one", project.add_feature("feature")["id"])
+    project.add_task("T001", dependencies=["T001"])
+    project.parse_prd("# Plan\n"), project.review_prd(), project.approve_prd(), project.claim("T001")
+    (clone.root / ".anvil/.gitignore").unlink()
+    return clone
+
+
+@pytest.fixture
+def tracked_local(local):
+    local.install().commit()
+    return local, local.clone("other")
+
+
+def test_the_remedy_for_colliding_local_ids_resolves_them(tracked_local):
+    for clone in tracked_local:
+        clone.api.claim(clone.api.add_task(clone.name)["id"])
+        clone.commit()
+    other = tracked_local[1]
+    assert "E000009" in other("git pull", code="fail").stderr
+    other("anvil-merge repair && git commit -am merged && anvil-merge verify --strict")
+    assert [(t["title"], t["status"]) for t in other.api.status()["tasks"][2:]] == [
+        ("local", "claimed"),
+        ("other", "claimed"),
+    ]
+
+
+def test_the_remedy_for_a_branch_that_missed_the_migration_resolves_it(tracked_local):
+    local, other = tracked_local
+    local("anvil-merge migrate --git-events")
+    local.commit(verify=True)
+    other("anvil-merge submit T001 --actor ann && anvil-merge task add late")
+    other.commit()
+    assert "local-mode event" in other("git pull", code="fail").stderr
+    other("anvil-merge repair && git commit -am merged && anvil-merge verify --strict")
+    assert {t["title"]: t["status"] for t in other.api.status()["tasks"]} == {
+        "one": "needs_review",
+        "T001": "ready",
+        "late": "ready",
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "rule"),
+    [
+        (".gitignore", ".anvil/"),
+        (".gitignore", ".anvil/events.jsonl"),
+        (".gitignore", "*.jsonl"),
+        (".gitignore", ".anvil/*"),
+        (".git/info/exclude", ".anvil"),
+        (".anvil/.gitignore", "*"),
+        ("../global-ignore", ".anvil/"),
+    ],
+)
+def test_migrate(local, file, rule):
+    local('git config --global core.excludesFile "$PWD/../global-ignore"')
+    local.write(file, f"{rule}\n")
+    local.write(".anvil/config.yaml", "# why\nevents_storage: local  # or git\nother: 1\n")
+    old, before = local.log.read_bytes(), tree(local.path)
+    assert "8 events" in local("anvil-merge migrate --git-events --dry-run").stdout and tree(local.path) == before
+    advice = local("anvil-merge migrate --git-events").stdout.splitlines()[-1].removeprefix("Commit it: ")
+    local(f"{advice} -m migrated && anvil-merge doctor && anvil-merge verify --strict")
+    assert (local.root / ".anvil/config.yaml").read_text() == "# why\nevents_storage: git  # or git\nother: 1\n"
+    assert old in [data for data, _ in tree(local.root / ".anvil").values()]
+    clone = local.clone("clone")
+    assert sorted(tree(clone.root / ".anvil")) == [
+        ".gitattributes",
+        ".gitignore",
+        "config.yaml",
+        "events.jsonl",
+        "id_mapping.json",
+    ]
+    status = clone.json("status")
+    assert [(t["alias"], t["id"][:2], t["title"]) for t in status["tasks"]] == [
+        ("T001", "T-", "one"),
+        ("T002", "T-", "T001"),
+    ]
+    assert status["prds"][0]["status"] == "approved" and status["tasks"][1]["dependencies"] == [
+        status["tasks"][0]["id"]
+    ]
+    assert clone.json("show E000008")["action"] == clone.json("log E000008")[0]["action"] == "claim.created"
+    local("anvil-merge migrate --git-events")
+    assert local("git status --porcelain --untracked-files=no").stdout == ""
+
+
+def test_two_machines_migrate_to_the_same_bytes(local, tmp_path):
+    other = Clone(shutil.copytree(local.path, tmp_path / "elsewhere"))
+    for clone, zone in ((local, "UTC"), (other, "Asia/Tokyo")):
+        clone("anvil-merge migrate --git-events", TZ=zone)
+    assert tree(local.root / ".anvil", [".local"]) == tree(other.root / ".anvil", [".local"])
+
+
+def test_a_secret_stops_a_migration_until_it_is_scrubbed(local):
+    local.append(
+        edited(canonical.load(local.log.read_bytes(), "").lines[1], id="E000009", action="note", actor=token()).line
+        + b"\n"
+    )
+    before = tree(local.path)
+    assert "E000009" in local("anvil-merge migrate --git-events", code=1).stderr and tree(local.path) == before
+    local("anvil-merge scrub && anvil-merge migrate --git-events && anvil-merge scan")
+
+
+def test_a_teammates_unmigrated_log_survives_the_pull(local):
+    local.write(".gitignore", ".anvil/\n")
+    local.commit()
+    mate = local.clone("mate", installed=False)
+    shutil.copytree(local.root / ".anvil", mate.root / ".anvil")
+    mate("anvil-merge install && anvil-merge task add 'only here'")
+    local("anvil-merge migrate --git-events")
+    local.commit()
+    told = mate("git pull").stderr
+    assert "only here" not in mate.titles
+    mate(told.split("`")[1])
+    assert mate.titles == ["T001", "one", "only here"]
+    mate("git commit -am mine && anvil-merge doctor && anvil-merge verify --strict")
+
+
+def test_one_corpus_gives_one_state_in_both_modes(alice, tmp_path):
+    project = alice.api
+    project.parse_prd("# A\n"), project.review_prd(), project.approve_prd(), project.revise_prd("# B\n")
+    for task, approve in (("T001", False), ("T001", True), ("T002", True)):
+        project.claim(task), project.renew(), project.submit(task), project.review(task, approve)
+    project.claim("T003")
+    twin = Clone(tmp_path / "twin")
+    twin.write(LOG, in_local_mode(alice.log.read_bytes()).decode())
+    assert twin.api.status() == project.status()
+    for clone in (alice, twin):
+        dumps = []
+        for _ in range(2):
+            clone("anvil-merge rebuild")
+            with closing(sqlite3.connect(clone.root / ".anvil/state.db")) as db:
+                dumps.append(list(db.iterdump()))
+        assert dumps[0] == dumps[1]
+
+
+def test_local_mode_keeps_file_order(tmp_path):
+    branch = Branch.with_tasks("T1")
+    branch.now = branch.events[0].instant
+    branch.claim("A")
+    assert state_of(in_local_mode(branch.data)).tasks["T1"].status == "claimed"
+
+
+def test_compaction_keeps_the_state_and_the_old_ids(alice):
+    claim = alice.api.claim("T001")
+    alice.commit()
+    before, ids = alice.json("status"), ids_in(alice.log.read_bytes())
+    archive = alice.json("compact")["archive"]
+    alice.commit(verify=True)
+    assert {event["action"] for event in alice.events} == {"snapshot"} and ids_in(open(archive, "rb").read()) == ids  # noqa: SIM115
+    assert alice.json("status") == before and "Nothing to compact" in alice("anvil-merge compact").stdout
+    assert alice.json(f"show {claim['event_id']}")["action"] == "claim.created"
+    assert [event["action"] for event in alice.json("log T001")] == ["task.created", "claim.created"]
+    alice("anvil-merge submit T001 && anvil-merge compact && anvil-merge verify --strict --since HEAD~2")
+
+
+def test_an_old_branch_and_its_earlier_claim_after_a_compaction(alice, bob):
+    bob.api.claim("T001")
+    bob.commit()
+    alice.api.claim("T001")
+    alice("anvil-merge compact")
+    alice.commit()
+    assert "bob's claim" in alice("git pull bob main").stderr
+    assert alice.claims == [("alice", "superseded"), ("bob", "active")]
+    assert {event["action"] for event in alice.events} == {"snapshot", "claim.created", "claim.superseded"}
+    alice("anvil-merge verify --strict")
+
+
+def test_two_branches_compact_on_one_day(alice, bob):
+    for clone in (alice, bob):
+        clone.api.add_task(clone.name)
+        clone("anvil-merge compact")
+        clone.commit(verify=True)
+    bob("git pull && anvil-merge verify --strict")
+    assert bob.is_clean and bob.titles == ["alice", "bob", "one", "three", "two"]
+    bob("anvil-merge compact && anvil-merge verify --strict")
+    assert len({event["target_id"] for event in bob.events}) == 1
+
+
+def test_after_compacting_100_000_events_a_rebuild_opens_no_archive(tmp_path):
+    branch, clone = Branch.with_tasks(), Clone(tmp_path)
+    for number in range(20_000):
+        task = f"T{number}"
+        (
+            branch.task(task),
+            branch.claim(f"C{number}", task),
+            branch.add("x.y"),
+            branch.submit(f"C{number}", task),
+            branch.add("x.y"),
+        )
+    clone.write(LOG, branch.data.decode())
+    clone("git init -q")
+    clone.commit()
+    clone("anvil-merge compact && rm .anvil/events-archive-*")
+    assert max(map(len, clone.log.read_bytes().splitlines())) < 2 * snapshots.PART_BYTES
+    assert [task["status"] for task in clone.api.status()["tasks"]] == ["needs_review"] * 20_000
+    assert "Restore the events-archive files" in clone("anvil-merge show E-000000000000", code=1).stderr
+
+
+def test_verify_finds_a_snapshot_that_lies(alice):
+    alice("anvil-merge compact")
+    alice.log.write_bytes(alice.log.read_bytes().replace(b'"ready"', b'"done"'))
+    assert "this snapshot is not the state" in alice("anvil-merge verify", code=1).stdout
+
+
+def test_a_snapshot_of_another_format_is_passed_over(alice):
+    alice("anvil-merge compact")
+    rewrite(
+        alice,
+        lambda parts: [edited(p, payload_json=p.payload | {"format": 99, "rows": [json.dumps(0)]}) for p in parts],
+    )
+    assert alice.titles == ["one", "three", "two"]
