@@ -4,29 +4,35 @@ import gc
 import os
 import sys
 
+from anvil_merge.commands.text import say
 from anvil_merge.errors import Refusal
 
 
 def main() -> None:
-    from anvil_merge.commands.text import say
+    """Exit at once when the work is done: freeing a large log's records one by one takes a tenth of the run."""
+    code = _guarded()
+    sys.stderr.flush()
+    os._exit(code)
 
+
+def _guarded() -> int:
     try:
-        code = _run(sys.argv[1:])
-        sys.stdout.flush()
+        try:
+            return _run(sys.argv[1:])
+        except SystemExit as stop:  # how click returns
+            return int(stop.code or 0)
+        finally:
+            sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 141
+        return 141
     except Refusal as refusal:
-        code = say(str(refusal))
+        return say(str(refusal))
     except OSError as error:
-        code = say(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
+        return say(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
     except ImportError as error:
-        code = say(f"this installation lacks {error.name}. Run install.sh again.")
+        return say(f"this installation lacks {error.name or error}. Run install.sh again.")
     except KeyboardInterrupt:
-        code = 130
-    else:
-        sys.exit(code)
-    sys.exit(code or 1)
+        return 130
 
 
 def _run(arguments: list[str]) -> int:

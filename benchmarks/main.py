@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.scenes import play
+from benchmarks.scenes import Stage, play
 from benchmarks.timing import Table, sh
 
 
@@ -16,15 +16,16 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[1_000, 10_000, 100_000, 1_000_000])
     parser.add_argument("--kinds", nargs="+", choices=["ours", "anvil"], default=["ours", "anvil"])
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose name holds this text")
+    parser.add_argument("--anvil-up-to", type=int, default=10_000, metavar="SIZE", help="beyond this it takes minutes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="anvil-merge-benchmark-") as scratch:
         _isolate(Path(scratch))
-        print(
-            f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {sh('git version', Path())}"
-        )
+        machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+        print(f"{machine}, Python {platform.python_version()}, {sh('git version', Path())}")
         for size in options.sizes:
             for kind in options.kinds:
-                play(Path(scratch, f"{kind}-{size}"), Table(options.only), kind == "anvil", size)
+                stage = Stage(Path(scratch, f"{kind}-{size}"), Table(options.only), kind == "anvil", size)
+                play(stage, beside_anvil=kind == "anvil" and size <= options.anvil_up_to)
 
 
 def _isolate(home: Path) -> None:

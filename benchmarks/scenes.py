@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -41,7 +42,6 @@ class Stage:
         self.folder, self.table, self.size, self.repo = folder, table, size, folder / "repo"
         self.author = author = Author(anvil)
         self.base = author.work(size - len(author.lines)).take()
-        self.beside_anvil = anvil and size <= 100_000
         self.python = Run("python -c pass", folder)
         (self.repo / ".anvil").mkdir(parents=True)
         self.write(".anvil/config.yaml", b"project_name: p\nproject_id: p\nevents_storage: git\n")
@@ -93,33 +93,32 @@ def merging(stage: Stage) -> None:
     attributes.write_bytes(installed)
 
 
-def reading(stage: Stage) -> None:
-    def row(name: str, ours: str, theirs: str, before: str) -> None:
-        peer = stage.run(f"anvil {theirs}", before.format(tool="anvil"), f"anvil {theirs.split()[0]}")
-        stage.table.row(
-            name,
-            stage.run(f"anvil-merge {ours}", before.format(tool="anvil-merge")),
-            peer if stage.beside_anvil else None,
-        )
+def reading(stage: Stage, beside_anvil: bool) -> None:
+    """anvil rebuilds its database after any change to the log, so the rows are in the order that needs fewest."""
+
+    def row(name: str, before: str, anvil_before: str) -> None:
+        peer = stage.run("anvil status", anvil_before) if beside_anvil else None
+        stage.table.row(name, stage.run("anvil-merge status", before), peer)
 
     stage.reset()
     stage.sh("cp ../ours ../merged && anvil-merge driver ../main ../merged ../theirs")
-    task, warm = stage.author.ready[-1], f"cp ../ours {LOG} && {{tool}} status"
-    row("cold rebuild", "status", "status", "rm -f .anvil/*.db*")
-    row("first read after a merge", "status", "status", f"{warm} && cp ../merged {LOG}")
-    row("`status`, warm", "status", "status", warm)
-    if not stage.author.anvil:
-        row("`claim`, warm", f"claim {task}", "", warm)
-    elif stage.beside_anvil and stage.table.wants("`claim`, warm"):
-        # We do not claim in anvil's logs. Ours is the same history, less the line that makes it anvil's.
-        twin = stage.folder / "twin"
-        (twin / ".anvil").mkdir(parents=True)
-        (twin / "log").write_bytes(stage.base.replace(b"state.initialized", b"state.noted"))
-        ours = Run(f"anvil-merge claim {task}", twin, f"cp log {LOG} && anvil-merge status")
-        before = f"{_NO_HOOKS} checkout -qf main && rm -rf .git/refs/heads/agent && anvil status"
-        stage.table.row(
-            "`claim`, warm", ours, stage.run(f"anvil claim {task} --actor a --force", before, "anvil claim")
-        )
+    own = "merge" if stage.author.anvil else "state"
+    row("cold rebuild", f"rm -f .anvil/{own}.db", "rm -f .anvil/state.db*")
+    row("`status`, warm", "anvil-merge status", "anvil status")
+
+    # We do not claim in anvil's logs, so there we take the same history, less the line that makes it anvil's.
+    twin, tasks = stage.folder / "twin", stage.author.ready[10:]
+    (twin / ".anvil").mkdir(parents=True)
+    (twin / "log").write_bytes(stage.base.replace(b"state.initialized", b"state.noted"))
+    ours = Run(f"anvil-merge claim {tasks[0]}", twin, f"cp log {LOG} && anvil-merge status")
+    release = f"anvil release $(tail -n1 {LOG} | grep claim.created | cut -d'\"' -f20) --actor a --force"
+    tidy = f"{{ {release}; {_NO_HOOKS} commit -qam x; git checkout -qB work; rm -rf .git/refs/heads/agent; }} || :"
+    peer = stage.run(f"anvil claim {tasks[0]} --actor a --force", tidy, "anvil claim")
+    stage.table.row("`claim`, warm", ours, peer if beside_anvil else None)
+
+    # Each run takes turns between two logs, so that anvil never finds the one that its database holds.
+    other = f"cmp -s ../merged .git/seen && cp ../ours {LOG} || cp ../merged {LOG}; cp {LOG} .git/seen"
+    row("first read after a merge", f"cp ../ours {LOG} && anvil-merge status && cp ../merged {LOG}", other)
 
 
 def hooks(stage: Stage) -> None:
@@ -209,15 +208,15 @@ def _instant(line: bytes) -> str:
     return str(json.loads(line)["timestamp"]).rstrip("Z")
 
 
-def play(folder: Path, table: Table, anvil: bool, size: int) -> None:
-    stage = Stage(folder, table, anvil, size)
+def play(stage: Stage, beside_anvil: bool) -> None:
+    anvil, size = stage.author.anvil, stage.size
     whose = "anvil's" if anvil else "our"
-    table.heading(f"{size:,} events, {whose} log, {len(stage.base) / 1e6:.1f} MB")
-    scenes = [merging, reading, hooks]
+    stage.table.heading(f"{size:,} events, {whose} log, {len(stage.base) / 1e6:.1f} MB")
+    scenes: list[Callable[[Stage], None]] = [merging, partial(reading, beside_anvil=beside_anvil), hooks]
     if not anvil and size in (1_000, 100_000):
         scenes += [other_commands, long_branches]
     if not anvil and size == 100_000:
         scenes.append(other_shapes)
     for scene in scenes:
         scene(stage)
-    shutil.rmtree(folder)
+    shutil.rmtree(stage.folder)

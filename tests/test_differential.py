@@ -10,10 +10,11 @@ from collections import Counter
 import pytest
 
 from anvil_merge.git.driver import merge_logs
-from anvil_merge.log import canonical
+from anvil_merge.log import canonical, prefix
 from anvil_merge.log.ids import hash_id
 from anvil_merge.log.lines import join
 from anvil_merge.secrets import findings
+from anvil_merge.state import footprint
 from anvil_merge.state.history import no_archives
 from anvil_merge.state.reconcile import reconcile
 
@@ -74,9 +75,13 @@ def test_what_anvil_wrote_on_one_branch_is_whole_clean_and_hashed_as_we_hash(fam
                 assert healed(log) == log and state_of(log).suppressed.all() == []
 
 
-def test_swapping_sides_changes_no_byte(merges):
+def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatch):
     for name, base, ours, theirs in sample(merges, 1, 300):
-        assert driver(base, ours, theirs) == driver(base, theirs, ours), name
+        quick = driver(base, ours, theirs)
+        with monkeypatch.context() as patch:
+            patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
+            patch.setattr(footprint, "independent", lambda *_: False)
+            assert quick == driver(base, theirs, ours), name
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ def test_a_full_disk_loses_nothing(case):
     """A limit on file size fails a write part of the way, as a full disk does."""
     clone, command = case
     before = clone.log.read_bytes()
-    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) + 50 if 'add' in command else 700},) * 2)"
+    size = len(before) + 50 if "add" in command else 700
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
     done = clone(f"{sys.executable} -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
     assert done.returncode == 0 if command == "rebuild" else "too large" in done.stderr
     assert clone.log.read_bytes() == before and not list(clone.root.glob(".anvil/**/*.tmp"))

@@ -79,11 +79,12 @@ def histories(draw):
 
 
 @settings(max_examples=400)
-@given(histories(), st.sampled_from([64, 700, 1 << 18]))
-def test_the_merge_is_a_plain_parse_dedupe_and_sort(logs, chunk):
+@given(histories(), st.sampled_from([64, 700, 1 << 18]), st.sampled_from([1000, 1 << 23, 1 << 23]))
+def test_the_merge_is_a_plain_parse_dedupe_and_sort(logs, chunk, two_cores):
     base, ours, theirs = logs
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(prefix, "CHUNK", chunk)
+        patch.setattr(prefix, "TWO_CORES", two_cores)
         result = merged(base, ours, theirs)
         assert result == plain_merge(base, ours, theirs)
         assert result == merged(base, theirs, ours)
@@ -91,13 +92,41 @@ def test_the_merge_is_a_plain_parse_dedupe_and_sort(logs, chunk):
         assert result == merged(ours, result, ours) == merged(theirs, theirs, result) == merged(b"", result, result)
 
 
-def test_a_canonical_shared_history_is_not_parsed(sides, monkeypatch):
-    base, ours, theirs = sides
-    monkeypatch.setattr(prefix, "CHUNK", 1)
+def long_history():
+    base = Branch()
+    for _ in range(1200):
+        base.note()
+    return base
+
+
+@pytest.mark.parametrize("two_cores", [1000, 1 << 23])
+def test_a_canonical_shared_history_is_hardly_parsed(monkeypatch, two_cores):
+    base = long_history()
+    ours, theirs = base.fork("ann"), base.fork("ben")
+    ours.note(), theirs.note()
+    monkeypatch.setattr(prefix, "TWO_CORES", two_cores)
     parsed, decode = [], event.decode
     monkeypatch.setattr(event, "decode", lambda line: parsed.append(line) or decode(line))
     assert merge_logs(base.data, ours.data, theirs.data).shared == len(base.data)
-    assert not {line.line for line in base.events[1:-1]} & set(parsed)
+    assert len(parsed) < 150
+
+
+def test_a_fault_anywhere_in_a_long_shared_history_is_found(monkeypatch):
+    monkeypatch.setattr(prefix, "TWO_CORES", 1000)
+    monkeypatch.setattr(prefix, "CHUNK", 30_000)
+    events = long_history().events
+    lines = [line.line + b"\n" for line in events]
+    for at in [*range(1, 1199, 37), *range(665, 685)]:
+        twin = edited(events[at], id=events[at - 300].id).line + b"\n"
+        faults = (
+            [lines[at + 1], lines[at]],
+            [lines[at], lines[at]],
+            [twin, lines[at + 1]],
+            [lines[at][:60], lines[at + 1]],
+        )
+        for fault in faults:
+            data = b"".join([*lines[:at], *fault, *lines[at + 2 :]])
+            assert prefix.check(data, len(data)).size == 0
 
 
 @pytest.mark.parametrize(
@@ -152,6 +181,19 @@ def test_an_unusual_line_is_kept_byte_for_byte(sides, fields):
     line = edited(theirs.events[-1], **fields).line.replace(b"\\u2028", "\u2028".encode()) + b"\n"
     assert line in merged(base.data, ours.data, base.data + line)
     assert line in merged(base.data + line, base.data + line + join(ours.events[-1:]), base.data + line)
+
+
+@pytest.mark.parametrize(
+    "value", [b'"\\ud800 \\uD83D\\uDE00"', b"NaN", b"1e999", b'"\xff"', b'"\x01"', b"01", b"-0", b"1.50", b"'a'"]
+)
+def test_both_json_parsers_read_a_line_alike(monkeypatch, value):
+    import orjson
+
+    results = []
+    for loads in (None, orjson.loads):
+        monkeypatch.setattr(event, "_quick_loads", loads)
+        results.append(repr(canonical.inspect(Branch().note().line.replace(b'"note"', value))))
+    assert results[0] == results[1]
 
 
 def test_big_integers_that_differ_are_two_contents(sides):

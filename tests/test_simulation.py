@@ -167,7 +167,7 @@ def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_skipping_the_replay_never_changes_the_merge(tmp_path, seed, monkeypatch):
+def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch):
     world, independent, skipped = World(tmp_path, seed), footprint.independent, 0
     one, other = world.clones[:2]
     for title in "efghijkl":
@@ -184,6 +184,9 @@ def test_skipping_the_replay_never_changes_the_merge(tmp_path, seed, monkeypatch
         quick = merge_logs(*logs)
         monkeypatch.setattr(footprint, "independent", lambda *_: False)
         assert merge_logs(*logs) == quick
+        with monkeypatch.context() as patch:
+            patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
+            assert merged(*logs) == logs[1][: quick.shared] + quick.rest
         skipped += answers[0]
     assert 10 < skipped < 50
 

@@ -124,7 +124,8 @@ def test_anvil_opens_what_we_write(ann, decision, status):
     ann.claim("T001"), ann.claim("T005")
     ann("anvil-merge renew T001 && anvil-merge release T005 && anvil-merge submit T001 --output-file -", stdin="ok")
     ann(
-        f"""anvil-merge review T001 --{decision} && anvil-merge append progress.noted T001 --payload '{{"notes": "x"}}'"""
+        f"anvil-merge review T001 --{decision} && anvil-merge append progress.noted T001 --payload -",
+        stdin='{"notes": "x"}',
     )
     assert (ann.statuses["T001"], ann.statuses["T005"]) == (status, "ready")
 

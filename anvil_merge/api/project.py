@@ -4,7 +4,7 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
@@ -17,13 +17,11 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.state import snapshots
-from anvil_merge.state.dialect import ANVIL_MARK
-from anvil_merge.state.fates import VERDICT
+from anvil_merge.state.dialect import ANVIL_MARK, VERDICT
 from anvil_merge.state.fields import DEFAULT_PRD
 from anvil_merge.state.rules.claims import next_generation
 from anvil_merge.store import buffer, config, projection
 from anvil_merge.store.layout import FOLDER, Folder, shown
-from anvil_merge.store.projection import Projection
 from anvil_merge.store.update import Progress
 
 if TYPE_CHECKING:
@@ -129,12 +127,13 @@ class Project(Reader):
                 finally:
                     self._transaction = None
             work.commit(log)
-
-        def name_them(view: Projection) -> None:
-            for receipt in work.receipts:
-                receipt["alias"] = view.alias(receipt["id"])
-
-        self._read(name_them)
+            # The events are written. Nothing that goes wrong from here on may look as if they were not.
+            with (
+                suppress(sqlite3.Error, OSError, Refusal),
+                closing(projection.current(self.folder, appended=True)) as view,
+            ):
+                for receipt in work.receipts:
+                    receipt["alias"] = view.alias(receipt["id"])
 
     @_again_after_rebuild
     def add_feature(self, title: str, description: str = "") -> Receipt:

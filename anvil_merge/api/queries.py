@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import orjson
-
 from anvil_merge.api.results import ClaimRow, EventRow, FeatureRow, PrdRow, Status, TaskRow
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import exact
 from anvil_merge.store.projection import Projection
+from anvil_merge.store.tables import names_in
 
 # The events about an id. For a task, those about its claims too.
 _ABOUT = """(
@@ -39,7 +38,7 @@ class Unknown(Refusal):
 def status(view: Projection, ended_claims: bool) -> Status:
     tasks = _rows(view, "tasks", TaskRow)
     for task in tasks:
-        task["dependencies"], task["files"] = orjson.loads(task["dependencies"]), orjson.loads(task["files"])
+        task["dependencies"], task["files"] = list(names_in(task["dependencies"])), list(names_in(task["files"]))
     return Status(
         tasks=tasks,
         claims=_rows(view, "claims", ClaimRow, "1" if ended_claims else "status = 'active'"),

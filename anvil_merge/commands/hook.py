@@ -81,7 +81,7 @@ def _pre_push(repo: Repo, remote: str) -> int:
 
     updates = sys.stdin.read()
     if sent := os.environ.get("PRE_COMMIT_TO_REF") or os.environ.get("PRE_COMMIT_LOCAL_BRANCH"):
-        updates += f"\n- {sent} - -"  # the pre-commit framework reads stdin itself, and passes this on instead
+        updates += f"\n- {sent} - 0"  # the pre-commit framework reads stdin itself, and passes this on instead
     revisions = outgoing(repo, remote, updates)
     findings = check_commits(repo, revisions) if revisions else []
     if not findings:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
-import orjson
 
 from anvil_merge.commands.text import safe
 
@@ -20,6 +19,8 @@ _COLOURS = {"ready": "cyan", "claimed": "yellow", "active": "yellow", "needs_rev
 
 
 def print_json(value: Any) -> None:
+    import orjson
+
     try:
         text = orjson.dumps(value, option=orjson.OPT_INDENT_2)
     except orjson.JSONEncodeError:  # integers past 64 bits, and lone surrogates

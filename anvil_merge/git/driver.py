@@ -8,10 +8,10 @@ from anvil_merge.log.lines import Damage, in_clock_order, join, read
 from anvil_merge.log.prefix import Buffer
 from anvil_merge.state import footprint, snapshots
 from anvil_merge.state.conflicts import Conflict, explain
-from anvil_merge.state.context import NeedsHistory
-from anvil_merge.state.fates import VERDICT
-from anvil_merge.state.history import no_archives
-from anvil_merge.state.reconcile import reconcile
+from anvil_merge.state.context import Context, NeedsHistory
+from anvil_merge.state.dialect import VERDICT
+from anvil_merge.state.history import evaluate, no_archives
+from anvil_merge.state.reconcile import Reconciled, reconcile, reconcile_after
 
 
 class Outcome(NamedTuple):
@@ -73,19 +73,33 @@ def _without_archived(merged: merge.Merged) -> list[Event]:
 
 
 def _settle(outcome: Outcome, ours: Buffer, rest: list[Event], sides: tuple[list[Event], list[Event]]) -> Outcome:
-    shared = read(ours[: outcome.shared])
-    if shared.damage or shared.torn:
-        raise merge.Unmergeable
     side_of = {event.id: number for number, side in enumerate(sides) for event in side}
     try:
-        lines, state, settled = reconcile(shared.events + rest, no_archives, side_of)
-    except NeedsHistory:  # the hook can read the archives, and will reconcile
-        return outcome._replace(rest=join(rest))
-    news = settled | {held.id for side in sides for event in side for held in [carriers.cargo(event) or event]}
-    found = explain(state, (setback for setback in state.suppressed.all() if setback.id in news))
-    if lines[: len(shared.events)] == shared.events:
-        return outcome._replace(rest=join(lines[len(shared.events) :]), conflicts=found)
-    return outcome._replace(shared=0, rest=join(lines), conflicts=found)
+        result = _reconcile_the_rest(ours, outcome.shared, rest, side_of)
+    except NeedsHistory:
+        shared = read(ours[: outcome.shared])
+        if shared.damage or shared.torn:
+            raise merge.Unmergeable from None
+        try:
+            result = reconcile(shared.events + rest, no_archives, Context(side_of))
+        except NeedsHistory:  # the hook can read the archives, and will reconcile
+            return outcome._replace(rest=join(rest))
+        outcome = outcome._replace(shared=0)
+    news = result.settled | {(carriers.cargo(event) or event).id for side in sides for event in side}
+    found = explain(result.state, (setback for setback in result.state.suppressed.all() if setback.id in news))
+    return outcome._replace(rest=join(result.lines), conflicts=found)
+
+
+def _reconcile_the_rest(ours: Buffer, size: int, rest: list[Event], side_of: dict[str, int]) -> Reconciled:
+    """Fold the shared history once, and parse only those of its lines that can have an effect."""
+    shared = prefix.events_of(ours, size, footprint.EFFECTIVE)
+    if not shared or any(event.action == snapshots.ACTION for event in rest):
+        raise NeedsHistory
+    context = Context(side_of, lambda: prefix.parents_of(ours, size))
+    fold = evaluate(carriers.unwrap(shared), False, no_archives, context)
+    if fold.state.dialect.has_plain_verdict(shared):
+        raise NeedsHistory
+    return reconcile_after(fold.state, rest, context)
 
 
 def _first_cause(text: bytes) -> Damage:

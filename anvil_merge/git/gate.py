@@ -40,14 +40,19 @@ def check_staged(repo: Repo) -> list[Objections]:
 
 
 def _appends_clean_lines(repo: Repo, changes: list[Change], size_of: dict[str, int]) -> bool:
-    """Pass the usual commit without parsing the old lines."""
+    """Pass the usual commit without parsing the old lines. Hashing the working file beats inflating the blob."""
     change, *others = changes
     if others or not change.olds or not change.new or change.olds[0] not in size_of:
         return False
-    data = _staged_text(repo, change)
-    if not versions.is_appended_to(change.olds[0], size_of[change.olds[0]], data):
+    old, size = change.olds[0], size_of[change.olds[0]]
+    data = files.contents(os.path.join(repo.top, change.path))
+    opening = versions.that_open(data, {old: size, change.new: len(data)})
+    if change.new not in opening:  # what is staged is not the working file
+        data = versions.blob(repo, change.new)
+        opening = versions.that_open(data, {old: size})
+    if old not in opening:
         return False
-    folder, tail = _folder(repo, change), data[size_of[change.olds[0]] :]
+    folder, tail = _folder(repo, change), data[size:]
     reading, allowed = read(tail), originals.allowed(folder)
     return not (reading.damage or reading.torn or any(findings.in_line(e.line, allowed) for e in reading.events))
 
@@ -56,7 +61,7 @@ def _examine(repo: Repo, path: str, changes: list[Change]) -> Objections:
     result = Objections(_folder(repo, changes[0]), [], [], [])
     parents = versions.parents(repo)
     before, allowed = Holdings.at(repo, parents, path), originals.allowed(result.folder)
-    texts = {change.path: _staged_text(repo, change) for change in changes if change.new}
+    texts = {change.path: versions.blob(repo, change.new) for change in changes if change.new}
     for name, data in texts.items():
         events, damage, torn = read(data)
         lines = split(data)
@@ -116,16 +121,9 @@ def check_commits(repo: Repo, revisions: list[str]) -> list[Finding]:
 def outgoing(repo: Repo, remote: str, updates: str) -> list[str]:
     """Turn pre-push's input into revisions: what is sent, less what the remote is known to have."""
     pairs = [line.split()[-3::2] for line in updates.splitlines() if len(line.split()) >= 4]
-    sent = list(filter(None, (repo.commit(local) for local, _ in pairs)))
-    theirs = filter(None, (repo.commit(at_remote) for _, at_remote in pairs))
-    return [*sent, "--not", *theirs, f"--remotes={remote}"] if sent else []
+    sent, theirs = ([pair[side] for pair in pairs if pair[side].strip("0")] for side in (0, 1))
+    return ["--ignore-missing", *sent, "--not", *theirs, f"--remotes={remote}"] if sent else []
 
 
 def _folder(repo: Repo, change: Change) -> Folder:
     return Folder(os.path.join(repo.top, os.path.dirname(change.path)))
-
-
-def _staged_text(repo: Repo, change: Change) -> bytes:
-    """Reading and hashing the working file is far quicker than inflating the blob, and they are usually equal."""
-    data = files.contents(os.path.join(repo.top, change.path))
-    return data if versions.opens(change.new, len(data), data) else versions.blob(repo, change.new)

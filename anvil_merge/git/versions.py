@@ -5,6 +5,7 @@ Most versions only append to the one before. A blob's id and size prove that wit
 
 import hashlib
 import os
+import threading
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -54,14 +55,26 @@ def sizes(repo: Repo, names: Iterable[str]) -> dict[str, int]:
 
 
 def opens(blob_id: str, size: int, data: bytes) -> bool:
-    """Tell whether a blob is the first `size` bytes of some data."""
+    """Tell whether a blob is the first `size` bytes of some data, and ends with a whole line."""
+    if data[size - 1 : size] != b"\n":
+        return False
     digest = hashlib.new("sha1" if len(blob_id) == 40 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
     digest.update(memoryview(data)[:size])
     return digest.hexdigest() == blob_id
 
 
-def is_appended_to(blob_id: str, size: int, data: bytes) -> bool:
-    return data[size - 1 : size] == b"\n" and opens(blob_id, size, data)
+def that_open(data: bytes, size_of: dict[str, int]) -> set[str]:
+    """Return those of some blobs that open the data. hashlib frees the interpreter, so two threads share the work."""
+    pending, found = list(size_of), set()
+
+    def work(share: list[str]) -> None:
+        found.update([blob_id for blob_id in share if opens(blob_id, size_of[blob_id], data)])
+
+    helper = threading.Thread(target=work, args=[pending[1::2]])
+    helper.start()
+    work(pending[::2])
+    helper.join()
+    return found
 
 
 def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], set[bytes]]:
@@ -78,21 +91,28 @@ def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], 
     added: dict[bytes, Change] = {}
     known: set[bytes] = set()
     for history in versions.values():
-        size_of, newest_first, data = sizes(repo, history), list(reversed(history)), b""
-        for blob_id, older in zip(newest_first, [*newest_first[1:], ""], strict=True):
-            data = data or blob(repo, blob_id)
-            origin, stop = history[blob_id], size_of[blob_id]
-            start = (
-                size_of[older]
-                if older and size_of[older] <= stop and is_appended_to(older, size_of[older], data)
-                else 0
-            )
-            if origin:
-                added.update(dict.fromkeys(split(data[start:stop]), origin))
-            else:
-                known.update(split(data[:stop]))
-            data = data if start else b""
+        size_of, pending = sizes(repo, history), list(history)
+        while pending:
+            data = blob(repo, pending[-1])
+            chain = _take_chain(pending, size_of, data)
+            for blob_id, older in zip(chain, [*chain[1:], ""], strict=True):
+                if origin := history[blob_id]:
+                    added.update(dict.fromkeys(split(data[size_of.get(older, 0) : size_of[blob_id]]), origin))
+                else:
+                    known.update(split(data[: size_of[blob_id]]))
     return {line: change for line, change in added.items() if line and line not in known}, known
+
+
+def _take_chain(pending: list[str], size_of: dict[str, int], data: bytes) -> list[str]:
+    """Pop the last blob, whose text is `data`, and each before it that the next only appended to."""
+    chain = [pending.pop()]
+    while batch := pending[:-3:-1]:
+        opening = that_open(data, {older: size_of[older] for older in batch})
+        for older in batch:
+            if older not in opening or size_of[older] > size_of[chain[-1]]:
+                return chain
+            chain.append(pending.pop())
+    return chain
 
 
 class Holdings:

@@ -3,19 +3,19 @@
 import gc
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import orjson
-
 Payload = dict[str, Any]
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 256
+
+_quick_loads: Callable[[bytes], Any] | None = None
 
 
 class Unreadable(ValueError):
@@ -72,11 +72,16 @@ def timestamp_of(instant: datetime) -> str:
 def parse(line: bytes) -> Event:
     """Read one line, given without its line ending."""
     fields = decode(line)
+    if type(fields) is not dict:
+        raise Unreadable("is JSON but not an object")
     try:
-        get = fields.get
         event_id, timestamp, action = fields["id"], fields["timestamp"], fields["action"]
-        actor, kind, target = get("actor", ""), get("target_kind", ""), get("target_id", "")
-        parent, lamport, payload = get("parent_event_id"), get("lamport") or 0, get("payload_json", {})
+        actor, kind, target = fields.get("actor", ""), fields.get("target_kind", ""), fields.get("target_id", "")
+        parent, lamport, payload = (
+            fields.get("parent_event_id"),
+            fields.get("lamport") or 0,
+            fields.get("payload_json", {}),
+        )
         if type(lamport) is float:  # orjson rounds integers past 64 bits
             lamport = exact(line)["lamport"]
         if not (
@@ -86,10 +91,9 @@ def parse(line: bytes) -> Event:
             and type(payload) is dict
         ):
             raise TypeError
-        values = (lamport, instant_of(timestamp), event_id, parent, timestamp, actor, action, kind, target)
-        return tuple.__new__(Event, (*values, payload, line, None))
-    except AttributeError:
-        raise Unreadable("is JSON but not an object") from None
+        instant = instant_of(timestamp)
+        values = (lamport, instant, event_id, parent, timestamp, actor, action, kind, target, payload, line, None)
+        return tuple.__new__(Event, values)
     except KeyError as missing:
         raise Unreadable(f"has no {missing} field") from None
     except TypeError:
@@ -102,14 +106,25 @@ def decode(line: bytes) -> Any:
     """Parse JSON within the stated limits, accepting all that anvil's parser accepts."""
     if len(line) > 2 * MAX_DEPTH:
         _check_limits(line)
+    if _quick_loads:
+        try:
+            return _quick_loads(line)
+        except ValueError:
+            pass  # orjson refuses NaN and lone surrogates
     try:
-        return orjson.loads(line)
-    except orjson.JSONDecodeError:
-        pass
-    try:  # NaN and lone surrogates. The latter cannot be stored or printed, so they become "?".
-        return json.loads(json.dumps(exact(line), ensure_ascii=False).encode(errors="replace"))
+        value = exact(line)
+        if b"\\ud" in line or b"\\uD" in line:  # a lone surrogate cannot be stored or printed, so it becomes "?"
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return value
     except (ValueError, RecursionError):
         raise NotJson("is not valid JSON in UTF-8") from None
+
+
+def expect(size: int) -> None:
+    """Say how many bytes are about to be parsed. For a few, importing orjson takes longer than it saves."""
+    global _quick_loads
+    if size > 1 << 20:
+        from orjson import loads as _quick_loads
 
 
 def exact(line: bytes) -> Any:

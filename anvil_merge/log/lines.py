@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
 
-from anvil_merge.log.event import Event, NotJson, Unreadable, clock, encode, parse, same_content
+from anvil_merge.log.event import Event, NotJson, Unreadable, clock, encode, expect, parse, same_content
 
 UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 TORN = "is cut short"
@@ -31,6 +31,7 @@ class Reading(NamedTuple):
 
 def split(data: bytes) -> list[bytes]:
     """Cut at LF only, and take off each line its BOM, CR and outer spaces. Blank lines stay, empty."""
+    expect(len(data))
     return [line.removeprefix(BOM_UTF8).strip() for line in BytesIO(data)]
 
 

@@ -5,23 +5,26 @@ prove order and uniqueness. A stretch with any other kind of line goes through t
 """
 
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
-from itertools import compress, count, islice, repeat
+from itertools import compress, count, filterfalse
 from mmap import mmap
 from operator import ge, itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from anvil_merge.log import carriers, modes
-from anvil_merge.log.event import MAX_LINE_BYTES, Event, clock, instant_of, parse
+from anvil_merge.log import carriers, modes, parallel
+from anvil_merge.log.event import MAX_LINE_BYTES, Event, Unreadable, clock, expect, moment, parse
 from anvil_merge.log.lines import join, read
 
 Buffer = bytes | mmap
 
 CHUNK = 1 << 18  # small enough to stay in the processor's cache between passes
+TWO_CORES = 1 << 23  # from this size on, a second process pays for itself
 _OPENING = b'{"timestamp":"'
-_CLOSING = re.compile(rb'\},"id":"(E-............)","parent_event_id":"E-............","lamport":([0-9]+)\}\n')
-_end_of = itemgetter(slice(-80, None))
+_ZONE = slice(40, 42)  # where a timestamp with microseconds ends
+_CLOSING = b'},"id":"E-????????????","parent_event_id":"E-????????????","lamport":%b}\n'
 
 
 class Prefix(NamedTuple):
@@ -35,8 +38,8 @@ class Prefix(NamedTuple):
         """Tell whether the events can follow this prefix and leave it as it is."""
         if self.last is None:
             return True
-        end = clock(self.last)
-        return all(clock(event) > end and event.id.encode() not in self.ids for event in events) and not any(
+        end = moment(self.last)
+        return all(moment(event) > end and event.id.encode() not in self.ids for event in events) and not any(
             event.target_id.encode() in self.ids for event in events if event.action == carriers.ACTION
         )
 
@@ -72,53 +75,111 @@ def lines_with(data: Buffer, size: int, needle: bytes, unless_followed_by: bytes
             yield parse(data[start:at])
 
 
+def _lines_of(data: Buffer, size: int) -> Iterator[list[bytes]]:
+    for chunk in chunks(data, size, CHUNK):
+        yield BytesIO(chunk).readlines()
+
+
+def events_of(data: Buffer, size: int, actions: Iterable[str]) -> list[Event]:
+    """Parse a prefix, less the lines that plainly have none of these actions."""
+    expect(size)
+    wanted = b"|".join(re.escape(action.encode()) for action in actions)
+    unwanted = re.compile(
+        re.escape(_OPENING) + rb'[^"]*","actor":"[^"\\]*","action":"(?!(?:%b)")[\w.]*"' % wanted
+    ).match
+    return [parse(line[:-1]) for lines in _lines_of(data, size) for line in filterfalse(unwanted, lines)]
+
+
+def parents_of(data: Buffer, size: int) -> dict[str, str | None]:
+    events = (parse(line[:-1]) for lines in _lines_of(data, size) for line in lines)
+    return {event.id: event.parent for event in events}
+
+
 def check(data: Buffer, size: int) -> Prefix:
     """Return the first `size` bytes as a prefix if they are canonical, or else the empty prefix."""
     ids: set[bytes] = set()
-    carried: list[bytes] = []
-    lines_seen, last, last_lamport = 0, b"", -1
-    try:
-        for chunk in chunks(data, size, CHUNK):
-            lines = BytesIO(chunk).readlines()
-            new_ids, lamports = _from_line_ends(chunk, lines) or _from_parser(chunk)
-            ids.update(new_ids)
-            lines_seen += len(lines)
-            lines.insert(0, last)
-            lamports.insert(0, last_lamport)
-            for tie in compress(count(), map(ge, lamports, islice(lamports, 1, None))):
-                if lamports[tie] > lamports[tie + 1]:
-                    return Prefix()
-                carried += _check_tie(lines[tie], lines[tie + 1])
-            last, last_lamport = lines[-1], lamports[-1]
-        if not last or len(ids) != lines_seen or not ids.isdisjoint(carried):
-            return Prefix()
-        return Prefix(size, ids, parse(last.rstrip()))
-    except ValueError:
+
+    def first_part(stop: int) -> tuple[list[bytes], ...]:
+        span = _check_span(data, 0, stop)
+        ids.update(*span[:1])
+        return span
+
+    if size < TWO_CORES:
+        spans = [first_part(size)]
+    else:  # the halves share a line, so that the order is checked across the cut
+        cut = data.rfind(b"\n", 0, size // 2) + 1
+        spans = [*parallel.both(lambda: first_part(data.find(b"\n", cut) + 1), lambda: _check_span(data, cut, size))]
+        ids.update(*spans[1][:1])
+    if not size or not all(spans):
         return Prefix()
+    lines = sum(len(span_ids) for span_ids, _ in spans) - len(spans[1:])
+    if len(ids) != lines or any(ids.intersection(carried) for _, carried in spans):
+        return Prefix()
+    with suppress(Unreadable):
+        return Prefix(size, ids, parse(data[data.rfind(b"\n", 0, size - 1) + 1 : size - 1]))
+    return Prefix()
 
 
-def _from_line_ends(chunk: bytes, lines: list[bytes]) -> tuple[list[bytes], list[int]] | None:
-    closings = _CLOSING.findall(b"".join(map(_end_of, lines)))
-    one_event_a_line = len(closings) == len(lines) == chunk.count(_OPENING)
-    if not one_event_a_line or len(chunk) > MAX_LINE_BYTES or not all(map(bytes.startswith, lines, repeat(_OPENING))):
+def _check_span(data: Buffer, start: int, stop: int) -> tuple[list[bytes], ...]:
+    """Return the ids of some lines and the ids that they carry, or () unless they are clean and in order."""
+    ids: list[bytes] = []
+    carried: list[bytes] = []
+    last = b""
+    try:
+        for chunk in chunks(data, stop, CHUNK, start):
+            for lines, new_ids, lamports in _runs(chunk, BytesIO(chunk).readlines()):
+                ids += new_ids
+                carried += _check_order(last, lines[0]) if last else []
+                for at in compress(count(), map(ge, lamports, lamports[1:])):
+                    first, second = lines[at], lines[at + 1]
+                    in_one_form = first[_ZONE] == second[_ZONE] == b'Z"' and second.startswith(_OPENING)
+                    if not (lamports[at] == lamports[at + 1] and in_one_form and _OPENING < first[:40] < second[:40]):
+                        carried += _check_order(first, second)
+                last = lines[-1]
+    except ValueError:
+        return ()
+    return ids, carried
+
+
+def _runs(chunk: bytes, lines: list[bytes]) -> Iterator[tuple[list[bytes], Sequence[bytes], Sequence[Any]]]:
+    """Yield runs of lines with their ids and lamports. Halving narrows down the lines that need the parser."""
+    if found := _from_line_ends(chunk, lines):
+        yield lines, *found
+    elif len(lines) <= 32:
+        yield lines, *_from_parser(chunk)
+    else:
+        for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :]):
+            yield from _runs(b"".join(half), half)
+
+
+def _from_line_ends(chunk: bytes, lines: list[bytes]) -> tuple[Sequence[bytes], Sequence[Any]] | None:
+    """Stack the closings of the lines as rows of one width, and check them a column at a time.
+
+    Return the ids, and the lamports as digits, which sort as the numbers do.
+    """
+    rows, digits = len(lines), len(lines[0]) - lines[0].rfind(b":") - len(b":}\n")
+    if len(chunk) > MAX_LINE_BYTES or not 0 < digits < 19:
         return None
-    return list(map(itemgetter(0), closings)), list(map(int, map(itemgetter(1), closings)))
+    shape = _CLOSING % (b"?" * digits)
+    ends = b"".join(map(itemgetter(slice(-len(shape), None)), lines))
+    if any(ends[at :: len(shape)] != shape[at : at + 1] * rows for at in range(len(shape)) if shape[at] != ord("?")):
+        return None
+    if not (min(lines).startswith(_OPENING) and max(lines).startswith(_OPENING) and chunk.count(_OPENING) == rows):
+        return None  # a second opening in a line may be a whole event, glued to a torn one
+    fields = struct.unpack(f"8x14s47x{digits}s2x" * rows, ends)
+    return (fields[::2], fields[1::2]) if b"".join(fields[1::2]).isdigit() else None
 
 
-def _from_parser(chunk: bytes) -> tuple[list[bytes], list[int]]:
+def _from_parser(chunk: bytes) -> tuple[Sequence[bytes], Sequence[Any]]:
     events = read(chunk).events
     if join(events) != chunk or modes.unmigrated(events):
         raise ValueError("not canonical")
     return [event.id.encode() for event in events], [event.lamport for event in events]
 
 
-def _check_tie(first: bytes, second: bytes) -> list[bytes]:
-    """Check the order of two lines with one lamport. Return what they carry: a carrier ties with its cargo."""
-    if first.startswith(_OPENING) and second.startswith(_OPENING):
-        before, after = (instant_of(line.split(b'"', 4)[3].decode()) for line in (first, second))
-        if before < after:
-            return []
-    pair = parse(first.rstrip()), parse(second.rstrip())
+def _check_order(first: bytes, second: bytes) -> list[bytes]:
+    """Return the ids that two neighbours carry. A carrier ties with its cargo, so no such pair goes unseen."""
+    pair = parse(first[:-1]), parse(second[:-1])
     if clock(pair[0]) >= clock(pair[1]):
         raise ValueError("out of order")
     return [event.target_id.encode() for event in pair if carriers.cargo(event)]

@@ -1,7 +1,8 @@
 """What a rule sees while the fold runs, and how it turns an event down."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from anvil_merge.log.event import Event
 from anvil_merge.state.fates import Fates
@@ -23,19 +24,29 @@ class NeedsHistory(Exception):
     """A resumed fold cannot be sure of its result without the events before it."""
 
 
+class Context(NamedTuple):
+    """What a merge knows besides the events that it folds."""
+
+    sides: Mapping[str, int] = {}  # for each line that only one side held, which side
+    other_parents: Callable[[], Mapping[str, str | None]] = dict  # of events that were left out as having no effect
+
+
+ALONE = Context()
+
+
 class Fold:
     def __init__(
         self,
         state: State,
         events: list[Event],
         resumed: bool,
-        sides: Mapping[str, int],
+        context: Context,
         failed_batches: Mapping[str, str],
     ) -> None:
         self.state = state
         self.events = events
         self.resumed = resumed
-        self.sides = sides  # in a merge: for each line that only one side held, which side
+        self.context = context
         self.fates = Fates(events)
         self.failed_batches = failed_batches
         self.prd_policy = Policy({})
@@ -45,6 +56,18 @@ class Fold:
     @cached_property
     def by_id(self) -> dict[str, Event]:
         return {event.id: event for event in self.events}
+
+    @cached_property
+    def _other_parents(self) -> Mapping[str, str | None]:
+        return self.context.other_parents()
+
+    def parent_of(self, event_id: str) -> str | None:
+        """Return an event's parent, or None where the chain has a gap."""
+        if event := self.by_id.get(event_id):
+            return event.parent
+        if self.resumed:
+            raise NeedsHistory
+        return self._other_parents.get(event_id)
 
     def suppress(self, event: Event, reason: str, kind: str = LOST) -> None:
         claim_id = claim_named(event)
@@ -69,14 +92,14 @@ class Fold:
     def add_rival(self, loser: Event, task_id: str, title: str) -> None:
         """Remember that a losing event, and the work built on it, meant another task by this id."""
         carrier = loser.carrier.id if loser.carrier else ""
-        if carrier and carrier not in self.sides:
+        if carrier and carrier not in self.context.sides:
             return  # everyone who wrote since has seen it lose
         known = self.state.rivals[task_id]
         self.state.rivals.put(Roster(task_id, (*(known.members if known else ()), f"{loser.id}\n{carrier}\n{title}")))
 
     def concurrent(self, event: Event, other_id: str) -> bool:
         """Tell whether the merge at hand brings two events together for the first time."""
-        return {self.sides.get(event.id), self.sides.get(other_id)} == {0, 1}
+        return {self.context.sides.get(event.id), self.context.sides.get(other_id)} == {0, 1}
 
     def descends(self, event: Event, ancestor_id: str) -> bool:
         """Tell whether an event's parent chain reaches another event."""
@@ -85,9 +108,7 @@ class Fold:
         step = event.parent
         while step is not None and step not in known and step not in path:
             path[step] = None
-            if step not in self.by_id and self.resumed:
-                raise NeedsHistory
-            step = self.by_id[step].parent if step in self.by_id else None
+            step = self.parent_of(step)
         found = known.get(step, False)
         known.update(dict.fromkeys(path, found))
         return found

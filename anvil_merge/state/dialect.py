@@ -6,6 +6,7 @@ from typing import NamedTuple
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, Payload
 
+VERDICT = "claim.superseded"
 ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 
 # anvil dies on a payload that it does not expect, so in its logs we write only these.
@@ -52,6 +53,10 @@ class Dialect(NamedTuple):
         if self.anvil:
             return "put it in .anvil/prd.md, with new ids for its tasks, then run `anvil prd parse` and `anvil plan`"
         return "repeat it with `anvil-merge task add` or `anvil-merge prd revise`"
+
+    def has_plain_verdict(self, lines: Iterable[Event]) -> bool:
+        """anvil dies on a verdict that is not in a carrier."""
+        return self.uses_carriers and any(event.action == VERDICT for event in lines)
 
     def output_fields(self, sha256: str, path: str) -> Payload:
         """Return the fields by which a submission points into the evidence buffer."""

@@ -1,10 +1,10 @@
 """What becomes of each claim. Who wins a contest depends on events that sort after it."""
 
 from anvil_merge.log.event import Event, clock
+from anvil_merge.state.dialect import VERDICT
 from anvil_merge.state.fields import claim_named, instant, loose
 from anvil_merge.state.model import Claim, State
 
-VERDICT = "claim.superseded"
 SUBMISSION = "evidence.submitted"
 ENDINGS = {"claim.released": "released", "claim.stale": "stale"}
 _ACTIONS = frozenset((VERDICT, SUBMISSION, "claim.renewed", *ENDINGS))

@@ -1,13 +1,13 @@
 """Replay: the one fold from ordered events to state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import prd_facts
-from anvil_merge.state.context import Fold, NeedsHistory, Suppressed
+from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory, Suppressed
 from anvil_merge.state.dialect import ANVIL_MARK, Dialect
 from anvil_merge.state.fates import reopen_the_past
 from anvil_merge.state.fields import (
@@ -102,17 +102,17 @@ _BATCH_RULES: dict[str, Rule] = {
 }
 
 
-def replay(events: list[Event], dialect: Dialect, sides: Mapping[str, int] = {}) -> Fold:
+def replay(events: list[Event], dialect: Dialect, context: Context = ALONE) -> Fold:
     """Fold a whole history. A batch that fails can change which others the policy keeps, so the fold then restarts."""
     failed: dict[str, str] = {}
     while True:
-        fold = Fold(State(dialect), events, False, sides, failed)
+        fold = Fold(State(dialect), events, False, context, failed)
         if (failure := _run(fold)) is None:
             return fold
         failed.update([failure])
 
 
-def resume(state: State, events: list[Event], undone: Sequence[Event] = (), sides: Mapping[str, int] = {}) -> Fold:
+def resume(state: State, events: list[Event], undone: Sequence[Event] = (), context: Context = ALONE) -> Fold:
     """Fold events that sort after all in a state, to the same result as `replay` or else to NeedsHistory.
 
     `undone` are events that were taken back off the state. It may hold outcomes that looked ahead to them.
@@ -120,7 +120,7 @@ def resume(state: State, events: list[Event], undone: Sequence[Event] = (), side
     changed = [*undone, *events]
     if reopen_the_past(state, changed) or any(event.action == ANVIL_MARK for event in changed):
         raise NeedsHistory
-    fold = Fold(state, events, True, sides, {})
+    fold = Fold(state, events, True, context, {})
     if _run(fold, any(event.action in prd_facts.KINDS for event in changed)):
         raise NeedsHistory
     return fold

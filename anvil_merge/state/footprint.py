@@ -9,7 +9,8 @@ from itertools import pairwise
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.state import snapshots
-from anvil_merge.state.fates import ENDINGS, VERDICT
+from anvil_merge.state.dialect import ANVIL_MARK, VERDICT
+from anvil_merge.state.fates import ENDINGS
 from anvil_merge.state.fields import Malformed, loose, names, tasks_defined
 from anvil_merge.state.fold import RULES
 from anvil_merge.state.model import HELD
@@ -20,7 +21,7 @@ _CONFINED = {
     *("claim.created", "claim.renewed", "evidence.submitted", "task.applied"),
     *("feature.created", "task.created", "task.scored", "task.status_changed"),
 }
-_EFFECTIVE = {*RULES, VERDICT, carriers.ACTION, snapshots.ACTION}
+EFFECTIVE = {*RULES, ANVIL_MARK, VERDICT, carriers.ACTION, snapshots.ACTION}
 _NAMING_FIELDS = ("id", "task_id", "claim_id", "parent_task_id", "evidence_id")
 
 
@@ -28,7 +29,7 @@ def independent(ours: list[Event], theirs: list[Event], grouped: Callable[[], It
     """`grouped` yields the shared events that may put a task in a conflict group."""
     if any(a.lamport >= b.lamport for side in (ours, theirs) for a, b in pairwise(side)):
         return False  # that side holds a merge of its own, which no driver may have seen
-    ours, theirs = ([event for event in side if event.action in _EFFECTIVE] for side in (ours, theirs))
+    ours, theirs = ([event for event in side if event.action in EFFECTIVE] for side in (ours, theirs))
     if any(event.action not in _CONFINED or event.payload.get("invalidation") for event in ours + theirs):
         return False
     if _frees_unnamed_task(ours, theirs) or _frees_unnamed_task(theirs, ours):

@@ -1,12 +1,12 @@
 """Replay of a live log that may start from a snapshot."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state import snapshots
-from anvil_merge.state.context import Fold, NeedsHistory
+from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import replay, resume
 
@@ -18,17 +18,17 @@ def no_archives(_: set[str]) -> list[Event]:
     raise NeedsHistory
 
 
-def evaluate(live: list[Event], local: bool, archives: Archives, sides: Mapping[str, int] = {}) -> Fold:
+def evaluate(live: list[Event], local: bool, archives: Archives, context: Context = ALONE) -> Fold:
     """Fold a live log. Read the archives only where its snapshot cannot stand in for them."""
     found = snapshots.find(live)
     if not found:
-        return replay(live, Dialect.of(live, local), sides)
+        return replay(live, Dialect.of(live, local), context)
     covered = snapshots.covered(found)
     uncovered = [event for event in live if event.id not in covered]
     latest = [snapshot for snapshot in found if snapshot.parts[0].id not in covered]
     if len(latest) == 1 and uncovered[0].lamport >= latest[0].parts[0].lamport:
         with suppress(NeedsHistory):
-            return resume(latest[0].state(), uncovered, sides=sides)
+            return resume(latest[0].state(), uncovered, context=context)
     return in_full(live, local, archives)
 
 

@@ -210,8 +210,3 @@ class State:
     def contents(self) -> dict[str, list[Any]]:
         """Return every record, in a form that is equal for equal states."""
         return {name: sorted(table.all()) for name, table in self.tables.items()}
-
-
-def revive(record: type[R], values: Iterable[Any]) -> R:
-    """Rebuild a record from its JSON array."""
-    return record(*[tuple(value) if type(value) is list else value for value in values])

@@ -1,10 +1,10 @@
 """From PRD events and planning batches to the facts that the PRD policy weighs."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import digest, operation_id
-from anvil_merge.state.context import Fold, NeedsHistory
+from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, nested, number, objects
 from anvil_merge.state.model import PrdFact
 from anvil_merge.state.prd_policy import content_ancestor
@@ -28,19 +28,22 @@ def gather(fold: Fold, failed: Container[str]) -> dict[str, PrdFact]:
     An event that is carried, or is a batch that failed, is no fact and leaves a gap in the chain, as it does for anvil.
     """
     facts = {fact.id: fact for fact in sorted(fold.state.prd_facts.all(), key=lambda fact: fact.rank)}
-    nearest: dict[str | None, str] = {None: ""} | {fact_id: fact_id for fact_id in facts}
-    for event in fold.events:
-        if event.carrier or event.id in failed:
-            nearest[event.id] = ""
-            if event.carrier and event.parent in nearest:
-                nearest[event.carrier.id] = nearest[event.parent]
-        elif event.action in KINDS:
-            fact = _fact(event, nearest.get(event.parent, ""), facts, fold.state.dialect.local)
-            if fold.resumed and event.parent not in nearest and not (fact.kind == "parse" and fact.current):
-                raise NeedsHistory
-            facts[event.id], nearest[event.id] = fact, event.id
-        elif event.parent in nearest:
-            nearest[event.id] = nearest[event.parent]
+    carriers = {event.carrier.id: event for event in fold.events if event.carrier}
+    nearest: dict[str | None, str] = {None: ""} | {held.id: "" for held in carriers.values()}
+    nearest |= {fact_id: fact_id for fact_id in facts}
+
+    def above(event: Event) -> str:
+        step, path = event.parent, {event.id}
+        while step is not None and step not in nearest and step not in path:
+            path.add(step)
+            step = carriers[step].parent if step in carriers else fold.parent_of(step)
+        nearest.update(dict.fromkeys(path, nearest.get(step, "")))
+        return nearest[event.id]
+
+    for event in [event for event in fold.events if event.action in KINDS and not event.carrier]:
+        if event.id not in failed:
+            facts[event.id] = _fact(event, above, facts, fold.state.dialect.local)
+        nearest[event.id] = "" if event.id in failed else event.id
     return facts
 
 
@@ -54,7 +57,7 @@ def content_operation(batch: Payload) -> tuple[str, Payload] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _fact(event: Event, above: str, facts: dict[str, PrdFact], local: bool) -> PrdFact:
+def _fact(event: Event, above: Callable[[Event], str], facts: dict[str, PrdFact], local: bool) -> PrdFact:
     kind, payload, known_as = KINDS[event.action], event.payload, [event.id]
     if kind == "plan" and (content := content_operation(payload)):
         kind, payload = KINDS[content[1]["action"]], nested(content[1], "payload_json")
@@ -68,7 +71,7 @@ def _fact(event: Event, above: str, facts: dict[str, PrdFact], local: bool) -> P
     fact = PrdFact(
         id=event.id,
         rank=len(facts),
-        above="" if kind == "parse" and current else above,
+        above="" if kind == "parse" and (current or not facts) else above(event),
         prd_id=loose(payload, "prd_id") or DEFAULT_PRD,
         kind=kind,
         current=current,

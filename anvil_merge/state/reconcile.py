@@ -1,14 +1,16 @@
 """Writing the fold's outcomes into the log: a verdict for each losing claim and, for anvil, carriers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state.context import Fold
-from anvil_merge.state.fates import VERDICT
+from anvil_merge.state.conflicts import explain
+from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory
+from anvil_merge.state.dialect import VERDICT
+from anvil_merge.state.fold import resume
 from anvil_merge.state.history import Archives, evaluate
 from anvil_merge.state.model import LOST, Claim, State
 
@@ -19,11 +21,31 @@ class Reconciled(NamedTuple):
     settled: set[str]  # the ids of the events that got a verdict or a carrier
 
 
-def reconcile(lines: list[Event], archives: Archives, sides: Mapping[str, int] = {}) -> Reconciled:
-    """Settle a git-mode log. Setting an event aside can strand others, so this repeats until all that is left holds."""
+def reconcile(lines: list[Event], archives: Archives, context: Context = ALONE) -> Reconciled:
+    """Settle a git-mode log."""
+    return _settle(lines, lambda events: evaluate(events, False, archives, context))
+
+
+def reconcile_after(state: State, lines: list[Event], context: Context) -> Reconciled:
+    """Settle lines that sort after all in a state, as `reconcile` would settle the whole, or raise NeedsHistory."""
+    mark = len(state.journal)
+
+    def refold(events: list[Event]) -> Fold:
+        state.undo(mark)
+        return resume(state, events, context=context)
+
+    result = _settle(lines, refold)
+    open_ends = [found for found in explain(state, state.suppressed.all()) if not found["settled"]]
+    if any(found["event_id"] not in result.settled for found in open_ends):
+        raise NeedsHistory
+    return result
+
+
+def _settle(lines: list[Event], fold_of: Callable[[list[Event]], Fold]) -> Reconciled:
+    """Setting an event aside can strand others, so this repeats until all that is left holds."""
     settled: set[str] = set()
     while True:
-        fold = evaluate(carriers.unwrap(lines), False, archives, sides)
+        fold = fold_of(carriers.unwrap(lines))
         verdicts = _verdicts(fold)
         lines = in_clock_order([*lines, *verdicts.values()]) if verdicts else lines
         settled.update(verdicts)

@@ -9,7 +9,7 @@ from anvil_merge.log.ids import digest, envelope, issue
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import loose, number
-from anvil_merge.state.model import State, revive
+from anvil_merge.state.model import State
 
 ACTION = "snapshot"
 FORMAT = 1  # of the records. A snapshot in another format is passed over, and the archives are replayed.
@@ -32,7 +32,10 @@ class Snapshot(NamedTuple):
                     raise NeedsHistory
                 if "table" in part.payload:
                     table = state.tables[part.payload["table"]]
-                    table.update((row[0], revive(table.record, row)) for row in part.payload["rows"])
+                    table.update(
+                        (row[0], table.record(*[tuple(v) if type(v) is list else v for v in row]))
+                        for row in part.payload["rows"]
+                    )
         except (KeyError, TypeError, IndexError):
             raise NeedsHistory from None
         return state

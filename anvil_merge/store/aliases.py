@@ -23,7 +23,7 @@ def assign(
 
     An id that a migration made keeps its old name, where that is free.
     """
-    pairs = (line.split() for line in files.contents(path(folder)).decode("utf-8-sig", errors="replace").splitlines())
+    pairs = (line.split() for line in files.contents(path(folder)).decode(errors="replace").splitlines())
     known = {pair[1]: pair[0] for pair in pairs if len(pair) == 2}
     new = [entity_id for entity_id in ids if entity_id not in known]
     if not new:

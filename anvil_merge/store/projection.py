@@ -73,13 +73,15 @@ def read(folder: Folder, reader: Callable[[Projection], T], progress: Progress |
             return reader(projection)
 
 
-def current(folder: Folder, progress: Progress | None = None, wait: float = 60, rebuild: bool = False) -> Projection:
+def current(
+    folder: Folder, progress: Progress | None = None, wait: float = 60, rebuild: bool = False, appended: bool = False
+) -> Projection:
     with files.folder_locked(folder.path, wait), open(folder.log, "rb") as log, bulk():
         for path in [] if rebuild else existing(folder):
             db = sqlite3.connect(path, timeout=min(wait, 1), isolation_level=None)
             # Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
             with suppress(sqlite3.DatabaseError, KeyError, ValueError):
-                if update.catch_up(db, folder, log):
+                if update.catch_up(db, folder, log, appended):
                     return Projection(db, rebuilt=False)
             db.close()
         return Projection(_rebuild(folder, log, progress), rebuilt=True)

@@ -1,11 +1,10 @@
 """The projection's schema, and the mapping between its rows and the state's records."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
-
-import orjson
 
 from anvil_merge import __version__
 from anvil_merge.log.event import Event
@@ -37,6 +36,7 @@ CREATE VIEW audit AS
     SELECT events.*, suppressed.reason AS suppressed FROM events LEFT JOIN suppressed USING (id);
 """
 _COLUMN_TYPES = {str: "TEXT", int: "INTEGER", bool: "INTEGER", Names: "TEXT"}
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def create(db: sqlite3.Connection) -> None:
@@ -62,21 +62,26 @@ def select(db: sqlite3.Connection, table: Table[Any], condition: str = "1", *val
     lists, flags = _columns_of(table.name, Names), _columns_of(table.name, bool)
     for row in map(list, db.execute(f"SELECT * FROM {table.name} WHERE {condition}", values).fetchall()):
         for column in lists:
-            row[column] = tuple(orjson.loads(row[column]))
+            row[column] = names_in(row[column])
         for column in flags:
             row[column] = bool(row[column])
         yield table.record._make(row)
+
+
+def names_in(column: str) -> Names:
+    return () if column == "[]" else tuple(json.loads(column))
 
 
 def save(db: sqlite3.Connection, table: Table[Any], keys: Iterable[str]) -> None:
     records = {key: table[key] for key in sorted(keys)}
     db.executemany(f"DELETE FROM {table.name} WHERE id = ?", [(key,) for key in records if records[key] is None])
     columns: list[Iterable[Any]] = list(zip(*filter(None, records.values()), strict=True))
-    slots = ["?"] * len(columns)
     if columns:
         for column in _columns_of(table.name, Names):
-            columns[column], slots[column] = map(orjson.dumps, columns[column]), "CAST(? AS TEXT)"
-        db.executemany(f"REPLACE INTO {table.name} VALUES ({', '.join(slots)})", zip(*columns, strict=True))
+            columns[column] = [_as_json(names) if names else "[]" for names in columns[column]]
+        db.executemany(
+            f"REPLACE INTO {table.name} VALUES ({', '.join('?' * len(columns))})", zip(*columns, strict=True)
+        )
 
 
 def mirror(db: sqlite3.Connection, events: list[Event], after_seq: int) -> None:

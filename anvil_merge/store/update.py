@@ -1,21 +1,19 @@
 """Filling the projection: from nothing, or by taking back the last events and folding those that replace them."""
 
 import hashlib
+import marshal
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
-
-import orjson
 
 from anvil_merge.log import canonical, files
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state import snapshots
 from anvil_merge.state.context import Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fates import VERDICT
 from anvil_merge.state.fold import resume
-from anvil_merge.state.model import State, revive
+from anvil_merge.state.model import State
 from anvil_merge.state.rules.tasks import is_hash_suffixed
 from anvil_merge.store import aliases, blocks, tables
 from anvil_merge.store.blocks import Block
@@ -35,7 +33,7 @@ def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log
     for table in state.tables.values():
         tables.save(db, table, table)
     _save_undo(db, fold, 0)
-    untidy = log.mended or _has_plain_verdict(state.dialect, log.lines)
+    untidy = log.mended or state.dialect.has_plain_verdict(log.lines)
     found = snapshots.find(fold.events)
     cut = blocks.cut(data, [] if untidy or log.torn else log.written, fold.events)
     last_part = fold.events.index(found[-1].parts[-1]) + 1 if found else 0
@@ -57,14 +55,17 @@ def other_inputs(folder: Folder, meta: dict[str, Any]) -> str:
     return " ".join(hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
 
 
-def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO) -> bool:
-    """Bring the projection up to the log's content. Return False if that takes a rebuild."""
+def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, appended: bool) -> bool:
+    """Bring the projection up to the log's content. Return False if that takes a rebuild.
+
+    A writer that has checked the log and only `appended` since need not hash it again. The next reader will.
+    """
     meta = dict(db.execute("SELECT key, value FROM meta"))
     if meta.get("version") != tables.VERSION or meta["inputs"] != other_inputs(folder, meta):
         return False
     known = list(map(Block._make, db.execute("SELECT * FROM blocks ORDER BY stop")))
-    intact = blocks.intact(file, known)
-    if intact == len(known) and not file.read(1):
+    intact = len(known) if appended else blocks.intact(file, known)
+    if not appended and intact == len(known) and not file.read(1):
         return True
     restart = blocks.restart_point(known[:intact])
     if restart is None:
@@ -88,7 +89,7 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
     query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
     last, *old = db.execute(query, [restart.seq]).fetchall()
     log = canonical.continuation(data, stored_event(*last[:3]), dialect.local)
-    if log is None or log.torn or _has_plain_verdict(dialect, log.lines):
+    if log is None or log.torn or dialect.has_plain_verdict(log.lines):
         raise NeedsHistory
     events, same = log.events, 0
     for (line, _, _, carrier_id), event in zip(old, events, strict=False):
@@ -125,17 +126,20 @@ def _rewind(db: sqlite3.Connection, state: State, seq: int, count: int) -> None:
     if len(steps) != count:
         raise NeedsHistory
     for (changes,) in steps:
-        for name, key, before in reversed(orjson.loads(changes)):
+        for name, key, before in reversed(marshal.loads(changes)):
             table = state.tables[name]
-            table.put(revive(table.record, before)) if before else table.remove(key)
+            table.put(table.record._make(before)) if before else table.remove(key)
 
 
 def _save_undo(db: sqlite3.Connection, fold: Fold, after_seq: int) -> None:
     journal, marks = fold.state.journal, fold.marks
     rows = []
     for index in range(max(0, len(fold.events) - UNDO_DEPTH), len(fold.events)):
-        changes = [(table.name, key, before) for table, key, before in journal[marks[index] : marks[index + 1]]]
-        rows.append((after_seq + index + 1, orjson.dumps(changes, default=tuple)))
+        changes = [
+            (table.name, key, before and tuple(before))
+            for table, key, before in journal[marks[index] : marks[index + 1]]
+        ]
+        rows.append((after_seq + index + 1, marshal.dumps(changes, 2)))  # version 2 is the same on every run
     db.executemany("INSERT INTO undo VALUES (?, ?)", rows)
 
 
@@ -143,7 +147,3 @@ def _hash_suffixed(state: State) -> list[str]:
     """List the loaded ids that need an alias, oldest first."""
     named: tuple[dict[str, Any], ...] = (state.features, state.tasks, state.claims)
     return [key for table in named for key, record in table.items() if record and is_hash_suffixed(key)]
-
-
-def _has_plain_verdict(dialect: Dialect, lines: list[Event]) -> bool:
-    return dialect.uses_carriers and any(event.action == VERDICT for event in lines)

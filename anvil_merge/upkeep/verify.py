@@ -15,7 +15,7 @@ from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, split
 from anvil_merge.state import conflicts, history, snapshots
 from anvil_merge.state.context import NeedsHistory
-from anvil_merge.state.fates import VERDICT
+from anvil_merge.state.dialect import VERDICT
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import INVALID, State
 from anvil_merge.state.prd_facts import content_operation
@@ -116,7 +116,7 @@ def _state(folder: Folder, log: canonical.Log) -> Iterator[Problem]:
     for conflict in conflicts.explain(state, state.suppressed.all()):
         if not conflict["settled"]:
             yield _error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {_RECONCILE}")
-    if state.dialect.uses_carriers and any(line.action == VERDICT for line in log.lines):
+    if state.dialect.has_plain_verdict(log.lines):
         yield _error(name, f"anvil cannot open a log with a plain {VERDICT} line. {_RECONCILE}")
     for setback in state.suppressed.all():
         if setback.kind == INVALID:

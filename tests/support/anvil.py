@@ -123,9 +123,7 @@ class Anvil(Clone):
         if not self.is_clean:
             self.commit()
         self.anvil(f"claim {task} --actor {actor or self.name} {options}")
-        self(
-            f"b=$(git branch --show-current); [ $b = {before} ] || {{ git checkout -qB {before} && git branch -qD $b; }}"
-        )
+        self(f"b=$(git branch --show-current); [ $b = {before} ] || (git checkout -qB {before} && git branch -qD $b)")
         return self.events[-1]["payload_json"]["id"]
 
     def submit(self, task="T001", options="", command="pytest"):
