@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages."""
 
 import gc
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ from anvil_merge.errors import Refusal
 
 def main() -> None:
     """Exit at once when the work is done: freeing a large log's records one by one takes a tenth of the run."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = _guarded()
     sys.stderr.flush()
     os._exit(code)

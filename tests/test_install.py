@@ -179,11 +179,18 @@ def test_a_moved_clone_still_runs_their_hooks(plain, record):
 
 @pytest.mark.parametrize(
     ("name", "options", "project"),
-    [("sha256", "--object-format=sha256", "."), ("""a "b" 'c' 100%A $x""", "", "."), ("nested", "", "sub dir/it's %B")],
+    [
+        ("sha256", "--object-format=sha256", "."),
+        ("reftable", "--ref-format=reftable", "."),
+        ("""a "b" 'c' 100%A $x""", "", "."),
+        ("nested", "", "sub dir/it's %B"),
+    ],
 )
 def test_unusual_repositories(tmp_path, name, options, project):
+    if run(f"git init -q {options} probe", code=None).returncode:
+        pytest.skip("this git is too old")
     first = Clone.init(tmp_path / name / "first", options, project).start_project()
-    assert_works(first.clone("second"), first)
+    assert_works(first, first.clone("second"))
 
 
 def test_an_interpreter_in_an_awkward_path(alice, plain, tmp_path):

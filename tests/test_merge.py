@@ -243,6 +243,21 @@ def test_a_last_line_that_holds_whole_events_is_not_torn(sides):
     assert "glued" in conflict(base.data, glued, theirs.data).reason
 
 
+@pytest.mark.parametrize("edit", [(b"}\n", b",}\n"), (b'"note"', b'"note'), (b'"note"', b"'note'")])
+def test_a_last_line_that_was_spoilt_by_hand_is_not_torn(sides, edit):
+    base, ours, theirs = sides
+    assert (
+        "not valid JSON" in conflict(base.data, base.data + join(ours.events[-1:]).replace(*edit), theirs.data).reason
+    )
+
+
+def test_a_field_of_the_wrong_type_is_named(sides):
+    base, ours, theirs = sides
+    assert conflict(base.data, ours.data.replace(b'"lamport":8', b'"lamport":"8"'), theirs.data).reason.endswith(
+        "in lamport"
+    )
+
+
 def test_a_verdict_that_only_a_virtual_base_and_one_side_hold_is_kept():
     base = Branch.with_tasks("T1")
     ann, ben = base.fork("ann"), base.fork("ben", 5)

@@ -170,3 +170,8 @@ def test_odd_numbers_and_text_are_shown_exactly(alice):
 
 def test_a_closed_pipe_is_no_error(alice):
     assert alice("anvil-merge log | true").stderr == ""
+
+
+def test_a_terminal_that_knows_only_ascii(alice):
+    alice.api.add_task("Café")
+    assert "Caf\\xe9" in alice("anvil-merge status", PYTHONIOENCODING="ascii").stdout

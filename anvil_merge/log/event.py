@@ -14,6 +14,12 @@ Payload = dict[str, Any]
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 256
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("id", "timestamp", "action", "actor", "target_kind", "target_id"), (str,)),
+    "parent_event_id": (str, type(None)),
+    "lamport": (int, type(None)),
+    "payload_json": (dict,),
+}
 
 _quick_loads: Callable[[bytes], Any] | None = None
 
@@ -97,7 +103,8 @@ def parse(line: bytes) -> Event:
     except KeyError as missing:
         raise Unreadable(f"has no {missing} field") from None
     except TypeError:
-        raise Unreadable("has an envelope field of the wrong type") from None
+        wrong = [name for name, kind in _TYPES.items() if name in fields and type(fields[name]) not in kind]
+        raise Unreadable(f"has the wrong type of value in {', '.join(wrong)}") from None
     except ValueError:
         raise Unreadable("has a timestamp that is not ISO 8601") from None
 
@@ -148,11 +155,14 @@ def _meaning(event: Event) -> str:
     )
 
 
+def depths(line: bytes) -> Iterator[int]:
+    """Yield the depth of nesting after each bracket that is not in a string."""
+    outside_strings = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    return accumulate(1 if bracket in b"[{" else -1 for bracket in re.sub(rb"[^][{}]+", b"", outside_strings))
+
+
 def _check_limits(line: bytes) -> None:
     if len(line) > MAX_LINE_BYTES:
         raise Unreadable(f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-    if line.count(b"{") + line.count(b"[") > MAX_DEPTH:
-        outside_strings = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-        steps = (1 if bracket in b"[{" else -1 for bracket in re.sub(rb"[^][{}]+", b"", outside_strings))
-        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
-            raise Unreadable(f"nests deeper than the limit of {MAX_DEPTH} levels")
+    if line.count(b"{") + line.count(b"[") > MAX_DEPTH and any(depth > MAX_DEPTH for depth in depths(line)):
+        raise Unreadable(f"nests deeper than the limit of {MAX_DEPTH} levels")

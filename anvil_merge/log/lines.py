@@ -8,7 +8,7 @@ from contextlib import suppress
 from io import BytesIO
 from typing import NamedTuple
 
-from anvil_merge.log.event import Event, NotJson, Unreadable, clock, encode, expect, parse, same_content
+from anvil_merge.log.event import Event, NotJson, Unreadable, clock, depths, encode, expect, parse, same_content
 
 UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 TORN = "is cut short"
@@ -62,8 +62,8 @@ def read(data: bytes) -> Reading:
 
 
 def _is_cut_short(line: bytes, data: bytes) -> bool:
-    """A line that still has its closing field was written whole and spoilt later, so it is not ours to leave out."""
-    if re.search(rb'"lamport": ?\d+\}$|"id": ?"E\d+"\}$', line[-60:]):
+    """A line that closes was written whole and spoilt later, so it is not ours to leave out."""
+    if 0 in depths(line) or re.search(rb'"lamport": ?\d+\}$|"id": ?"E\d+"\}$', line[-60:]):
         return False
     return line.startswith((b"{", b"\0")) or not data.endswith(b"\n")
 
