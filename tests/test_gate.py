@@ -10,7 +10,7 @@ from anvil_merge.log.lines import join
 from anvil_merge.secrets import findings
 
 from support.events import Branch, edited, state_of, token
-from support.shell import LOG, run
+from support.shell import LOG, Clone, run
 
 
 def leak(clone, text=None):
@@ -21,6 +21,10 @@ def leak(clone, text=None):
 
 def history(clone):
     return clone("git log -p --all").stdout
+
+
+def clean_up(refusal):
+    return [f"{command} -m cleaned" for command in re.findall("unpushed commits .*`(.*)`", refusal)]
 
 
 def fingerprints(text):
@@ -136,7 +140,8 @@ def test_a_snapshot_that_quotes_a_committed_secret_passes(alice):
     alice.commit()
     alice("anvil-merge compact")
     alice.commit(verify=True)
-    assert alice.is_clean
+    assert len(alice.json("scan", code=1)["findings"]) == 1
+    alice("anvil-merge scan --range HEAD~..HEAD")
 
 
 def test_a_push_is_refused_although_a_later_commit_removed_the_secret(bob):
@@ -147,7 +152,7 @@ def test_a_push_is_refused_although_a_later_commit_removed_the_secret(bob):
     bob(f"git revert --no-edit {leaky}")
     refusal = bob("git push origin HEAD:refs/heads/new", code="fail").stderr
     assert leaky[:12] in refusal and "Rotate" in refusal and token() not in refusal
-    bob(re.search("commits: (.*)", refusal)[1] + " -m cleaned")
+    bob(clean_up(refusal)[0])
     bob("git push origin HEAD:refs/heads/new && git push origin :new")
     assert token() not in history(bob) and {"before", "after"} < set(bob.titles)
 
@@ -166,8 +171,6 @@ def test_a_push_passes_what_the_remote_already_has(alice, bob):
 
 
 def test_the_first_commit_and_the_first_push(tmp_path):
-    from support.shell import Clone
-
     clone = Clone.init(tmp_path / "new").install()
     clone("anvil-merge init && git init -q --bare ../remote")
     leak(clone)
@@ -233,3 +236,85 @@ def test_a_merge_may_drop_what_one_side_reverted(alice, bob):
     bob.add("ours")
     bob("git pull --no-commit && git commit -m x")
     assert "wrong" not in bob.titles
+
+
+def test_a_secret_is_also_taken_from_events_in_which_it_stands_bare(alice):
+    password = token()[4:24]
+    leak(alice, f"DB_PASSWORD={password}"), leak(alice, f"login failed with {password}")
+    alice("git commit -am x", code="fail")
+    alice("git commit -am x")
+    assert password not in history(alice)
+
+
+def test_several_false_alarms_from_several_scrubs_are_all_restored(alice):
+    found = []
+    for seed in (1, 2):
+        leak(alice, token(seed))
+        found += fingerprints(alice("anvil-merge scrub").stdout)
+    alice(f"anvil-merge allow {' '.join(found)} && anvil-merge verify --strict")
+    assert [event["payload_json"]["notes"] for event in alice.events[-2:]] == [token(1), token(2)]
+
+
+def test_scrubbing_a_second_copy_of_an_event_leaves_no_duplicate(alice):
+    event = leak(alice)
+    alice("anvil-merge scrub && git commit -am x")
+    alice.append(join([event]))
+    alice("anvil-merge scrub && anvil-merge verify --strict")
+    assert alice.is_clean
+
+
+def test_each_branch_of_a_push_gets_a_remedy_that_keeps_what_is_published(alice, bob):
+    for seed, branch in enumerate(("one", "two")):
+        bob(f"git checkout -qb {branch} main")
+        leak(bob, token(seed))
+        bob.commit()
+    alice.add("published")
+    bob("git pull origin main")
+    for command in reversed(clean_up(bob("git push origin one two", code="fail").stderr)):
+        bob(command)
+    bob("git push origin one two && git merge-base --is-ancestor origin/main two")
+
+
+def test_a_push_honours_what_the_pushed_branch_allows(bob):
+    bob("git checkout -qb side")
+    leak(bob)
+    bob(f"anvil-merge allow {bob.json('scan', code=1)['findings'][0]['fingerprint']}")
+    bob.commit(verify=True)
+    bob("git checkout -q main && git push origin side")
+
+
+def test_history_that_another_remote_has_is_not_to_be_reset(alice, bob):
+    leak(alice)
+    alice.commit()
+    refusal = bob("git pull -q && git init -q --bare ../fork && git push ../fork main", code="fail").stderr
+    assert "Another remote" in refusal and "reset" not in refusal
+
+
+def test_a_compaction_whose_archive_is_not_staged(alice):
+    refusal = alice("anvil-merge compact && git commit -am x", code="fail", ANVIL_MERGE_ALLOW_DROP="1").stderr
+    alice(re.search("`(.*)`", refusal)[1] + " && git commit -m x")
+
+
+def test_a_project_can_move_and_its_committed_events_keep_their_ids(alice):
+    old = leak(alice)
+    alice.commit()
+    leak(alice, token(1))
+    assert "1 secret" in alice("mkdir app && git mv .anvil app && git commit -am x", code="fail").stderr
+    assert old.id in alice(f"git commit -qam x && git show HEAD:app/{LOG}").stdout
+
+
+def test_a_subfolder_project_in_a_linked_worktree(tmp_path):
+    main = Clone.init(tmp_path / "main", project="app").start_project()
+    old = leak(main)
+    main.commit()
+    main("git worktree add -q ../../linked")
+    linked = Clone(tmp_path / "linked", "app")
+    leak(linked, token(1))
+    linked(re.search("`(git add.*)`", linked("git commit -am x", code="fail").stderr)[1] + " && git commit -m x")
+    assert old.line in linked.log.read_bytes()
+
+
+def test_a_revert_is_meant(alice):
+    start, wrong = alice.head, alice.add("wrong")
+    alice.add("right")
+    alice(f"git revert -n {wrong} && git commit --no-edit && anvil-merge verify --since {start}")

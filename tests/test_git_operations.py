@@ -89,7 +89,7 @@ def test_a_merge_after_a_squash_holds_each_id_once(alice, bob):
 def test_a_revert_removes_its_events_and_says_how_many(alice):
     wrong = alice.add("wrong")
     alice.add("right")
-    assert "dropped 1 event" in alice(f"git revert --no-edit {wrong}").stderr
+    assert "left out 1 event" in alice(f"git revert --no-edit {wrong}").stderr
     assert_whole(alice, "right")
 
 

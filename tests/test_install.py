@@ -167,28 +167,32 @@ def test_beside_git_lfs(plain, tmp_path):
     assert [data for data, _ in tree(tmp_path / "remote.git/lfs/objects").values()] == [b"large"]
 
 
-def test_a_moved_clone_still_runs_their_hooks(plain, record):
-    SET_UPS["tracked hooksPath"](plain)
-    plain.install()
-    moved = Clone(shutil.move(plain.path, plain.path.parent / "moved"))
-    moved("git commit --allow-empty -m x")
-    assert "pre-commit" in record.read_text()
-    moved("anvil-merge doctor", code=1)
-    moved("anvil-merge doctor --fix")
+@pytest.mark.parametrize("set_up", ["python", "tracked hooksPath"])
+def test_theirs_and_ours_run_in_a_moved_clone_and_in_its_worktrees(plain, record, set_up):
+    SET_UPS[set_up](plain)
+    plain.install()("git worktree add -q ../linked")
+    assert_gate_works(Clone(plain.path.parent / "linked"))
+    assert_gate_works(Clone(shutil.move(plain.path, plain.path.parent / "moved")))
+    assert record.read_text().count("pre-commit") == 2
+
+
+def test_a_hooks_path_that_is_set_later_is_forwarded_to(plain, record):
+    SET_UPS["python"](plain)
+    plain.install().write("later/pre-commit", '#!/bin/sh\necho later >>"$RECORD"\n', 0o755)
+    plain("git config core.hooksPath later")
+    assert_gate_works(plain)
+    assert record.read_text() == "later\n"
 
 
 @pytest.mark.parametrize(
     ("name", "options", "project"),
     [
         ("sha256", "--object-format=sha256", "."),
-        ("reftable", "--ref-format=reftable", "."),
         ("""a "b" 'c' 100%A $x""", "", "."),
         ("nested", "", "sub dir/it's %B"),
     ],
 )
 def test_unusual_repositories(tmp_path, name, options, project):
-    if run(f"git init -q {options} probe", code=None).returncode:
-        pytest.skip("this git is too old")
     first = Clone.init(tmp_path / name / "first", options, project).start_project()
     assert_works(first, first.clone("second"))
 

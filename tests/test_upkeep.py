@@ -226,7 +226,8 @@ def test_a_teammates_unmigrated_log_survives_the_pull(local):
     local.commit()
     mate = local.clone("mate", installed=False)
     shutil.copytree(local.root / ".anvil", mate.root / ".anvil")
-    mate("anvil-merge install && anvil-merge task add 'only here'")
+    mate("anvil-merge install && echo junk >>.anvil/events.jsonl && anvil-merge repair")
+    mate("anvil-merge task add 'only here'")
     local("anvil-merge migrate --git-events")
     local.commit()
     told = mate("git pull").stderr

@@ -133,7 +133,7 @@ def test_anvil_opens_what_we_write(ann, decision, status):
 def commit_twice(clone):
     assert token() not in clone("git add -A && git commit -m x", code="fail").output
     clone("git add -A && git commit -m x && anvil-merge verify --strict && anvil-merge scan")
-    assert token() not in clone(f"git log -p --all -- {LOG}").stdout
+    assert token() not in clone("git log -p --all").stdout
 
 
 def test_a_token_in_submitted_output(ann):
@@ -141,7 +141,6 @@ def test_a_token_in_submitted_output(ann):
     ann.write("out.txt", f"deploying with {token()}\n")
     ann("anvil submit T001 --commands pytest --files-changed x.py --output-file out.txt --actor ann")
     commit_twice(ann)
-    assert token() not in ann("git log -p --all").stdout
     ann("anvil apply T001 --approve --reviewer carol")
     assert ann.statuses["T001"] == "done"
 
@@ -151,6 +150,21 @@ def test_a_token_in_a_captured_command_that_a_rejection_cites(ann):
     assert b"semantic_digest" in ann.log.read_bytes()
     commit_twice(ann)
     assert ann.statuses["T001"] == "drafted"
+
+
+def test_a_token_in_the_acceptance_proof_that_anvil_writes_beside_the_log(ann):
+    ann.claim(), ann.capture(f"deploy {token()}"), ann.submit(command=f"deploy {token()}"), ann.approve()
+    commit_twice(ann)
+
+
+def test_a_token_in_a_prd_that_is_still_staged_and_a_false_alarm_there(ann):
+    ann.edit_prd("Extract links\\.", f"Call it with {token()}.")
+    ann.anvil("prd parse")
+    refusal = ann("git add -A && git commit -m x", code="fail").stderr
+    assert ".anvil/prd.md: github-token" in ann(f"git add {LOG} && git commit -m x", code="fail").stderr
+    ann(f"anvil-merge allow {' '.join(re.findall('fingerprint ([0-9a-f]{16})', refusal))}")
+    ann.commit(verify=True)
+    assert token() in (ann.root / ".anvil/prd.md").read_text()
 
 
 def test_a_token_in_an_imported_proof(ann):

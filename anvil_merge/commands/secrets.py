@@ -8,7 +8,7 @@ import click
 
 from anvil_merge.commands.output import json_option, print_json
 from anvil_merge.commands.text import count, finding_lines, out, say
-from anvil_merge.git import gate
+from anvil_merge.git import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep import scrub as scrubbing
@@ -24,14 +24,16 @@ def scan(file: str | None, staged: bool, commits: str | None, as_json: bool) -> 
     if bool(file) + staged + bool(commits) > 1:
         raise click.UsageError("give only one of FILE, --staged and --range.")
     if staged:
-        findings = [found for result in gate.check_staged(Repo.require(".")) for found in result.findings]
+        findings = [found for _, found in commit_gate.check(Repo.require(".")).findings]
     elif commits:
-        findings = gate.check_commits(Repo.require("."), ["--end-of-options", commits])
+        findings = push_gate.check_commits(
+            Repo.require("."), ["--end-of-options", commits], [commits.rpartition("..")[2] or "HEAD"]
+        )
     elif file:
         findings = scrubbing.scan(Folder(os.path.dirname(file)), [file])
     else:
         folder = Folder.above(".")
-        findings = scrubbing.scan(folder, [folder.log, *folder.archives()])
+        findings = scrubbing.scan(folder, folder.logs())
     if as_json:
         print_json({"findings": [found.public() for found in findings]})
     else:
@@ -55,7 +57,7 @@ def scrub(drop: bool, as_json: bool) -> None:
     if result.findings:
         out([f"Scrubbed {count(len(result.findings), 'secret')}. The originals are in the evidence buffer."])
     elif not result.dropped:
-        out(["No secrets in uncommitted events."])
+        out(["No secrets in uncommitted events. `anvil-merge scan` checks the committed ones too."])
 
 
 @click.command()
@@ -66,4 +68,6 @@ def allow(fingerprints: tuple[str, ...]) -> None:
         raise click.UsageError("a fingerprint is 16 hex digits, as `anvil-merge scan` prints it.")
     folder = Folder.above(".")
     restored = " and restored the text" * scrubbing.allow(folder, list(fingerprints))
+    if not restored:
+        say("no uncommitted event was scrubbed for that, so there is no text to restore.")
     out([f"Allowed {count(len(fingerprints), 'finding')}{restored}. Run `git add {shown(folder.path)}` and commit."])

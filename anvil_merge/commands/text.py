@@ -34,6 +34,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def repair_advice(path: str) -> str:
+    """Say how to resolve a broken log, given its path from the top of the worktree."""
+    project, folder, name = path.rpartition(".anvil/")
+    return f"Run `anvil-merge repair`, then `git add {folder}{name}`{f', both in {project}' * bool(project)}."
+
+
 def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:
     for (task_id, title), group in groupby(conflicts, lambda found: (found["task_id"], found["task_title"])):
         yield f'{task_id} "{title}"' if title else task_id or "The plan"
@@ -53,5 +59,5 @@ def say_conflicts(heading: str, conflicts: "list[Conflict]", most: int = 40) -> 
 
 def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:
     for found in findings:
-        place = " ".join(filter(None, (found.where, found.event_id or "unreadable line", found.field)))
+        place = " ".join(filter(None, (found.where, found.event_id, found.field)))
         yield f"{place}: {found.kind} (fingerprint {found.fingerprint})"

@@ -7,6 +7,7 @@ from functools import cached_property
 from anvil_merge.errors import Refusal
 
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
+PRDS = ":(top,glob)**/.anvil/**/*.md"
 
 
 class Repo:
@@ -16,6 +17,8 @@ class Repo:
     @classmethod
     def find(cls, start: str) -> "Repo | None":
         """Return the worktree that holds a path, if there is one."""
+        if "GIT_DIR" in os.environ:  # as in a hook. git then takes the current folder for the top, wherever it is run.
+            start = "."
         top = cls(start).ask("rev-parse", "--show-toplevel")
         return cls(top) if top else None
 

@@ -7,14 +7,11 @@ import hashlib
 import os
 import threading
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
-from anvil_merge.git.repo import LOGS, Repo
-from anvil_merge.log import carriers
-from anvil_merge.log.event import Event, same_content
-from anvil_merge.log.ids import is_sequence_id
-from anvil_merge.log.lines import read, salvage, split
+from anvil_merge.git.repo import LOGS, PRDS, Repo
+from anvil_merge.log.holdings import Holdings
+from anvil_merge.log.lines import split
 from anvil_merge.store.layout import is_log
 
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
@@ -28,7 +25,8 @@ class Change(NamedTuple):
 
 
 def staged(repo: Repo, *against: str) -> list[Change]:
-    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", LOGS))
+    """List the staged changes to logs, and to the PRDs beside them."""
+    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", LOGS, PRDS))
 
 
 def _changes(fields: list[str]) -> list[Change]:
@@ -40,7 +38,7 @@ def _changes(fields: list[str]) -> list[Change]:
         words = field.split()
         *olds, new = (blob if blob.strip("0") else "" for blob in words[len(words) // 2 : -1])
         changes.append(Change(commit, next(pending), list(filter(None, olds)), new))
-    return [change for change in changes if is_log(change.path)]
+    return [change for change in changes if is_log(change.path) or change.path.endswith(".md")]
 
 
 def blob(repo: Repo, name: str) -> bytes:
@@ -115,48 +113,24 @@ def _take_chain(pending: list[str], size_of: dict[str, int], data: bytes) -> lis
     return chain
 
 
-class Holdings:
-    """The events in some versions of a project's live log and archives, plain or carried."""
-
-    def __init__(self, texts: Iterable[bytes]) -> None:
-        readings = [read(text) for text in texts]
-        self.damaged = {damage.line for reading in readings for damage in reading.damage}
-        self.damaged.update(reading.torn for reading in readings)
-        self.lines = [event for reading in readings for event in reading.events]
-        self.lines += [event for line in self.damaged for event in salvage(line)]
-        held = [carriers.cargo(line) for line in self.lines if line.action == carriers.ACTION]
-        self.events = [*self.lines, *filter(None, held)]
-        self.by_id = {event.id: event for event in self.events}
-
-    @classmethod
-    def at(cls, repo: Repo, commits: Iterable[str], folder: str) -> "Holdings":
-        """Read a folder, given from the top of the worktree, in some commits."""
-        entries = [entry for commit in commits for entry in repo.names("ls-tree", "-z", commit, "--", f"./{folder}/")]
-        blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
-        return cls(blob(repo, blob_id) for blob_id in sorted(blobs))
-
-    @cached_property
-    def _deeds(self) -> set[tuple[object, ...]]:
-        return set(map(_deed, self.events))
-
-    @cached_property
-    def _spellings(self) -> set[bytes]:
-        return {event.line for event in self.events}
-
-    def has_text_of(self, line: Event) -> bool:
-        """Tell whether a line, or the one that it carries, is here with the same content."""
-        event = carriers.cargo(line) or line
-        known = self.by_id.get(event.id)
-        return event.line in self._spellings or (known is not None and same_content(known, event))
-
-    def accounts_for(self, line: Event) -> bool:
-        """Tell whether an event is here in any form. One with a sequence id may have been given another id."""
-        event = carriers.cargo(line) or line
-        return _deed(event) in self._deeds if is_sequence_id(event.id) else event.id in self.by_id
+def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Holdings:
+    """Read the logs of some folders, given from the top of the worktree, in some commits."""
+    paths = [f"./{folder}/" for folder in folders]
+    entries = [entry for commit in commits for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
+    blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
+    return Holdings(blob(repo, blob_id) for blob_id in sorted(blobs))
 
 
-def _deed(event: Event) -> tuple[object, ...]:
-    return event.instant, event.actor, event.action
+def committed(repo: Repo, folder: str) -> Holdings:
+    """Read what the next commit's parents hold of a project, also under a name that it is being moved from."""
+    moved_from = {os.path.dirname(change.path) for change in staged(repo) if is_log(change.path) and not change.new}
+    return held(repo, parents(repo), {folder, *moved_from})
+
+
+def only_in(repo: Repo, commit: str, other: str, folders: Iterable[str]) -> set[str]:
+    """Return the ids that one commit holds and another does not."""
+    one, two = (held(repo, filter(None, [repo.commit(name)]), folders).by_id for name in (commit, other))
+    return one.keys() - two.keys()
 
 
 def parents(repo: Repo) -> list[str]:

@@ -27,9 +27,28 @@ def allowed_in(text: bytes) -> set[str]:
     return {line.split()[0] for line in text.decode("utf-8-sig", errors="replace").splitlines() if line.strip()}
 
 
-def in_lines(lines: Iterable[tuple[bytes, str]], allowed: Container[str]) -> list[Finding]:
-    """Scan lines, each given with where it is."""
-    return [found._replace(where=where) for line, where in lines for found in in_line(line, allowed)]
+def in_lines(lines: list[tuple[bytes, str]], allowed: Container[str], known: Iterable[bytes] = ()) -> list[Finding]:
+    """Scan lines, each given with where it is.
+
+    A snapshot repeats the titles of other events. Such text is judged in those events, whether here or `known`.
+    """
+    found = [(line, finding._replace(where=where)) for line, where in lines for finding in in_line(line, allowed)]
+    quoting = {line for line, finding in found if finding.field.startswith("payload_json.rows") and _is_snapshot(line)}
+    sources = [*known, *(line for line, _ in lines if line not in quoting)] if quoting else []
+    return [finding for line, finding in found if line not in quoting or not occurs(finding, sources)]
+
+
+def _is_snapshot(line: bytes) -> bool:
+    return bool(decode(line).get("action") == "snapshot")
+
+
+def occurs(finding: Finding, texts: Iterable[bytes]) -> bool:
+    spellings = {finding.secret.encode(errors="replace"), encode({"": finding.secret})[5:-2]}
+    return any(spelling in text for text in texts for spelling in spellings)
+
+
+def in_text(text: bytes, allowed: Container[str]) -> list[Finding]:
+    return [finding for finding in _in_value(text.decode(errors="replace")) if finding.fingerprint not in allowed]
 
 
 def in_line(line: bytes, allowed: Container[str] = ()) -> list[Finding]:

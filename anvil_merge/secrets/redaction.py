@@ -11,6 +11,7 @@ from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import digests, findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
+from anvil_merge.secrets.rules.occurrences import Occurrences, is_distinctive
 
 
 class Redaction(NamedTuple):
@@ -22,9 +23,20 @@ class Redaction(NamedTuple):
 
 def redact_events(lines: list[Event], allowed: Container[str]) -> Redaction:
     """Scrub lines, given in order. Nothing may be written if any is bound."""
-    found = {line.line: findings.in_line(line.line, allowed) for line in lines}
-    secrets = {line: {f.secret: f.kind for f in in_line} for line, in_line in found.items() if in_line}
-    return rewrite(lines, secrets, {})._replace(findings=[f for in_line in found.values() for f in in_line])
+    found = {line.line: findings.in_line(line.line) for line in lines}
+    real = [finding for in_line in found.values() for finding in in_line if finding.fingerprint not in allowed]
+    if not real:
+        return Redaction({}, [], {}, {})
+    # A secret that its context gave away in one event may stand bare in the next.
+    kinds = {finding.secret: finding.kind for finding in real}
+    anywhere = Occurrences({secret: kind for secret, kind in kinds.items() if is_distinctive(secret)})
+    secrets = {}
+    for line, in_line in found.items():
+        here = {secret: kind for _, _, kind, secret in anywhere.find(line.decode())}
+        here = {secret: kind for secret, kind in here.items() if all(secret != finding.secret for finding in in_line)}
+        if here := here | {finding.secret: finding.kind for finding in in_line if finding.fingerprint not in allowed}:
+            secrets[line] = here
+    return rewrite(lines, secrets, {})._replace(findings=real)
 
 
 def rewrite(lines: list[Event], secrets: Mapping[bytes, Mapping[str, str]], renames: Mapping[str, str]) -> Redaction:

@@ -14,7 +14,7 @@ LOGS = (LOG, f"{ARCHIVE_PREFIX}*.jsonl")
 COMMITTED = (*LOGS, "config.yaml", "prd.md", "prds/", "prds/*.md", "id_mapping.json", "allowed-findings", ".git*")
 IGNORED = (  # whether we or anvil made it
     *("state.db*", "merge.db*", f"{BUFFER}/", ".local/", "*.tmp"),
-    *("audit.jsonl", "packets/", "*.bak", "scan.db", "tmp/"),
+    *("audit.jsonl", "packets/", "proofs/", "*.bak", "*.orig", "scan.db", "tmp/"),
 )
 
 
@@ -41,11 +41,23 @@ class Folder:
             path = os.path.dirname(path)
         return cls(os.path.join(path, FOLDER))
 
+    @classmethod
+    def of(cls, top: str, path: str) -> "Folder":
+        """Return the folder that holds a file, given as git names it."""
+        return cls(os.path.join(top, path[: path.rindex(f"{FOLDER}/")], FOLDER))
+
     def file(self, *names: str) -> str:
         return os.path.join(self.path, *names)
 
     def archives(self) -> list[str]:
         return sorted(self.file(name) for name in os.listdir(self.path) if is_archive(name))
+
+    def logs(self) -> list[str]:
+        return [self.log, *self.archives()] if os.path.exists(self.log) else []
+
+    def prds(self) -> list[str]:
+        names = os.listdir(self.file("prds")) if os.path.isdir(self.file("prds")) else []
+        return list(filter(os.path.isfile, [self.file("prd.md"), *(self.file("prds", name) for name in sorted(names))]))
 
     def private(self, name: str) -> str:
         """Make a subfolder that only its owner can read, and that ignores itself whatever other rules say."""
@@ -67,5 +79,5 @@ def is_log(path: str) -> bool:
 
 def shown(path: str) -> str:
     """Return a path as messages give it."""
-    relative = os.path.relpath(path)
+    relative = os.path.relpath(path, os.environ.get("GIT_PREFIX") or ".")  # in a hook, from where the user ran git
     return relative if len(relative) < len(path) else path

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from anvil_merge.log import files
@@ -16,13 +17,14 @@ class Scrub(NamedTuple):
     lines: dict[str, str]  # each original line, by the line that replaced it
     renames: dict[str, str]
     fingerprints: list[str]
+    files: dict[str, list[str]]  # the old and the new text of each PRD, by its name
 
 
-def keep(folder: Folder, lines: list[Event], redaction: Redaction) -> None:
+def keep(folder: Folder, lines: list[Event], redaction: Redaction, texts: Mapping[str, list[str]] = {}) -> None:
     replaced = {
         redaction.replaced[e.line].line.decode(): e.line.decode() for e in lines if e.line in redaction.replaced
     }
-    scrub = Scrub(replaced, redaction.renames, [finding.fingerprint for finding in redaction.findings])
+    scrub = Scrub(replaced, redaction.renames, [finding.fingerprint for finding in redaction.findings], dict(texts))
     buffer.keep(folder, json.dumps(scrub._asdict(), indent=1).encode(), f"scrub-{len(_paths(folder)):06d}-{{}}.json")
 
 

@@ -6,7 +6,8 @@ keeps every event up to that moment.
 
 import os
 
-from anvil_merge.store import config
+from anvil_merge.log import files
+from anvil_merge.store import buffer, config
 from anvil_merge.store.layout import Folder
 
 
@@ -15,14 +16,30 @@ def _link(folder: Folder) -> str:
 
 
 def protect(folder: Folder) -> None:
-    if config.is_local(folder) and not os.path.exists(_link(folder)):
+    if config.is_local(folder) and not _is_linked(folder):
         folder.private(".local")
+        if os.path.exists(_link(folder)):
+            buffer.back_up(folder, files.contents(_link(folder)))
+            os.unlink(_link(folder))
         os.link(folder.log, _link(folder))
+
+
+def replace_log(folder: Folder, data: bytes) -> None:
+    """Rewrite the live log. A link to it moves on to the new file."""
+    linked = _is_linked(folder)
+    files.replace(folder.log, data)
+    if linked:
+        os.unlink(_link(folder))
+        protect(folder)
+
+
+def _is_linked(folder: Folder) -> bool:
+    return os.path.exists(_link(folder)) and os.path.samefile(_link(folder), folder.log)
 
 
 def release(folder: Folder) -> None:
     """Drop the link, unless it is all that is left of a log."""
-    if os.path.exists(_link(folder)) and os.path.samefile(_link(folder), folder.log):
+    if _is_linked(folder):
         os.unlink(_link(folder))
         if os.listdir(folder.file(".local")) == [".gitignore"]:
             os.unlink(folder.file(".local", ".gitignore"))

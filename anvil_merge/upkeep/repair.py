@@ -4,9 +4,9 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
-from anvil_merge.git.versions import Holdings
 from anvil_merge.log import canonical, files, modes
 from anvil_merge.log.event import Event, clock, encode, exact, parse, same_content
+from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id, reissue, sequence_id
 from anvil_merge.log.lines import UTF16_MARKS, in_clock_order, is_marker, join, read, salvage, split
 from anvil_merge.log.rewrite import Rewriter
@@ -15,7 +15,7 @@ from anvil_merge.state.conflicts import Conflict, explain
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import loose
 from anvil_merge.state.reconcile import reconcile
-from anvil_merge.store import aliases, archives, buffer
+from anvil_merge.store import aliases, archives, buffer, unmigrated
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep.migrate import CREATIONS
 from anvil_merge.upkeep.verify import vanished
@@ -55,7 +55,7 @@ def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> l
                 results.append((Repaired(path, "", dict(+done) or {"files put in canonical form": 1}, conflicts), text))
         for index, (result, text) in enumerate([] if dry_run else results):
             results[index] = result._replace(backup=buffer.back_up(folder, texts[result.path])), text
-            files.replace(result.path, text)
+            unmigrated.replace_log(folder, text) if result.path == folder.log else files.replace(result.path, text)
     return [result for result, _ in results]
 
 

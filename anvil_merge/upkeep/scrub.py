@@ -6,15 +6,16 @@ from typing import NamedTuple
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.versions import Holdings
 from anvil_merge.log import canonical, files
 from anvil_merge.log.event import Event, parse
+from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import UTF16_MARKS, dedupe, in_clock_order, join, read, split
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets.payload import redact
 from anvil_merge.state import snapshots
 from anvil_merge.state.reconcile import reconcile
-from anvil_merge.store import archives, buffer, originals
+from anvil_merge.store import archives, buffer, originals, unmigrated
 from anvil_merge.store.layout import Folder, shown
 
 
@@ -27,14 +28,13 @@ class Scrubbed(NamedTuple):
 
 def scan(folder: Folder, paths: list[str]) -> list[Finding]:
     """Scan whole files, committed or not."""
-    found = []
+    lines = []
     for path in paths:
         name, data = shown(path), files.contents(path)
         if data.startswith(UTF16_MARKS):
             raise canonical.BrokenLog(name, read(data).damage[0])
-        lines = ((line, f"{name}:{number}") for number, line in enumerate(split(data), 1) if line)
-        found += findings.in_lines(lines, originals.allowed(folder))
-    return found
+        lines += [(line, f"{name}:{number}") for number, line in enumerate(split(data), 1) if line]
+    return findings.in_lines(lines, originals.allowed(folder))
 
 
 def scrub(folder: Folder, drop: bool = False, wait: float = files.LOCK_WAIT_SECONDS) -> Scrubbed:
@@ -49,8 +49,8 @@ def allow(folder: Folder, fingerprints: list[str]) -> bool:
         lines = before = _working_lines(folder)
         committed, saved = _committed(folder), originals.newest_first(folder)
         wanted = [index for index, past in enumerate(saved) if set(fingerprints) & set(past.fingerprints)]
-        for past in saved[: wanted[0] + 1] if wanted else []:
-            lines = _undo(past, lines, committed)
+        for past in saved[: wanted[-1] + 1] if wanted else []:
+            lines = _undo(folder, past, lines, committed)
         originals.allow(folder, fingerprints)
         if lines == before:
             return False
@@ -74,7 +74,7 @@ def _working_lines(folder: Folder) -> list[Event]:
 
 def _committed(folder: Folder) -> Holdings:
     repo = Repo.find(folder.root)
-    return Holdings.at(repo, versions.parents(repo), repo.relative(folder.path)) if repo else Holdings([])
+    return versions.committed(repo, repo.relative(folder.path)) if repo else Holdings([])
 
 
 def _scrub(folder: Folder, lines: list[Event], drop: bool) -> Scrubbed:
@@ -93,19 +93,31 @@ def _scrub(folder: Folder, lines: list[Event], drop: bool) -> Scrubbed:
             )
         buffer.back_up(folder, files.contents(folder.log))
         lines, dropped = [line for line in lines if line.line not in result.bound], dropped + len(result.bound)
+    prds = _redacted_prds(folder, result.findings)
     if result.replaced:
-        originals.keep(folder, new, result)
-    lines = [result.replaced.get(line.line, line) for line in lines]
+        originals.keep(folder, new, result, prds)
+        lines = list({line.line: line for old in lines for line in [result.replaced.get(old.line, old)]}.values())
+    for name, (_, text) in prds.items():
+        files.replace(folder.file(name), text.encode())
     data = files.contents(folder.log)
     if dropped and not (log := canonical.load(join(lines), shown(folder.log))).local:
         lines = reconcile(log.lines, archives.reader(folder)).lines
     if lines != (reading := read(data)).events:
         if reading.torn:
             buffer.back_up(folder, reading.torn)
-        files.replace(folder.log, join(lines))
-    for path, text in restored_archives.items():
-        files.replace(path, text) if text else os.unlink(path)
+        unmigrated.replace_log(folder, join(lines))
+    for path, kept in restored_archives.items():
+        files.replace(path, kept) if kept else os.unlink(path)
     return Scrubbed(result.findings, len(result.replaced), dropped, bool(restored_archives))
+
+
+def _redacted_prds(folder: Folder, found: list[Finding]) -> dict[str, list[str]]:
+    """anvil copies a PRD into the log, and the file is committed too. Return the old and new text of each that leaks."""
+    secrets = {finding.secret: finding.kind for finding in found if finding.field.endswith("source_text")}
+    texts = {
+        os.path.relpath(path, folder.path): files.contents(path).decode(errors="replace") for path in folder.prds()
+    }
+    return {name: [old, new] for name, old in texts.items() if secrets and (new := redact(old, secrets)) != old}
 
 
 def _in_order(lines: list[Event]) -> list[Event]:
@@ -129,7 +141,7 @@ def _uncompacted(folder: Folder, lines: list[Event], committed: Holdings) -> tup
     return live, {path: join(line for line in events if line.id in covered) for path, events in held.items()}
 
 
-def _undo(past: originals.Scrub, lines: list[Event], committed: Holdings) -> list[Event]:
+def _undo(folder: Folder, past: originals.Scrub, lines: list[Event], committed: Holdings) -> list[Event]:
     """Put back the lines that a scrub replaced, and re-issue those that were written on top of them since."""
     back = {new.encode(): parse(old.encode()) for new, old in past.lines.items()}
     present = [line for line in lines if line.line in back]
@@ -137,4 +149,9 @@ def _undo(past: originals.Scrub, lines: list[Event], committed: Holdings) -> lis
         return lines
     later = _in_order([line for line in lines if line.line not in back and not committed.has_text_of(line)])
     result = redaction.rewrite(later, {}, {new: old for old, new in past.renames.items()})
-    return lines if result.bound else [back.get(e.line) or result.replaced.get(e.line, e) for e in lines]
+    if result.bound:
+        return lines
+    for name, (old, new) in past.files.items():
+        if files.contents(folder.file(name)) == new.encode():
+            files.replace(folder.file(name), old.encode())
+    return [back.get(e.line) or result.replaced.get(e.line, e) for e in lines]

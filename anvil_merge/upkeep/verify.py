@@ -8,9 +8,9 @@ from anvil_merge.api import payloads
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.versions import Holdings
 from anvil_merge.log import canonical, carriers, files
 from anvil_merge.log.event import Event, clock, exact
+from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, split
 from anvil_merge.state import conflicts, history, snapshots
@@ -40,7 +40,7 @@ def _warning(where: str, message: str) -> Problem:
 
 
 def verify(folder: Folder, since: str | None = None) -> list[Problem]:
-    texts = {path: files.contents(path) for path in [folder.log, *folder.archives()]}
+    texts = {path: files.contents(path) for path in folder.logs()}
     holdings = Holdings(texts.values())
     logs = {path: canonical.inspect(text) for path, text in texts.items()}
     problems = [problem for path, log in logs.items() for problem in _file(shown(path), texts[path], log, holdings)]
@@ -58,15 +58,18 @@ def verify(folder: Folder, since: str | None = None) -> list[Problem]:
 
 
 def vanished(folder: Folder, since: str, holdings: Holdings) -> list[Event]:
-    """Return the events that `since` or any later commit held, and that the holdings do not."""
+    """Return the events that `since` or any later commit held, and that are gone though nobody reverted them."""
     repo = Repo.require(folder.root)
     if not (start := repo.commit(since)):
         raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
     path = repo.relative(folder.path)
     added = versions.added_lines(repo, [*versions.parents(repo), f"^{start}"])[0]
     since_then = Holdings([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
-    once = Holdings.at(repo, [start], path).lines + since_then.lines
-    return list({event.line: event for event in once if not holdings.accounts_for(event)}.values())
+    once = versions.held(repo, [start], [path]).lines + since_then.lines
+    gone = {event.line: event for event in once if not holdings.accounts_for(event)}
+    reverts = repo.ask("rev-list", "--grep=^This reverts commit", "HEAD", f"^{start}").split() if gone else []
+    reverted = set().union(*(versions.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
+    return [event for event in gone.values() if event.id not in reverted]
 
 
 def _file(name: str, text: bytes, log: canonical.Log, holdings: Holdings) -> Iterator[Problem]:
