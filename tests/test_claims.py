@@ -4,6 +4,7 @@ import pytest
 
 from anvil_merge.log import canonical
 from anvil_merge.log.lines import join
+from anvil_merge.state.fold import RULES
 from anvil_merge.state.history import no_archives
 from anvil_merge.state.reconcile import reconcile
 
@@ -148,8 +149,6 @@ def test_dependency_edits_that_make_a_cycle(ann, ben):
 
 @pytest.mark.parametrize("value", [None, 7, [], {"a": 1}, [{"a": [1]}], "", True, 2**70, 1.5])
 def test_any_value_in_any_field_is_survived(base, value):
-    from anvil_merge.state.fold import RULES
-
     fields = {"id": "N", "task_id": "T1", "claim_id": "A", "parent_task_id": "T1", "bundle_id": "B", "title": "t"}
     odd = (
         "dependencies expected_files operations edits subtasks proofs rejection member_claims lease_expires_at revision"
@@ -161,3 +160,8 @@ def test_any_value_in_any_field_is_survived(base, value):
     state = state_of(base)
     assert all(type(text) is str for task in state.tasks.all() for text in task[:6])
     assert {setback.kind for setback in state.suppressed.all()} >= {"lost", "invalid"}
+
+
+def test_an_empty_id_is_no_claim(ann):
+    ann.claim(""), ann.claim("A", generation=1)
+    assert outcome(ann) == ("claimed", {"A": "active"})

@@ -9,18 +9,15 @@ from collections import Counter
 
 import pytest
 
-from anvil_merge.git.driver import merge_logs
-from anvil_merge.log import canonical, prefix
+from anvil_merge.log import prefix
 from anvil_merge.log.ids import hash_id
-from anvil_merge.log.lines import join
 from anvil_merge.secrets import findings
 from anvil_merge.state import footprint
-from anvil_merge.state.history import no_archives
-from anvil_merge.state.reconcile import reconcile
+from anvil_merge.state.driver import merge_logs
 
 from support import histories
 from support.anvil import anvil_state
-from support.differential import check, driver, pairs, shifted, tally, union
+from support.differential import check, driver, healed, pairs, shifted, tally, union
 from support.events import state_of
 
 
@@ -49,20 +46,20 @@ def commits(base, log):
     return [base + b"".join(new[:count]) for count in range(len(new) + 1)]
 
 
-def healed(data):
-    return join(reconcile(canonical.load(data, "log").lines, no_archives).lines)
-
-
 def test_every_pair_opens_and_agrees_with_us(merges, request):
     chosen = merges if request.config.getoption("--all-merges") else sample(merges, 0, 400)
     results = dict(map(tally, chosen))
     totals = sum(results.values(), Counter())
     print(
         f"\n{len(chosen)} merges",
-        *(f"{merge:8}{what:18}{n:6}" for (merge, what), n in sorted(totals.items())),
+        *(f"{merge:18}{what:18}{n:6}" for (merge, what), n in sorted(totals.items())),
         sep="\n",
     )
     assert [name for name, counts in results.items() if not counts["driver", "right"]] == []
+    print(
+        "reconcile does not heal:",
+        [name for name, counts in results.items() if not counts["union, reconcile", "right"]],
+    )
     assert totals["driver", "lost an event"] == 0 < totals["union", "will not open"]
 
 
@@ -168,6 +165,12 @@ def test_reconcile_heals_a_union_merge(merges):
         result = healed(union(base, ours, theirs))
         check(result, ours, theirs)
         assert result == healed(union(base, theirs, ours))
+
+
+def test_reconcile_heals_what_a_digest_binds_from_the_order_of_the_lines(merges):
+    for name, base, ours, theirs in merges:
+        if name.startswith(("done", "ready: plan again +50 | bundle, complete")) and "+0 |" not in name:
+            check(healed(union(base, ours, theirs)), ours, theirs)
 
 
 def test_stray_lines_get_the_same_ids_from_the_driver_and_from_reconcile(families):

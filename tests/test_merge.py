@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anvil_merge.git.driver import merge_logs
 from anvil_merge.log import canonical, event, prefix
 from anvil_merge.log.lines import join
+from anvil_merge.state.driver import merge_logs
 
 from support.events import Branch, edited, ids_in, in_local_mode, respelled
 from support.shell import run
@@ -326,3 +326,23 @@ def test_the_command_exits_3_and_names_the_line_and_the_remedy(sides, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "ours", "theirs"]
     assert "missing: No such file" in run("anvil-merge driver base missing theirs", code=1).stderr
     run("anvil-merge driver base", code=2)
+
+
+def test_a_short_torn_line_does_not_cancel_a_removal(sides):
+    base, _, theirs = sides
+    reverted = join(base.events[:2] + base.events[3:])
+    assert base.events[2].line not in merged(base.data, reverted + b'{"timestamp":"2026-', theirs.data)
+
+
+def test_a_union_merge_within_one_side_is_settled():
+    base = Branch.with_tasks("T1")
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    assert b"claim.superseded" in merged(base.data, ann.data + join(ben.events[-1:]), ben.data)
+
+
+@pytest.mark.parametrize("fields", [{"timestamp": "0001-01-01T00:00:00+05:00"}, {"id": ""}])
+def test_an_impossible_envelope_is_unreadable(sides, fields):
+    base, ours, theirs = sides
+    line = json.dumps(json.loads(ours.events[-1].line) | fields).encode()
+    assert conflict(base.data, base.data + line + b"\n", theirs.data).line == line

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.git.driver import merge_logs
 from anvil_merge.log import canonical, prefix
 from anvil_merge.log.lines import join
 from anvil_merge.state import footprint
+from anvil_merge.state.driver import merge_logs
 from anvil_merge.store import blocks, projection, update
 from anvil_merge.store.settle import settle
 from anvil_merge.upkeep.compact import compact
@@ -187,7 +187,7 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
         with monkeypatch.context() as patch:
             patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
             assert merged(*logs) == logs[1][: quick.shared] + quick.rest
-        skipped += answers[0]
+        skipped += any(answers)
     assert 10 < skipped < 50
 
 

@@ -331,3 +331,44 @@ def test_a_snapshot_of_another_format_is_passed_over(alice):
         lambda parts: [edited(p, payload_json=p.payload | {"format": 99, "rows": [json.dumps(0)]}) for p in parts],
     )
     assert alice.titles == ["one", "three", "two"]
+
+
+@pytest.mark.parametrize(
+    ("command", "titles"),
+    [
+        ("git checkout -q old && git cherry-pick main", ["later"]),
+        ("git revert --no-edit HEAD~", ["later"]),
+        ("anvil-merge task add stashed && git stash -q && git checkout -q old && git stash pop", ["stashed"]),
+    ],
+    ids=["cherry-pick", "revert", "stash"],
+)
+def test_a_snapshot_that_a_merge_removes_takes_no_events_with_it(alice, command, titles):
+    alice("git branch old && anvil-merge compact")
+    alice.commit()
+    alice.add("later")
+    alice(command)
+    assert alice.titles == sorted(["one", "two", "three", *titles])
+    assert "snapshot" not in alice.log.read_text()
+
+
+def test_a_revert_that_the_other_side_has_archived_is_reported(alice, bob):
+    alice.add("wrong")
+    bob("git pull -q && git revert --no-edit HEAD")
+    alice("anvil-merge compact")
+    alice.commit()
+    assert "kept 1 reverted event" in bob("git pull").stderr
+
+
+def test_a_teammates_copy_of_a_history_that_was_scrubbed_adds_only_what_is_new(local, tmp_path):
+    def leak(clone, seed):
+        event = canonical.load(clone.log.read_bytes(), "").lines[-1]
+        clone.append(edited(event, id=f"E{event.lamport + 1:06d}", action="note", actor=token(seed)).line + b"\n")
+
+    leak(local, 0)
+    local.api.add_task("shared")
+    mate = Clone(shutil.copytree(local.path, tmp_path / "mate"))
+    mate.api.claim(mate.api.add_task("mine")["id"])
+    leak(mate, 1)
+    local("anvil-merge scrub && anvil-merge migrate --git-events")
+    local(f"anvil-merge migrate --git-events --from {mate.log} && anvil-merge scan && anvil-merge verify --strict")
+    assert local.titles == ["T001", "mine", "one", "shared"] and ("mate", "active") in local.claims

@@ -112,6 +112,7 @@ def test_a_checkout_under_anvils_lock_does_no_work(ann):
         ("prd review", "anvil prd"),
         ("append weather.changed", "would not open"),
         ("compact", "snapshot"),
+        ("append task.applied T001", "would not open"),
         ("""append progress.noted T001 --payload '{"notes": "x", "mood": 1}'""", "mood"),
     ],
 )
@@ -192,7 +193,7 @@ def test_a_token_under_a_signature_has_a_way_out(ann):
     assert ann.statuses["T001"] == "done"
 
 
-@pytest.mark.parametrize("history", ["approved by hand", "approved after planning", "bundled"])
+@pytest.mark.parametrize("history", ["approved by hand", "approved after planning", "bundled", "voided"])
 def test_a_migrated_project_is_the_same_to_anvil(tmp_path, history):
     local = Anvil.create(tmp_path / "local", migrate=False)
     if history == "approved after planning":
@@ -201,6 +202,8 @@ def test_a_migrated_project_is_the_same_to_anvil(tmp_path, history):
         histories.bundle("T002 T005")(local), local.anvil("bundle claim B1 --shared-tree --actor local")
     else:
         local.finish()
+    if history == "voided":
+        local.void_acceptance()
     before = local.statuses
     assert local.prd_status == "approved"
     local("anvil-merge verify --strict && anvil-merge migrate --git-events")
@@ -208,3 +211,9 @@ def test_a_migrated_project_is_the_same_to_anvil(tmp_path, history):
     for clone in (local, local.clone("clone")):
         assert (clone.statuses, clone.prd_status) == (before, "approved")
         clone("anvil-merge verify --strict")
+
+
+def test_a_task_that_is_retitled_after_a_prd_revision_is_the_same_task(ann):
+    histories.create("T009")(ann), histories.revise(ann), ann.anvil("prd parse")
+    histories.create("T009", title="better")(ann)
+    assert not ann.json("reconcile")["changed"] and "better" in ann.titles

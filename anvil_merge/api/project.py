@@ -278,5 +278,6 @@ class Project(Reader):
         if action in (VERDICT, ANVIL_MARK, snapshots.ACTION) or kind == "event":
             raise Refusal(f"{action} events of that kind derive from the log, and cannot be appended.")
         with self._writing() as work:
+            work.state.dialect.check_appendable(action)
             kind, target, payload = steps.address(work, self.actor, action, kind, target, payload or {})
             return work.add(self.actor, action, kind, target, payload)

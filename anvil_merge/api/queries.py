@@ -71,9 +71,8 @@ def show(view: Projection, name: str) -> dict[str, Any]:
 
 def log(view: Projection, name: str | None, actor: str | None, action: str | None, limit: int | None) -> list[EventRow]:
     conditions = [
-        "1",
-        *["actor = :actor"] * bool(actor),
-        *["(action = :action OR action GLOB :action || '.*')"] * bool(action),
+        "(:actor IS NULL OR actor = :actor)",
+        "(:action IS NULL OR action = :action OR action GLOB :action || '.*')",
     ]
     key = view.resolve(name) if name else ""
     if name:

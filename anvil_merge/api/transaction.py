@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import BinaryIO
 
-from anvil_merge.api import payloads
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log import canonical, files, modes
@@ -13,7 +12,7 @@ from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
 from anvil_merge.log.lines import join, read
 from anvil_merge.secrets import redaction
-from anvil_merge.state import history
+from anvil_merge.state import history, payloads
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.fold import resume
@@ -76,7 +75,8 @@ class Transaction:
         self._apply(event)
         self.pending.append(event)
         self._last, self._parent = event, event.id
-        self._scrubs += [(original, scrub)] * bool(scrub.findings)
+        if scrub.findings:
+            self._scrubs.append((original, scrub))
         redacted = [finding._replace(event_id=event.id).public() for finding in scrub.findings]
         self.receipts.append(
             Receipt(id=event.target_id, alias=event.target_id, event_id=event.id, action=action, redacted=redacted)
@@ -124,4 +124,5 @@ class Transaction:
         if torn := read(last).torn:
             buffer.back_up(self.folder, torn)
             log.truncate(os.fstat(log.fileno()).st_size - len(last))
-        files.append(log, b"\n" * (bool(last) and not torn and not last.endswith(b"\n")) + join(self.pending))
+        unended = last and not torn and not last.endswith(b"\n")
+        files.append(log, (b"\n" if unended else b"") + join(self.pending))

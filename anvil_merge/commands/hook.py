@@ -39,7 +39,7 @@ def _refresh(repo: Repo, folder: Folder, name: str) -> None:
     elif result.unsettled:
         say_conflicts(f"{log} holds competing work that is not settled. Run `anvil-merge reconcile`.", result.conflicts)
     if result.survivor:
-        remedy = f"Run `anvil-merge migrate --git-events --from {shlex.quote(shown(result.survivor))}` to bring its events in."
+        remedy = f"Run `anvil-merge migrate --git-events --from {shlex.quote(shown(result.survivor))}` to merge it."
         say(f"git replaced this clone's own {log} with the tracked one. Yours is kept.", [remedy])
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -68,6 +68,8 @@ def bulk() -> Iterator[None]:
 def instant_of(timestamp: str) -> datetime:
     """Read an ISO 8601 timestamp. One with no offset is UTC."""
     instant = datetime.fromisoformat(timestamp)
+    if instant.tzinfo is not UTC and instant.year in (MINYEAR, MAXYEAR):
+        raise ValueError("it may fall outside the calendar in UTC")
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
@@ -97,6 +99,8 @@ def parse(line: bytes) -> Event:
             and type(payload) is dict
         ):
             raise TypeError
+        if not event_id:
+            raise KeyError("id")
         instant = instant_of(timestamp)
         values = (lamport, instant, event_id, parent, timestamp, actor, action, kind, target, payload, line, None)
         return tuple.__new__(Event, values)

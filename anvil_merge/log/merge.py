@@ -1,5 +1,6 @@
 """The three-way merge on ids: keep what either side added, drop what one side removed from the base."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from anvil_merge.log import carriers, modes, prefix
@@ -21,6 +22,8 @@ class Merged(NamedTuple):
     lines: list[Event]
     sides: tuple[list[Event], list[Event]]  # the lines that only one side held, as that side ordered them
     removed: list[Event]
+    in_base_alone: set[str]
+    forked: bool  # a side holds a merge of its own, which no driver may have seen
     torn: int
     local: bool
 
@@ -38,9 +41,8 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
     by_id, clashes = dedupe(mine + yours)
     in_base, in_ours, in_theirs = ({event.id for event in events} for events in (old, mine, yours))
 
-    # An event that a crash cut short on one side was not removed by that side.
-    torn = tuple(side.torn for side in sides if side.torn)
-    removed = {id_ for id_ in in_base & (in_ours ^ in_theirs) if not by_id[id_].line.startswith(torn)}
+    cut_short = {event_id for side in sides for event_id in _cut_short(side, old)}
+    removed = (in_base & (in_ours ^ in_theirs)) - cut_short
     carried = {
         event.target_id for event in by_id.values() if event.action == carriers.ACTION and event.id not in removed
     }
@@ -55,9 +57,22 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
         lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else in_clock_order(kept),
         sides=([e for e in mine if e.id not in in_theirs], [e for e in yours if e.id not in in_ours]),
         removed=[event for event in dropped if event.id not in carried],
-        torn=len(torn),
+        in_base_alone=in_base - in_ours - in_theirs,
+        forked=any(a.lamport >= b.lamport for side in (mine, yours) for a, b in pairwise(side)),
+        torn=sum(bool(side.torn) for side in sides),
         local=local,
     )
+
+
+def _cut_short(side: Reading, base: list[Event]) -> list[str]:
+    """Return the id of the base's event that a side's torn line stands for. That side did not remove it."""
+    if not side.torn:
+        return []
+    ids = [event.id for event in base]
+    at = len(ids) if side.events else 0
+    if side.events and side.events[-1].id in ids:
+        at = ids.index(side.events[-1].id) + 1
+    return [event.id for event in base[at : at + 1] if event.line.startswith(side.torn)]
 
 
 def _refuse_damage(base: Reading, ours: Reading, theirs: Reading) -> None:

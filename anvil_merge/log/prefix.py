@@ -23,7 +23,7 @@ Buffer = bytes | mmap
 CHUNK = 1 << 18  # small enough to stay in the processor's cache between passes
 TWO_CORES = 1 << 23  # from this size on, a second process pays for itself
 _OPENING = b'{"timestamp":"'
-_ZONE = slice(40, 42)  # where a timestamp with microseconds ends
+_TIMESTAMP_END = len(_OPENING + b"2026-06-10T09:01:00.000000")
 _CLOSING = b'},"id":"E-????????????","parent_event_id":"E-????????????","lamport":%b}\n'
 
 
@@ -97,31 +97,23 @@ def parents_of(data: Buffer, size: int) -> dict[str, str | None]:
 
 def check(data: Buffer, size: int) -> Prefix:
     """Return the first `size` bytes as a prefix if they are canonical, or else the empty prefix."""
-    ids: set[bytes] = set()
-
-    def first_part(stop: int) -> tuple[list[bytes], ...]:
-        span = _check_span(data, 0, stop)
-        ids.update(*span[:1])
-        return span
-
     if size < TWO_CORES:
-        spans = [first_part(size)]
+        ids, carried = _ids_in(data, 0, size)
     else:  # the halves share a line, so that the order is checked across the cut
         cut = data.rfind(b"\n", 0, size // 2) + 1
-        spans = [*parallel.both(lambda: first_part(data.find(b"\n", cut) + 1), lambda: _check_span(data, cut, size))]
-        ids.update(*spans[1][:1])
-    if not size or not all(spans):
-        return Prefix()
-    lines = sum(len(span_ids) for span_ids, _ in spans) - len(spans[1:])
-    if len(ids) != lines or any(ids.intersection(carried) for _, carried in spans):
-        return Prefix()
-    with suppress(Unreadable):
-        return Prefix(size, ids, parse(data[data.rfind(b"\n", 0, size - 1) + 1 : size - 1]))
+        first, second = parallel.both(
+            lambda: _ids_in(data, 0, data.find(b"\n", cut) + 1), lambda: _ids_in(data, cut, size)
+        )
+        ids, carried = first[0][:-1] + second[0] if first[0] and second[0] else [], first[1] + second[1]
+    distinct = set(ids)
+    if ids and len(distinct) == len(ids) and distinct.isdisjoint(carried):
+        with suppress(Unreadable):
+            return Prefix(size, distinct, parse(data[data.rfind(b"\n", 0, size - 1) + 1 : size - 1]))
     return Prefix()
 
 
-def _check_span(data: Buffer, start: int, stop: int) -> tuple[list[bytes], ...]:
-    """Return the ids of some lines and the ids that they carry, or () unless they are clean and in order."""
+def _ids_in(data: Buffer, start: int, stop: int) -> tuple[list[bytes], list[bytes]]:
+    """Return the ids of some lines, and the ids that they carry. Return none unless they are clean and in order."""
     ids: list[bytes] = []
     carried: list[bytes] = []
     last = b""
@@ -131,14 +123,19 @@ def _check_span(data: Buffer, start: int, stop: int) -> tuple[list[bytes], ...]:
                 ids += new_ids
                 carried += _check_order(last, lines[0]) if last else []
                 for at in compress(count(), map(ge, lamports, lamports[1:])):
-                    first, second = lines[at], lines[at + 1]
-                    in_one_form = first[_ZONE] == second[_ZONE] == b'Z"' and second.startswith(_OPENING)
-                    if not (lamports[at] == lamports[at + 1] and in_one_form and _OPENING < first[:40] < second[:40]):
-                        carried += _check_order(first, second)
+                    if lamports[at] != lamports[at + 1] or not _plainly_earlier(lines[at], lines[at + 1]):
+                        carried += _check_order(lines[at], lines[at + 1])
                 last = lines[-1]
     except ValueError:
-        return ()
+        return [], []
     return ids, carried
+
+
+def _plainly_earlier(first: bytes, second: bytes) -> bool:
+    """Timestamps of one length, both in UTC, sort as their text does."""
+    end = _TIMESTAMP_END
+    alike = first[end : end + 2] == second[end : end + 2] == b'Z"' and second.startswith(_OPENING)
+    return alike and _OPENING < first[:end] < second[:end]
 
 
 def _runs(chunk: bytes, lines: list[bytes]) -> Iterator[tuple[list[bytes], Sequence[bytes], Sequence[Any]]]:
@@ -166,7 +163,9 @@ def _from_line_ends(chunk: bytes, lines: list[bytes]) -> tuple[Sequence[bytes], 
         return None
     if not (min(lines).startswith(_OPENING) and max(lines).startswith(_OPENING) and chunk.count(_OPENING) == rows):
         return None  # a second opening in a line may be a whole event, glued to a torn one
-    fields = struct.unpack(f"8x14s47x{digits}s2x" * rows, ends)
+    id_at, id_size, lamport_at = shape.index(b"E-"), len(b"E-????????????"), shape.rindex(b":") + 1
+    id_and_lamport = f"{id_at}x {id_size}s {lamport_at - id_at - id_size}x {digits}s 2x"  # x skips, s takes
+    fields = struct.unpack(id_and_lamport * rows, ends)
     return (fields[::2], fields[1::2]) if b"".join(fields[1::2]).isdigit() else None
 
 

@@ -39,7 +39,9 @@ def in_lines(lines: list[tuple[bytes, str]], allowed: Container[str], known: Ite
 
 
 def _is_snapshot(line: bytes) -> bool:
-    return bool(decode(line).get("action") == "snapshot")
+    from anvil_merge.state import snapshots  # the usual commit does not pay for the fold's imports
+
+    return bool(decode(line).get("action") == snapshots.ACTION)
 
 
 def occurs(finding: Finding, texts: Iterable[bytes]) -> bool:

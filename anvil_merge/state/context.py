@@ -7,7 +7,7 @@ from typing import NamedTuple
 from anvil_merge.log.event import Event
 from anvil_merge.state.fates import Fates
 from anvil_merge.state.fields import claim_named, task_named
-from anvil_merge.state.model import LOST, Roster, Setback, State, Task
+from anvil_merge.state.model import LOST, Rivals, Setback, State, Task, is_hash_suffixed
 from anvil_merge.state.prd_policy import Policy
 
 
@@ -27,7 +27,8 @@ class NeedsHistory(Exception):
 class Context(NamedTuple):
     """What a merge knows besides the events that it folds."""
 
-    sides: Mapping[str, int] = {}  # for each line that only one side held, which side
+    # For each line that only one side held, which side: 0 and 1, or 2 and 3 for a second merge. None outside a merge.
+    sides: Mapping[str, int] | None = None
     other_parents: Callable[[], Mapping[str, str | None]] = dict  # of events that were left out as having no effect
 
 
@@ -82,24 +83,32 @@ class Fold:
         if task is None:
             raise Suppressed(f"task {task_id} does not exist")
         if (rivals := self.state.rivals[task_id]) and event.parent != task.event_id:
-            for rival in rivals.members:
-                loser, carrier, title = rival.split("\n", 2)
+            for loser, carrier, title in zip(rivals.event_ids, rivals.carrier_ids, rivals.titles, strict=True):
                 unaware = not carrier or self.concurrent(event, carrier)
-                if unaware and title != task.title and self.descends(event, loser):
+                another_task = title != task.title or is_hash_suffixed(task_id)
+                if unaware and another_task and self.descends(event, loser):
                     raise Suppressed(f"it means the {task_id} that {loser} added, which was set aside")
         return task
 
     def add_rival(self, loser: Event, task_id: str, title: str) -> None:
         """Remember that a losing event, and the work built on it, meant another task by this id."""
         carrier = loser.carrier.id if loser.carrier else ""
-        if carrier and carrier not in self.context.sides:
+        if carrier and carrier not in (self.context.sides or ()):
             return  # everyone who wrote since has seen it lose
-        known = self.state.rivals[task_id]
-        self.state.rivals.put(Roster(task_id, (*(known.members if known else ()), f"{loser.id}\n{carrier}\n{title}")))
+        _, event_ids, carrier_ids, titles = self.state.rivals[task_id] or Rivals(task_id)
+        self.state.rivals.put(Rivals(task_id, (*event_ids, loser.id), (*carrier_ids, carrier), (*titles, title)))
 
     def concurrent(self, event: Event, other_id: str) -> bool:
-        """Tell whether the merge at hand brings two events together for the first time."""
-        return {self.context.sides.get(event.id), self.context.sides.get(other_id)} == {0, 1}
+        """Tell whether a merge is bringing two events together, neither of whose writers saw the other.
+
+        The events alone cannot always show that. So it decides things only in anvil's logs, where carriers record them.
+        """
+        sides = self.context.sides
+        if sides is None or not self.state.dialect.uses_carriers or event.id == other_id:
+            return False
+        if event.id in sides and other_id in sides:
+            return sides[event.id] ^ sides[other_id] == 1
+        return other_id in self.by_id and self.by_id[other_id].lamport == event.lamport
 
     def descends(self, event: Event, ancestor_id: str) -> bool:
         """Tell whether an event's parent chain reaches another event."""

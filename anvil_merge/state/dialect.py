@@ -10,14 +10,14 @@ VERDICT = "claim.superseded"
 ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 
 # anvil dies on a payload that it does not expect, so in its logs we write only these.
+_APPENDABLE = ("progress.noted", "file_changed")
 _WRITABLE = (
     "claim.released",
     "claim.renewed",
     "claim.stale",
     "evidence.submitted",
     "task.applied",
-    "progress.noted",
-    "file_changed",
+    *_APPENDABLE,
 )
 _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil claim", "prd": "anvil prd"}
 
@@ -49,6 +49,10 @@ class Dialect(NamedTuple):
         return not self.anvil
 
     @property
+    def edits_by_creating_again(self) -> bool:
+        return self.anvil or self.local
+
+    @property
     def how_to_replan(self) -> str:
         if self.anvil:
             return "put it in .anvil/prd.md, with new ids for its tasks, then run `anvil prd parse` and `anvil plan`"
@@ -74,6 +78,10 @@ class Dialect(NamedTuple):
         if self.anvil and action not in _WRITABLE:
             command = _COMMANDS.get(action.partition(".")[0], "anvil")
             raise Refusal(f"anvil drives this log, and would not open it after our {action}. Use `{command}`.")
+
+    def check_appendable(self, action: str) -> None:
+        if self.anvil and action not in _APPENDABLE:
+            raise Refusal(f"anvil drives this log, and would not open it after some {action} events. Use `anvil`.")
 
     def check_compactable(self) -> None:
         if self.anvil:

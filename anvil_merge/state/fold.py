@@ -21,7 +21,7 @@ from anvil_merge.state.fields import (
     tasks_defined,
     text,
 )
-from anvil_merge.state.model import INVALID, REDUNDANT, SKIPPED, State
+from anvil_merge.state.model import INVALID, REDUNDANT, SKIPPED, State, is_hash_suffixed
 from anvil_merge.state.prd_policy import Policy
 from anvil_merge.state.rules import bundles, claims, prds, reviews, tasks
 
@@ -188,12 +188,11 @@ def _record_loss(fold: Fold, event: Event, failure: Suppressed | Malformed) -> N
     for payload in tasks_defined(event):
         task_id, title = loose(payload, "id"), loose(payload, "title")
         task = fold.state.tasks[task_id]
-        if tasks.is_hash_suffixed(task_id):
-            fold.add_rival(event, task_id, "\0")
-        elif not task or (task.title != title and not fold.descends(event, task.event_id)):
+        same_task = (
+            task and not is_hash_suffixed(task_id) and (task.title == title or fold.descends(event, task.event_id))
+        )
+        if task_id and not same_task:
             fold.add_rival(event, task_id, title)
-        else:
-            continue
-        orphaned.append(f'{task_id} "{title}"')
+            orphaned.append(f'{task_id} "{title}"')
     note = f"; set aside with it: {', '.join(orphaned)}" if orphaned and not event.carrier else ""
     fold.suppress(event, f"{failure}{note}", failure.kind)

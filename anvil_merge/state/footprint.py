@@ -3,8 +3,7 @@
 Any doubt answers "no", which costs a replay and nothing else.
 """
 
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Iterable
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
@@ -25,10 +24,8 @@ EFFECTIVE = {*RULES, ANVIL_MARK, VERDICT, carriers.ACTION, snapshots.ACTION}
 _NAMING_FIELDS = ("id", "task_id", "claim_id", "parent_task_id", "evidence_id")
 
 
-def independent(ours: list[Event], theirs: list[Event], grouped: Callable[[], Iterable[Event]]) -> bool:
+def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]) -> bool:
     """`grouped` yields the shared events that may put a task in a conflict group."""
-    if any(a.lamport >= b.lamport for side in (ours, theirs) for a, b in pairwise(side)):
-        return False  # that side holds a merge of its own, which no driver may have seen
     ours, theirs = ([event for event in side if event.action in EFFECTIVE] for side in (ours, theirs))
     if any(event.action not in _CONFINED or event.payload.get("invalidation") for event in ours + theirs):
         return False
@@ -37,7 +34,7 @@ def independent(ours: list[Event], theirs: list[Event], grouped: Callable[[], It
     try:
         mine, yours = _footprint(ours), _footprint(theirs)
         if all(any(event.action in ("claim.created", "task.created") for event in side) for side in (ours, theirs)):
-            for event in grouped():
+            for event in grouped:
                 if event.action == snapshots.ACTION:
                     return False
                 for task in tasks_defined(event):

@@ -7,10 +7,16 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from anvil_merge.state.dialect import Dialect
+from anvil_merge.state.fields import Malformed
 
 Names = tuple[str, ...]
 
 HELD = ("claimed", "in_progress", "blocked")  # the statuses of a task under an active claim
+
+
+def is_hash_suffixed(entity_id: str) -> bool:
+    """Such an id, like T-4f2a9c, names one creation. anvil's T001 names a slot, which a replan fills again."""
+    return entity_id[1:2] == "-" and len(entity_id) >= 8 and not entity_id[2:].strip("0123456789abcdef")
 
 
 class Project(NamedTuple):
@@ -128,6 +134,15 @@ class Roster(NamedTuple):
     members: Names
 
 
+class Rivals(NamedTuple):
+    """The losing events that meant another task by this id."""
+
+    id: str
+    event_ids: Names = ()
+    carrier_ids: Names = ()
+    titles: Names = ()
+
+
 class Setback(NamedTuple):
     """Why an event has no effect."""
 
@@ -166,6 +181,8 @@ class Table(dict[str, R | None], Generic[R]):
 
     def put(self, record: R) -> None:
         key = record[0]
+        if not key:  # "" stands for "none" in every reference
+            raise Malformed("id")
         self.journal.append((self, key, self[key]))
         self[key] = record
 
@@ -196,7 +213,7 @@ class State:
         self.suppressed = Table(Setback, self.journal)
         self.holds = Table(Roster, self.journal)  # a file or conflict group: the active claims on it
         self.links = Table(Roster, self.journal)  # an item in an outside tracker: the task that it maps to
-        self.rivals = Table(Roster, self.journal)  # a task id: the losing events that meant another task by it
+        self.rivals = Table(Rivals, self.journal)
         self.tables: dict[str, Table[Any]] = {k: v for k, v in vars(self).items() if isinstance(v, Table)}
         for name, table in self.tables.items():
             table.name = name

@@ -32,6 +32,9 @@ class Policy:
         self.heads: dict[str, PrdFact] = {}  # the final content of each PRD
         self._successors: dict[str, PrdFact] = {}  # for each content, the material revision that replaced it
         self._bases = {fact.id: content_ancestor(facts, fact) for fact in facts.values()}
+        self._roots: dict[str, str] = {}  # where each fact's chain starts; a create-if-absent parse starts one
+        for fact in facts.values():
+            self._roots[fact.id] = self._roots.get(fact.above, fact.id)
         self._first_parses: dict[str, PrdFact] = {}
         self._judge_parses()
         self._judge_revisions()
@@ -106,7 +109,7 @@ class Policy:
     def _judge_lifecycle(self, fact: PrdFact) -> str:
         """A review or approval is bound to the content that it descends from, and to the status that it saw."""
         base, first = self._bases[fact.id], self._first_parses.get(fact.prd_id)
-        if not base or base.id in self.losses or (first and not self._descends(fact, first)):
+        if not base or base.id in self.losses or (first and self._roots[fact.id] != first.id):
             return "the PRD content that it judges does not count"
         if base.revision != fact.revision:
             return f"it judges revision {fact.revision} but follows revision {base.revision}"

@@ -1,18 +1,20 @@
 """Writing the fold's outcomes into the log: a verdict for each losing claim and, for anvil, carriers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state.conflicts import explain
-from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory
+from anvil_merge.state.conflicts import Conflict, explain
+from anvil_merge.state.context import Context, Fold, NeedsHistory
 from anvil_merge.state.dialect import VERDICT
 from anvil_merge.state.fold import resume
 from anvil_merge.state.history import Archives, evaluate
 from anvil_merge.state.model import LOST, Claim, State
+
+UNKNOWN_SIDES = Context({})
 
 
 class Reconciled(NamedTuple):
@@ -20,10 +22,27 @@ class Reconciled(NamedTuple):
     state: State
     settled: set[str]  # the ids of the events that got a verdict or a carrier
 
+    def conflicts(self, also: Set[str] = frozenset()) -> list[Conflict]:
+        """Explain what was settled, the work under those claims, and any of some other events that do not count."""
+        setbacks = self.state.suppressed.all()
+        claims = {setback.claim_id for setback in setbacks if setback.id in self.settled} - {""}
+        news = self.settled | also
+        return explain(self.state, (found for found in setbacks if found.id in news or found.claim_id in claims))
 
-def reconcile(lines: list[Event], archives: Archives, context: Context = ALONE) -> Reconciled:
+
+def reconcile(lines: list[Event], archives: Archives, context: Context = UNKNOWN_SIDES) -> Reconciled:
     """Settle a git-mode log."""
-    return _settle(lines, lambda events: evaluate(events, False, archives, context))
+    return _until_stable(lines, lambda events: evaluate(events, False, archives, context))
+
+
+def sides_of_union_merges(written: list[Event]) -> Context:
+    """Recover the sides from a file's order. Union writes one side, then the other, so there the lamport falls back."""
+    sides: dict[str, int] = {}
+    falls = [at for at in range(1, len(written)) if written[at].lamport < written[at - 1].lamport]
+    for number, (start, fall, stop) in enumerate(zip([0, *falls], falls, [*falls[1:], len(written)], strict=False)):
+        sides |= {event.id: 2 * number for event in written[start:fall] if event.lamport >= written[fall].lamport}
+        sides |= {event.id: 2 * number + 1 for event in written[fall:stop]}
+    return Context(sides)
 
 
 def reconcile_after(state: State, lines: list[Event], context: Context) -> Reconciled:
@@ -34,14 +53,14 @@ def reconcile_after(state: State, lines: list[Event], context: Context) -> Recon
         state.undo(mark)
         return resume(state, events, context=context)
 
-    result = _settle(lines, refold)
+    result = _until_stable(lines, refold)
     open_ends = [found for found in explain(state, state.suppressed.all()) if not found["settled"]]
     if any(found["event_id"] not in result.settled for found in open_ends):
         raise NeedsHistory
     return result
 
 
-def _settle(lines: list[Event], fold_of: Callable[[list[Event]], Fold]) -> Reconciled:
+def _until_stable(lines: list[Event], fold_of: Callable[[list[Event]], Fold]) -> Reconciled:
     """Setting an event aside can strand others, so this repeats until all that is left holds."""
     settled: set[str] = set()
     while True:

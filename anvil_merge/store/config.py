@@ -40,5 +40,7 @@ def set_storage(folder: Folder, mode: str) -> None:
     text, count = re.subn(rb"(?m)(^(?:\xef\xbb\xbf)?events_storage[ \t]*:)" + old_value, value, text)
     if not count:
         newline = b"\r\n" if b"\r\n" in text else b"\n"
-        text += newline * (text[-1:] not in (b"", b"\n")) + b"events_storage: " + mode.encode() + newline
+        if text and not text.endswith(b"\n"):
+            text += newline
+        text += b"events_storage: " + mode.encode() + newline
     files.replace(folder.config, text)

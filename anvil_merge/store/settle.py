@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from anvil_merge.log import canonical, files
 from anvil_merge.log.lines import join
-from anvil_merge.state.conflicts import Conflict, explain
-from anvil_merge.state.reconcile import reconcile
+from anvil_merge.state.conflicts import Conflict
+from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.store import archives, buffer
 from anvil_merge.store.layout import Folder, shown
 
@@ -21,13 +21,10 @@ def settle(folder: Folder, dry_run: bool = False, wait: float = files.LOCK_WAIT_
         log = canonical.load(data, shown(folder.log))
         if log.local:
             return Settled(False, [])
-        lines, state, settled = reconcile(log.lines, archives.reader(folder))
-        text = join(lines)
+        result = reconcile(log.lines, archives.reader(folder), sides_of_union_merges(log.written))
+        text = join(result.lines)
         if text != data and not dry_run:
             if log.torn:
                 buffer.back_up(folder, log.torn)
             files.replace(folder.log, text)
-    causes = {state.suppressed[event_id] for event_id in settled}
-    claims = {setback.claim_id for setback in causes if setback} - {""}
-    news = (setback for setback in state.suppressed.all() if setback in causes or setback.claim_id in claims)
-    return Settled(text != data, explain(state, news))
+    return Settled(text != data, result.conflicts())

@@ -13,8 +13,7 @@ from anvil_merge.state import snapshots
 from anvil_merge.state.context import Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import resume
-from anvil_merge.state.model import State
-from anvil_merge.state.rules.tasks import is_hash_suffixed
+from anvil_merge.state.model import State, is_hash_suffixed
 from anvil_merge.store import aliases, blocks, tables
 from anvil_merge.store.blocks import Block
 from anvil_merge.store.layout import Folder

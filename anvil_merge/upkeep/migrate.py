@@ -7,27 +7,18 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, install
 from anvil_merge.git.repo import Repo
 from anvil_merge.log import canonical, files
-from anvil_merge.log.event import Event, encode, parse
-from anvil_merge.log.ids import digest
+from anvil_merge.log.event import Event
+from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import join
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import BATCH, loose
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import State
-from anvil_merge.state.prd_facts import content_operation
 from anvil_merge.state.reconcile import reconcile
-from anvil_merge.store import aliases, archives, buffer, config, originals, unmigrated
+from anvil_merge.store import archives, buffer, config, originals, unmigrated
 from anvil_merge.store.layout import Folder, shown
-
-# For each action that creates an entity: the letter of its id, and the payload field that holds it.
-CREATIONS = {
-    "task.created": ("T", "id"),
-    "feature.created": ("F", "id"),
-    "claim.created": ("C", "id"),
-    "evidence.submitted": ("V", "evidence_id"),
-}
+from anvil_merge.upkeep.conversion import convert
+from anvil_merge.upkeep.scrub import scrub
 
 
 class Migrated(NamedTuple):
@@ -66,7 +57,7 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
 
 
 def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
-    """Merge a teammate's unmigrated copy into the migrated log. The history that they share gets the same ids."""
+    """Merge a teammate's unmigrated copy into the migrated log. What it adds comes in as a branch, scrubbed."""
     with open(path, "rb") as file:
         data = file.read()
     other = canonical.load(data, path)
@@ -74,14 +65,14 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
         log = canonical.load(files.contents(folder.log), shown(folder.log))
         if log.local or not other.local:
             raise Refusal(f"--from adds a local-mode log to a migrated one, and {path} or this project is not so.")
-        known = {event.id for event in log.events} | set(aliases.id_mapping(folder).values())
-        new = [line for line in convert(other.lines)[0] if line.id not in known]
+        new = convert(other.lines, Holdings(map(files.contents, folder.logs())).lines)[0]
         if dry_run:
             return Migrated(len(new))
         backup = buffer.back_up(folder, data)
         merged = canonical.load(join(log.lines + new), shown(folder.log))
         files.replace(folder.log, join(reconcile(merged.lines, archives.reader(folder)).lines))
         unmigrated.forget(folder, path)
+    scrub(folder)
     return Migrated(len(new), backup, [folder.log])
 
 
@@ -102,39 +93,3 @@ def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, s
 def _outcome(state: State, mapping: dict[str, str]) -> list[Any]:
     records: list[Any] = [*state.tasks.all(), *state.claims.all(), *state.prds.all()]
     return [(mapping.get(record.id, record.id), record.status) for record in records]
-
-
-def convert(old: list[Event]) -> tuple[list[Event], dict[str, str]]:
-    """Return a local-mode log's events in git mode, and the new id of each event and entity."""
-    rewriter, own = Rewriter(), not Dialect.of(old, True).anvil
-    judged = {loose(event.payload, "content_event_id") for event in old if event.action == "prd.reviewed"}
-    lines: list[Event] = []
-    mapping: dict[str, str] = {}
-    for event in old:
-        parent = lines[-1].id if lines else None
-        letter, key = CREATIONS.get(event.action, ("", ""))
-        if (
-            own
-            and (name := loose(event.payload, key))
-            and name[:1] == letter
-            and name[1:].isdecimal()
-            and name not in mapping
-        ):
-            mapping[name] = rewriter.renames[name] = _entity_id(letter, parent, event)
-        line = rewriter.issue(event, rewriter.fields(event), parent, len(lines) + 1)
-        if event.action == BATCH and (content := content_operation(event.payload)) and content[0] in judged:
-            line = _named_after_its_content(line, rewriter.renames.get(content[0], content[0]))
-            rewriter.renames[event.id] = line.id
-        mapping[event.id] = line.id
-        lines.append(line)
-    return lines, mapping
-
-
-def _entity_id(letter: str, parent: str | None, event: Event) -> str:
-    """Twelve digits, as nothing can be lengthened later without changing what another machine would write."""
-    return f"{letter}-{digest('entity', [parent, letter, event.actor, event.timestamp])[:12]}"
-
-
-def _named_after_its_content(batch: Event, content_id: str) -> Event:
-    """In git mode anvil honours a review of a batch's PRD only if the batch and that operation share an id."""
-    return parse(encode(json.loads(batch.line) | {"id": content_id}))

@@ -8,16 +8,16 @@ from anvil_merge.log import canonical, files, modes
 from anvil_merge.log.event import Event, clock, encode, exact, parse, same_content
 from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id, reissue, sequence_id
-from anvil_merge.log.lines import UTF16_MARKS, in_clock_order, is_marker, join, read, salvage, split
+from anvil_merge.log.lines import UTF16_MARKS, is_marker, join, read, salvage, split
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state import snapshots
-from anvil_merge.state.conflicts import Conflict, explain
+from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import loose
-from anvil_merge.state.reconcile import reconcile
-from anvil_merge.store import aliases, archives, buffer, unmigrated
+from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
+from anvil_merge.store import archives, buffer, unmigrated
 from anvil_merge.store.layout import Folder, shown
-from anvil_merge.upkeep.migrate import CREATIONS
+from anvil_merge.upkeep.conversion import CREATIONS, convert
 from anvil_merge.upkeep.verify import vanished
 
 
@@ -41,16 +41,16 @@ def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> l
             if path == folder.log:
                 done["vanished events restored"] = len(lost)
                 events += lost
-            log = canonical.load(join(_with_distinct_ids(folder, events, done)), shown(path))
+            log = canonical.load(join(_with_distinct_ids(events, [*archived.values()], done)), shown(path))
             lines = log.lines
             if path != folder.log:
                 archived |= {line.id: line for line in lines}
             elif not log.local:
                 covered = snapshots.covered(snapshots.find(lines)) & archived.keys()
                 lines = [line for line in lines if line.id not in covered]
-                lines, state, settled = reconcile(lines, partial(archives.pick, folder, archived))
-                conflicts = explain(state, filter(None, map(state.suppressed.get, settled)))
-                done["conflicts settled"] = len(settled)
+                reconciled = reconcile(lines, partial(archives.pick, folder, archived), sides_of_union_merges(events))
+                lines, conflicts = reconciled.lines, reconciled.conflicts()
+                done["conflicts settled"] = len(reconciled.settled)
             if (text := join(lines)) != data:
                 results.append((Repaired(path, "", dict(+done) or {"files put in canonical form": 1}, conflicts), text))
         for index, (result, text) in enumerate([] if dry_run else results):
@@ -77,7 +77,7 @@ def _recover(data: bytes, done: Counter[str]) -> list[Event]:
     return events
 
 
-def _with_distinct_ids(folder: Folder, events: list[Event], done: Counter[str]) -> list[Event]:
+def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter[str]) -> list[Event]:
     local = modes.is_local(events)
     events = events if local else modes.adopt_strays(events)
     variants: dict[str, list[Event]] = {}
@@ -93,7 +93,9 @@ def _with_distinct_ids(folder: Folder, events: list[Event], done: Counter[str]) 
         return _renumbered(distinct, done)
     chained = [event for event in distinct if event.lamport or not is_sequence_id(event.id)]
     settled = [event for one in {event.id: None for event in chained} for event in _one_content(variants[one], done)]
-    return settled + _migrated(folder, modes.unmigrated(distinct), in_clock_order(settled), done)
+    late = convert(modes.unmigrated(distinct), [*archived, *settled])[0]  # from a branch that missed the migration
+    done["events given a new id"] += len(late)
+    return settled + late
 
 
 def _one_content(variants: list[Event], done: Counter[str]) -> list[Event]:
@@ -130,20 +132,3 @@ def _renumbered(events: list[Event], done: Counter[str]) -> list[Event]:
         made.add(name)
         result.append(event)
     return result
-
-
-def _migrated(folder: Folder, old: list[Event], lines: list[Event], done: Counter[str]) -> list[Event]:
-    """Chain the local-mode events of a branch that missed the migration onto the end of the migrated log."""
-    if not old:
-        return []
-    rewriter, present = Rewriter(), Holdings([join(lines)])
-    rewriter.renames.update(aliases.id_mapping(folder))
-    new, last = [], lines[-1]
-    for event in old:
-        if not present.accounts_for(event):
-            if event.action in CREATIONS:  # the migrated branch may have used that number for something else
-                rewriter.renames.pop(loose(event.payload, CREATIONS[event.action][1]), None)
-            last = rewriter.issue(event, rewriter.fields(event), last.id, last.lamport + 1)
-            new.append(last)
-    done["events given a new id"] += len(new)
-    return new

@@ -112,7 +112,7 @@ def _scrub(folder: Folder, lines: list[Event], drop: bool) -> Scrubbed:
 
 
 def _redacted_prds(folder: Folder, found: list[Finding]) -> dict[str, list[str]]:
-    """anvil copies a PRD into the log, and the file is committed too. Return the old and new text of each that leaks."""
+    """anvil copies a PRD into the log, and the file is committed too. Return each leaky one's old and new text."""
     secrets = {finding.secret: finding.kind for finding in found if finding.field.endswith("source_text")}
     texts = {
         os.path.relpath(path, folder.path): files.contents(path).decode(errors="replace") for path in folder.prds()

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from typing import TypedDict
 
-from anvil_merge.api import payloads
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.repo import Repo
@@ -13,7 +12,7 @@ from anvil_merge.log.event import Event, clock, exact
 from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, split
-from anvil_merge.state import conflicts, history, snapshots
+from anvil_merge.state import conflicts, history, payloads, snapshots
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.dialect import VERDICT
 from anvil_merge.state.fold import replay

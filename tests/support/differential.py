@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from itertools import combinations_with_replacement
 
-from anvil_merge.git.driver import merge_logs
 from anvil_merge.log import canonical
+from anvil_merge.log.lines import join
+from anvil_merge.state.driver import merge_logs
 from anvil_merge.state.history import no_archives
-from anvil_merge.state.reconcile import reconcile
+from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
 
 from support.anvil import anvil_state, our_state
 from support.events import ids_in, state_of
@@ -42,6 +43,15 @@ def union(base, ours, theirs):
     return ours + theirs[len(base) :]
 
 
+def healed(data):
+    log = canonical.load(data, "log")
+    return join(reconcile(log.lines, no_archives, sides_of_union_merges(log.written)).lines)
+
+
+def reconciled_union(base, ours, theirs):
+    return healed(union(base, ours, theirs))
+
+
 def check(merged, *inputs):
     """Assert that anvil opens a log and agrees with us, and that it holds every event of its inputs."""
     assert anvil_state(merged) == our_state(state_of(merged))
@@ -56,7 +66,7 @@ def judge(merge, base, ours, theirs, expected):
         state = anvil_state(merge(base, ours, theirs))
     except Exception:
         return "will not open"
-    return "right" if state == expected else "another state"
+    return "right" if state == (expected or our_state(state_of(merge(base, ours, theirs)))) else "another state"
 
 
 def tally(merge_case):
@@ -64,6 +74,7 @@ def tally(merge_case):
     merged = driver(*sides)
     expected = our_state(state_of(merged))
     counts = Counter({(merge.__name__, judge(merge, *sides, expected)): 1 for merge in (union, driver)})
+    counts["union, reconcile", judge(reconciled_union, *sides, None)] = 1
     counts["driver", "lost an event"] = not (ids_in(sides[1]) | ids_in(sides[2])) - {"E000001"} <= ids_in(merged)
     counts["driver", "needed a carrier"] = b'"set_aside"' in merged
     return name, counts

@@ -3,13 +3,8 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state.context import Fold, Suppressed
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, objects, text
-from anvil_merge.state.model import REDUNDANT, Feature, Project, Roster, State, Task
+from anvil_merge.state.model import REDUNDANT, Feature, Project, Roster, State, Task, is_hash_suffixed
 from anvil_merge.state.rules import holds
-
-
-def is_hash_suffixed(entity_id: str) -> bool:
-    """Such an id, like T-4f2a9c, names one creation. anvil's T001 names a slot, which a replan fills again."""
-    return entity_id[1:2] == "-" and len(entity_id) >= 8 and not entity_id[2:].strip("0123456789abcdef")
 
 
 def project_created(fold: Fold, event: Event) -> None:
@@ -56,7 +51,8 @@ def _refuse_second_creation(fold: Fold, event: Event, payload: Payload) -> None:
     old = fold.state.tasks[text(payload, "id", event.target_id)]
     if old is None:
         return
-    if is_hash_suffixed(old.id) or (old.title != payload.get("title") and not fold.descends(event, old.event_id)):
+    unaware = fold.concurrent(event, old.event_id) or not fold.state.dialect.edits_by_creating_again
+    if is_hash_suffixed(old.id) or (unaware and old.title != payload.get("title")):
         raise Suppressed(f"the id {old.id} already names the task that {old.event_id} added")
 
 

@@ -1,0 +1,67 @@
+"""Local-mode events as git-mode events. The result depends on the events alone."""
+
+from collections.abc import Sequence
+
+from anvil_merge.log import carriers
+from anvil_merge.log.event import Event, clock, encode, exact, parse
+from anvil_merge.log.ids import digest
+from anvil_merge.log.rewrite import Rewriter
+from anvil_merge.state.dialect import Dialect
+from anvil_merge.state.fields import BATCH, loose, nested
+from anvil_merge.state.prd_facts import content_operation
+
+# For each action that creates an entity: the letter of its id, and the payload field that holds it.
+CREATIONS = {
+    "task.created": ("T", "id"),
+    "feature.created": ("F", "id"),
+    "claim.created": ("C", "id"),
+    "evidence.submitted": ("V", "evidence_id"),
+}
+
+
+def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Event], dict[str, str]]:
+    """Return the new lines, and the new id of each event and entity.
+
+    If another copy of this log was `migrated`, the history that they share is not converted again: it may have been
+    scrubbed since. The rest follows it as a branch.
+    """
+    held = (carriers.cargo(event) or event for event in migrated)
+    twins = {(event.lamport, event.instant, event.action): event for event in held}
+    rewriter, own = Rewriter(), not Dialect.of([*old, *migrated], True).anvil
+    judged, bound = (
+        {loose(event.payload, "content_event_id") for event in old if event.action == "prd.reviewed"},
+        _bound(old),
+    )
+    lines: list[Event] = []
+    mapping: dict[str, str] = {}
+    last = max(migrated, key=clock, default=None)
+    for position, event in enumerate(old, 1):
+        twin, parent = twins.get((position, event.instant, event.action)), last.id if last else None
+        letter, key = CREATIONS.get(event.action, ("", ""))
+        name = loose(event.payload, key)
+        if own and name[:1] == letter and name[1:].isdecimal() and name not in mapping:
+            # Twelve digits, as no machine may lengthen an id that another would not.
+            made = f"{letter}-{digest('entity', [parent, letter, event.actor, event.timestamp])[:12]}"
+            mapping[name] = rewriter.renames[name] = loose(twin.payload, key) if twin else made
+        fields = rewriter.fields(event)
+        line = twin or rewriter.issue(event, fields, parent, last.lamport + 1 if last else 1)
+        if not twin:
+            content = content_operation(event.payload) if event.action == BATCH else None
+            if content and content[0] in judged:
+                # In git mode anvil honours a review of a batch's PRD only if the batch has that operation's id.
+                line = _named(line, rewriter.renames.get(content[0], content[0]))
+            lines.append(_named(line, event.id) if event.id in bound else line)
+        last = twin or lines[-1]
+        mapping[event.id] = rewriter.renames[event.id] = last.id
+    return lines, mapping
+
+
+def _bound(old: list[Event]) -> set[str]:
+    """Return the ids that must not change. Voiding an acceptance binds a digest over its id and those of the PRD."""
+    voided = {at: found for at, event in enumerate(old) if (found := nested(event.payload, "invalidation"))}
+    prd_events = (event.id for event in old[: max(voided, default=0)] if event.action.startswith("prd."))
+    return {*prd_events, *(loose(found, "accepted_event_id") for found in voided.values())}
+
+
+def _named(line: Event, event_id: str) -> Event:
+    return parse(encode(exact(line.line) | {"id": event_id}))
