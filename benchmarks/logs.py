@@ -8,7 +8,9 @@ from typing import Any
 
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.log.ids import envelope, issue
+from anvil_merge.state import prd_source
 
+PRD = "# Project: Benchmark\n\n## Summary\n\nTime it.\n\n## Goals\n\n- Be quick.\n\n## Requirements\n\n- R001: Merge.\n"
 _PROSE = (
     "parser cache retry the build fails when config is missing so add a test and refactor error handling in module "
     "request timeout schema migration review logging index query passed in with for from done next blocked token"
@@ -29,7 +31,7 @@ class Author:
         self.add("project.created", "project", "p", id="p", name="p", description="", **times)
         if anvil:
             self.add("state.initialized", "project", "p")
-        self.add("prd.parsed", "prd", "p", project_id="p", title="Benchmark")
+        self._approve_prd()
         self.add("feature.created", "feature", "F001", id="F001", title="Everything")
         self.ready = [self._create() for _ in range(40)]
 
@@ -61,6 +63,17 @@ class Author:
             if next(life, "over"):
                 self._under_way.remove(life)
         return self
+
+    def _approve_prd(self) -> None:
+        source = prd_source.binding(PRD, "Benchmark", PRD.index("Benchmark"))
+        stored = {"source_text": PRD, "source_encoding": "utf-8", "source_revision": 1, "provenance_state": "available"}
+        content = {"project_id": "p", "title": "Benchmark", "expected_absent": True, "content_available": True}
+        self.add("prd.parsed", "prd", "p", **content, **stored, **source)
+        bound = {"project_id": "p", "expected_revision": 1, "binding_version": 1, "content_event_id": self.parent}
+        bound |= {key: source[key] for key in ("source_sha256", "material_sha256")}
+        self.add("prd.reviewed", "prd", "p", **bound, expected_status="draft", reviewer="carol")
+        bound["review_event_id"] = self.parent
+        self.add("prd.approved", "prd", "p", **bound, expected_status="reviewed", approver="carol")
 
     def _id(self, kind: str) -> str:
         return f"{kind}{self.rng.getrandbits(40):010X}" if self.anvil else f"{kind}-{self.rng.getrandbits(40):010x}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.logs import Author
+from benchmarks.logs import PRD, Author
 from benchmarks.timing import Run, Table, sh
 
 LOG = ".anvil/events.jsonl"
@@ -46,6 +46,7 @@ class Stage:
         (self.repo / ".anvil").mkdir(parents=True)
         self.write(".anvil/config.yaml", b"project_name: p\nproject_id: p\nevents_storage: git\n")
         self.write(".anvil/.gitattributes", b"events.jsonl merge=union\n")
+        self.write(".anvil/prd.md", PRD.encode())
         self.write(LOG, self.base)
         self.sh("git init -qb main && git add -A && git commit -qm base && anvil-merge install")
         (folder / "main").write_bytes(self.base)
@@ -100,20 +101,19 @@ def reading(stage: Stage, beside_anvil: bool) -> None:
         peer = stage.run("anvil status", anvil_before) if beside_anvil else None
         stage.table.row(name, stage.run("anvil-merge status", before), peer)
 
-    stage.reset()
+    stage.sh(f"{_NO_HOOKS} checkout -qf main")
     stage.sh("cp ../ours ../merged && anvil-merge driver ../main ../merged ../theirs")
     own = "merge" if stage.author.anvil else "state"
     row("cold rebuild", f"rm -f .anvil/{own}.db", "rm -f .anvil/state.db*")
     row("`status`, warm", "anvil-merge status", "anvil status")
 
     # We do not claim in anvil's logs, so there we take the same history, less the line that makes it anvil's.
-    twin, tasks = stage.folder / "twin", stage.author.ready[10:]
+    twin, task = stage.folder / "twin", stage.author.ready[-1]
     (twin / ".anvil").mkdir(parents=True)
     (twin / "log").write_bytes(stage.base.replace(b"state.initialized", b"state.noted"))
-    ours = Run(f"anvil-merge claim {tasks[0]}", twin, f"cp log {LOG} && anvil-merge status")
-    release = f"anvil release $(tail -n1 {LOG} | grep claim.created | cut -d'\"' -f20) --actor a --force"
-    tidy = f"{{ {release}; {_NO_HOOKS} commit -qam x; git checkout -qB work; rm -rf .git/refs/heads/agent; }} || :"
-    peer = stage.run(f"anvil claim {tasks[0]} --actor a --force", tidy, "anvil claim")
+    ours = Run(f"anvil-merge claim {task}", twin, f"cp log {LOG} && anvil-merge status")
+    tidy = f"{_NO_HOOKS} checkout -qf main && rm -rf .git/refs/heads/agent && anvil status"
+    peer = stage.run(f"anvil claim {task} --actor a --force", tidy, "anvil claim")
     stage.table.row("`claim`, warm", ours, peer if beside_anvil else None)
 
     # Each run takes turns between two logs, so that anvil never finds the one that its database holds.

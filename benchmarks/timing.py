@@ -17,7 +17,7 @@ start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
 print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
 """
-_BUDGET_SECONDS = 3  # a command is repeated up to 9 times, while its runs take less than this in all
+_BUDGET_SECONDS = 4  # a command is repeated up to 9 times, while its runs take less than this in all
 
 
 class Run(NamedTuple):

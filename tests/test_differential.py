@@ -56,10 +56,8 @@ def test_every_pair_opens_and_agrees_with_us(merges, request):
         sep="\n",
     )
     assert [name for name, counts in results.items() if not counts["driver", "right"]] == []
-    print(
-        "reconcile does not heal:",
-        [name for name, counts in results.items() if not counts["union, reconcile", "right"]],
-    )
+    unhealed = [name for name, counts in results.items() if not counts["union, reconcile", "right"]]
+    assert all(name.endswith("+0 | bundle, complete +50") for name in unhealed), "only the limit in docs/anvil.md"
     assert totals["driver", "lost an event"] == 0 < totals["union", "will not open"]
 
 
