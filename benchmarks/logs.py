@@ -1,7 +1,9 @@
 """Seeded logs with a realistic mix: about 25 events a task and 500 bytes a line. anvil opens those of its kind."""
 
 import copy
+import json
 import random
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -125,3 +127,13 @@ class Author:
         yield
         verdict = {"decision": "accepted", "schema_version": 1, "review_attempt_id": evidence}
         self.add("task.applied", "task", task, task_id=task, reviewer="carol", **verdict)
+
+
+def in_local_mode(log: bytes) -> bytes:
+    """Return the same history with no clock, and with sequence numbers for its event ids wherever they appear."""
+    events = [json.loads(line) for line in log.splitlines()]
+    numbers = {event["id"]: f"E{number:06d}" for number, event in enumerate(events, 1)}
+    for event in events:
+        del event["parent_event_id"], event["lamport"]
+    text = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
+    return re.sub(r"E-[0-9a-f]{12}", lambda found: numbers.get(found[0], found[0]), text).encode()

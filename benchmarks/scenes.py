@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.logs import PRD, Author
+from benchmarks.logs import PRD, Author, in_local_mode
 from benchmarks.timing import Run, Table, sh
 
 LOG = ".anvil/events.jsonl"
@@ -156,9 +156,7 @@ def other_commands(stage: Stage) -> None:
     stage.table.row("`compact`", Run("anvil-merge compact", stage.repo, stage.reset))
     if stage.table.wants("`migrate`"):
         local = stage.folder / "local"
-        events = enumerate(map(json.loads, stage.base.splitlines()), 1)
-        lines = (json.dumps(dict([*event.items()][:6]) | {"id": f"E{number:06d}"}) + "\n" for number, event in events)
-        (stage.folder / "sequence").write_text("".join(lines))
+        (stage.folder / "sequence").write_bytes(in_local_mode(stage.base))
         local.mkdir()
         prepare = f"rm -rf .anvil && mkdir .anvil && cp ../sequence {LOG}"
         stage.table.row("`migrate`", Run("anvil-merge migrate --git-events", local, prepare))

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from anvil_merge.log.lines import read
+from benchmarks.logs import in_local_mode
 
-from support.events import Branch, in_local_mode, token
+from support.events import Branch, token
 from support.shell import Clone
 
 # Runs the real command, and stops it at its nth change to the file system.

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from anvil_merge.log import canonical, event, prefix
 from anvil_merge.log.lines import join
 from anvil_merge.state.driver import merge_logs
+from benchmarks.logs import in_local_mode
 
-from support.events import Branch, edited, ids_in, in_local_mode, respelled
+from support.events import Branch, edited, ids_in, respelled
 from support.shell import run
 
 

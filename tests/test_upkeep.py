@@ -10,8 +10,9 @@ import pytest
 from anvil_merge.api import Project
 from anvil_merge.log import canonical
 from anvil_merge.state import snapshots
+from benchmarks.logs import Author, in_local_mode
 
-from support.events import Branch, edited, ids_in, in_local_mode, state_of, token
+from support.events import Branch, edited, ids_in, state_of, token
 from support.shell import LOG, Clone, tree
 
 
@@ -125,6 +126,20 @@ def local(tmp_path):
     project.parse_prd("# Plan\n"), project.review_prd(), project.approve_prd(), project.claim("T001")
     (clone.root / ".anvil/.gitignore").unlink()
     return clone
+
+
+def test_a_busy_log_is_migrated_only_if_its_state_stays_the_same(local):
+    hashed = Author(anvil=False).work(300).take()
+    good = in_local_mode(hashed)
+    # This review cites an id that means nothing in local mode, and that migration would give to the PRD.
+    parse_id = json.loads(hashed.splitlines()[1])["id"]
+    dangling = good.replace(b'"content_event_id":"E000002"', f'"content_event_id":"{parse_id}"'.encode())
+    local.log.write_bytes(dangling)
+    assert "PRD default would not keep its status" in local("anvil-merge migrate --git-events", code=1).stderr
+    assert local.log.read_bytes() == dangling
+    local.log.write_bytes(good)
+    local("anvil-merge migrate --git-events")
+    assert state_of(local.log.read_bytes()).prds["default"].status == "approved"
 
 
 @pytest.fixture

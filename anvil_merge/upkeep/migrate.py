@@ -85,11 +85,12 @@ def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, s
         )
     lines, mapping = convert(old)
     before, after = replay(old, Dialect.of(old, True)).state, replay(lines, Dialect.of(lines, False)).state
-    if _outcome(before, mapping) != _outcome(after, {}):
-        raise Refusal("the migrated log would not give the same state, so nothing was changed. Please report this.")
+    if changed := _outcome(before, mapping) ^ _outcome(after, {}):
+        kind, name, _ = min(changed)
+        raise Refusal(f"nothing was migrated: {kind} {name} would not keep its status. Please report this.")
     return lines, mapping
 
 
-def _outcome(state: State, mapping: dict[str, str]) -> list[Any]:
-    records: list[Any] = [*state.tasks.all(), *state.claims.all(), *state.prds.all()]
-    return [(mapping.get(record.id, record.id), record.status) for record in records]
+def _outcome(state: State, mapping: dict[str, str]) -> set[tuple[str, str, str]]:
+    kinds: dict[str, list[Any]] = {"task": state.tasks.all(), "claim": state.claims.all(), "PRD": state.prds.all()}
+    return {(kind, mapping.get(one.id, one.id), one.status) for kind, records in kinds.items() for one in records}

@@ -94,19 +94,6 @@ def edited(event, **fields):
     return parse(json.dumps(json.loads(event.line) | fields, separators=(",", ":")).encode())
 
 
-def in_local_mode(data):
-    """Return the same history as local mode writes it."""
-    lines = [json.loads(line) for line in data.splitlines()]
-    text = "".join(
-        json.dumps({k: v for k, v in line.items() if k not in ("parent_event_id", "lamport")}, separators=(",", ":"))
-        + "\n"
-        for line in lines
-    )
-    for number, line in enumerate(lines, 1):
-        text = text.replace(line["id"], f"E{number:06d}")
-    return text.encode()
-
-
 def ids_in(data):
     """Return the id of every event, plain or carried, by a reading that shares no code with the product."""
     lines = [json.loads(line) for line in data.split(b"\n") if line.strip()]
