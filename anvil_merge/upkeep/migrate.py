@@ -1,6 +1,7 @@
 """From local mode to git mode. The new log is a function of the old one alone."""
 
 import json
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from anvil_merge.errors import Refusal
@@ -85,12 +86,13 @@ def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, s
         )
     lines, mapping = convert(old)
     before, after = replay(old, Dialect.of(old, True)).state, replay(lines, Dialect.of(lines, False)).state
-    if changed := _outcome(before, mapping) ^ _outcome(after, {}):
-        kind, name, _ = min(changed)
-        raise Refusal(f"nothing was migrated: {kind} {name} would not keep its status. Please report this.")
+    for was, becomes in zip_longest(_outcome(before, mapping), _outcome(after, {})):
+        if was != becomes:
+            kind, name, _ = was or becomes
+            raise Refusal(f"nothing was migrated: {kind} {name} would not keep its status. Please report this.")
     return lines, mapping
 
 
-def _outcome(state: State, mapping: dict[str, str]) -> set[tuple[str, str, str]]:
+def _outcome(state: State, mapping: dict[str, str]) -> list[tuple[str, str, str]]:
     kinds: dict[str, list[Any]] = {"task": state.tasks.all(), "claim": state.claims.all(), "PRD": state.prds.all()}
-    return {(kind, mapping.get(one.id, one.id), one.status) for kind, records in kinds.items() for one in records}
+    return [(kind, mapping.get(one.id, one.id), one.status) for kind, records in kinds.items() for one in records]
