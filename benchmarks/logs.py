@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from anvil_merge.anvil import prd_source
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.state import prd_source
 
 PRD = "# Project: Benchmark\n\n## Summary\n\nTime it.\n\n## Goals\n\n- Be quick.\n\n## Requirements\n\n- R001: Merge.\n"
 _PROSE = (

@@ -10,6 +10,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the simulations and races at their full size")
     parser.addoption(
         "--all-merges", action="store_true", help="merge every pair of anvil's histories, and print counts"
     )

@@ -2,11 +2,11 @@
 
 import pytest
 
-from anvil_merge.log import canonical
 from anvil_merge.log.lines import join
+from anvil_merge.merge import canonical
+from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.fold import RULES
 from anvil_merge.state.history import no_archives
-from anvil_merge.state.reconcile import reconcile
 
 from support.events import Branch, state_of
 
@@ -40,7 +40,7 @@ def test_the_earliest_claim_wins_and_the_losers_work_is_suppressed(ann, ben):
     ann.claim("A")
     lost = [ben.claim("B"), ben.submit("B"), ben.review("B")]
     assert outcome(ann, ben) == ("claimed", {"A": "active", "B": "superseded"})
-    assert {setback.id for setback in state_of(ann, ben).suppressed.all()} == {event.id for event in lost}
+    assert {aside.id for aside in state_of(ann, ben).set_aside.all()} == {event.id for event in lost}
 
 
 def test_the_lamport_counts_before_the_wall_clock(ann, ben):
@@ -129,7 +129,7 @@ def test_the_first_review_stands(base):
     ann.review("A", "rejected")
     late = ben.review("A")
     assert outcome(ann, ben)[0] == "drafted"
-    assert "had already rejected" in state_of(ann, ben).suppressed[late.id].reason
+    assert "had already rejected" in state_of(ann, ben).set_aside[late.id].reason
 
 
 def test_two_creations_with_one_hash_id_stay_apart(ann, ben):
@@ -137,7 +137,7 @@ def test_two_creations_with_one_hash_id_stay_apart(ann, ben):
     second, claim = ben.task("T-4f2a9c", title="ben's"), ben.claim("B", "T-4f2a9c")
     state = state_of(ann, ben)
     assert (state.tasks["T-4f2a9c"].title, state.tasks["T-4f2a9c"].status) == ("ann's", "ready")
-    assert "ben's" in state.suppressed[second.id].reason and state.suppressed[claim.id]
+    assert "ben's" in state.set_aside[second.id].reason and state.set_aside[claim.id]
 
 
 def test_dependency_edits_that_make_a_cycle(ann, ben):
@@ -159,7 +159,7 @@ def test_any_value_in_any_field_is_survived(base, value):
             base.add(action, **fields | {field: value})
     state = state_of(base)
     assert all(type(text) is str for task in state.tasks.all() for text in task[:6])
-    assert {setback.kind for setback in state.suppressed.all()} >= {"lost", "invalid"}
+    assert {aside.kind for aside in state.set_aside.all()} >= {"lost", "invalid"}
 
 
 def test_an_empty_id_is_no_claim(ann):

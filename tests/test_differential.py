@@ -9,11 +9,10 @@ from collections import Counter
 
 import pytest
 
-from anvil_merge.log import prefix
 from anvil_merge.log.ids import hash_id
+from anvil_merge.merge import footprint, prefix
+from anvil_merge.merge.driver import merge_logs
 from anvil_merge.secrets import findings
-from anvil_merge.state import footprint
-from anvil_merge.state.driver import merge_logs
 
 from support import histories
 from support.anvil import anvil_state
@@ -67,7 +66,7 @@ def test_what_anvil_wrote_on_one_branch_is_whole_clean_and_hashed_as_we_hash(fam
             assert [finding for line in log.splitlines() for finding in findings.in_line(line)] == []
             if name != "edit hook":
                 assert all(hash_id(line) == line["id"] for line in map(json.loads, log.splitlines()))
-                assert healed(log) == log and state_of(log).suppressed.all() == []
+                assert healed(log) == log and state_of(log).set_aside.all() == []
 
 
 def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatch):

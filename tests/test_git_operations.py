@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from anvil_merge.log import canonical
 from anvil_merge.log.lines import join
+from anvil_merge.merge import canonical
 
 from support.shell import LOG, Clone, run
 

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anvil_merge.log import canonical, event, prefix
+from anvil_merge.log import event
 from anvil_merge.log.lines import join
-from anvil_merge.state.driver import merge_logs
+from anvil_merge.merge import canonical, prefix
+from anvil_merge.merge.driver import merge_logs
 from benchmarks.logs import in_local_mode
 
 from support.events import Branch, edited, ids_in, respelled

@@ -41,7 +41,7 @@ def test_the_first_writer_wins_a_parse_and_lifecycle_stays_with_its_lineage():
     loser = parse(ben, "ben's")
     approval = approve(ben, review(ben, loser))
     assert prd(ann, ben) == ("ann's", 1, "draft")
-    assert {setback.id for setback in state_of(ann, ben).suppressed.all()} == {loser.id, approval.parent, approval.id}
+    assert {aside.id for aside in state_of(ann, ben).set_aside.all()} == {loser.id, approval.parent, approval.id}
 
 
 def test_a_material_revision_dominates_a_siblings_approval(forks):

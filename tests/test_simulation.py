@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.log import canonical, prefix
 from anvil_merge.log.lines import join
-from anvil_merge.state import footprint
-from anvil_merge.state.driver import merge_logs
+from anvil_merge.merge import canonical, footprint, prefix
+from anvil_merge.merge.driver import merge_logs
 from anvil_merge.store import blocks, projection, update
 from anvil_merge.store.settle import settle
 from anvil_merge.upkeep.compact import compact

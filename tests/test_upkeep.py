@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from anvil_merge.api import Project
-from anvil_merge.log import canonical
+from anvil_merge.merge import canonical
 from anvil_merge.state import snapshots
 from benchmarks.logs import Author, in_local_mode
 

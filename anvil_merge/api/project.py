@@ -17,8 +17,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.state import snapshots
-from anvil_merge.state.dialect import ANVIL_MARK, VERDICT
-from anvil_merge.state.fields import DEFAULT_PRD
+from anvil_merge.state.fields import ANVIL_MARK, DEFAULT_PRD, VERDICT
 from anvil_merge.state.rules.claims import next_generation
 from anvil_merge.store import buffer, config, projection
 from anvil_merge.store.layout import FOLDER, Folder, shown

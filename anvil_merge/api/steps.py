@@ -4,11 +4,11 @@ import re
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from anvil_merge.anvil import prd_source
 from anvil_merge.api.queries import Unknown
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Payload, timestamp_of
-from anvil_merge.state import prd_source
 from anvil_merge.state.fields import instant, loose
 from anvil_merge.state.model import Claim, Prd, Task
 from anvil_merge.state.rules import holds

@@ -7,10 +7,11 @@ from typing import BinaryIO
 
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
-from anvil_merge.log import canonical, files, modes
+from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
 from anvil_merge.log.lines import join, read
+from anvil_merge.merge import canonical
 from anvil_merge.secrets import redaction
 from anvil_merge.state import history, payloads
 from anvil_merge.state.context import NeedsHistory
@@ -41,7 +42,7 @@ class Transaction:
         self._last = stored_event(*row[:3]) if row else None
         self._parent = (row[3] or self._last.id) if self._last else None
         if not row:
-            self.state.dialect = self.state.dialect._replace(local=config.is_local(folder))
+            self.state.dialect.local = config.is_local(folder)
 
     def new_id(self, kind: str, actor: str) -> str:
         """Return an unused id for a task (T), feature (F), claim (C) or submission (V).
@@ -107,10 +108,10 @@ class Transaction:
             log = canonical.load(
                 join(read(files.contents(self.folder.log)).events + self.pending + [event]), shown(self.folder.log)
             )
-            state = history.evaluate(log.events, log.local, archives.reader(self.folder)).state
-        if setback := state.suppressed[event.id]:
+            state = history.evaluate(log.events, log.dialect, archives.reader(self.folder)).state
+        if aside := state.set_aside[event.id]:
             self.state.undo(mark)
-            raise Refusal(f"{event.action} was not written: {setback.reason}.")
+            raise Refusal(f"{event.action} was not written: {aside.reason}.")
         self.state = state
 
     def commit(self, log: BinaryIO) -> None:

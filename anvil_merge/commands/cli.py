@@ -9,9 +9,12 @@ from anvil_merge import __version__
 # Each section of --help is one module, which defines its commands.
 SECTIONS = {
     "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "demo"]),
-    "Read": ("read", ["status", "show", "log", "conflicts"]),
+    "Share": ("sharing", ["share", "sync"]),
+    "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts"]),
     "Write": ("write", ["feature", "task", "claim", "renew", "release", "submit", "review", "prd", "append"]),
-    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact"]),
+    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
+    "Choose": ("keep", ["keep"]),
+    "Identity": ("identity", ["actors"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),
 }
@@ -24,8 +27,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for module, names in SECTIONS.values():
             if cmd_name in names:
-                command: click.Command = getattr(import_module(f"anvil_merge.commands.{module}"), cmd_name)
-                return command
+                defined = vars(import_module(f"anvil_merge.commands.{module}")).values()
+                return next((one for one in defined if isinstance(one, click.Command) and one.name == cmd_name), None)
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

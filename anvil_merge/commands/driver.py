@@ -2,7 +2,7 @@
 
 from anvil_merge.commands.text import count, repair_advice, say, say_conflicts
 from anvil_merge.log import files
-from anvil_merge.state.driver import merge_logs
+from anvil_merge.merge.driver import merge_logs
 from anvil_merge.store.layout import FOLDER, LOG, is_archive
 
 CONFLICT = 3

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from anvil_merge.anvil import carriers
 from anvil_merge.api.results import EventRow
-from anvil_merge.log import carriers
 from anvil_merge.log.event import Unreadable, parse
 
 _TELLING_FIELDS = ("title", "decision", "to", "superseded_by", "notes", "release_reason", "task_id", "file")

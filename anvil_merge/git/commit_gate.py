@@ -9,8 +9,8 @@ from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, split
+from anvil_merge.merge.inventory import Inventory
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.store import originals
@@ -61,7 +61,7 @@ def _examine(repo: Repo, changes: list[Change], against_merge_head: list[Change]
         for _, blob, _, name in indexed
         if is_log(name) and os.path.dirname(name) in folders
     }
-    result = Objections([], [], _vanished(repo, folders, parents, before, Holdings(texts.values())), [])
+    result = Objections([], [], _vanished(repo, folders, parents, before, Inventory(texts.values())), [])
     for change in (change for change in changes if change.new):
         folder = Folder.of(repo.top, change.path)
         if is_log(change.path):
@@ -72,12 +72,12 @@ def _examine(repo: Repo, changes: list[Change], against_merge_head: list[Change]
         result.findings.extend((folder, finding) for finding in found)
     if result.vanished:
         working = [path for name in folders for path in Folder(os.path.join(repo.top, name)).logs()]
-        if all(map(Holdings(map(files.contents, working)).accounts_for, result.vanished)):
+        if all(map(Inventory(map(files.contents, working)).accounts_for, result.vanished)):
             result.unstaged.extend(working)
     return result
 
 
-def _new_damage(data: bytes, before: Holdings) -> Iterator[Damage]:
+def _new_damage(data: bytes, before: Inventory) -> Iterator[Damage]:
     events, damage, torn = read(data)
     if torn:
         damage.append(Damage(split(data).index(torn) + 1, torn, TORN))
@@ -86,7 +86,7 @@ def _new_damage(data: bytes, before: Holdings) -> Iterator[Damage]:
     yield from (clash_damage(data, clash) for clash in dedupe(chained)[1][:1] if not before.has_text_of(clash))
 
 
-def _in_log(name: str, data: bytes, before: Holdings, allowed: set[str]) -> list[Finding]:
+def _in_log(name: str, data: bytes, before: Inventory, allowed: set[str]) -> list[Finding]:
     old = before.damaged | {event.line for event in read(data).events if before.has_text_of(event)}
     new = [(line, f"{name}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
     return findings.in_lines(new, allowed, (event.line for event in before.lines))
@@ -99,7 +99,7 @@ def _in_prd(repo: Repo, change: Change, logs: dict[str, bytes], allowed: set[str
     return [finding._replace(where=change.path) for finding in found if not findings.occurs(finding, elsewhere)]
 
 
-def _vanished(repo: Repo, folders: set[str], parents: list[str], before: Holdings, after: Holdings) -> list[Event]:
+def _vanished(repo: Repo, folders: set[str], parents: list[str], before: Inventory, after: Inventory) -> list[Event]:
     gone = [event for event in before.lines if not after.accounts_for(event)]
     if gone and len(parents) > 1:  # a merge rightly drops what one side removed
         base = versions.held(repo, repo.ask("merge-base", "--all", *parents).split(), folders)

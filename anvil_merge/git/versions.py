@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from anvil_merge.git.repo import LOGS, PRDS, Repo
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import split
+from anvil_merge.merge.inventory import Inventory
 from anvil_merge.store.layout import is_log
 
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
@@ -113,15 +113,15 @@ def _take_chain(pending: list[str], size_of: dict[str, int], data: bytes) -> lis
     return chain
 
 
-def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Holdings:
+def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Inventory:
     """Read the logs of some folders, given from the top of the worktree, in some commits."""
     paths = [f"./{folder}/" for folder in folders]
     entries = [entry for commit in commits for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
     blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
-    return Holdings(blob(repo, blob_id) for blob_id in sorted(blobs))
+    return Inventory(blob(repo, blob_id) for blob_id in sorted(blobs))
 
 
-def committed(repo: Repo, folder: str) -> Holdings:
+def committed(repo: Repo, folder: str) -> Inventory:
     """Read what the next commit's parents hold of a project, also under a name that it is being moved from."""
     moved_from = {os.path.dirname(change.path) for change in staged(repo) if is_log(change.path) and not change.new}
     return held(repo, parents(repo), {folder, *moved_from})

@@ -1,1 +1,1 @@
-"""The log as bytes: lines, ids, order, locking and the three-way merge."""
+"""Lines, ids, order and locking. This package knows bytes, and nothing of tasks."""

@@ -1,9 +1,7 @@
-"""Local mode, and the local-mode lines that anvil's edit hook strews into a git-mode log."""
+"""Local mode, in which ids are sequence numbers and the order is the file's."""
 
-from anvil_merge.log.event import Event, clock
-from anvil_merge.log.ids import is_sequence_id, reissue
-
-STRAY_ACTION = "file_changed"
+from anvil_merge.log.event import Event
+from anvil_merge.log.ids import is_sequence_id
 
 
 def is_local(events: list[Event]) -> bool:
@@ -22,17 +20,3 @@ def in_file_order(events: list[Event], after: Event | None = None) -> list[Event
 
 def unmigrated(events: list[Event]) -> list[Event]:
     return [event for event in events if not event.lamport and is_sequence_id(event.id)]
-
-
-def adopt_strays(events: list[Event]) -> list[Event]:
-    """Re-issue each stray line of a git-mode log with a hash id.
-
-    Its parent is the event that opened the project, and not its neighbour in the file: merges give clones different
-    neighbours, and every clone must write the same line.
-    """
-    strays = {event.line for event in unmigrated(events) if event.action == STRAY_ACTION}
-    chained = [event for event in events if event.lamport] if strays else []
-    if not chained:
-        return events
-    root = min(chained, key=lambda event: (event.action != "state.initialized", clock(event)))
-    return [reissue(event, root.id, root.lamport + 1) if event.line in strays else event for event in events]

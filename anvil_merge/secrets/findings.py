@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Unreadable, decode, encode, parse
 from anvil_merge.log.ids import digest, is_sequence_id
 from anvil_merge.secrets.payload import find, redact

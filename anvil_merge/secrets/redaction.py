@@ -4,11 +4,11 @@ import re
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers, digests
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.secrets import digests, findings
+from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.rules.occurrences import Occurrences, is_distinctive

@@ -1,1 +1,1 @@
-"""The fold from events to state, and reconciliation. Pure: no file, clock or randomness."""
+"""The actions, the fold that applies them, who wins, and snapshots. Nothing here reads a file or a clock."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from anvil_merge.log.event import Event
 from anvil_merge.state.fates import Fates
 from anvil_merge.state.fields import claim_named, task_named
-from anvil_merge.state.model import LOST, Rivals, Setback, State, Task, is_hash_suffixed
+from anvil_merge.state.model import LOST, Rivals, SetAside, State, Task, is_hash_suffixed
 from anvil_merge.state.prd_policy import Policy
 
 
@@ -75,7 +75,7 @@ class Fold:
         claim = self.state.claims[claim_id]
         task_id = task_named(event) or (claim.task_id if claim else "")
         about = event.action, event.actor, event.timestamp, task_id, claim_id
-        self.state.suppressed.put(Setback(event.id, kind, *about, reason, event.carrier is not None))
+        self.state.set_aside.put(SetAside(event.id, kind, *about, reason, event.carrier is not None))
 
     def task(self, event: Event, task_id: str) -> Task:
         """Return the task that an event names, if it is the one that the event's writer meant."""

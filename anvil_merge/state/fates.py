@@ -1,8 +1,7 @@
 """What becomes of each claim. Who wins a contest depends on events that sort after it."""
 
 from anvil_merge.log.event import Event, clock
-from anvil_merge.state.dialect import VERDICT
-from anvil_merge.state.fields import claim_named, instant, loose
+from anvil_merge.state.fields import VERDICT, claim_named, instant, loose
 from anvil_merge.state.model import Claim, State
 
 SUBMISSION = "evidence.submitted"

@@ -5,6 +5,9 @@ from datetime import datetime
 from anvil_merge.log.event import Event, Payload, instant_of
 
 DEFAULT_PRD = "default"
+SYSTEM_ACTOR = "anvil-merge"  # the actor of every event that derives from others
+VERDICT = "claim.superseded"
+ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 BATCH = "planning.batch_applied"
 
 
@@ -67,6 +70,10 @@ def operations(batch: Event) -> list[Event]:
         batch._replace(action=loose(op, "action"), target_id=loose(op, "target_id"), payload=nested(op, "payload_json"))
         for op in objects(batch.payload, "operations")
     ]
+
+
+def recorded_reason(carrier: Event) -> str:
+    return loose(carrier.payload, "resolution")
 
 
 def task_named(event: Event) -> str:

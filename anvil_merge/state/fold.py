@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import prd_facts
 from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory, Suppressed
-from anvil_merge.state.dialect import ANVIL_MARK, Dialect
+from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fates import reopen_the_past
 from anvil_merge.state.fields import (
+    ANVIL_MARK,
     BATCH,
     DEFAULT_PRD,
     Malformed,
@@ -18,6 +18,7 @@ from anvil_merge.state.fields import (
     number,
     objects,
     operations,
+    recorded_reason,
     tasks_defined,
     text,
 )
@@ -141,7 +142,7 @@ def _run(fold: Fold, weigh_prds: bool = True) -> tuple[str, str] | None:
             continue
         try:
             if event.carrier:
-                raise Suppressed(carriers.reason(event.carrier))
+                raise Suppressed(recorded_reason(event.carrier))
             rule(fold, event)
         except (Suppressed, Malformed) as failure:
             state.undo(mark)
@@ -161,15 +162,13 @@ def _check_earlier_facts(fold: Fold) -> None:
     state = fold.state
     if any(fact.loss != fold.prd_policy.losses.get(fact.id, "") for fact in state.prd_facts.all()):
         raise NeedsHistory
-    if any(setback.action == BATCH for setback in state.suppressed.all()):
+    if any(aside.action == BATCH for aside in state.set_aside.all()):
         raise NeedsHistory
 
 
 def _settle_titles(state: State, policy: Policy) -> None:
     for prd in state.prds.all():
-        applied = [
-            f for f in policy.facts.values() if f.prd_id == prd.id and f.substance and not state.suppressed[f.id]
-        ]
+        applied = [f for f in policy.facts.values() if f.prd_id == prd.id and f.substance and not state.set_aside[f.id]]
         title = policy.titles.get(prd.id, applied[-1].title if applied else prd.title)
         if title != prd.title:
             state.prds.put(prd._replace(title=title))

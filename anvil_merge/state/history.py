@@ -18,22 +18,22 @@ def no_archives(_: set[str]) -> list[Event]:
     raise NeedsHistory
 
 
-def evaluate(live: list[Event], local: bool, archives: Archives, context: Context = ALONE) -> Fold:
+def evaluate(live: list[Event], dialect: Dialect, archives: Archives, context: Context = ALONE) -> Fold:
     """Fold a live log. Read the archives only where its snapshot cannot stand in for them."""
     found = snapshots.find(live)
     if not found:
-        return replay(live, Dialect.of(live, local), context)
+        return replay(live, dialect, context)
     covered = snapshots.covered(found)
     uncovered = [event for event in live if event.id not in covered]
     latest = [snapshot for snapshot in found if snapshot.parts[0].id not in covered]
     if len(latest) == 1 and uncovered[0].lamport >= latest[0].parts[0].lamport:
         with suppress(NeedsHistory):
             return resume(latest[0].state(), uncovered, context=context)
-    return in_full(live, local, archives)
+    return in_full(live, dialect, archives)
 
 
-def in_full(live: list[Event], local: bool, archives: Archives) -> Fold:
+def in_full(live: list[Event], dialect: Dialect, archives: Archives) -> Fold:
     """Fold every event ever written, and use no snapshot."""
     if missing := snapshots.covered(snapshots.find(live)) - {event.id for event in live}:
         live = in_clock_order([*live, *archives(missing)])
-    return replay(live, Dialect.of(live, local))
+    return replay(live, dialect)

@@ -143,7 +143,7 @@ class Rivals(NamedTuple):
     titles: Names = ()
 
 
-class Setback(NamedTuple):
+class SetAside(NamedTuple):
     """Why an event has no effect."""
 
     id: str
@@ -157,7 +157,7 @@ class Setback(NamedTuple):
     carried: bool = False
 
 
-# The kinds of setback.
+# The kinds of aside.
 LOST = "lost"  # a precondition fails
 SKIPPED = "skipped"  # a PRD event that the policy passes over, as anvil's does
 REDUNDANT = "redundant"  # its effect is already there
@@ -198,6 +198,9 @@ class Table(dict[str, R | None], Generic[R]):
         return [record for record in self.values() if record is not None]
 
 
+_STORED_AS = {"set_aside": "suppressed"}  # the names by which the projection and snapshots know these tables
+
+
 class State:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -210,11 +213,13 @@ class State:
         self.bundles = Table(Bundle, self.journal)
         self.prds = Table(Prd, self.journal)
         self.prd_facts = Table(PrdFact, self.journal)
-        self.suppressed = Table(Setback, self.journal)
+        self.set_aside = Table(SetAside, self.journal)
         self.holds = Table(Roster, self.journal)  # a file or conflict group: the active claims on it
         self.links = Table(Roster, self.journal)  # an item in an outside tracker: the task that it maps to
         self.rivals = Table(Rivals, self.journal)
-        self.tables: dict[str, Table[Any]] = {k: v for k, v in vars(self).items() if isinstance(v, Table)}
+        self.tables: dict[str, Table[Any]] = {
+            _STORED_AS.get(name, name): table for name, table in vars(self).items() if isinstance(table, Table)
+        }
         for name, table in self.tables.items():
             table.name = name
 

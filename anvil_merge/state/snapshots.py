@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from anvil_merge.log.carriers import ACTOR
 from anvil_merge.log.event import Event, Payload, encode
 from anvil_merge.log.ids import digest, envelope, issue
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import loose, number
+from anvil_merge.state.fields import SYSTEM_ACTOR, loose, number
 from anvil_merge.state.model import State
 
 ACTION = "snapshot"
@@ -68,7 +67,7 @@ def take(state: State, covers: set[str], last: Event) -> list[Event]:
     parts = []
     for index, body in enumerate(bodies, 1):
         payload = {"format": FORMAT, "part": index, "parts": len(bodies), **body}
-        last = issue(envelope(last.instant, ACTOR, ACTION, "snapshot", name, payload), last.id, last.lamport + 1)
+        last = issue(envelope(last.instant, SYSTEM_ACTOR, ACTION, "snapshot", name, payload), last.id, last.lamport + 1)
         parts.append(last)
     return parts
 

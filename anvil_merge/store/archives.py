@@ -3,8 +3,9 @@
 from functools import partial
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log import canonical, files
+from anvil_merge.log import files
 from anvil_merge.log.event import Event
+from anvil_merge.merge import canonical
 from anvil_merge.state.history import Archives
 from anvil_merge.store.layout import Folder, shown
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from anvil_merge.log.event import Event, moment
 from anvil_merge.log.lines import split
-from anvil_merge.log.prefix import chunks
+from anvil_merge.merge.prefix import chunks
 
 BLOCK_BYTES = 1 << 16
 

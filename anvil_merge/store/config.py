@@ -2,10 +2,10 @@
 
 import re
 
+from anvil_merge.anvil.strays import STRAY_ACTION
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.lines import read
-from anvil_merge.log.modes import STRAY_ACTION
 from anvil_merge.log.modes import is_local as has_sequence_ids
 from anvil_merge.store.layout import Folder, shown
 

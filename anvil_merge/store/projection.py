@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, BinaryIO, TypeVar
 
-from anvil_merge.log import canonical, files
+from anvil_merge.anvil.dialect import dialect
+from anvil_merge.log import files
 from anvil_merge.log.event import bulk
+from anvil_merge.merge import canonical
 from anvil_merge.state import conflicts, history
-from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.model import Table
 from anvil_merge.store import archives, tables, update
 from anvil_merge.store.layout import Folder, shown
@@ -27,7 +28,7 @@ class Projection:
         self.db = db
         self.rebuilt = rebuilt
         self.meta = dict(db.execute("SELECT key, value FROM meta"))
-        self.state = tables.stored_state(db, Dialect(bool(self.meta["anvil"]), bool(self.meta["local"])))
+        self.state = tables.stored_state(db, dialect(bool(self.meta["anvil"]), bool(self.meta["local"])))
 
     def close(self) -> None:
         self.db.close()
@@ -51,12 +52,12 @@ class Projection:
         return alias or self.value("SELECT new_id FROM id_mapping WHERE old_id = ?", name) or name
 
     def conflicts(self) -> list[conflicts.Conflict]:
-        return conflicts.explain(self.state, self.state.suppressed.all())
+        return conflicts.explain(self.state, self.state.set_aside.all())
 
     def is_settled(self) -> bool:
         """Tell whether `reconcile` has nothing to add."""
         suspects = self.select(
-            self.state.suppressed,
+            self.state.set_aside,
             "NOT carried AND (? OR claim_id IN (SELECT id FROM claims WHERE id = claim_id AND NOT has_verdict))",
             "1" if self.state.dialect.uses_carriers else "0",
         )
@@ -94,13 +95,13 @@ def with_archives(folder: Folder) -> Projection:
         log = canonical.load(data, shown(folder.log))
         db = sqlite3.connect(":memory:", isolation_level=None)
         with files.folder_locked(folder.path):
-            update.fill(db, folder, data, log, history.in_full(log.events, log.local, archives.reader(folder)))
+            update.fill(db, folder, data, log, history.in_full(log.events, log.dialect, archives.reader(folder)))
     return Projection(db, rebuilt=True)
 
 
 def existing(folder: Folder) -> list[str]:
     """List the databases that are ours. anvil's own state.db is never so much as opened by SQLite."""
-    paths = (folder.file(Dialect(anvil).projection) for anvil in (False, True))
+    paths = (folder.file(dialect(anvil).projection) for anvil in (False, True))
     return [path for path in paths if _head(path, 72)[68:] == tables.APPLICATION_ID.to_bytes(4)]
 
 
@@ -118,11 +119,11 @@ def _fill(folder: Folder, data: bytes, progress: Progress) -> sqlite3.Connection
     progress("reading the log", 0.0)
     log = canonical.load(data, shown(folder.log))
     progress("replaying", 0.25)
-    fold = history.evaluate(log.events, log.local, archives.reader(folder))
+    fold = history.evaluate(log.events, log.dialect, archives.reader(folder))
     progress("writing the projection", 0.55)
     path = folder.file(fold.state.dialect.projection)
     if b"execution_bundles" in _head(path, 1 << 18) and path not in existing(folder):
-        path = folder.file(Dialect(anvil=True).projection)  # anvil made that one, on some other branch
+        path = folder.file(dialect(anvil=True).projection)  # anvil made that one, on some other branch
     try:
         _remove(f"{path}.tmp")
         with closing(sqlite3.connect(f"{path}.tmp", isolation_level=None)) as db:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from anvil_merge.log import canonical, files
+from anvil_merge.log import files
 from anvil_merge.log.lines import join
+from anvil_merge.merge import canonical
+from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.store import archives, buffer
 from anvil_merge.store.layout import Folder, shown
 

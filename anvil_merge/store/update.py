@@ -7,8 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from anvil_merge.log import canonical, files
+from anvil_merge.anvil import dialect as anvil_dialect
+from anvil_merge.anvil.dialect import has_plain_verdict
+from anvil_merge.log import files
 from anvil_merge.log.event import Event, parse
+from anvil_merge.merge import canonical
 from anvil_merge.state import snapshots
 from anvil_merge.state.context import Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
@@ -32,7 +35,7 @@ def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log
     for table in state.tables.values():
         tables.save(db, table, table)
     _save_undo(db, fold, 0)
-    untidy = log.mended or state.dialect.has_plain_verdict(log.lines)
+    untidy = log.mended or has_plain_verdict(state.dialect, log.lines)
     found = snapshots.find(fold.events)
     cut = blocks.cut(data, [] if untidy or log.torn else log.written, fold.events)
     last_part = fold.events.index(found[-1].parts[-1]) + 1 if found else 0
@@ -41,7 +44,13 @@ def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log
     named = aliases.assign(folder, _hash_suffixed(state), [*state.tasks, *state.features, *state.claims], mapping)
     db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?)", sorted(named.items()))
     db.executemany("INSERT INTO id_mapping VALUES (?, ?)", sorted(mapping.items()))
-    meta = {"version": tables.VERSION, **state.dialect._asdict(), "untidy": untidy, "compacted": bool(found)}
+    meta = {
+        "version": tables.VERSION,
+        "anvil": state.dialect.anvil,
+        "local": state.dialect.local,
+        "untidy": untidy,
+        "compacted": bool(found),
+    }
     meta["archived"] = bool(found) and not fold.resumed
     db.executemany("INSERT INTO meta VALUES (?, ?)", [*meta.items(), ("inputs", other_inputs(folder, meta))])
     db.commit()
@@ -72,7 +81,7 @@ def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, appended: b
     file.seek(restart.stop)
     db.execute("BEGIN IMMEDIATE")
     with suppress(NeedsHistory, sqlite3.IntegrityError), db:
-        _replace_tail(db, folder, Dialect(bool(meta["anvil"]), bool(meta["local"])), restart, file.read())
+        _replace_tail(db, folder, anvil_dialect.dialect(bool(meta["anvil"]), bool(meta["local"])), restart, file.read())
         db.execute("UPDATE meta SET value = ? WHERE key = 'inputs'", [other_inputs(folder, meta)])
         return True
     return False
@@ -88,7 +97,7 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
     query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
     last, *old = db.execute(query, [restart.seq]).fetchall()
     log = canonical.continuation(data, stored_event(*last[:3]), dialect.local)
-    if log is None or log.torn or dialect.has_plain_verdict(log.lines):
+    if log is None or log.torn or has_plain_verdict(dialect, log.lines):
         raise NeedsHistory
     events, same = log.events, 0
     for (line, _, _, carrier_id), event in zip(old, events, strict=False):

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log import canonical, files
+from anvil_merge.log import files
 from anvil_merge.log.lines import dedupe, in_clock_order, join
+from anvil_merge.merge import canonical
+from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
-from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.reconcile import reconcile
 from anvil_merge.store import archives, buffer
 from anvil_merge.store.layout import ARCHIVE_PREFIX, Folder, shown
 from anvil_merge.upkeep.scrub import uncommitted_findings
@@ -24,7 +24,7 @@ def compact(folder: Folder) -> Compacted:
     """The archive is written first. A crash after that leaves its events in both files, which changes nothing."""
     with files.locked(folder.log):
         log = canonical.load(files.contents(folder.log), shown(folder.log))
-        Dialect.of(log.lines, log.local).check_compactable()
+        log.dialect.check_compactable()
         earlier = snapshots.find(log.lines)
         if len(earlier) <= 1 and len(log.lines) == sum(len(snapshot.parts) for snapshot in earlier):
             return Compacted()
@@ -33,7 +33,7 @@ def compact(folder: Folder) -> Compacted:
         lines, state, _ = reconcile(log.lines, archives.reader(folder))
         parts = snapshots.take(state, snapshots.covered(earlier) | {line.id for line in lines}, lines[-1])
         reread = canonical.load(join(parts), "the new snapshot").lines
-        if history.evaluate(reread, False, history.no_archives).state.contents() != state.contents():
+        if history.evaluate(reread, log.dialect, history.no_archives).state.contents() != state.contents():
             raise Refusal("the snapshot would not give the same state, so nothing was changed. Please report this.")
         path = folder.file(f"{ARCHIVE_PREFIX}{datetime.now(UTC):%Y-%m-%d}.jsonl")
         by_id, clashes = dedupe(canonical.load(files.contents(path), shown(path)).lines + lines)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log.event import Event, clock, encode, exact, parse
 from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import BATCH, loose, nested
 from anvil_merge.state.prd_facts import content_operation
 
@@ -27,7 +27,7 @@ def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Even
     """
     held = (carriers.cargo(event) or event for event in migrated)
     twins = {(event.lamport, event.instant, event.action): event for event in held}
-    rewriter, own = Rewriter(), not Dialect.of([*old, *migrated], True).anvil
+    rewriter, own = Rewriter(), not dialect_of([*old, *migrated], True).anvil
     judged, bound = (
         {loose(event.payload, "content_event_id") for event in old if event.action == "prd.reviewed"},
         _bound(old),

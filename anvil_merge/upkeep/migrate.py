@@ -4,18 +4,19 @@ import json
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, install
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import canonical, files
+from anvil_merge.log import files
 from anvil_merge.log.event import Event
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import join
+from anvil_merge.merge import canonical
+from anvil_merge.merge.inventory import Inventory
+from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings
-from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import State
-from anvil_merge.state.reconcile import reconcile
 from anvil_merge.store import archives, buffer, config, originals, unmigrated
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep.conversion import convert
@@ -66,7 +67,7 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
         log = canonical.load(files.contents(folder.log), shown(folder.log))
         if log.local or not other.local:
             raise Refusal(f"--from adds a local-mode log to a migrated one, and {path} or this project is not so.")
-        new = convert(other.lines, Holdings(map(files.contents, folder.logs())).lines)[0]
+        new = convert(other.lines, Inventory(map(files.contents, folder.logs())).lines)[0]
         if dry_run:
             return Migrated(len(new))
         backup = buffer.back_up(folder, data)
@@ -85,7 +86,7 @@ def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, s
             f"Run `anvil-merge scrub` first, or `anvil-merge allow {found.fingerprint}` if it is a false alarm."
         )
     lines, mapping = convert(old)
-    before, after = replay(old, Dialect.of(old, True)).state, replay(lines, Dialect.of(lines, False)).state
+    before, after = replay(old, dialect_of(old, True)).state, replay(lines, dialect_of(lines, False)).state
     for was, becomes in zip_longest(_outcome(before, mapping), _outcome(after, {})):
         if was != becomes:
             kind, name, _ = was or becomes

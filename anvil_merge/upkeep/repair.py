@@ -4,17 +4,19 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
-from anvil_merge.log import canonical, files, modes
+from anvil_merge.anvil import strays
+from anvil_merge.anvil.dialect import dialect_of
+from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event, clock, encode, exact, parse, same_content
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id, reissue, sequence_id
 from anvil_merge.log.lines import UTF16_MARKS, is_marker, join, read, salvage, split
 from anvil_merge.log.rewrite import Rewriter
+from anvil_merge.merge import canonical
+from anvil_merge.merge.inventory import Inventory
+from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import loose
-from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.store import archives, buffer, unmigrated
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep.conversion import CREATIONS, convert
@@ -33,7 +35,7 @@ def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> l
     results = []
     with files.locked(folder.log):
         texts = {path: files.contents(path) for path in [*folder.archives(), folder.log]}
-        lost = vanished(folder, since, Holdings(texts.values())) if since else []
+        lost = vanished(folder, since, Inventory(texts.values())) if since else []
         archived: dict[str, Event] = {}
         for path, data in texts.items():
             done: Counter[str] = Counter()
@@ -79,7 +81,7 @@ def _recover(data: bytes, done: Counter[str]) -> list[Event]:
 
 def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter[str]) -> list[Event]:
     local = modes.is_local(events)
-    events = events if local else modes.adopt_strays(events)
+    events = events if local else strays.adopt_strays(events)
     variants: dict[str, list[Event]] = {}
     distinct = []
     for event in events:
@@ -113,7 +115,7 @@ def _one_content(variants: list[Event], done: Counter[str]) -> list[Event]:
 
 def _renumbered(events: list[Event], done: Counter[str]) -> list[Event]:
     """Number a local-mode log's colliding events on from the others. In our logs, the entities that they make too."""
-    rewriter, own = Rewriter(), not Dialect.of(events, True).anvil
+    rewriter, own = Rewriter(), not dialect_of(events, True).anvil
     taken = {loose(event.payload, CREATIONS[event.action][1]) for event in events if event.action in CREATIONS}
     made: set[str] = set()
     result: list[Event] = []

@@ -6,15 +6,16 @@ from typing import NamedTuple
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import canonical, files
+from anvil_merge.log import files
 from anvil_merge.log.event import Event, parse
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.lines import UTF16_MARKS, dedupe, in_clock_order, join, read, split
+from anvil_merge.merge import canonical
+from anvil_merge.merge.inventory import Inventory
+from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
 from anvil_merge.state import snapshots
-from anvil_merge.state.reconcile import reconcile
 from anvil_merge.store import archives, buffer, originals, unmigrated
 from anvil_merge.store.layout import Folder, shown
 
@@ -72,9 +73,9 @@ def _working_lines(folder: Folder) -> list[Event]:
     return reading.events
 
 
-def _committed(folder: Folder) -> Holdings:
+def _committed(folder: Folder) -> Inventory:
     repo = Repo.find(folder.root)
-    return versions.committed(repo, repo.relative(folder.path)) if repo else Holdings([])
+    return versions.committed(repo, repo.relative(folder.path)) if repo else Inventory([])
 
 
 def _scrub(folder: Folder, lines: list[Event], drop: bool) -> Scrubbed:
@@ -125,7 +126,7 @@ def _in_order(lines: list[Event]) -> list[Event]:
     return sorted(lines, key=lambda line: line.lamport)
 
 
-def _uncompacted(folder: Folder, lines: list[Event], committed: Holdings) -> tuple[list[Event], dict[str, bytes]]:
+def _uncompacted(folder: Folder, lines: list[Event], committed: Inventory) -> tuple[list[Event], dict[str, bytes]]:
     """A snapshot fixes the ids that it covers. So if a secret was archived, undo the uncommitted compaction.
 
     Return the live lines, and what each archive should hold again.
@@ -141,7 +142,7 @@ def _uncompacted(folder: Folder, lines: list[Event], committed: Holdings) -> tup
     return live, {path: join(line for line in events if line.id in covered) for path, events in held.items()}
 
 
-def _undo(folder: Folder, past: originals.Scrub, lines: list[Event], committed: Holdings) -> list[Event]:
+def _undo(folder: Folder, past: originals.Scrub, lines: list[Event], committed: Inventory) -> list[Event]:
     """Put back the lines that a scrub replaced, and re-issue those that were written on top of them since."""
     back = {new.encode(): parse(old.encode()) for new, old in past.lines.items()}
     present = [line for line in lines if line.line in back]

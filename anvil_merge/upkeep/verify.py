@@ -4,17 +4,20 @@ import os
 from collections.abc import Iterator
 from typing import TypedDict
 
+from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import has_plain_verdict
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import canonical, carriers, files
+from anvil_merge.log import files
 from anvil_merge.log.event import Event, clock, exact
-from anvil_merge.log.holdings import Holdings
 from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, split
+from anvil_merge.merge import canonical
+from anvil_merge.merge.inventory import Inventory
 from anvil_merge.state import conflicts, history, payloads, snapshots
 from anvil_merge.state.context import NeedsHistory
-from anvil_merge.state.dialect import VERDICT
+from anvil_merge.state.fields import VERDICT
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import INVALID, State
 from anvil_merge.state.prd_facts import content_operation
@@ -40,15 +43,15 @@ def _warning(where: str, message: str) -> Problem:
 
 def verify(folder: Folder, since: str | None = None) -> list[Problem]:
     texts = {path: files.contents(path) for path in folder.logs()}
-    holdings = Holdings(texts.values())
+    inventory = Inventory(texts.values())
     logs = {path: canonical.inspect(text) for path, text in texts.items()}
-    problems = [problem for path, log in logs.items() for problem in _file(shown(path), texts[path], log, holdings)]
+    problems = [problem for path, log in logs.items() for problem in _file(shown(path), texts[path], log, inventory)]
     if not any(log.damage for log in logs.values()):
         try:
             problems += _state(folder, logs[folder.log])
         except Refusal as refusal:
             problems.append(_error(shown(folder.path), str(refusal)))
-    for event in vanished(folder, since, holdings) if since else []:
+    for event in vanished(folder, since, inventory) if since else []:
         message = (
             f"{event.action} by {event.actor} was committed and is gone. Run `anvil-merge repair --since {since}`."
         )
@@ -56,22 +59,22 @@ def verify(folder: Folder, since: str | None = None) -> list[Problem]:
     return problems
 
 
-def vanished(folder: Folder, since: str, holdings: Holdings) -> list[Event]:
+def vanished(folder: Folder, since: str, inventory: Inventory) -> list[Event]:
     """Return the events that `since` or any later commit held, and that are gone though nobody reverted them."""
     repo = Repo.require(folder.root)
     if not (start := repo.commit(since)):
         raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
     path = repo.relative(folder.path)
     added = versions.added_lines(repo, [*versions.parents(repo), f"^{start}"])[0]
-    since_then = Holdings([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
+    since_then = Inventory([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
     once = versions.held(repo, [start], [path]).lines + since_then.lines
-    gone = {event.line: event for event in once if not holdings.accounts_for(event)}
+    gone = {event.line: event for event in once if not inventory.accounts_for(event)}
     reverts = repo.ask("rev-list", "--grep=^This reverts commit", "HEAD", f"^{start}").split() if gone else []
     reverted = set().union(*(versions.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
     return [event for event in gone.values() if event.id not in reverted]
 
 
-def _file(name: str, text: bytes, log: canonical.Log, holdings: Holdings) -> Iterator[Problem]:
+def _file(name: str, text: bytes, log: canonical.Log, inventory: Inventory) -> Iterator[Problem]:
     numbers = {line: number for number, line in enumerate(split(text), 1)}
     for damage in log.damage:
         yield _error(f"{name}:{damage.number}", f"this line {damage.reason}. {_REPAIR}")
@@ -83,7 +86,7 @@ def _file(name: str, text: bytes, log: canonical.Log, holdings: Holdings) -> Ite
         if event.id in seen:
             yield _error(where, f"{event.id} is there more than once. {_REPAIR}")
         else:
-            yield from _line(where, event, holdings, log.local)
+            yield from _line(where, event, inventory, log.local)
         seen.add(event.id)
     if log.mended:
         yield _error(name, f"it has stray local-mode lines, or events beside their carriers. {_RECONCILE}")
@@ -91,7 +94,7 @@ def _file(name: str, text: bytes, log: canonical.Log, holdings: Holdings) -> Ite
         yield _warning(name, f"its lines are not in clock order, as after a union merge. {_RECONCILE}")
 
 
-def _line(where: str, event: Event, holdings: Holdings, local: bool) -> Iterator[Problem]:
+def _line(where: str, event: Event, inventory: Inventory, local: bool) -> Iterator[Problem]:
     fields = exact(event.line)
     if fault := payloads.fault(payloads.Envelope, {"payload_json": {}} | fields):
         yield _error(where, f"{event.id} has a bad envelope. {fault}.")
@@ -99,7 +102,7 @@ def _line(where: str, event: Event, holdings: Holdings, local: bool) -> Iterator
         return
     if event.id != hash_id(fields) and event.id != (content_operation(event.payload) or [""])[0]:
         yield _error(where, f"{event.id} is not the hash of its line, which was edited. Restore it from git.")
-    parent = holdings.by_id.get(event.parent or "")
+    parent = inventory.by_id.get(event.parent or "")
     if event.lamport < 1 or (parent and event.lamport <= parent.lamport):
         yield _error(
             where, f"{event.id} has lamport {event.lamport}, which is not above its parent's. Restore it from git."
@@ -108,21 +111,21 @@ def _line(where: str, event: Event, holdings: Holdings, local: bool) -> Iterator
         cause = "A cherry-pick or revert does that; `verify --since` finds other losses."
         yield _warning(where, f"{event.id} follows {event.parent}, which is not in the log. {cause}")
     if held := carriers.cargo(event):
-        yield from _line(where, held, holdings, local)
+        yield from _line(where, held, inventory, local)
 
 
 def _state(folder: Folder, log: canonical.Log) -> Iterator[Problem]:
     name = shown(folder.log)
-    whole = history.in_full(log.events, log.local, archives.reader(folder))
+    whole = history.in_full(log.events, log.dialect, archives.reader(folder))
     state = whole.state
-    for conflict in conflicts.explain(state, state.suppressed.all()):
+    for conflict in conflicts.explain(state, state.set_aside.all()):
         if not conflict["settled"]:
             yield _error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {_RECONCILE}")
-    if state.dialect.has_plain_verdict(log.lines):
+    if has_plain_verdict(state.dialect, log.lines):
         yield _error(name, f"anvil cannot open a log with a plain {VERDICT} line. {_RECONCILE}")
-    for setback in state.suppressed.all():
-        if setback.kind == INVALID:
-            yield _warning(setback.id, f"{setback.action} has no effect: {setback.reason}.")
+    for aside in state.set_aside.all():
+        if aside.kind == INVALID:
+            yield _warning(aside.id, f"{aside.action} has no effect: {aside.reason}.")
     for snapshot in snapshots.find(log.events):
         covered = [event for event in whole.events if event.id in snapshot.covers]
         expected = state if _adds_nothing(whole.events, snapshot) else replay(covered, state.dialect).state

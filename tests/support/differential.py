@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from itertools import combinations_with_replacement
 
-from anvil_merge.log import canonical
 from anvil_merge.log.lines import join
-from anvil_merge.state.driver import merge_logs
+from anvil_merge.merge import canonical
+from anvil_merge.merge.driver import merge_logs
+from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.history import no_archives
-from anvil_merge.state.reconcile import reconcile, sides_of_union_merges
 
 from support.anvil import anvil_state, our_state
 from support.events import ids_in, state_of

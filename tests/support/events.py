@@ -6,11 +6,10 @@ import random
 import string
 from datetime import UTC, datetime, timedelta
 
-from anvil_merge.log import canonical
 from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
-from anvil_merge.state.dialect import Dialect
+from anvil_merge.merge import canonical
 from anvil_merge.state.fold import replay
 
 START = datetime(2026, 6, 10, 9, tzinfo=UTC)
@@ -83,7 +82,7 @@ class Branch:
 
 def state_of(*logs):
     log = canonical.load(b"".join(getattr(log, "data", log) for log in logs), "log")
-    return replay(log.events, Dialect.of(log.events, log.local)).state
+    return replay(log.events, log.dialect).state
 
 
 def respelled(event):

@@ -1,11 +1,10 @@
 """Claims: the earliest wins, unless it was given up."""
 
-from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.state.context import Fold, Suppressed
 from anvil_merge.state.fates import ENDINGS
-from anvil_merge.state.fields import claim_named, loose, names, number, text
-from anvil_merge.state.model import HELD, LOST, REDUNDANT, Claim, Setback, State, Task
+from anvil_merge.state.fields import claim_named, loose, names, number, recorded_reason, text
+from anvil_merge.state.model import HELD, LOST, REDUNDANT, Claim, SetAside, State, Task
 from anvil_merge.state.rules import holds
 
 CLOSED_BUNDLE = ("merged", "completed", "superseded")
@@ -97,8 +96,8 @@ def give_way(fold: Fold, claim_id: str, successor: str) -> None:
     state.claims.put(claim._replace(generation=0, previous_id="", contested=True))
     state.tasks.put(task._replace(claim_id=claim.previous_id))
     reason = f"{_GIVEN_UP}, so {successor} stands"
-    state.suppressed.put(
-        Setback(claim.event_id, LOST, "claim.created", claim.claimed_by, claim.created_at, task.id, claim.id, reason)
+    state.set_aside.put(
+        SetAside(claim.event_id, LOST, "claim.created", claim.claimed_by, claim.created_at, task.id, claim.id, reason)
     )
 
 
@@ -107,7 +106,7 @@ def claim_lost(fold: Fold, event: Event) -> None:
     claim = _as_written(event, 0, "")
     if not fold.state.claims[claim.id]:
         winner = fold.fates.verdicts.get(claim.id)
-        gave_up = winner is None and event.carrier and carriers.reason(event.carrier).startswith(_GIVEN_UP)
+        gave_up = winner is None and event.carrier and recorded_reason(event.carrier).startswith(_GIVEN_UP)
         status = fold.fates.ending(claim.id) if gave_up else "superseded"
         claim = claim._replace(status=status, contested=bool(gave_up))
         fold.state.claims.put(claim._replace(superseded_by=winner, has_verdict=True) if winner else claim)

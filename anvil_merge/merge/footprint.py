@@ -5,12 +5,11 @@ Any doubt answers "no", which costs a replay and nothing else.
 
 from collections.abc import Iterable
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.state import snapshots
-from anvil_merge.state.dialect import ANVIL_MARK, VERDICT
 from anvil_merge.state.fates import ENDINGS
-from anvil_merge.state.fields import Malformed, loose, names, tasks_defined
+from anvil_merge.state.fields import ANVIL_MARK, VERDICT, Malformed, loose, names, tasks_defined
 from anvil_merge.state.fold import RULES
 from anvil_merge.state.model import HELD
 

@@ -5,22 +5,22 @@ from collections.abc import Iterable
 from anvil_merge.log.event import Event, Unreadable, parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
+from anvil_merge.state.fields import SYSTEM_ACTOR, recorded_reason
 
 ACTION = "sync.conflict_detected"
-ACTOR = "anvil-merge"
 
 
 def carry(event: Event, task_id: str, reason: str) -> Event:
     """Return a new carrier that holds the event."""
     payload = {
-        "provider_id": ACTOR,
+        "provider_id": SYSTEM_ACTOR,
         "task_id": task_id,
         "external_id": event.id,
         "strategy": "set_aside",
         "resolution": reason,
         "audit_note": event.line.decode(),
     }
-    fields = envelope(event.instant, ACTOR, ACTION, "event", event.id, payload)
+    fields = envelope(event.instant, SYSTEM_ACTOR, ACTION, "event", event.id, payload)
     return issue(fields, event.parent, event.lamport or None)
 
 
@@ -37,7 +37,7 @@ def cargo(event: Event) -> Event | None:
 
 
 def reason(carrier: Event) -> str:
-    return str(carrier.payload.get("resolution", ""))
+    return recorded_reason(carrier)
 
 
 def drop_originals(by_id: dict[str, Event]) -> None:

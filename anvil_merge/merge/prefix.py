@@ -14,9 +14,11 @@ from mmap import mmap
 from operator import ge, itemgetter
 from typing import Any, NamedTuple
 
-from anvil_merge.log import carriers, modes, parallel
+from anvil_merge.anvil import carriers
+from anvil_merge.log import modes
 from anvil_merge.log.event import MAX_LINE_BYTES, Event, Unreadable, clock, expect, moment, parse
 from anvil_merge.log.lines import join, read
+from anvil_merge.merge import parallel
 
 Buffer = bytes | mmap
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event, same_content
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read, salvage
 
 
-class Holdings:
+class Inventory:
     """The events in some versions of a project's live log and archives, plain or carried."""
 
     def __init__(self, texts: Iterable[bytes]) -> None:
@@ -23,8 +23,8 @@ class Holdings:
         self.by_id = {event.id: event for event in self.events}
 
     @cached_property
-    def _deeds(self) -> set[tuple[object, ...]]:
-        return set(map(_deed, self.events))
+    def _identities(self) -> set[tuple[object, ...]]:
+        return set(map(_identity, self.events))
 
     @cached_property
     def _spellings(self) -> set[bytes]:
@@ -39,8 +39,9 @@ class Holdings:
     def accounts_for(self, line: Event) -> bool:
         """Tell whether an event is here in any form. One with a sequence id may have been given another id."""
         event = carriers.cargo(line) or line
-        return _deed(event) in self._deeds if is_sequence_id(event.id) else event.id in self.by_id
+        return _identity(event) in self._identities if is_sequence_id(event.id) else event.id in self.by_id
 
 
-def _deed(event: Event) -> tuple[object, ...]:
+def _identity(event: Event) -> tuple[object, ...]:
+    """Return what stays the same when an event is given another id."""
     return event.instant, event.actor, event.action

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Set
 from typing import NamedTuple
 
-from anvil_merge.log import carriers
+from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state.conflicts import Conflict, explain
 from anvil_merge.state.context import Context, Fold, NeedsHistory
-from anvil_merge.state.dialect import VERDICT
+from anvil_merge.state.fields import SYSTEM_ACTOR, VERDICT
 from anvil_merge.state.fold import resume
 from anvil_merge.state.history import Archives, evaluate
 from anvil_merge.state.model import LOST, Claim, State
@@ -24,15 +25,15 @@ class Reconciled(NamedTuple):
 
     def conflicts(self, also: Set[str] = frozenset()) -> list[Conflict]:
         """Explain what was settled, the work under those claims, and any of some other events that do not count."""
-        setbacks = self.state.suppressed.all()
-        claims = {setback.claim_id for setback in setbacks if setback.id in self.settled} - {""}
+        asides = self.state.set_aside.all()
+        claims = {aside.claim_id for aside in asides if aside.id in self.settled} - {""}
         news = self.settled | also
-        return explain(self.state, (found for found in setbacks if found.id in news or found.claim_id in claims))
+        return explain(self.state, (found for found in asides if found.id in news or found.claim_id in claims))
 
 
 def reconcile(lines: list[Event], archives: Archives, context: Context = UNKNOWN_SIDES) -> Reconciled:
     """Settle a git-mode log."""
-    return _until_stable(lines, lambda events: evaluate(events, False, archives, context))
+    return _until_stable(lines, lambda events: evaluate(events, dialect_of(events), archives, context))
 
 
 def sides_of_union_merges(written: list[Event]) -> Context:
@@ -54,7 +55,7 @@ def reconcile_after(state: State, lines: list[Event], context: Context) -> Recon
         return resume(state, events, context=context)
 
     result = _until_stable(lines, refold)
-    open_ends = [found for found in explain(state, state.suppressed.all()) if not found["settled"]]
+    open_ends = [found for found in explain(state, state.set_aside.all()) if not found["settled"]]
     if any(found["event_id"] not in result.settled for found in open_ends):
         raise NeedsHistory
     return result
@@ -70,7 +71,7 @@ def _until_stable(lines: list[Event], fold_of: Callable[[list[Event]], Fold]) ->
         settled.update(verdicts)
         if not fold.state.dialect.uses_carriers:
             return Reconciled(lines, fold.state, settled)
-        reasons = {s.id: (s.task_id, s.reason) for s in fold.state.suppressed.all() if s.kind == LOST}
+        reasons = {s.id: (s.task_id, s.reason) for s in fold.state.set_aside.all() if s.kind == LOST}
         reasons |= {
             event.id: (str(event.payload.get("task_id", "")), "a verdict") for event in lines if event.action == VERDICT
         }
@@ -92,5 +93,5 @@ def _verdicts(fold: Fold) -> dict[str, Event]:
 
 def _verdict(claim: Claim, made: Event) -> Event:
     payload = {"claim_id": claim.id, "task_id": claim.task_id, "superseded_by": claim.superseded_by}
-    fields = envelope(made.instant, carriers.ACTOR, VERDICT, "claim", claim.id, payload)
+    fields = envelope(made.instant, SYSTEM_ACTOR, VERDICT, "claim", claim.id, payload)
     return issue(fields, made.id, made.lamport + 1)

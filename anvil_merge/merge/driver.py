@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anvil_merge.log import canonical, carriers, merge, prefix
+from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
 from anvil_merge.log.event import Event, Unreadable
 from anvil_merge.log.lines import Damage, in_clock_order, join, read
-from anvil_merge.log.prefix import Buffer
-from anvil_merge.state import footprint, snapshots
+from anvil_merge.merge import canonical, footprint, prefix, three_way
+from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge.reconcile import Reconciled, reconcile, reconcile_after
+from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.context import Context, NeedsHistory
-from anvil_merge.state.dialect import VERDICT
+from anvil_merge.state.fields import SYSTEM_ACTOR, VERDICT
 from anvil_merge.state.history import evaluate, no_archives
-from anvil_merge.state.reconcile import Reconciled, reconcile, reconcile_after
 
 
 class Outcome(NamedTuple):
@@ -27,7 +29,7 @@ class Outcome(NamedTuple):
 
 def merge_logs(base: Buffer, ours: Buffer, theirs: Buffer, archive: bool = False) -> Outcome:
     try:
-        merged = merge.merge(base, ours, theirs)
+        merged = three_way.merge(base, ours, theirs)
         if archive or merged.local:
             return Outcome(merged.shared, join(merged.lines), None, len(merged.removed), merged.torn)
         merged, revived = _with_derived_events_honoured(merged)
@@ -36,13 +38,13 @@ def merge_logs(base: Buffer, ours: Buffer, theirs: Buffer, archive: bool = False
         if simple and footprint.independent(*merged.sides, _grouping_events(ours, merged.shared)):
             return outcome._replace(rest=join(merged.lines))
         return _reconciled(outcome, ours, merged)
-    except (merge.Unmergeable, Unreadable):
-        text = merge.both_sides(ours, theirs)
+    except (three_way.Unmergeable, Unreadable):
+        text = three_way.both_sides(ours, theirs)
         damage = canonical.inspect(text).damage
-        return Outcome(0, text, next((found for found in damage if found.line not in merge.MARKERS), damage[0]))
+        return Outcome(0, text, next((found for found in damage if found.line not in three_way.MARKERS), damage[0]))
 
 
-def _with_derived_events_honoured(merged: merge.Merged) -> tuple[merge.Merged, int]:
+def _with_derived_events_honoured(merged: three_way.Merged) -> tuple[three_way.Merged, int]:
     """Apply what snapshots and verdicts say about which lines stay. Also count the events that a snapshot revives.
 
     An event leaves the live log if a snapshot from the other side covers it, and that snapshot itself stays.
@@ -61,7 +63,7 @@ def _with_derived_events_honoured(merged: merge.Merged) -> tuple[merge.Merged, i
         archived = (ours & by_theirs) | (theirs & by_ours)
         lines = [event for event in lines if event.id not in archived]
     gone = [event for event in merged.removed if event.id not in by_ours and event.id not in by_theirs]
-    if gone and all(event.actor == carriers.ACTOR and event.action != snapshots.ACTION for event in gone):
+    if gone and all(event.actor == SYSTEM_ACTOR and event.action != snapshots.ACTION for event in gone):
         verdicts = {event.id: event for event in gone if (carriers.cargo(event) or event).action == VERDICT}
         lines = in_clock_order([*lines, *verdicts.values()])
         merged = merged._replace(removed=[event for event in merged.removed if event.id not in verdicts])
@@ -73,14 +75,14 @@ def _grouping_events(ours: Buffer, size: int) -> Iterator[Event]:
     return prefix.lines_with(ours, size, b'"conflict_groups"', unless_followed_by=b":[]")
 
 
-def _reconciled(outcome: Outcome, ours: Buffer, merged: merge.Merged) -> Outcome:
+def _reconciled(outcome: Outcome, ours: Buffer, merged: three_way.Merged) -> Outcome:
     sides = {event.id: number for number, side in enumerate(merged.sides) for event in side}
     try:
         result = _reconcile_the_rest(ours, merged, sides)
     except NeedsHistory:
         shared = read(ours[: merged.shared])
         if shared.damage or shared.torn:
-            raise merge.Unmergeable from None
+            raise three_way.Unmergeable from None
         try:
             result = reconcile(shared.events + merged.lines, no_archives, Context(sides))
         except NeedsHistory:  # the hook can read the archives, and will reconcile
@@ -90,13 +92,13 @@ def _reconciled(outcome: Outcome, ours: Buffer, merged: merge.Merged) -> Outcome
     return outcome._replace(rest=join(result.lines), conflicts=result.conflicts(also=news_to_one_side))
 
 
-def _reconcile_the_rest(ours: Buffer, merged: merge.Merged, sides: dict[str, int]) -> Reconciled:
+def _reconcile_the_rest(ours: Buffer, merged: three_way.Merged, sides: dict[str, int]) -> Reconciled:
     """Fold the shared history once, and parse only those of its lines that can have an effect."""
     shared = prefix.events_of(ours, merged.shared, footprint.EFFECTIVE)
     if not shared or any(event.action == snapshots.ACTION for event in merged.lines):
         raise NeedsHistory
     context = Context(sides, lambda: prefix.parents_of(ours, merged.shared))
-    fold = evaluate(carriers.unwrap(shared), False, no_archives, context)
-    if fold.state.dialect.has_plain_verdict(shared):
+    fold = evaluate(carriers.unwrap(shared), dialect_of(shared), no_archives, context)
+    if has_plain_verdict(fold.state.dialect, shared):
         raise NeedsHistory
     return reconcile_after(fold.state, merged.lines, context)

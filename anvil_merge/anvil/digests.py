@@ -8,9 +8,9 @@ import hashlib
 import re
 from itertools import islice
 
+from anvil_merge.anvil import prd_source
 from anvil_merge.log.event import Payload
 from anvil_merge.log.ids import digest
-from anvil_merge.state import prd_source
 
 
 class Bound(Exception):

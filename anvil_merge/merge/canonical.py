@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+from anvil_merge.anvil import carriers, strays
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
-from anvil_merge.log import carriers, modes
+from anvil_merge.log import modes
 from anvil_merge.log.event import Event, moment
 from anvil_merge.log.lines import Damage, Reading, clash_damage, dedupe, in_clock_order, line_number, read
+from anvil_merge.state.dialect import Dialect
 
 
 class BrokenLog(Refusal):
@@ -22,6 +25,10 @@ class Log(NamedTuple):
     mended: bool  # the file has stray lines, or originals beside their carriers, and `lines` has not
 
     @property
+    def dialect(self) -> Dialect:
+        return dialect_of(self.lines, self.local)
+
+    @property
     def events(self) -> list[Event]:
         return self.lines if self.local else carriers.unwrap(self.lines)
 
@@ -31,7 +38,7 @@ def inspect(data: bytes) -> Log:
     events, damage, torn = read(data)
     local = modes.is_local(events)
     if not local and modes.unmigrated(events):
-        events = modes.adopt_strays(events)
+        events = strays.adopt_strays(events)
         for event in modes.unmigrated(events)[:1]:
             damage.append(Damage(line_number(data, event), event.line, "is a local-mode event in a git-mode log"))
         return _arrange(data, Reading(events, damage, torn), local, None)._replace(mended=True)

@@ -3,10 +3,12 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from anvil_merge.log import carriers, modes, prefix
+from anvil_merge.anvil import carriers, strays
+from anvil_merge.log import modes
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
-from anvil_merge.log.prefix import Buffer, Prefix
+from anvil_merge.merge import prefix
+from anvil_merge.merge.prefix import Buffer, Prefix
 
 MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
 
@@ -37,7 +39,7 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
 
     _refuse_damage(before, *sides)
     local = modes.is_local(sides[0].events + sides[1].events)
-    old, mine, yours = (side.events if local else modes.adopt_strays(side.events) for side in (before, *sides))
+    old, mine, yours = (side.events if local else strays.adopt_strays(side.events) for side in (before, *sides))
     by_id, clashes = dedupe(mine + yours)
     in_base, in_ours, in_theirs = ({event.id for event in events} for events in (old, mine, yours))
 

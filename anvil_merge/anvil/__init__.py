@@ -1,0 +1,1 @@
+"""What exists only because released anvil must be able to open the log."""

@@ -1,0 +1,1 @@
+"""share and sync."""
