@@ -1,7 +1,12 @@
 """Running git. Plumbing opens every repository that git can, which no library does."""
 
 import os
+import signal
 import subprocess
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from anvil_merge.errors import Refusal
@@ -9,18 +14,85 @@ from anvil_merge.errors import Refusal
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 PRDS = ":(top,glob)**/.anvil/**/*.md"
 
+# A partial clone fetches a missing object when it is read. Older git knows only the second way to forbid that.
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+
+
+class GitRefuses(Refusal):
+    """There is a repository, and git will not open it: another user owns it, or its config is damaged."""
+
+
+class TimedOut(Refusal):
+    """git did not finish in the time that it was given."""
+
+
+def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
+    # Editors set GIT_LITERAL_PATHSPECS, under which our patterns would match nothing.
+    inherited = {key: value for key, value in os.environ.items() if not key.endswith("_PATHSPECS")}
+    return {**inherited, **(extra or {})}
+
+
+def reason(done: "subprocess.CompletedProcess[bytes]") -> str:
+    """Return git's own words for a failure, on one line."""
+    return " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
+
+
+class _BlobReader:
+    """One `git cat-file --batch`, which answers for as long as its Repo lives."""
+
+    def __init__(self, top: str) -> None:
+        self.process = subprocess.Popen(
+            ["git", "cat-file", "--batch"],
+            cwd=top,
+            env=_environment(OFFLINE),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self.close = weakref.finalize(self, _stop, self.process)
+
+    def read(self, name: str) -> bytes | None:
+        """Raise EOFError if git has gone, which is how some versions report an object that they may not fetch."""
+        assert self.process.stdin and self.process.stdout
+        os.write(self.process.stdin.fileno(), os.fsencode(name) + b"\n")
+        header = self.process.stdout.readline().split()
+        if not header:
+            raise EOFError
+        if not header[-1].isdigit():  # "NAME missing"
+            return None
+        data = self.process.stdout.read(int(header[-1]))
+        if not self.process.stdout.read(1):
+            raise EOFError
+        return data if header[1] == b"blob" else None
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    with process:  # closes the pipes, and waits
+        process.kill()
+
 
 class Repo:
+    """A worktree, given by its top folder."""
+
     def __init__(self, top: str) -> None:
         self.top = os.path.abspath(top)
+        self._reader: _BlobReader | None = None
+        self._reading = threading.Lock()
 
     @classmethod
     def find(cls, start: str) -> "Repo | None":
-        """Return the worktree that holds a path, if there is one."""
+        """Return the worktree that holds a path, if there is one. Raise GitRefuses if git will not open it."""
         if "GIT_DIR" in os.environ:  # as in a hook. git then takes the current folder for the top, wherever it is run.
             start = "."
-        top = cls(start).ask("rev-parse", "--show-toplevel")
-        return cls(top) if top else None
+        try:
+            done = cls(start).attempt("rev-parse", "--show-toplevel", env={"LC_ALL": "C"})
+        except FileNotFoundError:  # no git, which a project outside a repository does not need
+            return None
+        if done.returncode == 0:
+            return cls(os.fsdecode(done.stdout).removesuffix("\n"))
+        if b"not a git repository (or any" in done.stderr or b"must be run in a work tree" in done.stderr:
+            return None
+        raise GitRefuses(f"git will not open the repository at {os.path.abspath(start)}: {reason(done)}")
 
     @classmethod
     def require(cls, start: str) -> "Repo":
@@ -28,13 +100,69 @@ class Repo:
             return repo
         raise Refusal(f"{os.path.abspath(start)} is not in a git worktree. Run `git init`, or change to a clone.")
 
-    def run(self, *args: str, stdin: bytes = b"", check: bool = True) -> bytes:
-        # Editors set GIT_LITERAL_PATHSPECS, under which our patterns would match nothing.
-        environment = {key: value for key, value in os.environ.items() if not key.endswith("_PATHSPECS")}
-        done = subprocess.run(["git", *args], cwd=self.top, env=environment, input=stdin, capture_output=True)
+    def attempt(
+        self, *args: str, stdin: bytes = b"", timeout: float | None = None, env: Mapping[str, str] | None = None
+    ) -> "subprocess.CompletedProcess[bytes]":
+        """Run git, and return its exit code and both outputs. `env` adds to the environment.
+
+        With a time-out, git runs in a session of its own. It then cannot ask for a password at the terminal, and
+        the ssh that it started is stopped with it.
+        """
+        with subprocess.Popen(
+            ["git", *args],
+            cwd=self.top,
+            env=_environment(env),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=timeout is not None,
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(stdin, timeout)
+            except subprocess.TimeoutExpired:
+                raise TimedOut(f"git {args[0]} did not finish in {timeout:g} seconds.") from None
+            finally:
+                if timeout is not None and process.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGTERM)  # not SIGKILL, so that git removes its lock files
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        check: bool = True,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """Return what git prints. If it fails, refuse with its reason."""
+        done = self.attempt(*args, stdin=stdin, timeout=timeout, env=env)
         if done.returncode and check:
-            raise Refusal(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+            raise Refusal(f"git {args[0]} failed: {reason(done)}")
         return done.stdout
+
+    def blob(self, name: str) -> bytes | None:
+        """Read a blob, given by its id or as COMMIT:PATH. Return None if this clone lacks it. Never fetch."""
+        if "\n" in name:  # which would end the request early
+            done = self.attempt("cat-file", "blob", name, env=OFFLINE)
+            return None if done.returncode else done.stdout
+        with self._reading:
+            # The reader is put back only after a whole answer, so an interrupted one never answers the next request.
+            reader, self._reader = self._reader, None
+            if reader is None or reader.process.poll() is not None:
+                reader = _BlobReader(self.top)
+            try:
+                data = reader.read(name)
+            except (EOFError, BrokenPipeError):
+                reader.close()
+                return None
+            self._reader = reader
+            return data
+
+    def fetched_blob(self, name: str) -> bytes:
+        """Read a blob that must be there. A partial clone fetches it if need be."""
+        data = self.blob(name)
+        return self.run("cat-file", "blob", name) if data is None else data
 
     def ask(self, *args: str) -> str:
         """Return git's answer, or "" where it has none."""

@@ -1,0 +1,51 @@
+"""The git runner: one reader for blobs, time-outs, and git's own reasons."""
+
+import os
+import time
+
+import pytest
+
+from anvil_merge.git.repo import GitRefuses, Repo, TimedOut
+
+from support.shell import Clone
+
+
+@pytest.fixture
+def source(tmp_path):
+    clone = Clone.init(tmp_path / "source")
+    for name, text in {"a": "one\n", "empty": "", "odd\nname": "two", "folder/b c": "three"}.items():
+        clone.write(name, text)
+    clone.commit()
+    return clone
+
+
+def test_one_process_reads_every_blob(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_TRACE", str(tmp_path / "trace"))
+    repo = Repo(source.path)
+    names = ["HEAD:a", "HEAD:gone 1", "HEAD:empty", "HEAD:folder", "HEAD:folder/b c"]
+    assert [repo.blob(name) for name in names] == [b"one\n", None, b"", None, b"three"]
+    assert (tmp_path / "trace").read_text().count("cat-file") == 1
+    assert repo.blob("HEAD:odd\nname") == b"two"
+
+
+def test_a_partial_clone_fetches_only_when_asked(source):
+    source("git config uploadpack.allowFilter true")
+    repo = Repo(source.clone("partial", "--filter=blob:none --no-checkout", installed=False).path)
+    assert repo.blob("HEAD:a") is None
+    assert repo.fetched_blob("HEAD:a") == b"one\n"
+    assert repo.blob("HEAD:a") == b"one\n"
+
+
+def test_a_time_out_stops_what_git_started(source):
+    source("git config alias.slow '!sleep 1; touch finished'")
+    with pytest.raises(TimedOut, match="git slow did not finish"):
+        Repo(source.path).run("slow", timeout=0.2)
+    time.sleep(1.2)
+    assert not os.path.exists(source.path / "finished")
+
+
+def test_gits_reason_is_passed_on(source, tmp_path):
+    assert Repo.find(tmp_path) is None
+    source.write(".git/config", "[broken")
+    with pytest.raises(GitRefuses, match="bad config line"):
+        Repo.find(source.path)
