@@ -49,3 +49,23 @@ def test_gits_reason_is_passed_on(source, tmp_path):
     source.write(".git/config", "[broken")
     with pytest.raises(GitRefuses, match="bad config line"):
         Repo.find(source.path)
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [
+        ("git sparse-checkout init --cone", "outside the sparse checkout"),
+        ("rm -r .anvil", "deleted from the worktree"),
+        ("git rm -rq .anvil", "not checked out"),
+    ],
+)
+def test_a_log_that_git_left_out_is_explained(source, command, why):
+    repo = Repo(source.path)
+    assert repo.why_absent(source.path) == ""
+    log = source.write(".anvil/events.jsonl", "")
+    source.commit()
+    source(command)
+    said = repo.why_absent(source.path / "folder")
+    assert why in said and repo.why_absent(source.path / "folder", above=False) == ""
+    source(said.split("`")[1])
+    assert log.exists()

@@ -1,6 +1,7 @@
 """Running git. Plumbing opens every repository that git can, which no library does."""
 
 import os
+import shlex
 import signal
 import subprocess
 import threading
@@ -199,3 +200,25 @@ class Repo:
         answer = self.run("check-ignore", "-vz", "--no-index", "--stdin", stdin=os.fsencode(path), check=False)
         source, line, pattern, *_ = os.fsdecode(answer).split("\0") + [""] * 2
         return (os.path.join(self.top, source), int(line), pattern) if pattern and pattern[0] != "!" else None
+
+    def why_absent(self, start: str, above: bool = True) -> str:
+        """Say why a folder has no working log though git holds one for it, or return "" if git holds none."""
+        folder = self.relative(start)
+        while True:
+            project = os.path.normpath(os.path.join(folder, ".anvil"))
+            log = f"{project}/events.jsonl"
+            if not os.path.exists(os.path.join(self.top, log)) and (remedy := self._checking_out(project, log)):
+                return f"this project has a log in git, but {log} {remedy}` in {self.top}."
+            if not above or folder in (".", ""):
+                return ""
+            folder = os.path.dirname(folder)
+
+    def _checking_out(self, project: str, log: str) -> str:
+        entry = self.ask("ls-files", "-t", "--", f":(literal){log}")
+        if entry.startswith("S"):
+            return f"is outside the sparse checkout. Run `git sparse-checkout add {shlex.quote(project)}"
+        if entry:
+            return f"was deleted from the worktree. Run `git restore -- {shlex.quote(project)}"
+        if self.ask("rev-parse", "--quiet", "--verify", f"HEAD:{log}"):
+            return f"is not checked out. Run `git checkout HEAD -- {shlex.quote(project)}"
+        return ""
