@@ -8,6 +8,7 @@ from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Unreadable, decode, encode, parse
 from anvil_merge.log.ids import digest, is_sequence_id
 from anvil_merge.secrets.payload import find, redact
+from anvil_merge.secrets.policy import Policy
 
 
 class Finding(NamedTuple):
@@ -27,7 +28,9 @@ def allowed_in(text: bytes) -> set[str]:
     return {line.split()[0] for line in text.decode("utf-8-sig", errors="replace").splitlines() if line.strip()}
 
 
-def in_lines(lines: list[tuple[bytes, str]], allowed: Container[str], known: Iterable[bytes] = ()) -> list[Finding]:
+def in_lines(
+    lines: list[tuple[bytes, str]], allowed: Policy | Container[str], known: Iterable[bytes] = ()
+) -> list[Finding]:
     """Scan lines, each given with where it is.
 
     A snapshot repeats the titles of other events. Such text is judged in those events, whether here or `known`.
@@ -49,11 +52,18 @@ def occurs(finding: Finding, texts: Iterable[bytes]) -> bool:
     return any(spelling in text for text in texts for spelling in spellings)
 
 
-def in_text(text: bytes, allowed: Container[str]) -> list[Finding]:
-    return [finding for finding in _in_value(text.decode(errors="replace")) if finding.fingerprint not in allowed]
+def in_text(text: bytes, allowed: Policy | Container[str], where: str = "") -> list[Finding]:
+    found = _in_value(text.decode(errors="replace"))
+    return [finding._replace(where=where) for finding in found if not passes(finding, allowed)]
 
 
-def in_line(line: bytes, allowed: Container[str] = ()) -> list[Finding]:
+def passes(finding: Finding, policy: Policy | Container[str]) -> bool:
+    if not isinstance(policy, Policy):
+        return finding.fingerprint in policy
+    return finding.fingerprint in policy.places or policy.clears(finding.kind, finding.secret)
+
+
+def in_line(line: bytes, allowed: Policy | Container[str] = ()) -> list[Finding]:
     """Scan one line. A carrier is scanned as the event that it holds, and an unparsable line as raw text."""
     try:
         value = decode(line)
@@ -63,7 +73,7 @@ def in_line(line: bytes, allowed: Container[str] = ()) -> list[Finding]:
     if held := cargo_line(line):
         found = in_line(held)
         value["payload_json"].pop("audit_note")
-    return [finding for finding in found + _in_value(value) if finding.fingerprint not in allowed]
+    return [finding for finding in found + _in_value(value) if not passes(finding, allowed)]
 
 
 def cargo_line(line: bytes) -> bytes:

@@ -11,6 +11,7 @@ from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
+from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.rules.occurrences import Occurrences, is_distinctive
 
 
@@ -21,10 +22,10 @@ class Redaction(NamedTuple):
     renames: dict[str, str]
 
 
-def redact_events(lines: list[Event], allowed: Container[str]) -> Redaction:
+def redact_events(lines: list[Event], allowed: Policy | Container[str]) -> Redaction:
     """Scrub lines, given in order. Nothing may be written if any is bound."""
     found = {line.line: findings.in_line(line.line) for line in lines}
-    real = [finding for in_line in found.values() for finding in in_line if finding.fingerprint not in allowed]
+    real = [finding for in_line in found.values() for finding in in_line if not findings.passes(finding, allowed)]
     if not real:
         return Redaction({}, [], {}, {})
     # A secret that its context gave away in one event may stand bare in the next.
@@ -34,7 +35,9 @@ def redact_events(lines: list[Event], allowed: Container[str]) -> Redaction:
     for line, in_line in found.items():
         here = {secret: kind for _, _, kind, secret in anywhere.find(line.decode())}
         here = {secret: kind for secret, kind in here.items() if all(secret != finding.secret for finding in in_line)}
-        if here := here | {finding.secret: finding.kind for finding in in_line if finding.fingerprint not in allowed}:
+        if here := here | {
+            finding.secret: finding.kind for finding in in_line if not findings.passes(finding, allowed)
+        }:
             secrets[line] = here
     return rewrite(lines, secrets, {})._replace(findings=real)
 

@@ -1,0 +1,65 @@
+"""What one project adds to the built-in rules, and what it lets pass. Every scan is handed a `Policy`."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from anvil_merge.log.ids import digest
+from anvil_merge.secrets.spans import TeamRule
+
+_TEXT = "text:"
+
+
+class Policy(NamedTuple):
+    """`Policy()` has the built-in rules and lets nothing pass."""
+
+    rules: tuple[TeamRule, ...] = ()
+    allow: tuple[Callable[[str], bool], ...] = ()
+    texts: frozenset[str] = frozenset()  # digests of the texts that `allow` has cleared
+    places: frozenset[str] = frozenset()  # fingerprints that were allowed without their text
+    baselines: tuple[bytes, ...] = ()
+
+    def including(
+        self, config: bytes = b"", allowed: bytes = b"", baseline: bytes = b"", config_name: str = "config.yaml"
+    ) -> "Policy":
+        """Add the contents of a config.yaml, an allowed-findings and a .secrets.baseline."""
+        rules, allow = list(self.rules), list(self.allow)
+        if _may_have_section(config):
+            from anvil_merge.secrets import team  # YAML and RE2 take longer to import than a commit takes to scan
+
+            section = team.read(config, config_name)
+            rules += [TeamRule(pattern.name, pattern.spans) for pattern in section.rules]
+            allow += [pattern.matches_all_of for pattern in section.allow]
+            # config.yaml is scanned too, where `acme-key: 'Zq\w{30}'` reads as a key and its value.
+            sources = {pattern.regex.pattern for pattern in section.rules + section.allow}
+            allow.append({source for source in sources if re.search(r"[\\\[{]", source)}.__contains__)
+        texts, places = set(self.texts), set(self.places)
+        for words in map(str.split, allowed.decode("utf-8-sig", errors="replace").splitlines()):
+            if not words or words[0].startswith("#"):
+                continue
+            if len(words) > 1 and re.fullmatch(_TEXT + "[0-9a-f]{32}", words[1]):
+                texts.add(words[1])
+            else:
+                places.add(words[0])
+        baselines = (*self.baselines, baseline) if baseline.strip() else self.baselines
+        return Policy(tuple(rules), tuple(allow), frozenset(texts), frozenset(places), baselines)
+
+    def clears(self, kind: str, secret: str) -> bool:
+        """Tell whether this text is known not to be a secret, wherever it stands."""
+        if text_digest(secret) in self.texts or any(matches(secret) for matches in self.allow):
+            return True
+        if not self.baselines:
+            return False
+        from anvil_merge.secrets import baseline  # detect-secrets is slow to import, and most scans find nothing
+
+        return any(baseline.clears(data, kind, secret) for data in self.baselines)
+
+
+def text_digest(text: str) -> str:
+    """Name a text in allowed-findings. This can confirm a guess, so only a declared false alarm ever gets one."""
+    return _TEXT + digest("allowed-text", text)[:32]
+
+
+def _may_have_section(config: bytes) -> bool:
+    is_utf16 = b"\0" in config
+    return is_utf16 or (b"secrets" in config and re.search(rb"""secrets["']?\s*:""", config) is not None)

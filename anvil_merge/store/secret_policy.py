@@ -1,0 +1,36 @@
+"""A project's settings for the secret gate, as its files hold them."""
+
+import os
+from collections.abc import Iterable
+
+from anvil_merge.log import files
+from anvil_merge.secrets.policy import Policy, text_digest
+from anvil_merge.store.layout import Folder, shown
+
+BASELINE = ".secrets.baseline"
+_HEADING = b"# Findings of the secret gate that are false alarms."
+
+
+def policy_of(folder: Folder) -> Policy:
+    return Policy().including(
+        files.contents(folder.config), files.contents(folder.allowed), _baseline(folder.root), shown(folder.config)
+    )
+
+
+def _baseline(path: str) -> bytes:
+    """Read the nearest baseline, looking no higher than the repository."""
+    while not os.path.isfile(os.path.join(path, BASELINE)):
+        if os.path.exists(os.path.join(path, ".git")) or path == os.path.dirname(path):
+            return b""
+        path = os.path.dirname(path)
+    return files.contents(os.path.join(path, BASELINE))
+
+
+def allow(folder: Folder, findings: Iterable[tuple[str, str]]) -> None:
+    """Record false alarms, each as its fingerprint and its text. With "" for the text, only that place passes."""
+    lines = files.contents(folder.allowed).splitlines() or [_HEADING]
+    for fingerprint, text in findings:
+        line = f"{fingerprint} {text_digest(text)}" if text else fingerprint
+        if line.encode() not in lines:
+            lines.append(line.encode())
+    files.replace(folder.allowed, b"\n".join(lines), b"\n")
