@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import ClaimRow, EventRow, FeatureRow, PrdRow, Status, TaskRow
-from anvil_merge.errors import Refusal
 from anvil_merge.log.event import exact
 from anvil_merge.store.projection import Projection
 from anvil_merge.store.tables import names_in
@@ -28,11 +28,6 @@ _KINDS = {
     "bundle": "bundles",
     "evidence": "evidence",
 }
-
-
-class Unknown(Refusal):
-    def __init__(self, name: str, what: str = "id") -> None:
-        super().__init__(f"there is no {what} {name}. `anvil-merge status` lists what there is.")
 
 
 def status(view: Projection, ended_claims: bool) -> Status:
@@ -72,7 +67,7 @@ def show(view: Projection, name: str) -> dict[str, Any]:
 def log(view: Projection, name: str | None, actor: str | None, action: str | None, limit: int | None) -> list[EventRow]:
     conditions = [
         "(:actor IS NULL OR actor = :actor)",
-        "(:action IS NULL OR action = :action OR action GLOB :action || '.*')",
+        "(:action IS NULL OR action = :action OR instr(action, :action || '.') = 1)",
     ]
     key = view.resolve(name) if name else ""
     if name:

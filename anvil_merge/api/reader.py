@@ -1,12 +1,15 @@
 """Reading a project."""
 
 import os
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from anvil_merge.api import queries
+from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import Conflict, EventRow, Status
+from anvil_merge.errors import Refusal
 from anvil_merge.store import projection
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
@@ -15,10 +18,29 @@ from anvil_merge.store.update import Progress
 T = TypeVar("T")
 
 
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@contextmanager
+def refusing_bad_text() -> Iterator[None]:
+    """A shell can pass bytes that are not UTF-8. Python keeps them as lone surrogates, which SQLite cannot take."""
+    try:
+        yield
+    except UnicodeEncodeError:
+        raise Refusal("an argument is not valid UTF-8, so nothing was done.") from None
+
+
 class Reader:
-    def __init__(self, path: str | os.PathLike[str] = ".", progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = ".",
+        progress: Progress | None = None,
+        clock: Callable[[], datetime] = utc_now,
+    ) -> None:
         self.folder = Folder.above(os.fspath(path))
         self.progress = progress
+        self._clock = clock
 
     def status(self, ended_claims: bool = True) -> Status:
         """List the tasks, claims, features and PRDs."""
@@ -28,7 +50,7 @@ class Reader:
         """Describe one task, claim, feature, PRD, bundle, submission or event, given its id or alias."""
         try:
             return self._read(lambda view: queries.show(view, id))
-        except queries.Unknown:
+        except Unknown:
             return self._read(lambda view: queries.show(view, id), archives=True)
 
     def log(
@@ -38,6 +60,8 @@ class Reader:
 
         `action` is a whole action or its first word, such as `claim`. `limit` keeps the latest so many.
         """
+        if limit is not None and not 0 <= limit < 2**63:
+            raise Refusal("the limit must be a count, from 0 up.")
         return self._read(lambda view: queries.log(view, id, actor, action, limit), archives=id is not None)
 
     def conflicts(self) -> list[Conflict]:
@@ -58,7 +82,8 @@ class Reader:
                     return query(whole)
             return query(view)
 
-        return projection.read(self.folder, run, self.progress)
+        with refusing_bad_text():
+            return projection.read(self.folder, run, self.progress)
 
     def _keep_out_of_git(self, view: Projection) -> None:
         """anvil writes no .gitignore, and this clone may not have run `install`."""

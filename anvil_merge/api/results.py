@@ -1,6 +1,6 @@
 """What the API returns. These are plain dictionaries, and `--json` prints them as they are."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from anvil_merge.state.conflicts import Conflict
 
@@ -68,6 +68,7 @@ class Receipt(TypedDict):
     event_id: str
     action: str
     redacted: list[dict[str, str]]  # the findings that were kept out of the log
+    notices: NotRequired[list[str]]  # what the writer should know besides
 
 
 __all__ = ["ClaimRow", "Conflict", "EventRow", "FeatureRow", "PrdRow", "Receipt", "Status", "TaskRow"]

@@ -72,12 +72,12 @@ def _value_lines(field: str, value: Any) -> list[str]:
 @json_option
 def log(id: str | None, actor: str | None, action: str | None, limit: int | None, graph: bool, as_json: bool) -> None:
     """List events, oldest first: all, or those about ID."""
-    from anvil_merge.commands import history
+    from anvil_merge.commands import event_text
 
     events = _reader().log(id, actor, action, limit)
     if as_json:
         return print_json(events)
-    out(history.graph(events) if graph else map(history.line, events))
+    out(event_text.graph(events) if graph else map(event_text.line, events))
 
 
 @click.command()

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO, TextIO
 
 import click
 
-from anvil_merge.api.project import LEASE_MINUTES, Project
+from anvil_merge.api.claiming import LEASE_MINUTES
+from anvil_merge.api.project import Project
 from anvil_merge.api.results import Receipt
 from anvil_merge.commands.output import ProgressBar, json_option, print_json
 from anvil_merge.commands.text import out, say
@@ -36,6 +37,8 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
         for found in receipt["redacted"]:
             undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
             say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
+        for notice in receipt.get("notices", []):
+            say(notice)
         if as_json:
             print_json(receipt)
         else:
@@ -138,7 +141,7 @@ def prd() -> None:
 @writes
 def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
     """Create a PRD from a Markdown file."""
-    return project.parse_prd(file.read(), prd_id)
+    return project.parse_prd(file.read(), prd_id, file.name)
 
 
 @prd.command("revise")
@@ -147,7 +150,7 @@ def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
 @writes
 def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
     """Replace a PRD's text with a Markdown file."""
-    return project.revise_prd(file.read(), prd_id)
+    return project.revise_prd(file.read(), prd_id, file.name)
 
 
 @prd.command("review")

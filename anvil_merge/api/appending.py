@@ -1,0 +1,70 @@
+"""Writing an event that has no method of its own."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from anvil_merge.api import lookup
+from anvil_merge.api.results import Receipt
+from anvil_merge.api.writer import Writer, again_after_rebuild
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
+from anvil_merge.state import snapshots
+from anvil_merge.state.fields import ANVIL_MARK, VERDICT, loose
+
+if TYPE_CHECKING:
+    from anvil_merge.api.transaction import Transaction
+
+_NOTE = "progress.noted"
+_ID_FIELDS = (
+    "task_id",
+    "claim_id",
+    "feature_id",
+    "parent_task_id",
+    "task_ids",
+    "dependencies",
+    "expected_dependencies",
+)
+
+
+class Appending(Writer):
+    @again_after_rebuild
+    def append(
+        self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
+    ) -> Receipt:
+        """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
+        if action in (VERDICT, ANVIL_MARK, snapshots.ACTION) or kind == "event":
+            raise Refusal(f"{action} events of that kind derive from the log, and cannot be appended.")
+        with self._writing() as work:
+            work.state.dialect.check_appendable(action)
+            fields: Payload = _with_ids(work, payload or {})
+            named = target or loose(fields, "id") or loose(fields, "task_id") or loose(fields, "claim_id")
+            target = work.view.resolve(named) if named else lookup.project_id(work)
+            if action == _NOTE:
+                task = lookup.task(work, named or "(no target)")
+                fields = {"task_id": task.id, "actor": self.actor, "noted_at": timestamp_of(work.clock())} | fields
+            state, changes = work.state, len(work.state.journal)
+            receipt = work.add(self.actor, action, kind or _kind_of(work, action, target), target, fields)
+            if action != _NOTE and work.state is state and len(state.journal) == changes:
+                receipt.setdefault("notices", []).append(f"{action} is in the log, but has no effect on the state.")
+            return receipt
+
+
+def _with_ids(work: "Transaction", value: Any, field: str = "", depth: int = 0) -> Any:
+    """Replace each alias in an id field. An alias means nothing in another clone, so none may reach the log."""
+    if depth > MAX_DEPTH:
+        raise Refusal(f"the payload nests deeper than the limit of {MAX_DEPTH} levels, so nothing was written.")
+    if isinstance(value, dict):
+        return {name: _with_ids(work, item, name, depth + 1) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_ids(work, item, field, depth + 1) for item in value]
+    if isinstance(value, str) and field in _ID_FIELDS:
+        return work.view.resolve(value)
+    return value
+
+
+def _kind_of(work: "Transaction", action: str, target: str) -> str:
+    """Return the kind of a known target, or else the action's first word."""
+    for kind in ("task", "claim", "feature", "project"):
+        if work.state.tables[f"{kind}s"][target]:
+            return kind
+    return re.split("[._]", action)[0]

@@ -1,0 +1,52 @@
+"""From the names that a caller gives to the records that a write is about."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from anvil_merge.errors import Refusal
+from anvil_merge.state.model import Claim, Task
+
+if TYPE_CHECKING:
+    from anvil_merge.api.transaction import Transaction
+
+
+class Unknown(Refusal):
+    def __init__(self, name: str, what: str = "id") -> None:
+        super().__init__(f"there is no {what} {name[:100]}. `anvil-merge status` lists what there is.")
+
+
+def task(work: "Transaction", name: str) -> Task:
+    if found := work.state.tasks[work.view.resolve(name)]:
+        return found
+    raise Unknown(name, "task")
+
+
+def project_id(work: "Transaction") -> str:
+    return min((project.id for project in work.state.projects.all()), default="project")
+
+
+def own_claim(work: "Transaction", actor: str, name: str | None, anyones: bool = False) -> Claim:
+    """Return the active claim that a name means: the claim's own, its task's, or none for the actor's only one."""
+    claims = work.state.claims
+    if name is None:
+        stored = work.view.select(claims, "status = 'active' AND claimed_by = ?", actor)
+        current = (claims[key] for key in {*(claim.id for claim in stored), *claims})
+        mine = [claim.id for claim in current if claim and (claim.status, claim.claimed_by) == ("active", actor)]
+        if len(mine) != 1:
+            raise Refusal(f"{actor} has {len(mine)} active claims. Name the task or claim that you mean.")
+        name = mine[0]
+    claim = claims[work.view.resolve(name)] or claims[task(work, name).claim_id]
+    if not claim or claim.status != "active":
+        raise Refusal(f"{name} has no active claim. `anvil-merge show {name}` gives its history.")
+    if claim.claimed_by != actor and not anyones:
+        raise Refusal(f"{name} is claimed by {claim.claimed_by}, not by {actor}. If that is you, give --actor.")
+    if claim.bundle_claim_id:
+        raise Refusal(f"{name} is claimed as part of a bundle. Use `anvil bundle`.")
+    return claim
+
+
+def listed(values: Sequence[str], argument: str) -> list[str]:
+    """A string is a sequence too, so `files="a.py"` would otherwise name the four files a, ., p and y."""
+    if isinstance(values, str):
+        raise Refusal(f"{argument} takes a list, and was given one string. Put it in a list.")
+    return list(values)

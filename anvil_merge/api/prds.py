@@ -1,0 +1,114 @@
+"""A PRD's life: parsed, revised, reviewed and approved."""
+
+import re
+from typing import TYPE_CHECKING
+
+from anvil_merge.anvil import prd_source
+from anvil_merge.api import lookup
+from anvil_merge.api.results import Receipt
+from anvil_merge.api.writer import Writer, again_after_rebuild
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import Payload
+from anvil_merge.state.fields import DEFAULT_PRD
+from anvil_merge.state.model import Prd
+
+if TYPE_CHECKING:
+    from anvil_merge.api.transaction import Transaction
+
+
+class Prds(Writer):
+    @again_after_rebuild
+    def parse_prd(self, source: str, prd: str = DEFAULT_PRD, path: str | None = None) -> Receipt:
+        """Create a PRD from Markdown. Its first `# heading` is its title. This makes no tasks.
+
+        `path` is the file that the text was read from, which the secret gate then watches too.
+        """
+        with self._writing() as work:
+            payload = _content(work, prd, source, path) | {"status": "draft", "expected_absent": True}
+            if work.state.prds[prd]:
+                raise Refusal(f"PRD {prd} already exists. Change it with `anvil-merge prd revise FILE`.")
+            receipt = work.add(self.actor, "prd.parsed", "prd", prd, payload)
+            receipt.setdefault("notices", []).append(
+                "this records the PRD, and makes no tasks. Add them with `anvil-merge task add`."
+            )
+            return receipt
+
+    @again_after_rebuild
+    def revise_prd(self, source: str, prd: str = DEFAULT_PRD, path: str | None = None) -> Receipt:
+        """Replace a PRD's Markdown, read from `path`. A change to anything but the title returns it to draft."""
+        with self._writing() as work:
+            payload = _content(work, prd, source, path)
+            old = _existing(work, prd)
+            if old.source_sha256 == payload["source_sha256"]:
+                raise Refusal(f"that text is already revision {old.revision} of PRD {prd}.")
+            payload |= {"revision": old.revision + 1, "status": old.status, "expected_status": old.status}
+            return work.add(self.actor, "prd.revised", "prd", prd, payload, parent=old.content_event_id)
+
+    @again_after_rebuild
+    def review_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
+        """Mark the current revision of a draft PRD as reviewed."""
+        with self._writing() as work:
+            judged = _awaiting(work, prd, "draft", "reviewed")
+            payload = _judgement(work, judged) | {"reviewer": self.actor} | _binding(judged)
+            parent = judged.review_event_id or judged.content_event_id
+            return work.add(self.actor, "prd.reviewed", "prd", prd, payload, parent=parent)
+
+    @again_after_rebuild
+    def approve_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
+        """Approve the current revision of a reviewed PRD."""
+        with self._writing() as work:
+            judged = _awaiting(work, prd, "reviewed", "approved")
+            payload = _judgement(work, judged) | {"approver": self.actor}
+            # The event's parent is the review that it rests on, which is what binds it to that lineage.
+            # A PRD that was retitled since has no review of this very text, so the parent is the text.
+            parent = judged.content_event_id
+            review = work.state.prd_facts[judged.review_event_id]
+            if review and review.content_event_id == judged.content_event_id:
+                parent = judged.review_event_id
+                payload |= _binding(judged) | {"review_event_id": judged.review_event_id}
+            return work.add(self.actor, "prd.approved", "prd", prd, payload, parent=parent)
+
+
+def _content(work: "Transaction", prd_id: str, source: str, path: str | None) -> Payload:
+    work.state.dialect.check_writable("prd.parsed")
+    source = source.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
+    heading = re.search(r"(?m)^# +(?:Project: *)?(\S(?:.*\S)?)", source)
+    if not heading:
+        raise Refusal("the PRD has no title. Give it a line such as `# Link checker`.")
+    payload = {"project_id": lookup.project_id(work), "prd_id": prd_id, "title": heading[1], "source_text": source}
+    if path and (tracked_as := _from_top_of_worktree(work, path)):
+        payload["source_path"] = tracked_as
+    return payload | prd_source.binding(source, heading[1], heading.start(1))
+
+
+def _existing(work: "Transaction", prd_id: str) -> Prd:
+    if prd := work.state.prds[prd_id]:
+        return prd
+    raise Refusal(f"there is no PRD {prd_id}. Create it with `anvil-merge prd parse FILE`.")
+
+
+def _awaiting(work: "Transaction", prd_id: str, status: str, next_status: str) -> Prd:
+    work.state.dialect.check_writable(f"prd.{next_status}")
+    prd = _existing(work, prd_id)
+    if prd.status != status:
+        raise Refusal(f"PRD {prd_id} is {prd.status}. Only a {status} PRD can be {next_status}.")
+    return prd
+
+
+def _judgement(work: "Transaction", prd: Prd) -> Payload:
+    return {
+        "project_id": lookup.project_id(work),
+        "prd_id": prd.id,
+        "expected_revision": prd.revision,
+        "expected_status": prd.status,
+    }
+
+
+def _binding(prd: Prd) -> Payload:
+    """Return the fields that tie a review or approval to the exact text."""
+    return {
+        "binding_version": 1,
+        "content_event_id": prd.content_event_id,
+        "source_sha256": prd.source_sha256,
+        "material_sha256": prd.material_sha256,
+    }

@@ -1,0 +1,46 @@
+"""Submitting work, and judging it."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+
+from anvil_merge.api import lookup
+from anvil_merge.api.results import Receipt
+from anvil_merge.api.writer import Writer, again_after_rebuild
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import Payload
+from anvil_merge.store import buffer
+
+
+class Reviewing(Writer):
+    @again_after_rebuild
+    def submit(
+        self, task: str, commands: Sequence[str] = (), files: Sequence[str] = (), output: str | bytes | None = None
+    ) -> Receipt:
+        """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
+        with self._writing() as work:
+            claim = lookup.own_claim(work, self.actor, task)
+            payload: Payload = {
+                "task_id": claim.task_id,
+                "claim_id": claim.id,
+                "submitted_by": self.actor,
+                "evidence_id": work.new_id("V", self.actor),
+                "commands_run": lookup.listed(commands, "commands"),
+                "files_changed": lookup.listed(files, "files"),
+            }
+            if output is not None:
+                body = output.encode(errors="replace") if isinstance(output, str) else output
+                path = os.path.relpath(buffer.keep(self.folder, body, "output-{}.txt"), self.folder.path)
+                payload |= work.state.dialect.output_fields(hashlib.sha256(body).hexdigest(), path)
+            return work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
+
+    @again_after_rebuild
+    def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
+        """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
+        with self._writing() as work:
+            judged = lookup.task(work, task)
+            if judged.status != "needs_review":
+                raise Refusal(f"{task} is {judged.status}. Only a submitted task can be reviewed.")
+            payload = {"task_id": judged.id, "reviewer": self.actor, "notes": notes}
+            payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
+            return work.add(self.actor, "task.applied", "task", judged.id, payload)
