@@ -18,26 +18,21 @@ if TYPE_CHECKING:
 
 class Prds(Writer):
     @again_after_rebuild
-    def parse_prd(self, source: str, prd: str = DEFAULT_PRD, path: str | None = None) -> Receipt:
-        """Create a PRD from Markdown. Its first `# heading` is its title. This makes no tasks.
-
-        `path` is the file that the text was read from, which the secret gate then watches too.
-        """
+    def parse_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
+        """Create a PRD from Markdown. Its first `# heading` is its title. This makes no tasks."""
         with self._writing() as work:
-            payload = _content(work, prd, source, path) | {"status": "draft", "expected_absent": True}
+            payload = _content(work, prd, source) | {"status": "draft", "expected_absent": True}
             if work.state.prds[prd]:
                 raise Refusal(f"PRD {prd} already exists. Change it with `anvil-merge prd revise FILE`.")
             receipt = work.add(self.actor, "prd.parsed", "prd", prd, payload)
-            receipt.setdefault("notices", []).append(
-                "this records the PRD, and makes no tasks. Add them with `anvil-merge task add`."
-            )
+            receipt["notices"] = ["this records the PRD, and makes no tasks. Add them with `anvil-merge task add`."]
             return receipt
 
     @again_after_rebuild
-    def revise_prd(self, source: str, prd: str = DEFAULT_PRD, path: str | None = None) -> Receipt:
-        """Replace a PRD's Markdown, read from `path`. A change to anything but the title returns it to draft."""
+    def revise_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
+        """Replace a PRD's Markdown. A change to anything but the title returns it to draft."""
         with self._writing() as work:
-            payload = _content(work, prd, source, path)
+            payload = _content(work, prd, source)
             old = _existing(work, prd)
             if old.source_sha256 == payload["source_sha256"]:
                 raise Refusal(f"that text is already revision {old.revision} of PRD {prd}.")
@@ -69,15 +64,13 @@ class Prds(Writer):
             return work.add(self.actor, "prd.approved", "prd", prd, payload, parent=parent)
 
 
-def _content(work: "Transaction", prd_id: str, source: str, path: str | None) -> Payload:
+def _content(work: "Transaction", prd_id: str, source: str) -> Payload:
     work.state.dialect.check_writable("prd.parsed")
     source = source.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
     heading = re.search(r"(?m)^# +(?:Project: *)?(\S(?:.*\S)?)", source)
     if not heading:
         raise Refusal("the PRD has no title. Give it a line such as `# Link checker`.")
     payload = {"project_id": lookup.project_id(work), "prd_id": prd_id, "title": heading[1], "source_text": source}
-    if path and (tracked_as := _from_top_of_worktree(work, path)):
-        payload["source_path"] = tracked_as
     return payload | prd_source.binding(source, heading[1], heading.start(1))
 
 

@@ -31,13 +31,16 @@ class Project(Planning, Claiming, Reviewing, Prds, Appending):
         folder = Folder(os.path.join(path, FOLDER))
         if files.contents(folder.log).strip():
             raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
+        os.makedirs(folder.root, exist_ok=True)
+        if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
+            raise Refusal(why)
         os.makedirs(folder.path, exist_ok=True)
         local = local or config.storage(folder) == "local"
         config.set_storage(folder, "local" if local else "git")
         if local:
             files.replace(folder.file(".gitignore"), b"*\n")
         else:
-            ignores.write(folder, Repo.find(folder.root))
+            ignores.write(folder, repo)
         files.replace(folder.log, b"")
         project, name = cls(folder.root, actor), name or os.path.basename(folder.root) or "project"
         with project._writing() as work:

@@ -141,7 +141,7 @@ def prd() -> None:
 @writes
 def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
     """Create a PRD from a Markdown file."""
-    return project.parse_prd(file.read(), prd_id, file.name)
+    return project.parse_prd(file.read(), prd_id)
 
 
 @prd.command("revise")
@@ -150,7 +150,7 @@ def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
 @writes
 def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
     """Replace a PRD's text with a Markdown file."""
-    return project.revise_prd(file.read(), prd_id, file.name)
+    return project.revise_prd(file.read(), prd_id)
 
 
 @prd.command("review")
