@@ -1,13 +1,16 @@
 """Writing events: each is validated, scrubbed and tried against the state, and all are appended at once."""
 
 import os
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from typing import BinaryIO
 
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files, modes
+from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
 from anvil_merge.log.lines import join, read
@@ -17,10 +20,12 @@ from anvil_merge.state import history, payloads
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.fold import resume
-from anvil_merge.store import archives, buffer, config, originals
+from anvil_merge.store import archives, config, logfile, originals, projection
+from anvil_merge.store import device as devices
 from anvil_merge.store.layout import Folder, shown
+from anvil_merge.store.logfile import LockedLog
 from anvil_merge.store.projection import Projection
-from anvil_merge.store.update import stored_event
+from anvil_merge.store.update import Progress, stored_event
 
 MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
 
@@ -28,8 +33,11 @@ MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
 class Transaction:
     """Made and committed under the log's lock."""
 
-    def __init__(self, folder: Folder, view: Projection, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self, folder: Folder, view: Projection, clock: Callable[[], datetime], device: Device | None = None
+    ) -> None:
         self.folder, self.view, self.clock = folder, view, clock
+        self.device = device or devices.current(folder.root)
         self.state = view.state
         self.pending: list[Event] = []
         self.receipts: list[Receipt] = []
@@ -64,6 +72,8 @@ class Transaction:
         self.state.dialect.check_writable(action)
         fields = envelope(self.clock(), actor, action, kind, target, payload)
         payloads.check(fields, closed=self.state.dialect.anvil)
+        if not self.state.dialect.anvil:  # anvil refuses a payload with a key that it does not know
+            fields["payload_json"] = devices.stamp(payload, self.device)
         original = self._issue(fields, parent)
         if (task := self.state.tasks[task_named(original)]) and self.state.rivals[task.id] and not parent:
             original = self._issue(fields, task.event_id)  # this says which of the tasks with that id is meant
@@ -90,7 +100,8 @@ class Transaction:
                 number = max(self._last.lamport, int(self._last.id[1:])) if self._last else 0
                 event = parse(encode(fields | {"id": sequence_id(number + 1)}))
             else:
-                event = issue(fields, parent or self._parent, self._last.lamport + 1 if self._last else 1)
+                last = self._last.lamport if self._last else 0
+                event = issue(fields, parent or self._parent, self.state.dialect.next_lamport(last, self.clock()))
         except (Unreadable, TypeError, ValueError, RecursionError) as error:
             cause = f"Its line {error}" if isinstance(error, Unreadable) else "Its payload is not plain JSON"
             raise Refusal(f"{fields['action']} was not written. {cause}.") from None
@@ -114,16 +125,28 @@ class Transaction:
             raise Refusal(f"{event.action} was not written: {aside.reason}.")
         self.state = state
 
-    def commit(self, log: BinaryIO) -> None:
+    def commit(self, log: LockedLog | BinaryIO) -> None:
+        log = log if isinstance(log, LockedLog) else LockedLog(self.folder, log)
         if not self.pending:
             return
-        if not files.is_at(log, self.folder.log):
-            raise Refusal(f"git replaced {shown(self.folder.log)} meanwhile, so nothing was written. Try again.")
         for original, scrub in self._scrubs:
             originals.keep(self.folder, [original], scrub)
-        last = files.last_line(self.folder.log)
-        if torn := read(last).torn:
-            buffer.back_up(self.folder, torn)
-            log.truncate(os.fstat(log.fileno()).st_size - len(last))
-        unended = last and not torn and not last.endswith(b"\n")
-        files.append(log, (b"\n" if unended else b"") + join(self.pending))
+        log.append(join(self.pending))
+
+
+@contextmanager
+def writing(
+    folder: Folder, clock: Callable[[], datetime], progress: Progress | None = None, device: Device | None = None
+) -> Iterator[Transaction]:
+    """Lock the log, and append what the block adds. If the block raises, nothing is written."""
+    with logfile.locked(folder) as log:
+        with closing(projection.current(folder, progress)) as view:
+            work = Transaction(folder, view, clock, device)
+            yield work
+        if not work.pending:
+            return
+        work.commit(log)
+        # The events are written. Nothing that goes wrong from here on may look as if they were not.
+        with suppress(sqlite3.Error, OSError, Refusal), closing(projection.current(folder, appended=True)) as view:
+            for receipt in work.receipts:
+                receipt["alias"] = view.alias(receipt["id"])

@@ -7,13 +7,14 @@ from functools import cache, partial
 from typing import Any
 
 from anvil_merge import __version__
+from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
 
 APPLICATION_ID = int.from_bytes(b"AnMe")
-SCHEMA = 1  # raise it with any change to the tables or to the rules
+SCHEMA = 2  # raise it with any change to the tables or to the rules
 VERSION = f"{SCHEMA} {__version__}"
 
 _FIXED = f"""
@@ -22,7 +23,7 @@ PRAGMA user_version = {SCHEMA};
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY, id TEXT, parent_event_id TEXT, lamport INTEGER, timestamp TEXT, actor TEXT,
-    action TEXT, target_id TEXT, task_id TEXT, carrier_id TEXT, line TEXT
+    action TEXT, target_id TEXT, task_id TEXT, carrier_id TEXT, line TEXT, device TEXT, device_label TEXT
 );
 CREATE TABLE aliases (id TEXT PRIMARY KEY, alias TEXT UNIQUE) WITHOUT ROWID;
 CREATE TABLE id_mapping (old_id TEXT PRIMARY KEY, new_id TEXT) WITHOUT ROWID;
@@ -98,10 +99,11 @@ def mirror(db: sqlite3.Connection, events: list[Event], after_seq: int) -> None:
             task_named(event),
             event.carrier.id if event.carrier else "",
             event.line.decode(),
+            *device_of(event.payload),
         )
         for seq, event in enumerate(events, after_seq + 1)
     )
-    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 @cache
