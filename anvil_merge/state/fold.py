@@ -72,6 +72,7 @@ RULES: dict[str, Rule] = {
     "feature.deleted": tasks.feature_deleted,
     "task.created": tasks.task_created,
     "task.expanded": tasks.task_expanded,
+    "task.edited": tasks.task_edited,
     "task.scored": tasks.task_scored,
     "task.status_changed": tasks.status_changed,
     "task.synced_from_remote": tasks.task_synced,

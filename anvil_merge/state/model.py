@@ -6,6 +6,7 @@ Each record's first field is its key. The projection and snapshots store these r
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from anvil_merge.log.actors import Actor
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import Malformed
 
@@ -48,6 +49,8 @@ class Task(NamedTuple):
     barred: str = ""  # a reviewer who voided its acceptance, and so may not claim it
     bundles: Names = ()
     links: Names = ()  # keys of the `links` table
+    priority: str = "medium"
+    created_at: str = ""
 
 
 class Claim(NamedTuple):
@@ -67,6 +70,12 @@ class Claim(NamedTuple):
     bundle_claim_id: str = ""
     attestation: str = ""
     contested: bool = False  # an outcome rests on what becomes of this claim
+    device: str = ""
+    device_label: str = ""
+
+    @property
+    def holder(self) -> Actor:
+        return Actor(self.claimed_by, self.device, self.device_label)
 
 
 class Evidence(NamedTuple):

@@ -61,7 +61,7 @@ def _fact(event: Event, above: Callable[[Event], str], facts: dict[str, PrdFact]
     kind, payload, known_as = KINDS[event.action], event.payload, [event.id]
     if kind == "plan" and (content := content_operation(payload)):
         kind, payload = KINDS[content[1]["action"]], nested(content[1], "payload_json")
-        if local:  # in git mode anvil does not honour a review that cites the operation
+        if local or "device" in event.payload:  # written in local mode, where a review may cite the operation
             known_as.append(content[0])
     current, revision = {
         "parse": (payload.get("expected_absent") is True, 1),

@@ -1,5 +1,6 @@
 """Claims: the earliest wins, unless it was given up."""
 
+from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
 from anvil_merge.state.context import Fold, Suppressed
 from anvil_merge.state.fates import ENDINGS
@@ -57,6 +58,7 @@ def open_bundle(state: State, task: Task, *also_closed: str) -> str:
 
 def _as_written(event: Event, generation: int, previous_id: str) -> Claim:
     payload = event.payload
+    device = device_of(payload)
     return Claim(
         text(payload, "id", event.target_id),
         text(payload, "task_id"),
@@ -68,6 +70,8 @@ def _as_written(event: Event, generation: int, previous_id: str) -> Claim:
         event.id,
         generation,
         previous_id,
+        device=device.id,
+        device_label=device.label,
     )
 
 

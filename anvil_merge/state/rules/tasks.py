@@ -69,13 +69,27 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
     lists = names(payload, "dependencies"), names(payload, "likely_files"), names(payload, "conflict_groups")
     title, status = text(payload, "title", ""), text(payload, "status", "proposed")
     task = Task(task_id, title, status, feature_id, prd_id, parent_id, *lists, event.id, event.id)
+    task = task._replace(priority=loose(payload, "priority") or "medium", created_at=event.timestamp)
     if old := state.tasks[task_id]:
-        kept = ("status", "event_id", "claim_id", "evidence_id", "barred", "bundles", "links")
+        kept = ("status", "event_id", "claim_id", "evidence_id", "barred", "bundles", "links", "created_at")
         task = task._replace(**{field: getattr(old, field) for field in kept})
         if (claim := state.claims[old.claim_id]) and claim.status == "active":
             holds.let_go(state, claim, old)
             holds.take(state, claim, task)
     state.tasks.put(task)
+
+
+def task_edited(fold: Fold, event: Event) -> None:
+    payload = event.payload
+    task = fold.task(event, text(payload, "task_id"))
+    task = task._replace(title=text(payload, "title", task.title), priority=text(payload, "priority", task.priority))
+    if "likely_files" in payload:
+        task = task._replace(files=names(payload, "likely_files"))
+    if "dependencies" in payload:
+        task = task._replace(dependencies=names(payload, "dependencies"))
+    fold.state.tasks.put(task._replace(edited_by=event.id))
+    if task.id in prerequisites(fold.state, task.id):
+        raise Suppressed(f"{task.id} would depend on itself")
 
 
 def task_scored(fold: Fold, event: Event) -> None:
