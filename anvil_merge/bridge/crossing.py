@@ -1,0 +1,178 @@
+"""One exchange between a workspace and the shared log, with every file that it reads or writes."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import BinaryIO, TypeVar
+
+from anvil_merge.anvil.translation import are_twins
+from anvil_merge.anvil.workspace import Workspace
+from anvil_merge.bridge import custody, held, inward, outward, prd_files, settled
+from anvil_merge.bridge import table as tables
+from anvil_merge.bridge.settled import Settled
+from anvil_merge.errors import Refusal
+from anvil_merge.log import files
+from anvil_merge.log.event import Event, bulk
+from anvil_merge.log.ids import is_sequence_id
+from anvil_merge.log.lines import Damage, read
+from anvil_merge.merge import canonical
+from anvil_merge.state.fields import ANVIL_MARK
+from anvil_merge.store import buffer, config, device, originals, projection
+from anvil_merge.store.layout import Folder
+from anvil_merge.store.secret_policy import policy_of
+
+T = TypeVar("T")
+
+_NO_WORK = {"project.created", ANVIL_MARK, "file_changed"}  # all that a workspace holds after `anvil init`
+
+
+class Crossing:
+    def __init__(
+        self, folder: Folder, workspace: Workspace, start: str, absorb: Callable[[list[Event]], None], wait: float
+    ) -> None:
+        self.folder, self.workspace, self.start, self.absorb, self.wait = folder, workspace, start, absorb, wait
+        self.table_path = tables.path_of(folder, workspace)
+        self.table = tables.load(self.table_path)
+        self.data = b""  # the workspace's log, as last read
+        self.anew = False  # that log cannot be continued
+        self.sent, self.received, self.rewritten = 0, 0, False
+        self.notes: list[str] = []
+
+    def send(self) -> None:
+        """anvil only appends whole lines, so reading needs no lock."""
+        self.data = files.contents(self.workspace.log)
+        if not self.table.covers_start_of(self.data):
+            self.table = self.table.emptied()
+        self.anew = not self.data.strip()
+        if self.workspace.in_git_mode:
+            self._send_git_mode_log()
+            return
+        rest = self.data[self.table.size :]
+        lines, damage, torn = read(rest)
+        if damage:
+            raise self._broken(damage[0])
+        if torn:
+            rest = rest[: rest.rindex(torn)]
+        if self.data and not self.data.endswith(b"\n"):  # if it stays so, anvil will glue its next line on
+            self.anew = True
+        if lines or self.table.held:
+            with bulk():
+                self._send(lines, rest)
+
+    def receive(self) -> None:
+        with bulk():
+            incoming = self._plan()
+        if incoming.data or incoming.rewrite:
+            with custody.idle(self.workspace, self.wait) as log:
+                if files.contents(self.workspace.log) != self.data:
+                    self.send()
+                    incoming = self._plan()
+                self._write(incoming, log)
+        else:
+            before = dict(self.table.prd_files)
+            self._follow_prds(self.table, [self.data])
+            if self.table.prd_files != before:
+                tables.save(self.table_path, self.table)
+        self._keep_local_mode()
+
+    def _send(self, lines: list[Event], rest: bytes) -> None:
+        def translate(shared: Settled) -> outward.Outgoing | None:
+            if not self.table.ids and not self._is_same_project(lines, shared):
+                return None
+            twins = outward.find_twins(lines, table, shared)
+            return outward.send(lines, twins, table, shared, stamp, policy)
+
+        for line in lines:
+            if not is_sequence_id(line.id):
+                raise Refusal(f"{self.workspace.log} is in local mode, but {line.id} has a git-mode id. Remove it.")
+        if not os.path.getsize(self.folder.log):
+            from anvil_merge.bridge import settings
+
+            settings.offer(self.workspace, self.folder)
+        table, stamp, policy = self.table.copy(), device.current(self.start)._asdict(), policy_of(self.folder)
+        outgoing = self._with_shared(translate)
+        if outgoing is None:
+            self.anew = True
+            return
+        if outgoing.redaction.replaced:
+            originals.keep(self.folder, outgoing.originals, outgoing.redaction)
+        if outgoing.events:
+            self.absorb(outgoing.events)
+        table.extend_over(rest)
+        tables.save(self.table_path, table)
+        self.table = table
+        self.sent += len(outgoing.events)
+        self.notes += held.notes(outgoing, table)
+
+    def _send_git_mode_log(self) -> None:
+        """After `anvil migrate-events` the lines have hash ids already. `receive` puts anvil back in local mode."""
+        from anvil_merge.bridge import settings
+        from anvil_merge.secrets import redaction
+
+        lines = canonical.load(self.data, self.workspace.log).lines
+        self.anew = True
+        if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
+            return
+        result = redaction.redact_events(lines, policy_of(self.folder))
+        if result.bound:
+            raise Refusal(f"{self.workspace.log} holds a secret, and {'; '.join(result.bound.values())}.")
+        if not os.path.getsize(self.folder.log):
+            settings.offer(self.workspace, self.folder)
+        self.absorb([result.replaced.get(line.line, line) for line in lines])
+
+    def _is_same_project(self, lines: list[Event], shared: Settled) -> bool:
+        """Another project is refused, unless it is as empty as `anvil init` left it."""
+        openings = shared.events(name for name, action in shared.actions.items() if action == ANVIL_MARK)
+        if not lines or not openings or any(are_twins(line, event) for event in openings for line in lines):
+            return True
+        if all(line.action in _NO_WORK for line in lines):
+            return False
+        raise Refusal(
+            f"anvil's workspace {self.workspace.path} holds another project than the shared state, and is untouched. "
+            "To join the shared one, move that folder away and run `anvil-merge sync`."
+        )
+
+    def _plan(self) -> inward.Incoming:
+        def plan(shared: Settled) -> inward.Incoming:
+            self.final_texts = inward.final_texts(shared)
+            self.project = next(iter(shared.state.projects.all()), None)
+            return inward.plan(self.table, shared, self.anew)
+
+        return plan(held.with_held(self.folder, self.table)) if self.table.held else self._with_shared(plan)
+
+    def _write(self, incoming: inward.Incoming, log: BinaryIO) -> None:
+        if not os.path.exists(self.workspace.config) and self.project:
+            from anvil_merge.bridge import settings
+
+            settings.seed(self.workspace, self.folder, self.project)
+        # The files go first: afterwards nothing would show which revision an unedited file was of.
+        self._follow_prds(incoming.table, [incoming.data] if incoming.rewrite else [self.data, incoming.data])
+        if incoming.rewrite:
+            if self.data:
+                self.rewritten = True
+                backup = buffer.back_up(self.folder, self.data)
+                self.notes.append(f"anvil's log was written anew, and anvil will replay it. The old one is {backup}.")
+            else:
+                self.notes.append(f"anvil has the project in a new workspace, {self.workspace.path}.")
+            custody.replace(self.workspace, log, incoming.data)
+        elif incoming.data:
+            files.append(log, incoming.data)
+        tables.save(self.table_path, incoming.table)
+        self.table = incoming.table
+        self.received += len(incoming.new)
+
+    def _follow_prds(self, table: tables.Table, log: list[bytes]) -> None:
+        self.notes += prd_files.follow(self.workspace, table, self.final_texts, log)
+
+    def _keep_local_mode(self) -> None:
+        if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", files.contents(self.workspace.config)):
+            config.set_storage(Folder(self.workspace.path), "local")
+
+    def _with_shared(self, use: Callable[[Settled], T]) -> T:
+        if not os.path.getsize(self.folder.log):
+            return use(settled.of_lines([]))
+        return projection.read(self.folder, lambda view: use(settled.of_projection(view)), wait=self.wait)
+
+    def _broken(self, damage: Damage) -> Refusal:
+        number = self.data.count(b"\n", 0, self.table.size) + damage.number
+        return Refusal(f"{self.workspace.log}: line {number} {damage.reason}. Mend or remove it, and sync again.")

@@ -1,0 +1,103 @@
+"""In: the shared events that count become a workspace's next lines, or else its whole log."""
+
+from typing import NamedTuple
+
+from anvil_merge.anvil.lineage import Lineage
+from anvil_merge.anvil.translation import Translator, content_in, is_named_after_operation, renames_between
+from anvil_merge.bridge.reach import Reach
+from anvil_merge.bridge.settled import Settled
+from anvil_merge.bridge.table import NOT_SHARED, Table
+from anvil_merge.log.event import Event
+from anvil_merge.log.lines import join
+from anvil_merge.state.fields import BATCH
+from anvil_merge.state.model import PrdFact
+
+_DIGEST_LENGTH = 64
+
+
+class Incoming(NamedTuple):
+    data: bytes  # the lines to write
+    rewrite: bool  # they replace the log, and do not follow it
+    table: Table  # as it will be once they are written
+    new: list[Event]  # the events that the workspace did not have
+
+
+def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
+    """Work out what brings a workspace up to date. Unless it starts `anew`, its table must cover its whole log."""
+    applied = set(table.ids.values()) - {NOT_SHARED}
+    new_ids = [event_id for event_id in shared.counting if event_id not in applied]
+    some_stopped_counting = len(applied) + len(new_ids) > len(shared.counting)
+    new, titles = shared.events(new_ids), _titles(shared)
+    rewrite = anew or some_stopped_counting or _must_rewrite(table, shared, new, titles)
+    if rewrite:
+        table, events = table.emptied(), shared.events(shared.counting) if applied else new
+    else:
+        table, events = table.copy(), new
+    data = join(_translate(events, table, shared, titles)) if events else b""
+    table.extend_over(data)
+    return Incoming(data, rewrite, table, new)
+
+
+def final_texts(shared: Settled) -> dict[str, PrdFact]:
+    """Return, for each PRD, the last parse or revision that counts."""
+    facts = sorted(shared.state.prd_facts.all(), key=lambda fact: fact.rank)
+    contents = (fact for fact in facts if fact.kind in ("parse", "revision") and not shared.state.set_aside[fact.id])
+    return {fact.prd_id: fact for fact in contents}
+
+
+def _titles(shared: Settled) -> dict[str, str | None]:
+    """One side retitles a PRD and the other changes its substance: the title is the first's, the text the second's.
+
+    Return the title that each PRD's final text must take, or None where it has the right one.
+    """
+    titles = {}
+    for prd_id, fact in final_texts(shared).items():
+        prd = shared.state.prds[prd_id]
+        titles[fact.id] = prd.title if prd and prd.title != fact.title else None
+    return titles
+
+
+def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[str, str | None]) -> bool:
+    new_by_id = {event.id: event for event in new}
+    if any(table.titles.get(name) != title for name, title in titles.items() if name not in new_by_id):
+        return True
+    if not new or not table.ids:
+        return False
+    # A revision of a text that was redacted or retitled can follow only the text that its writer had.
+    if any(map(content_in, new)) and any(len(name) == _DIGEST_LENGTH for name in table.renames):
+        return True
+    later = shared.counting[shared.counting.index(new[0].id) :]
+    overtaken = {event.id: event for event in shared.events(name for name in later if name not in new_by_id)}
+    earlier = Reach(shared.state)
+    for name in later if overtaken else []:
+        if name in new_by_id:
+            earlier.add(new_by_id[name])
+        elif earlier.meets(overtaken[name]):
+            return True
+    return False
+
+
+def _translate(events: list[Event], table: Table, shared: Settled, titles: dict[str, str | None]) -> list[Event]:
+    known = {name: local for local, name in table.ids.items()}
+    batches = shared.events(name for name, action in shared.actions.items() if action == BATCH and name in known)
+    for batch in filter(is_named_after_operation, batches):
+        del known[batch.id]
+    translator = Translator(known | {name: local for local, name in table.renames.items()})
+    lineage, lines = Lineage(table.tip), []
+    number = int(next(reversed(table.ids), "E0")[1:]) + 1
+    for event in events:
+        title = titles.get(event.id)
+        *helpers, line = translator.to_local(event, number, title)
+        lines += [*helpers, line]
+        number += len(helpers) + 1
+        table.ids |= {helper.id: NOT_SHARED for helper in helpers} | {line.id: event.id}
+        if event.action == BATCH or title is not None:
+            renames = renames_between(line, event)
+            table.renames |= renames
+            translator.renames |= {name: local for local, name in renames.items()}
+        if title is not None:
+            table.titles[event.id] = title
+        if event.line.decode() not in table.held:
+            lineage.follow(event)
+    table.tip = lineage.tip
+    return lines

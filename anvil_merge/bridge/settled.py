@@ -1,0 +1,55 @@
+"""The shared log as the bridge needs it: every id in order, what counts, and a few events in full."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from anvil_merge.anvil import carriers
+from anvil_merge.log.event import Event, expect, parse
+from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.state.fields import VERDICT
+from anvil_merge.state.history import no_archives
+from anvil_merge.state.model import REDUNDANT, State
+from anvil_merge.store.projection import Projection
+
+# anvil dies on an action that it does not know. Any other action that we do not know is a newer anvil's.
+_OURS = (VERDICT,)
+
+
+class Settled(NamedTuple):
+    state: State
+    actions: dict[str, str]  # of every event by its id, in order. A carried event stands for its carrier.
+    counting: list[str]  # the ids of those that anvil should apply
+    last_lamport: int
+    events: Callable[[Iterable[str]], list[Event]]  # in the order asked for
+
+
+def of_projection(view: Projection) -> Settled:
+    """A sync of a few events parses only those few, however long the log is."""
+
+    def events(ids: Iterable[str]) -> list[Event]:
+        query = "SELECT line FROM json_each(?) AS asked JOIN events ON events.id = asked.value ORDER BY asked.key"
+        lines = [line.encode() for (line,) in view.db.execute(query, [json.dumps(list(ids))])]
+        expect(sum(map(len, lines)))
+        return list(map(parse, lines))
+
+    actions = dict(view.db.execute("SELECT id, action FROM events ORDER BY seq"))
+    carried = {event_id for (event_id,) in view.db.execute("SELECT id FROM events WHERE carrier_id != ''")}
+    last_lamport = view.value("SELECT lamport FROM events ORDER BY seq DESC LIMIT 1") or 0
+    return Settled(view.state, actions, _counting(actions, carried, view.state), int(last_lamport), events)
+
+
+def of_lines(lines: list[Event]) -> Settled:
+    """Settle canonical lines in memory."""
+    result = reconcile(lines, no_archives)
+    by_id = {event.id: event for event in carriers.unwrap(result.lines)}
+    actions = {event.id: event.action for event in by_id.values()}
+    counting = _counting(actions, {event.id for event in by_id.values() if event.carrier}, result.state)
+    last_lamport = result.lines[-1].lamport if result.lines else 0
+    return Settled(result.state, actions, counting, last_lamport, lambda ids: [by_id[name] for name in ids])
+
+
+def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:
+    """The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild."""
+    left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != REDUNDANT}
+    return [event_id for event_id, action in actions.items() if event_id not in left_out and action not in _OURS]
