@@ -1,0 +1,161 @@
+"""Shared state in the API: starting it, syncing it, and claims that are published before they succeed."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from anvil_merge.api.lookup import Unknown
+from anvil_merge.api.results import Receipt
+from anvil_merge.api.writer import Writer
+from anvil_merge.errors import Refusal
+from anvil_merge.log import files
+from anvil_merge.log.actors import Actor, Names
+from anvil_merge.sharing.results import Holder, Holding, Synced
+from anvil_merge.state.fields import instant
+from anvil_merge.store.projection import Projection
+
+
+class Sharing(Writer):
+    @classmethod
+    def join(cls, path: str | os.PathLike[str] = ".", actor: str | None = None) -> Self:
+        """Open the shared project of a clone. If the clone has not joined it yet, fetch it first."""
+        from anvil_merge.sharing import start
+
+        return cls(start.join(os.fspath(path)).root, actor)
+
+    def share(self, remote: str | None = None) -> Synced:
+        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks."""
+        from anvil_merge.sharing import start
+
+        self._refuse_in_batch("share")
+        self.folder, report = start.share(self.folder.root, remote)
+        return report.result()
+
+    def unshare(self) -> str:
+        """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
+        from anvil_merge.sharing import start
+
+        self._refuse_in_batch("unshare")
+        path = start.leave(self.folder)
+        self.folder = self.folder.as_tracked()
+        return path
+
+    def sync(self, task: str | None = None, republish: bool = False) -> Synced:
+        """Exchange events with the team. Given a task, the result's `task.held` says whether it is yours.
+
+        `republish` sends everything again after the branch was rewound or deleted.
+        """
+        from anvil_merge.sharing import start
+        from anvil_merge.sharing.sync import Sync
+
+        self._refuse_in_batch("sync")
+        self.folder = start.join(self.folder.root)
+        result = Sync(self.folder).run(republish).result()
+        if task is not None:
+            result["task"] = holding(self, task)
+        return result
+
+    def _refuse_in_batch(self, name: str) -> None:
+        if self._transaction:
+            raise Refusal(f"{name} cannot run inside a batch, which holds the log's lock.")
+
+
+def holding(project: Writer, name: str) -> Holding:
+    """Say who holds a task, just after a sync."""
+    from anvil_merge.sharing import published
+    from anvil_merge.store import device
+
+    folder = project.folder
+    me = Actor(project.actor, *device.current(folder.root))
+
+    def ask(view: Projection) -> Holding:
+        task = view.state.tasks[view.resolve(name)]
+        if task is None:
+            raise Unknown(name, "task")
+        alias, claim = view.alias(task.id), view.state.claims[task.claim_id]
+        if claim is None or claim.status != "active":
+            message = f"{alias} is {task.status}, and nobody holds it."
+            return Holding(task_id=task.id, alias=alias, held=False, holder=None, message=message)
+        # Agents give their names to anvil alone, so beside anvil the question is whether this device holds the task.
+        mine = claim.device == me.device if view.state.dialect.anvil and claim.device else claim.holder.same_as(me)
+        message = f"{alias} is held by {Names([me, claim.holder]).of(claim.holder)} until {claim.lease_expires_at}."
+        if (end := instant(claim.lease_expires_at)) and end <= project._clock():
+            mine, message = False, f"{claim.claimed_by}'s lease of {alias} ended at {claim.lease_expires_at}."
+        elif claim.event_id in published.unpublished_ids(folder):  # it was made during the sync
+            mine, message = False, f"{claim.claimed_by}'s claim on {alias} is not published yet. Sync again."
+        holder = Holder(
+            claim_id=claim.id, claimed_by=claim.claimed_by, device=claim.device, device_label=claim.device_label
+        )
+        return Holding(task_id=task.id, alias=alias, held=mine, holder=holder, message=message)
+
+    return project._read(ask)
+
+
+AnyWriter = TypeVar("AnyWriter", bound=Writer)
+P = ParamSpec("P")
+
+
+def published_first(
+    claim: Callable[Concatenate[AnyWriter, P], Receipt],
+) -> Callable[Concatenate[AnyWriter, P], Receipt]:
+    """In shared state, make a claim succeed only once it is published.
+
+    The claim is drafted after each fetch, and enters the log after its push. So a machine that loses the race writes
+    nothing: its next draft is refused, or for `claim_next` is of another task.
+    """
+
+    @wraps(claim)
+    def attempt(project: AnyWriter, /, *args: P.args, **kwargs: P.kwargs) -> Receipt:
+        if not project.folder.shared:
+            return claim(project, *args, **kwargs)
+        if project._transaction:
+            return _unconfirmed(claim(project, *args, **kwargs), "it was made inside a batch.")
+        return _race(project, lambda: claim(project, *args, **kwargs))
+
+    return attempt
+
+
+def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
+    from anvil_merge.sharing import live
+    from anvil_merge.sharing.sync import Crowded, Draft, Sync
+
+    receipts: list[Receipt] = []
+    refusals: list[Refusal] = []
+
+    def make_draft() -> Draft:
+        try:
+            with project._writing() as work:
+                receipts.append(claim())
+                log = files.contents(project.folder.log)
+                draft = Draft(log[: log.rfind(b"\n") + 1], list(work.pending))
+                work.pending.clear()
+        except Refusal as refusal:
+            refusals.append(refusal)
+            raise
+        return draft
+
+    sync = Sync(project.folder)
+    report = sync.run(make_draft=make_draft)
+    if refusals:
+        raise refusals[0]
+    if isinstance(report.problem, Crowded):
+        raise report.problem
+    if sync.draft is None:  # the remote could not be asked
+        return _unconfirmed(claim(), str(report.problem))
+    receipt = receipts[-1]
+    if report.problem:  # the push may have arrived, so the log gets these very events and not new ones
+        live.absorb(project.folder, sync.draft.events)
+        _unconfirmed(receipt, str(report.problem))
+    else:
+        receipt["confirmed"] = True  # type: ignore[typeddict-unknown-key, unused-ignore]
+    receipt["notices"] = [*report.notices, *receipt.get("notices", [])]
+    receipt["alias"] = project._read(lambda view: view.alias(receipt["id"]))
+    return receipt
+
+
+def _unconfirmed(receipt: Receipt, why: str) -> Receipt:
+    notice = f"this claim is unconfirmed, and gives way if another is published first: {why} `sync TASK` confirms it."
+    receipt["confirmed"] = False  # type: ignore[typeddict-unknown-key, unused-ignore]
+    receipt["notices"] = [*receipt.get("notices", []), notice]
+    return receipt

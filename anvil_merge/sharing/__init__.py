@@ -1,0 +1,1 @@
+"""Shared state: one live log for the clone, carried on the branch `anvil-state`."""

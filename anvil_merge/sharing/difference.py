@@ -1,0 +1,48 @@
+"""What one version of a log holds and another lacks, at a cost that depends on the difference alone."""
+
+from typing import NamedTuple
+
+from anvil_merge.anvil import carriers
+from anvil_merge.log.event import Event
+from anvil_merge.log.lines import read
+from anvil_merge.merge import prefix
+
+
+class Difference(NamedTuple):
+    lines: list[Event]  # that only the one log has
+    other_lines: list[Event]  # that only the other has
+
+    @classmethod
+    def between(cls, one: bytes, other: bytes) -> "Difference":
+        start = prefix.common_size(one, other, len(one))
+        mine, yours = one[start:].split(b"\n"), other[start:].split(b"\n")
+        return cls(_parsed(mine, unless_in=set(yours)), _parsed(yours, unless_in=set(mine)))
+
+    @property
+    def events(self) -> list[Event]:
+        """The events that the other log lacks in any form. Wrapping one in a carrier does not make it new."""
+        known = {event.id for event in unwrapped(self.other_lines)}
+        return [event for event in unwrapped(self.lines) if event.id not in known]
+
+
+class AllBut:
+    """Every id except a few: the published ones, without listing a hundred thousand."""
+
+    def __init__(self, events: list[Event]) -> None:
+        self._ids = {event.id for event in events}
+
+    def __contains__(self, event_id: object) -> bool:
+        return event_id not in self._ids
+
+
+def unwrapped(lines: list[Event]) -> list[Event]:
+    return [carriers.cargo(line) or line for line in lines]
+
+
+def without(lines: list[Event], ids: set[str]) -> list[Event]:
+    """Leave out some events, whether they stand plain or in a carrier."""
+    return [line for line in lines if (carriers.cargo(line) or line).id not in ids]
+
+
+def _parsed(lines: list[bytes], unless_in: set[bytes]) -> list[Event]:
+    return read(b"\n".join(line for line in lines if line not in unless_in)).events

@@ -1,0 +1,212 @@
+"""Starting shared state, joining it, and leaving it.
+
+A clone is shared from the moment that its shared folder holds a log. So each function checks all that it can first,
+and makes or removes that log in one step.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+
+from anvil_merge.anvil import workspace
+from anvil_merge.bridge import exchange
+from anvil_merge.errors import Refusal
+from anvil_merge.git import ignores, install
+from anvil_merge.git.repo import Repo
+from anvil_merge.log import files
+from anvil_merge.log.event import bulk
+from anvil_merge.log.lines import join as joined
+from anvil_merge.merge import canonical
+from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
+from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings
+from anvil_merge.sharing.branch import ALLOWED, SEEDS
+from anvil_merge.sharing.difference import Difference, without
+from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, Ledger, Version, place, tracking_ref
+from anvil_merge.sharing.neighbours import Neighbours
+from anvil_merge.sharing.remote import Remote, Unreachable, default_remote
+from anvil_merge.sharing.sync import PATIENCE_SECONDS, Report, Sync, turn
+from anvil_merge.state.history import no_archives
+from anvil_merge.store import buffer, logfile
+from anvil_merge.store.clone import Worktree
+from anvil_merge.store.layout import FOLDER, Folder, shown
+
+_LEFT = "left-shared-state"  # keeps `install` from joining again after `share --off`
+
+
+def share(start: str, remote_name: str | None = None, attended: bool = False) -> tuple[Folder, Report]:
+    """Share the project at a path, install, and publish. One that is shared already can move to another remote."""
+    worktree = _worktree(start)
+    if remote_name is not None and remote_name not in Repo(worktree.top).ask("remote").splitlines():
+        raise Refusal(f"there is no remote {remote_name!r}. `git remote -v` lists them.")
+    found = Folder.find(start)
+    folder = (found or Folder(os.path.join(worktree.top, FOLDER))).as_shared()
+    cleared: set[bytes] = set()
+    with turn(folder, PATIENCE_SECONDS):
+        if not os.path.exists(folder.log):
+            _create(folder, Remote(worktree, remote_name or default_remote(worktree), attended), cleared)
+        elif remote_name or ledger.load(folder).remote == THIS_CLONE:
+            _move(folder, remote_name or default_remote(worktree))
+    install.install(Repo(worktree.top))
+    sync = Sync(folder, attended)
+    sync.cleared = cleared
+    report = sync.run()
+    if workspace.points_at_tracked_log(folder.root):
+        report.notices.append("unset ANVIL_STATE_LAYOUT and ANVIL_ROOT, so that anvil works from its own workspace.")
+    return folder, report
+
+
+def _create(folder: Folder, remote: Remote, cleared: set[bytes]) -> None:
+    tracked = folder.as_tracked()
+    ours = _starting_log(tracked)
+    tip = ""
+    with suppress(Unreachable):  # the sync that follows says so, and the state goes out later
+        if tip := remote.fetch():
+            remote.complete(tip)
+    if not ours and not tip and not workspace.find(folder.root).exists:
+        raise Refusal(f"there is no project in {shown(folder.root)} to share. Run `anvil-merge init` to start one.")
+    with bulk():
+        theirs = published.load(remote.repo, folder, tip, Version(), ours)
+        merged = live.merge(ours, theirs, shown(tracked.log)).log
+        seeds = {name: files.contents(tracked.file(name)) for name in SEEDS if name not in theirs.version.other_files}
+        gate.check(tracked, Difference.between(merged, theirs.log), seeds, merged, cleared)
+    _begin(folder, remote, theirs.version, merged)
+
+
+def _starting_log(tracked: Folder) -> bytes:
+    """Return a project's whole history, settled. anvil's own local-mode log comes through the bridge instead."""
+    if not os.path.exists(tracked.log):
+        return b""
+    with bulk():
+        log = neighbours.whole_log(tracked, logfile.contents(tracked))
+        if log.local and log.dialect.anvil and workspace.find(tracked.root).exists:
+            return b""
+        if log.local:
+            raise Refusal("a local-mode log cannot be shared. Run `anvil-merge migrate --git-events` first.")
+        return joined(reconcile(log.lines, no_archives, sides_of_union_merges(log.written)).lines)
+
+
+def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None:
+    shutil.rmtree(folder.path, ignore_errors=True)  # what a start that was killed left
+    os.makedirs(folder.path)
+    _copy_settings(folder.as_tracked(), folder)
+    settings.take_in(remote.repo, folder, version, Version())
+    ledger.save(folder, Ledger(remote.name, version))
+    with suppress(FileNotFoundError):
+        os.unlink(os.path.join(folder.data, _LEFT))
+    logfile.create(folder, log)
+
+
+def _move(folder: Folder, remote_name: str) -> None:
+    with logfile.locked(folder):
+        if ledger.load(folder).remote != remote_name:
+            ledger.save(folder, Ledger(remote_name))
+
+
+def join(start: str, attended: bool = False) -> Folder:
+    """Return the shared folder for a path. A clone that has none fetches the branch, joins it and installs."""
+    found = Folder.find(start)
+    if found and found.shared:
+        return found
+    worktree = _worktree(start)
+    remote = Remote(worktree, default_remote(worktree), attended)
+    if not (tip := remote.fetch()):
+        raise Refusal(f"there is no {place(remote.name)}. Run `anvil-merge share` to start sharing this project.")
+    remote.complete(tip)
+    folder = found.as_shared() if found else _folder_named_by(worktree, remote.repo, tip)
+    if _has_left(folder):
+        raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
+    _join(folder, remote, tip)
+    install.install(remote.repo)
+    return folder
+
+
+def join_if_fetched(start: str) -> tuple[Folder, list[str]] | None:
+    """Join the branch if git has already fetched it. Return the shared folder, and what the user should be told."""
+    worktree = _worktree(start)
+    if not Repo(worktree.top).ask("for-each-ref", tracking_ref("**")):
+        return None
+    remote = Remote(worktree, default_remote(worktree))
+    if not (tip := remote.repo.commit(tracking_ref(remote.name))):
+        return None
+    remote.complete(tip)
+    folder = _folder_named_by(worktree, remote.repo, tip)
+    if _has_left(folder):
+        return None
+    _join(folder, remote, tip)
+    others = Neighbours(folder)
+    others.take_from_worktrees()
+    others.give_to_anvil()
+    return folder, others.notices
+
+
+def _join(folder: Folder, remote: Remote, tip: str) -> None:
+    with turn(folder, PATIENCE_SECONDS), bulk():
+        if os.path.exists(folder.log):
+            return
+        theirs = published.load(remote.repo, folder, tip, Version(), files.contents(folder.as_tracked().log))
+        _begin(folder, remote, theirs.version, live.merge(b"", theirs, BRANCH).log)
+
+
+def leave(folder: Folder) -> str:
+    """Stop using the shared log, and return the path of the log that then holds every event. The branch stays."""
+    if not folder.shared:
+        raise Refusal(f"this project is not shared. Its log is {shown(folder.log)}.")
+    tracked, others = folder.as_tracked(), Neighbours(folder)
+    others.take_from_worktrees()
+    others.give_to_anvil()
+    with turn(folder, PATIENCE_SECONDS), logfile.locked(folder) as log, bulk():
+        buffer.back_up(folder, text := log.read())
+        if exchange.is_anvils(folder):  # anvil has it all, and would refuse the devices in the shared lines
+            successor = workspace.find(folder.root).log
+        else:
+            _write_back(folder, canonical.load(text, shown(folder.log)))
+            successor = tracked.log
+        files.replace(os.path.join(folder.data, _LEFT), b"")
+        os.unlink(folder.log)
+        shutil.rmtree(folder.path, ignore_errors=True)
+    return successor
+
+
+def _write_back(folder: Folder, shared: canonical.Log) -> None:
+    tracked = folder.as_tracked()
+    os.makedirs(tracked.path, exist_ok=True)
+    _copy_settings(folder, tracked)
+    if not os.path.exists(tracked.log):
+        ignores.write(tracked, Repo.find(tracked.root))
+        logfile.create(tracked, joined(shared.lines))
+        return
+    archives = (canonical.load(files.contents(path), shown(path)) for path in tracked.archives())
+    archived = {event.id for archive in archives for event in archive.events}
+    lines = without(shared.lines, archived)
+    with logfile.locked(tracked) as log:
+        old = canonical.load(log.read(pending=True), shown(tracked.log))
+        if old.local:
+            raise Refusal(f"{shown(tracked.log)} is a local-mode log, and would be overwritten. Move it away first.")
+        published.check_same_project(joined(shared.lines[:100]), joined(old.lines[:100]), shown(tracked.log))
+        log.replace(joined(lines), back_up=True)
+
+
+def _copy_settings(source: Folder, target: Folder) -> None:
+    for name in SEEDS:
+        if os.path.isfile(source.file(name)) and not os.path.exists(target.file(name)):
+            files.replace(target.file(name), files.contents(source.file(name)))
+    settings.pool(target, files.contents(source.file(ALLOWED)))
+
+
+def _has_left(folder: Folder) -> bool:
+    return os.path.exists(os.path.join(folder.data, _LEFT)) and not os.path.exists(folder.log)
+
+
+def _folder_named_by(worktree: Worktree, repo: Repo, tip: str) -> Folder:
+    path = branch.project_path(repo, tip, branch.listing(repo, tip).other_files)
+    folder = Folder(os.path.join(worktree.top, path, FOLDER))
+    if folder.worktree != worktree or folder.prefix != path:  # a link or a submodule leads out of this clone
+        raise branch.BadBranch(tip, f"gives the project the path {path!r}")
+    return folder.as_shared()
+
+
+def _worktree(start: str) -> Worktree:
+    repo = Repo.require(start)
+    worktree = Worktree.holding(repo.top)
+    assert worktree, "git found this worktree"
+    return worktree
