@@ -26,7 +26,10 @@ def scratch_environment(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(shell.global_config(tmp_path_factory.mktemp("config"))))
+    config = shell.global_config(tmp_path_factory.mktemp("config"))
+    if shell.git_version() < (2, 32):  # which knows no such variable
+        monkeypatch.setenv("HOME", str(config.parent))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
     monkeypatch.chdir(tmp_path)
 
 

@@ -52,7 +52,7 @@ def test_a_secret_stops_the_commit_and_the_next_one_passes(alice, commit):
     assert token() not in history(alice) and event.id not in history(alice)
     assert alice.log.read_bytes().startswith(committed) and alice.is_clean
     assert state_of(alice.log.read_bytes()).tasks.all() == state.tasks.all()
-    [saved] = alice.root.glob(".anvil/.evidence-buffer/*.json")
+    [saved] = alice.root.glob(".git/anvil/**/scrub-*.json")
     assert token() in saved.read_text() and saved.stat().st_mode & 0o077 == 0
     alice("anvil-merge verify --strict")
 
@@ -177,17 +177,6 @@ def test_the_first_commit_and_the_first_push(tmp_path):
     clone("git add -A && git commit -m x", code="fail")
     clone("git commit --no-verify -m x")
     assert "update-ref" in clone("git push ../remote main", code="fail").stderr
-
-
-@pytest.mark.parametrize("python", ["/gone/python", "/bin/false"])
-def test_a_gate_that_cannot_run_refuses_only_commits_that_touch_the_log(bob, python):
-    (bob.path / ".git/anvil-merge/hooks/python").write_text(f"{python}\n")
-    bob.write("other", "x")
-    bob.commit(verify=True)
-    bob.api.add_task("x")
-    assert "install.sh" in bob("git commit -am x", code="fail").stderr
-    bob.commit()
-    assert "install.sh" in bob("git push origin HEAD:x", code="fail").stderr
 
 
 def test_scan_needs_no_repository_and_reads_unparsable_lines(tmp_path):

@@ -1,7 +1,6 @@
 """Every git operation that reaches the driver or a hook."""
 
 import fcntl
-import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -11,7 +10,7 @@ import pytest
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 
-from support.shell import LOG, Clone, run
+from support.shell import LOG, Clone, path_of_git_alone, run
 
 START = ["one", "three", "two"]
 
@@ -141,13 +140,13 @@ def test_a_driver_that_fails_stops_git_and_keeps_both_sides(alice, bob, failure,
     if failure:
         python.write_text(f"#!/bin/sh\n{failure}\n")
         python.chmod(0o755)
-    config = bob.path / ".git/config"
-    config.write_text(config.read_text().replace(sys.executable, str(python)))
     alice.add("theirs")
     bob.api.add_task("ours")
     bob.append(b"\0\0\0" * binary)
     bob.commit()
-    assert "did not finish" in bob("git pull", code="fail").stderr
+    for record in (bob.path / ".git/config", bob.path / ".git/anvil-merge/hooks/python"):
+        record.write_text(record.read_text().replace(sys.executable, str(python)))
+    assert "did not finish" in bob("git pull", code="fail", PATH=path_of_git_alone(bob.path.parent)).stderr
     assert b'"theirs"' in bob.log.read_bytes() and b'"ours"' in bob.log.read_bytes()
     bob("anvil-merge repair && git commit -qam merged")
     assert_whole(bob, "ours", "theirs")
@@ -163,10 +162,8 @@ def test_a_json_py_in_the_worktree_is_not_imported(alice, bob):
 
 
 def test_a_path_with_nothing_but_git(alice, bob, tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
     compete(alice, bob)
-    output = bob("git pull && git push origin HEAD:other", PATH=str(tmp_path / "bin")).output
+    output = bob("git pull && git push origin HEAD:other", PATH=path_of_git_alone(tmp_path)).output
     assert "not found" not in output
     assert projected_events(bob) == [event["id"] for event in bob.events]
 
@@ -239,11 +236,12 @@ def test_a_branch_with_no_project_gets_no_files(alice):
 def test_what_does_not_touch_a_log_starts_no_python(alice, bob, tmp_path):
     spy = bob.write("../spy", f'#!/bin/sh\necho "$*" >>{tmp_path}/started\n', 0o755)
     (bob.path / ".git/anvil-merge/hooks/python").write_text(f"{spy}\n")
+    alice("git branch x")
     alice.write("a", "a")
     alice.commit()
     bob.write("b", "b")
     bob("git add b && git commit -m b && git pull --rebase && git checkout -b side HEAD~ && git merge main")
-    bob("git push origin side && git commit --amend -m c")
+    bob("git push origin side:x && git commit --amend -m c && git push --force origin side:x")
     assert not (tmp_path / "started").exists()
     bob.api.add_task("x")
     bob("git commit -am x")

@@ -177,7 +177,7 @@ def test_theirs_and_ours_run_in_a_moved_clone_and_in_its_worktrees(plain, record
 
 
 def test_a_hooks_path_that_is_set_later_is_forwarded_to(plain, record):
-    SET_UPS["python"](plain)
+    SET_UPS["tracked hooksPath"](plain)
     plain.install().write("later/pre-commit", '#!/bin/sh\necho later >>"$RECORD"\n', 0o755)
     plain("git config core.hooksPath later")
     assert_gate_works(plain)
@@ -260,7 +260,7 @@ def test_a_sparse_checkout_without_the_log(alice, bob):
         ("rm .git/info/attributes", "merge attribute"),
         ("rm .git/hooks/pre-push", "pre-push hook"),
         ("chmod -x .git/hooks/pre-commit", "pre-commit hook"),
-        ("echo /gone >.git/anvil-merge/hooks/python", "hook scripts"),
+        ("echo exit 0 >.git/anvil-merge/hooks/common.sh", "pre-commit hook: it let a trial token through"),
         ("git config core.hooksPath elsewhere", "post-merge hook"),
         ("rm .git/info/exclude .anvil/.gitignore", "local files in .anvil are ignored"),
     ],

@@ -15,16 +15,21 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.store.layout import Folder, shown
 
 
-@click.command()
+@click.command(epilog="Example: git clone URL app && cd app && anvil-merge install")
 @click.option("--diff/--no-diff", default=None, help="Show events as readable lines in `git diff` and `git log -p`.")
-def install(diff: bool | None) -> None:
+@click.option("--hook-files", is_flag=True, help="Also serve a git older than 2.54, such as an editor's own.")
+def install(diff: bool | None, hook_files: bool) -> None:
     """Register the merge driver and hooks in this clone."""
     repo = Repo.require(".")
-    installation.install(repo, diff)
+    installation.install(repo, diff, hook_files)
+    if faults := [check for check in examination.gate(repo) if not check["ok"]]:
+        lines = [f"{check['name']}: {check['fault']}." for check in faults]
+        lines += [f"Run `{check['fix']}`." for check in faults if check["fix"] != examination.INSTALL]
+        sys.exit(say("the hooks do not all run, so the secret gate may be off. Mend this, and install again:", lines))
     out([f"Installed the merge driver and hooks in {repo.top}."])
 
 
-@click.command()
+@click.command(epilog="Example: anvil-merge uninstall")
 def uninstall() -> None:
     """Undo `install`."""
     repo = Repo.require(".")
@@ -32,7 +37,7 @@ def uninstall() -> None:
     out([f"Removed the merge driver and hooks from {repo.top}."])
 
 
-@click.command()
+@click.command(epilog="Example: anvil-merge doctor --fix")
 @click.option("--fix", is_flag=True, help="Install again where that mends a fault.")
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
@@ -43,15 +48,22 @@ def doctor(fix: bool, as_json: bool) -> None:
         installation.install(repo)
         say("installed again.")
         checks = examination.examine(repo)
-    healthy = all(check["ok"] for check in checks)
+    healthy, advice = all(check["ok"] for check in checks), examination.advice(repo)
     if as_json:
-        print_json({"ok": healthy, "checks": checks})
+        print_json({"ok": healthy, "checks": checks, "advice": advice})
     else:
-        out(f"ok    {c['name']}" if c["ok"] else f"FAULT {c['name']}: {c['fault']}. Run `{c['fix']}`." for c in checks)
+        out(map(_check_line, checks))
+        out(f"note  {line}" for line in advice)
     sys.exit(not healthy)
 
 
-@click.command()
+def _check_line(check: examination.Check) -> str:
+    if check["ok"]:
+        return f"ok    {check['name']}"
+    return f"FAULT {check['name']}: {check['fault']}. Run `{check['fix']}`."
+
+
+@click.command(epilog="Example: anvil-merge init --name billing")
 @click.option("--name", help="The project's name. Default: this folder's.")
 @click.option("--local", is_flag=True, help="Keep the log on this machine, with sequence-numbered ids.")
 @actor_option
@@ -61,12 +73,11 @@ def init(name: str | None, local: bool, actor: str | None, as_json: bool) -> Non
     folder = Project.init(".", name, local, actor).folder
     if as_json:
         return print_json({"log": folder.log})
-    out(
-        [f"Started {shown(folder.log)}." + " Commit .anvil, and run `anvil-merge install` in each clone." * (not local)]
-    )
+    next_steps = "" if local else " Commit .anvil, and run `anvil-merge install` in each clone."
+    out([f"Started {shown(folder.log)}.{next_steps}"])
 
 
-@click.command()
+@click.command(epilog="Example: anvil-merge migrate --git-events --dry-run")
 @click.option("--git-events", is_flag=True, required=True, help="Move from local mode to git mode.")
 @click.option("--from", "other", type=click.Path(exists=True, dir_okay=False), help="Add this unmigrated log's events.")
 @dry_run_option
@@ -90,7 +101,7 @@ def migrate(git_events: bool, other: str | None, dry_run: bool, as_json: bool) -
         say("a pull overwrites an ignored log. Teammates with one should run `anvil-merge install` first.")
 
 
-@click.command()
+@click.command(epilog="Example: anvil-merge demo")
 def demo() -> None:
     """Watch git merge two clones, in a temporary folder."""
     from anvil_merge.commands.demo import run

@@ -5,10 +5,11 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TypedDict
 
-from anvil_merge.git import hookup, install
+from anvil_merge.git import install, proof, scripts
 from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.ids import envelope, issue
@@ -17,6 +18,7 @@ from anvil_merge.store import config, layout, unmigrated
 from anvil_merge.store.layout import Folder, shown
 
 INSTALL = "anvil-merge install"
+LARGE_LOG = 8 << 20  # from about here, hashing and compressing the log is what a commit waits for
 
 
 class Check(TypedDict):
@@ -36,13 +38,49 @@ def examine(repo: Repo) -> list[Check]:
     for path in [repo.relative(folder.log) for folder in folders] or [f"{layout.FOLDER}/{layout.LOG}"]:
         value = repo.names("check-attr", "-z", "merge", "--", path)[2]
         checks.append(_check(f"merge attribute of {path}", value == install.NAME, f"it is {value}"))
-    scripts = os.path.join(hookup.home(repo), "hooks")
-    current = all(files.contents(os.path.join(scripts, name)) == text for name, text in hookup.script_texts().items())
-    checks.append(_check("hook scripts", current, "they are missing, or belong to another installation"))
-    for name in hookup.NAMES:
-        times = hookup.times_reached(repo, name)
-        checks.append(_check(f"{name} hook", times == 1, f"git would run ours {times} times"))
+    checks.append(_check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
+    checks += gate(repo)
+    if why := repo.why_absent(repo.top):
+        fault, fix, _ = why.split("`", 2)
+        checks.append(_check("working log", False, fault.removesuffix(". Run "), fix))
     return checks + [check for folder in folders for check in _project(repo, folder)]
+
+
+def gate(repo: Repo) -> list[Check]:
+    """Try the hooks in each worktree."""
+    worktrees, checks = repo.worktrees(), []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for worktree, faults in zip(worktrees, pool.map(proof.faults, worktrees), strict=True):
+            where = "" if worktree is repo else f" in {shown(worktree.top)}"
+            checks += [_check(f"{name} hook{where}", not fault, fault) for name, fault in faults.items()]
+            checks += _links(worktree)
+    return checks
+
+
+def advice(repo: Repo) -> list[str]:
+    """Return what is worth doing, though nothing is wrong."""
+    sizes = {log: os.path.getsize(log) for log in repo.logs("--cached")}
+    return [
+        f"{shown(log)} is {size / 1e6:.0f} MB, and git stores it anew with each commit. `anvil-merge compact` archives "
+        "finished work, and `anvil-merge share` moves the log off your branches."
+        for log, size in sizes.items()
+        if size >= LARGE_LOG and not Folder.above(os.path.dirname(log)).shared
+    ]
+
+
+def _links(worktree: Repo) -> Iterator[Check]:
+    """With `.anvil` a link to `state`, git knows the log as state/events.jsonl, a name that we do not watch."""
+    patterns = [f":(top,glob)**/{layout.FOLDER}", f":(top,glob)**/{layout.FOLDER}/{layout.LOG}"]
+    for name in dict.fromkeys([layout.FOLDER, *worktree.names("ls-files", "-z", "--", *patterns)]):
+        link = os.path.join(worktree.top, name)
+        if not os.path.islink(link):
+            continue
+        target = worktree.relative(link)
+        watched = f"/{target}".endswith((f"/{layout.FOLDER}", f"/{layout.FOLDER}/{layout.LOG}"))
+        if not watched and not target.startswith("../"):
+            here, there = shlex.quote(shown(link)), shlex.quote(shown(os.path.realpath(link)))
+            fix = f"rm {here} && mv {there} {here}"
+            yield _check(f"{shown(link)} is no link", False, f"it leads to {target}, which the gate does not see", fix)
 
 
 def _driver_merges(repo: Repo) -> bool:
@@ -54,11 +92,11 @@ def _driver_merges(repo: Repo) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in {"O": b"", "A": join([second]), "B": join([first])}.items():
             files.replace(os.path.join(scratch, name), text, durable=False)
-        words = {"%O": "O", "%A": "A", "%B": "B", "%P": layout.LOG, "%L": "7"}
+        words = {f"%{name}": shlex.quote(os.path.join(scratch, name)) for name in "OAB"} | {"%P": layout.LOG, "%L": "7"}
         parts = command.split("%%")
         for placeholder, word in words.items():
             parts = [part.replace(placeholder, word) for part in parts]
-        done = subprocess.run("%".join(parts), shell=True, cwd=scratch, capture_output=True)
+        done = subprocess.run("%".join(parts), shell=True, cwd=repo.top, capture_output=True)
         return done.returncode == 0 and files.contents(os.path.join(scratch, "A")) == join([first, second])
 
 

@@ -22,7 +22,9 @@ def write(folder: Folder, repo: Repo | None) -> list[str]:
     hidden = bool(repo and repo.ignoring(repo.relative(folder.path)))
     changed = _delete_exact_rule(folder, repo) if repo else []
     if marked.body(folder.file(".gitignore")) is None:
-        rules = ["*"] * hidden + [*layout.IGNORED, *(f"!/{name}" for name in layout.COMMITTED)]
+        rules = [*layout.IGNORED, *(f"!/{name}" for name in layout.COMMITTED)]
+        if hidden:  # all of the folder was ignored, and only what must be committed is let through
+            rules.insert(0, "*")
         marked.put(folder.file(".gitignore"), "".join(f"{rule}\n" for rule in rules))
     if hidden:
         changed.append(os.path.join(folder.root, ".gitignore"))

@@ -16,6 +16,18 @@ def body(path: str) -> str | None:
     return os.fsdecode(found[2]) if found else None
 
 
+def block(text: str, note: bytes = b"") -> bytes:
+    return _BEGIN + note + b"\n" + os.fsencode(text) + _END
+
+
+def is_alone(path: str) -> bool:
+    """Tell whether we made a script, and it holds nothing but our block."""
+    if os.path.islink(path) or not os.path.isfile(path):
+        return False
+    text = files.contents(path)
+    return _CREATED in text and _BLOCK.sub(b"", text) == SHEBANG
+
+
 def put(path: str, text: str, script: bool = False) -> None:
     """Add or renew the block: in a script after the shebang, so that it precedes any `exec`; otherwise at the end."""
     old = files.contents(path)
@@ -29,8 +41,7 @@ def put(path: str, text: str, script: bool = False) -> None:
     newline = b"\n" if old[:at] and not old[:at].endswith(b"\n") else b""
     note = _CREATED if made else _NEWLINE if newline else b""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    block = _BEGIN + note + b"\n" + os.fsencode(text) + _END
-    files.replace(path, old[:at], newline, block, old[at:], mode=0o755 if made and script else None)
+    files.replace(path, old[:at], newline, block(text, note), old[at:], mode=0o755 if made and script else None)
 
 
 def remove(path: str) -> None:

@@ -17,6 +17,7 @@ PRDS = ":(top,glob)**/.anvil/**/*.md"
 
 # A partial clone fetches a missing object when it is read. Older git knows only the second way to forbid that.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 class GitRefuses(Refusal):
@@ -27,12 +28,6 @@ class TimedOut(Refusal):
     """git did not finish in the time that it was given."""
 
 
-def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
-    # Editors set GIT_LITERAL_PATHSPECS, under which our patterns would match nothing.
-    inherited = {key: value for key, value in os.environ.items() if not key.endswith("_PATHSPECS")}
-    return {**inherited, **(extra or {})}
-
-
 def reason(done: "subprocess.CompletedProcess[bytes]") -> str:
     """Return git's own words for a failure, on one line."""
     return " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
@@ -41,11 +36,11 @@ def reason(done: "subprocess.CompletedProcess[bytes]") -> str:
 class _BlobReader:
     """One `git cat-file --batch`, which answers for as long as its Repo lives."""
 
-    def __init__(self, top: str) -> None:
+    def __init__(self, top: str, environment: Mapping[str, str]) -> None:
         self.process = subprocess.Popen(
             ["git", "cat-file", "--batch"],
             cwd=top,
-            env=_environment(OFFLINE),
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -73,10 +68,14 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
 
 
 class Repo:
-    """A worktree, given by its top folder."""
+    """A worktree, given by its top folder.
 
-    def __init__(self, top: str) -> None:
+    In a hook, git's variables name the worktree and the index that it runs for. `inherit=False` leaves them out.
+    """
+
+    def __init__(self, top: str, inherit: bool = True) -> None:
         self.top = os.path.abspath(top)
+        self._left_out = () if inherit else _LOCATING
         self._reader: _BlobReader | None = None
         self._reading = threading.Lock()
 
@@ -101,6 +100,18 @@ class Repo:
             return repo
         raise Refusal(f"{os.path.abspath(start)} is not in a git worktree. Run `git init`, or change to a clone.")
 
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        # Editors set GIT_LITERAL_PATHSPECS, under which our patterns would match nothing.
+        keys = (key for key in os.environ if not key.endswith("_PATHSPECS") and key not in self._left_out)
+        return {**{key: os.environ[key] for key in keys}, **(extra or {})}
+
+    def worktrees(self) -> "list[Repo]":
+        """Return this worktree, and then the clone's others that are still on disk."""
+        lines = self.ask("worktree", "list", "--porcelain").split("\n")
+        tops = [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
+        others = (top for top in tops if os.path.exists(os.path.join(top, ".git")))
+        return [self, *(Repo(top, inherit=False) for top in others if not os.path.samefile(top, self.top))]
+
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout: float | None = None, env: Mapping[str, str] | None = None
     ) -> "subprocess.CompletedProcess[bytes]":
@@ -112,7 +123,7 @@ class Repo:
         with subprocess.Popen(
             ["git", *args],
             cwd=self.top,
-            env=_environment(env),
+            env=self.environment(env),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -151,7 +162,7 @@ class Repo:
             # The reader is put back only after a whole answer, so an interrupted one never answers the next request.
             reader, self._reader = self._reader, None
             if reader is None or reader.process.poll() is not None:
-                reader = _BlobReader(self.top)
+                reader = _BlobReader(self.top, self.environment(OFFLINE))
             try:
                 data = reader.read(name)
             except (EOFError, BrokenPipeError):

@@ -1,7 +1,9 @@
 """Real git and the real command, in scratch clones."""
 
+import functools
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,10 +19,12 @@ from anvil_merge.git.repo import Repo
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"
 ORIGINAL_ENVIRONMENT = dict(os.environ)
+# With GIT_DEFAULT_HASH=sha256 or GIT_DEFAULT_REF_FORMAT=reftable, the tests make that kind of repository.
+REPOSITORY_FORMATS = [name for name in ("HASH", "REF_FORMAT") if f"GIT_DEFAULT_{name}" in os.environ]
 
 
 def global_config(folder):
-    path = folder / "gitconfig"
+    path = folder / ".gitconfig"
     path.write_text(
         "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n"
     )
@@ -38,6 +42,7 @@ def isolate(patch, home):
         "HOME": str(home),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GIT_CONFIG_GLOBAL": str(global_config(home)),
+        **{f"GIT_DEFAULT_{name}": ORIGINAL_ENVIRONMENT[f"GIT_DEFAULT_{name}"] for name in REPOSITORY_FORMATS},
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_EDITOR": ":",
         "LC_ALL": "C.UTF-8",
@@ -49,9 +54,23 @@ def isolate(patch, home):
         patch.setenv(name, value)
 
 
+@functools.cache
+def git_version(program="git"):
+    said = subprocess.run([program, "version"], capture_output=True, text=True, check=True).stdout
+    return tuple(map(int, re.findall(r"\d+", said)[:2]))
+
+
 def require(program):
     if not shutil.which(program):
         (pytest.fail if ORIGINAL_ENVIRONMENT.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def path_of_git_alone(folder):
+    """Return a PATH as a GUI client gives it to hooks."""
+    (folder / "git alone").mkdir(exist_ok=True)
+    if not (link := folder / "git alone/git").exists():
+        link.symlink_to(shutil.which("git"))
+    return str(link.parent)
 
 
 def run(command, cwd=".", code=0, stdin=None, **env):

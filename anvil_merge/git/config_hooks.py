@@ -1,0 +1,41 @@
+"""Hooks in git's config, which git has from 2.54. They run beside any hook file, and no hook manager undoes them."""
+
+from anvil_merge.git import scripts
+from anvil_merge.git.repo import Repo
+
+_PREFIX = "anvil-merge-"
+
+
+def are_supported(repo: Repo) -> bool:
+    """Tell by trying, as distributions change what a version can do."""
+    trial = ["-c", "hook.anvil-merge-trial.event=pre-commit", "-c", "hook.anvil-merge-trial.command=true"]
+    return "anvil-merge-trial" in repo.ask(*trial, "hook", "list", "pre-commit")
+
+
+def listed(repo: Repo, event: str) -> list[str]:
+    """Return the names of the hooks that git would run. One that is switched off has "disabled" before its name."""
+    return repo.ask("hook", "list", "-z", event).split("\0")[:-1]
+
+
+def name_of(event: str) -> str:
+    return _PREFIX + event
+
+
+def attach(repo: Repo) -> None:
+    present = _ours(repo)
+    for event in scripts.HOOKS:
+        command = f'anvil_hook={scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
+        for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
+            if present.get(name := f"hook.{name_of(event)}.{key}") != value:
+                repo.run("config", "--local", "--replace-all", name, value)
+    scripts.write(scripts.home(repo, "in-config"), b"")  # tells a hook file that it may be the second to run
+
+
+def detach(repo: Repo) -> None:
+    for section in {key.rpartition(".")[0] for key in _ours(repo)}:
+        repo.run("config", "--local", "--remove-section", section)
+
+
+def _ours(repo: Repo) -> dict[str, str]:
+    entries = repo.ask("config", "--local", "-z", "--get-regexp", rf"^hook\.{_PREFIX}").split("\0")[:-1]
+    return {key: value for key, _, value in (entry.partition("\n") for entry in entries)}

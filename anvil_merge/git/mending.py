@@ -1,0 +1,69 @@
+"""Noticing that a hook manager has undone our hooks, and putting them back.
+
+`npm install` runs husky, for example, which points git at another hooks folder. The next command of ours mends that.
+"""
+
+import os
+
+from anvil_merge.errors import Busy, Refusal
+from anvil_merge.git import stamp
+from anvil_merge.git.stamp import Place
+
+
+def mend(start: str = ".", writing: bool = False) -> str:
+    """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
+    place = Place.above(start)
+    if place is None:
+        return ""
+    if not place.is_installed:
+        return _never_installed(place, start) if writing else ""
+    if stamp.holds(place):
+        return ""
+    try:
+        return _check(place)
+    except Busy:  # another process is mending
+        return ""
+    except (Refusal, OSError) as problem:
+        reason = str(problem).rstrip(".")
+        return f"the secret gate is off, as the hooks could not be put back: {reason}. Run `anvil-merge doctor`."
+
+
+def _check(place: Place) -> str:
+    from contextlib import suppress
+
+    from anvil_merge.git import config_hooks, install, scripts
+    from anvil_merge.git.repo import Repo
+    from anvil_merge.log import files
+
+    repo = Repo(place.top, inherit=False)
+    if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
+        return ""
+    with files.folder_locked(scripts.home(repo), wait=0):
+        with suppress(OSError):  # a reader may have no right to write here
+            scripts.record_interpreter(repo, first=False)
+        written = install.written_paths(repo)
+        read, before = stamp.sign(install.read_paths(repo)), stamp.sign(written)
+        install.restore(repo)
+        mended = stamp.sign(written) != before
+        for event in scripts.GATES if config_hooks.are_supported(repo) else ():
+            if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
+                return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
+        if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
+            return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
+        stamp.save(place, read | before)
+    return ""
+
+
+def _never_installed(place: Place, start: str) -> str:
+    from anvil_merge.log import files
+    from anvil_merge.store import config
+    from anvil_merge.store.layout import Folder
+
+    try:
+        if config.is_local(Folder.above(start)):  # its log does not go into git
+            return ""
+    except (Refusal, OSError):  # the write itself reports that
+        return ""
+    if b"id: anvil-merge" in files.contents(os.path.join(place.top, ".pre-commit-config.yaml")):
+        return "this clone has no merge driver. Run `anvil-merge install`."
+    return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."

@@ -1,0 +1,94 @@
+"""Telling, by a few `stat` calls, that nothing has touched a clone's hooks since they were last checked.
+
+Every command and every run of the driver asks, so this module starts no process and imports almost nothing.
+"""
+
+import os
+import sys
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+HOME = "anvil-merge"
+
+Signatures = dict[str, str]  # by path
+
+_MOST_STAMPS = 500
+
+
+class Place(NamedTuple):
+    """A worktree, with its own git folder and the one that the whole clone shares."""
+
+    top: str
+    git_dir: str
+    common_dir: str
+
+    @classmethod
+    def above(cls, start: str) -> "Place | None":
+        top = os.path.realpath(start)
+        while not os.path.exists(git_dir := os.path.join(top, ".git")):
+            if top == os.path.dirname(top):
+                return None
+            top = os.path.dirname(top)
+        if os.path.isfile(git_dir):  # a linked worktree, or a submodule
+            git_dir = os.path.join(top, _text(git_dir).removeprefix("gitdir: ").rstrip())
+        common_dir = os.path.join(git_dir, _text(os.path.join(git_dir, "commondir")).rstrip())
+        return cls(top, os.path.normpath(git_dir), os.path.normpath(common_dir))
+
+    @property
+    def is_installed(self) -> bool:
+        return os.path.isdir(os.path.join(self.common_dir, HOME))
+
+
+def git_program() -> str:
+    candidates = (os.path.join(folder, "git") for folder in os.environ.get("PATH", "").split(os.pathsep))
+    return next((path for path in candidates if os.access(path, os.X_OK)), "git")
+
+
+def sign(paths: Iterable[str]) -> Signatures:
+    return {path: _signature(path) for path in paths}
+
+
+def holds(place: Place) -> bool:
+    """Tell whether each file that mattered at the last check is as it was then."""
+    fields = _text(_path(place)).split("\0")
+    recorded = dict(zip(fields[::2], fields[1::2], strict=False))
+    return bool(recorded) and recorded == sign(recorded)
+
+
+def save(place: Place, signatures: Signatures) -> None:
+    """A stamp only saves time, so a clone in which it cannot be written goes without."""
+    path = _path(place)
+    folder, temporary = os.path.dirname(path), f"{path}.{os.getpid()}"
+    with suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
+        if len(names := os.listdir(folder)) > _MOST_STAMPS:  # most are then of worktrees that have gone
+            for name in names:
+                os.unlink(os.path.join(folder, name))
+        with open(temporary, "wb") as file:
+            file.write(os.fsencode("\0".join(f"{name}\0{signature}" for name, signature in signatures.items())))
+        os.replace(temporary, path)
+
+
+def _path(place: Place) -> str:
+    """Another worktree, git, installation or user may see other hooks, so each has a stamp of its own."""
+    settings = (os.environ.get(name, "") for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"))
+    key = zlib.crc32(os.fsencode("\0".join([place.git_dir, git_program(), sys.executable, *settings])))
+    return os.path.join(place.common_dir, HOME, "checked", f"{key:08x}")
+
+
+def _signature(path: str) -> str:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return "absent"
+    return f"{found.st_ino} {found.st_mode} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+
+
+def _text(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
