@@ -48,6 +48,17 @@ def as_recorded(folder: Folder, live: bytes) -> bytes:
     return b"".join(found.get(segment.blob) or repo.blob(segment.blob) or b"" for segment in known)
 
 
+def at(folder: Folder, revision: str) -> bytes | None:
+    """Return the log at a revision of the branch, or None for any other revision, such as one of the code."""
+    repo = repo_of(folder)
+    commit = repo.commit(revision)
+    if not commit or not repo.ask("ls-tree", "--full-tree", commit, "--", branch.segment_name(0)):
+        return None
+    blobs = branch.listing(repo, commit).segments
+    texts = branch.read(repo, commit, blobs)
+    return b"".join(texts[blob] for blob in blobs)
+
+
 def unpublished(folder: Folder, live: bytes) -> list[Event]:
     return Difference.between(live, as_recorded(folder, live)).events
 

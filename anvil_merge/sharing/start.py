@@ -113,7 +113,7 @@ def join(start: str, attended: bool = False) -> Folder:
         raise Refusal(f"there is no {place(remote.name)}. Run `anvil-merge share` to start sharing this project.")
     remote.complete(tip)
     folder = found.as_shared() if found else _folder_named_by(worktree, remote.repo, tip)
-    if _has_left(folder):
+    if has_left(folder):
         raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
     _join(folder, remote, tip)
     install.install(remote.repo)
@@ -130,7 +130,7 @@ def join_if_fetched(start: str) -> tuple[Folder, list[str]] | None:
         return None
     remote.complete(tip)
     folder = _folder_named_by(worktree, remote.repo, tip)
-    if _has_left(folder):
+    if has_left(folder):
         return None
     _join(folder, remote, tip)
     others = Neighbours(folder)
@@ -193,8 +193,8 @@ def _copy_settings(source: Folder, target: Folder) -> None:
     settings.pool(target, files.contents(source.file(ALLOWED)))
 
 
-def _has_left(folder: Folder) -> bool:
-    return os.path.exists(os.path.join(folder.data, _LEFT)) and not os.path.exists(folder.log)
+def has_left(folder: Folder) -> bool:
+    return os.path.exists(os.path.join(folder.data, _LEFT)) and not os.path.exists(folder.as_shared().log)
 
 
 def _folder_named_by(worktree: Worktree, repo: Repo, tip: str) -> Folder:

@@ -104,7 +104,7 @@ class Sync:
         with self._noting_problems():
             self._neighbours.take_from_anvil()
             self._neighbours.take_from_worktrees()
-            with turn(self.folder, wait=max(self.patience, self.remote.timeout)):
+            with turn(self.folder, wait=self.patience):
                 if republish:
                     self._forget_what_was_published()
                 self._until_published(make_draft)
