@@ -124,7 +124,7 @@ def test_a_write_never_glues_onto_the_last_line(alice, cut):
     alice.log.write_bytes(alice.log.read_bytes()[:-cut])
     alice.api.add_task("four")
     assert alice.titles == ["four", "one", *["three"] * (cut == 1), "two"]
-    assert len(list(alice.root.glob(".anvil/.evidence-buffer/*.bak"))) == (cut > 1)
+    assert len(list(alice.root.glob(".git/anvil/project/evidence/*.bak"))) == (cut > 1)
     alice("anvil-merge verify --strict")
 
 
@@ -162,7 +162,8 @@ WRITER = "import sys; from anvil_merge.api import Project\nfor n in range(int(sy
 def test_eight_processes_lose_nothing(alice):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, "15"], cwd=alice.root) for _ in range(8)]
     assert [writer.wait() for writer in writers] == [0] * 8
-    assert [event["lamport"] for event in alice.events] == list(range(1, 125))
+    lamports = [event["lamport"] for event in alice.events]
+    assert lamports == sorted(set(lamports)) and len(lamports) == 124
     assert len({task["alias"] for task in alice.api.status()["tasks"]}) == 123
     alice("anvil-merge verify --strict")
 

@@ -10,7 +10,7 @@ from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.store import config
+from anvil_merge.store import config, logfile
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
 
@@ -25,13 +25,17 @@ class Project(Planning, Claiming, Reviewing, Prds, Appending):
         cls, path: str | os.PathLike[str] = ".", name: str | None = None, local: bool = False, actor: str | None = None
     ) -> "Project":
         """Start a project in a folder. Its storage is git, unless `local` or an existing config says otherwise."""
+        from anvil_merge.anvil import advice
         from anvil_merge.git import ignores
         from anvil_merge.git.repo import Repo
 
         folder = Folder(os.path.join(path, FOLDER))
+        if folder.worktree and os.path.exists(folder.as_shared().log):
+            raise Refusal("this project already exists, in shared state. `anvil-merge status` shows what it holds.")
         if files.contents(folder.log).strip():
             raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
         os.makedirs(folder.root, exist_ok=True)
+        advice.refuse_if_unshared(folder.root)
         if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
             raise Refusal(why)
         os.makedirs(folder.path, exist_ok=True)
@@ -41,7 +45,7 @@ class Project(Planning, Claiming, Reviewing, Prds, Appending):
             files.replace(folder.file(".gitignore"), b"*\n")
         else:
             ignores.write(folder, repo)
-        files.replace(folder.log, b"")
+        logfile.create(folder)
         project, name = cls(folder.root, actor), name or os.path.basename(folder.root) or "project"
         with project._writing() as work:
             now = timestamp_of(work.clock())

@@ -1,19 +1,22 @@
-"""Reading a project."""
+"""Reading a project. `status` is run often, so whatever it does not need is imported where it is used."""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from anvil_merge.api import queries
+from anvil_merge.api import overview
 from anvil_merge.api.lookup import Unknown
-from anvil_merge.api.results import Conflict, EventRow, Status
+from anvil_merge.api.results import Conflict, Details, Diff, EventRow, Next, Status
 from anvil_merge.errors import Refusal
 from anvil_merge.store import projection
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 from anvil_merge.store.update import Progress
+
+if TYPE_CHECKING:
+    from anvil_merge.git.elsewhere.union import Elsewhere
 
 T = TypeVar("T")
 
@@ -42,31 +45,110 @@ class Reader:
         self.progress = progress
         self._clock = clock
 
-    def status(self, ended_claims: bool = True) -> Status:
-        """List the tasks, claims, features and PRDs."""
-        return self._read(lambda view: queries.status(view, ended_claims))
+    def status(self, ended_claims: bool = True, everywhere: bool = False) -> Status:
+        """List the tasks, claims, features and PRDs.
 
-    def show(self, id: str) -> dict[str, Any]:
-        """Describe one task, claim, feature, PRD, bundle, submission or event, given its id or alias."""
-        try:
-            return self._read(lambda view: queries.show(view, id))
-        except Unknown:
-            return self._read(lambda view: queries.show(view, id), archives=True)
+        `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note.
+        """
+        if not everywhere:
+            return self._read(lambda view: overview.status(view, ended_claims, self._clock()))
+
+        def whole_clone(view: Projection) -> Status:
+            with self._elsewhere(view) as elsewhere:
+                return overview.status_everywhere(view, elsewhere, ended_claims, self._clock())
+
+        return self._read(whole_clone)
+
+    def next(self, limit: int | None = None, here: bool = False) -> Next:
+        """List the tasks that can be started now, most urgent first, and say what each other open task waits for.
+
+        Such a task is ready, its dependencies are done, and no worktree or branch of the clone holds it or its
+        files. `here` looks at this worktree alone.
+        """
+        from anvil_merge.api.availability import Availability
+        from anvil_merge.git.elsewhere.union import turned_off
+
+        _check_count("limit", limit)
+
+        def survey(view: Projection) -> Next:
+            with self._elsewhere(view, here or turned_off()) as elsewhere:
+                return Availability(view, view.state, elsewhere, self._clock()).survey(limit)
+
+        return self._read(survey)
+
+    def show(self, id: str, everywhere: bool = False) -> Details:
+        """Describe one task, claim, feature, PRD, bundle, submission or event, given its id or alias.
+
+        A task comes with its progress notes, and a submission with its commands and output. An id that is not here
+        is looked for in the clone's other worktrees and branches. `everywhere` starts there.
+        """
+        from anvil_merge.api import details
+
+        def here(view: Projection) -> Details:
+            return details.show(self.folder, view, id)
+
+        def live(view: Projection) -> tuple[Details, bool]:
+            found = here(view)
+            return found, details.is_archived(view, found)
+
+        def whole_clone(view: Projection) -> Details:
+            with self._elsewhere(view) as elsewhere:
+                return here(elsewhere.view or view)
+
+        if everywhere:
+            with suppress(Unknown):
+                return self._read(whole_clone)
+        with suppress(Unknown):
+            found, archived = self._read(live)
+            return self._read(here, archives=True) if archived else found
+        with suppress(Unknown):
+            return self._read(here, archives=True)
+        return self._read(whole_clone)
 
     def log(
-        self, id: str | None = None, actor: str | None = None, action: str | None = None, limit: int | None = None
+        self,
+        id: str | None = None,
+        actor: str | None = None,
+        action: str | None = None,
+        limit: int | None = None,
+        before: int | None = None,
     ) -> list[EventRow]:
         """List events, oldest first: all in the live log, or all ever written about an id or alias.
 
-        `action` is a whole action or its first word, such as `claim`. `limit` keeps the latest so many.
+        `action` is a whole action or its first word, such as `claim`. `limit` keeps the latest so many, and `before`
+        only those whose `seq` is lower.
         """
-        if limit is not None and not 0 <= limit < 2**63:
-            raise Refusal("the limit must be a count, from 0 up.")
-        return self._read(lambda view: queries.log(view, id, actor, action, limit), archives=id is not None)
+        from anvil_merge.api import queries
 
-    def conflicts(self) -> list[Conflict]:
-        """List the events that do not count, with who won and why."""
-        return self._read(Projection.conflicts)
+        _check_count("limit", limit)
+        _check_count("before", before)
+        return self._read(lambda view: queries.log(view, id, actor, action, limit, before), archives=id is not None)
+
+    def conflicts(self, branch: str | None = None, since: str | None = None) -> list[Conflict]:
+        """List the events that are set aside, with who won and why.
+
+        With `branch`, list what merging it would newly set aside, and change nothing. With `since`, a commit, leave
+        out what was already set aside there.
+        """
+        if branch is None and since is None:
+            return self._read(Projection.conflicts)
+        if branch is not None and since is not None:
+            raise Refusal("give a branch to preview or a commit to start from, and not both.")
+        from anvil_merge.api import comparing
+
+        if branch is not None:
+            return self._read(lambda _: comparing.preview(self.folder, branch))
+        return self._read(lambda view: comparing.conflicts_since(self.folder, view, since or ""))
+
+    def diff(self, revisions: str | None = None) -> Diff:
+        """Say how the state changed, such as which tasks were added, claimed and finished.
+
+        `revisions` is `A..B`, `A...B` (from where they fork, to B), or `A` (from A to this worktree). With none, it
+        is what is not committed yet, or in shared state what is not published yet.
+        """
+        from anvil_merge.api import comparing
+
+        return self._read(lambda view: comparing.diff(self.folder, view, revisions))
 
     def rebuild(self) -> int:
         """Make the projection again from the log. Return the number of events in it."""
@@ -85,13 +167,24 @@ class Reader:
         with refusing_bad_text():
             return projection.read(self.folder, run, self.progress)
 
+    def _elsewhere(self, view: Projection, here: bool = False) -> "AbstractContextManager[Elsewhere]":
+        """A local-mode log is not committed, so what another worktree holds is another project."""
+        from anvil_merge.git.elsewhere import union
+
+        return union.look(self.folder, self.progress, here or view.state.dialect.local)
+
     def _keep_out_of_git(self, view: Projection) -> None:
         """anvil writes no .gitignore, and this clone may not have run `install`."""
-        if view.rebuilt:
+        if view.rebuilt and not self.folder.shared:
             from anvil_merge.git import install
-            from anvil_merge.git.repo import Repo
+            from anvil_merge.git.repo import GitRefuses, Repo
 
-            repo = Repo.find(self.folder.root)
-            if repo and not all(repo.ignoring(repo.relative(path)) for path in projection.existing(self.folder)):
-                with suppress(OSError):
+            with suppress(OSError, GitRefuses):  # a second user can read, though git will not open the clone for them
+                repo = Repo.find(self.folder.root)
+                if repo and not all(repo.ignoring(repo.relative(path)) for path in projection.existing(self.folder)):
                     install.exclude(repo)
+
+
+def _check_count(argument: str, value: int | None) -> None:
+    if value is not None and not 0 <= value < 2**63:
+        raise Refusal(f"{argument} must be a whole number from 0 up.")

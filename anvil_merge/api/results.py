@@ -1,8 +1,8 @@
 """What the API returns. These are plain dictionaries, and `--json` prints them as they are."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
-from anvil_merge.state.conflicts import Conflict
+from anvil_merge.state.conflicts import Conflict as Conflict
 
 
 class TaskRow(TypedDict):
@@ -13,6 +13,13 @@ class TaskRow(TypedDict):
     feature_id: str
     dependencies: list[str]
     files: list[str]
+    priority: str
+    blocked_by: list[str]  # the dependencies that are not done
+    holder: str  # who has claimed it, or whose submission awaits review
+    lease_seconds_left: float | None  # below zero once the lease has ended
+    evidence_id: str  # its latest submission
+    place: str  # "here", or the worktree or branch that gives it this status
+    note: str | None  # its last progress note. Only `status(everywhere=True)` looks for it.
 
 
 class ClaimRow(TypedDict):
@@ -23,6 +30,8 @@ class ClaimRow(TypedDict):
     status: str
     lease_expires_at: str
     superseded_by: str
+    device: str
+    device_label: str
 
 
 class FeatureRow(TypedDict):
@@ -43,6 +52,25 @@ class Status(TypedDict):
     claims: list[ClaimRow]
     features: list[FeatureRow]
     prds: list[PrdRow]
+    set_aside: list[Conflict]  # claims and submissions that do not count, on tasks that are not done
+    notices: list[str]  # such as a branch that could not be read
+
+
+class Waiting(TypedDict):
+    """An open task that cannot be started now."""
+
+    id: str
+    alias: str
+    title: str
+    cause: str  # one of a few fixed phrases, to count or filter by
+    reason: str
+
+
+class Next(TypedDict):
+    tasks: list[TaskRow]  # the most urgent first
+    waiting: list[Waiting]
+    why_none: str  # empty if any task is free
+    notices: list[str]
 
 
 class EventRow(TypedDict):
@@ -56,8 +84,31 @@ class EventRow(TypedDict):
     target_kind: str
     target_id: str
     payload_json: dict[str, Any]
-    suppressed: str | None  # why it has no effect
+    suppressed: str | None  # why it is set aside
     carrier_id: str | None
+    device: str
+    device_label: str
+
+
+class Change(TypedDict):
+    kind: str  # task, feature or prd
+    id: str
+    alias: str
+    title: str
+    change: str  # added, removed, edited, claimed, released, submitted, rejected, finished, reopened or moved
+    before: str  # its status, or "" where it did not exist
+    after: str
+    actor: str  # who claimed or submitted it
+    fields: list[str]  # those that an edit changed
+
+
+class Diff(TypedDict):
+    before: str  # the two sides, in words
+    after: str
+    events_added: int
+    events_removed: int
+    changes: list[Change]
+    conflicts: list[Conflict]  # what is set aside after, and was not before
 
 
 class Receipt(TypedDict):
@@ -69,6 +120,105 @@ class Receipt(TypedDict):
     action: str
     redacted: list[dict[str, str]]  # the findings that were kept out of the log
     notices: NotRequired[list[str]]  # what the writer should know besides
+    task: NotRequired[TaskRow]  # from a claim: the task that was taken
 
 
-__all__ = ["ClaimRow", "Conflict", "EventRow", "FeatureRow", "PrdRow", "Receipt", "Status", "TaskRow"]
+# What `show` returns. `kind` says which. Each also has the other columns of its table, which are the fold's own.
+
+
+class ClaimRecord(TypedDict):
+    id: str
+    task_id: str
+    claimed_by: str
+    status: str
+    created_at: str
+    lease_expires_at: str
+    files: list[str]
+    event_id: str
+    evidence_id: str
+    superseded_by: str
+    device: str
+    device_label: str
+
+
+class EvidenceRecord(TypedDict):
+    id: str
+    task_id: str
+    claim_id: str
+    submitted_by: str
+    event_id: str
+    decision: str
+    reviewer: str
+
+
+class Note(TypedDict):
+    event_id: str
+    timestamp: str
+    actor: str
+    notes: str
+
+
+class _Named(TypedDict):
+    id: str
+    alias: str
+
+
+class TaskDetails(_Named):
+    kind: Literal["task"]
+    title: str
+    description: str
+    status: str
+    priority: str
+    feature_id: str
+    dependencies: list[str]
+    files: list[str]
+    created_at: str
+    event_id: str
+    claim_id: str
+    evidence_id: str
+    claims: list[ClaimRecord]
+    evidence: list[EvidenceRecord]
+    notes: list[Note]
+
+
+class ClaimDetails(ClaimRecord):
+    kind: Literal["claim"]
+    alias: str
+
+
+class EvidenceDetails(EvidenceRecord):
+    kind: Literal["evidence"]
+    alias: str
+    commands: list[str]
+    files_changed: list[str]
+    output_sha256: str
+    output_path: str
+    output: str | None  # None if there was none, or if `output_problem` says why it cannot be shown
+    output_problem: str
+
+
+class FeatureDetails(_Named):
+    kind: Literal["feature"]
+    title: str
+    prd_id: str
+    event_id: str
+
+
+class PrdDetails(_Named):
+    kind: Literal["prd"]
+    title: str
+    status: str
+    revision: int
+
+
+class BundleDetails(_Named):
+    kind: Literal["bundle"]
+    status: str
+    task_ids: list[str]
+
+
+class EventDetails(EventRow):
+    kind: Literal["event"]
+
+
+Details = TaskDetails | ClaimDetails | EvidenceDetails | FeatureDetails | PrdDetails | BundleDetails | EventDetails

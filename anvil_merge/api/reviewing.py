@@ -1,15 +1,19 @@
 """Submitting work, and judging it."""
 
 import hashlib
-import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from anvil_merge.api import lookup
 from anvil_merge.api.results import Receipt
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Payload
+from anvil_merge.state.model import Task
 from anvil_merge.store import buffer
+
+if TYPE_CHECKING:
+    from anvil_merge.api.transaction import Transaction
 
 
 class Reviewing(Writer):
@@ -19,7 +23,8 @@ class Reviewing(Writer):
     ) -> Receipt:
         """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
         with self._writing() as work:
-            claim = lookup.own_claim(work, self.actor, task)
+            self._lock_clone()  # the lease may be about to end
+            claim = lookup.own_claim(work, self._me, task)
             payload: Payload = {
                 "task_id": claim.task_id,
                 "claim_id": claim.id,
@@ -30,7 +35,7 @@ class Reviewing(Writer):
             }
             if output is not None:
                 body = output.encode(errors="replace") if isinstance(output, str) else output
-                path = os.path.relpath(buffer.keep(self.folder, body, "output-{}.txt"), self.folder.path)
+                path = buffer.keep_output(self.folder, body)
                 payload |= work.state.dialect.output_fields(hashlib.sha256(body).hexdigest(), path)
             return work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
 
@@ -40,7 +45,16 @@ class Reviewing(Writer):
         with self._writing() as work:
             judged = lookup.task(work, task)
             if judged.status != "needs_review":
-                raise Refusal(f"{task} is {judged.status}. Only a submitted task can be reviewed.")
+                raise Refusal(f"{task} is {judged.status}. {self._where_to_review(work, judged)}")
             payload = {"task_id": judged.id, "reviewer": self.actor, "notes": notes}
             payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
             return work.add(self.actor, "task.applied", "task", judged.id, payload)
+
+    def _where_to_review(self, work: "Transaction", task: Task) -> str:
+        """A review can only be written where the submission is."""
+        with self._elsewhere(work.view) as elsewhere:
+            if elsewhere.view and (merged := elsewhere.view.state.tasks[task.id]) and merged.status == "needs_review":
+                evidence = elsewhere.view.state.evidence[merged.evidence_id]
+                if evidence and (place := elsewhere.place_of(evidence.event_id)):
+                    return f"It was submitted in {place}. Review it there, or merge that first."
+        return "Only a submitted task can be reviewed."

@@ -3,15 +3,15 @@
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from anvil_merge.api.reader import Reader, refusing_bad_text, utc_now
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
-from anvil_merge.store import projection
+from anvil_merge.log.actors import Actor, Device
+from anvil_merge.store import logfile
 from anvil_merge.store.update import Progress
 
 if TYPE_CHECKING:
@@ -29,16 +29,25 @@ class Writer(Reader):
         super().__init__(path, progress, clock)
         self._actor = actor
         self._transaction: Transaction | None = None
+        self._until_written = ExitStack()
+        self._holds_clone = False
 
     @cached_property
     def actor(self) -> str:
-        """Who writes: the name given, or else ANVIL_ACTOR, git's user.name, or the login name."""
+        """Who writes: the name given, or else ANVIL_ACTOR, git's user.name, or the login name. Beside anvil, its own."""
         import getpass
 
         from anvil_merge.git.repo import Repo
 
-        named = self._actor or os.environ.get("ANVIL_ACTOR")
-        return named or Repo(self.folder.root).ask("config", "user.name") or getpass.getuser()
+        if self._actor:
+            return self._actor
+        if self.folder.shared:
+            from anvil_merge.anvil import workspace
+            from anvil_merge.bridge import exchange
+
+            if exchange.is_anvils(self.folder):
+                return workspace.default_actor()
+        return os.environ.get("ANVIL_ACTOR") or Repo(self.folder.root).ask("config", "user.name") or getpass.getuser()
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -49,29 +58,39 @@ class Writer(Reader):
         with self._writing():
             yield
 
+    @cached_property
+    def _device(self) -> Device:
+        from anvil_merge.store import device
+
+        return device.current(self.folder.root)
+
+    @property
+    def _me(self) -> Actor:
+        return Actor(self.actor, *self._device)
+
     @contextmanager
     def _writing(self) -> "Iterator[Transaction]":
-        from anvil_merge.api.transaction import Transaction  # pydantic is slow to import, and readers do not need it
+        from anvil_merge.api import transaction  # pydantic is slow to import, and readers do not need it
 
         if self._transaction:
             yield self._transaction
             return
-        with files.locked(self.folder.log) as log:
-            with closing(projection.current(self.folder, self.progress)) as view:
-                self._keep_out_of_git(view)
-                work = self._transaction = Transaction(self.folder, view, self._clock)
-                try:
-                    yield work
-                finally:
-                    self._transaction = None
-            work.commit(log)
-            # The events are written. Nothing that goes wrong from here on may look as if they were not.
-            with (
-                suppress(sqlite3.Error, OSError, Refusal),
-                closing(projection.current(self.folder, appended=True)) as view,
-            ):
-                for receipt in work.receipts:
-                    receipt["alias"] = view.alias(receipt["id"])
+        with self._until_written, transaction.writing(self.folder, self._clock, self.progress, self._device) as work:
+            self._keep_out_of_git(work.view)
+            self._transaction, self._holds_clone = work, False
+            try:
+                yield work
+            finally:
+                self._transaction = None
+
+    def _lock_clone(self) -> None:
+        """Keep the clone's other worktrees from claiming until this transaction is on disk, where they can see it.
+
+        Each worktree takes its own log's lock first and this one second, so none can wait for another in a circle.
+        """
+        if self.folder.worktree and not self.folder.shared and not self._holds_clone:
+            self._until_written.enter_context(logfile.clone_locked(self.folder))
+            self._holds_clone = True
 
 
 AnyWriter = TypeVar("AnyWriter", bound=Writer)

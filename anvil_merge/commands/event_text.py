@@ -6,19 +6,29 @@ from typing import Any
 
 from anvil_merge.anvil import carriers
 from anvil_merge.api.results import EventRow
+from anvil_merge.log.actors import Actor, Names
 from anvil_merge.log.event import Unreadable, parse
 
 _TELLING_FIELDS = ("title", "decision", "to", "superseded_by", "notes", "release_reason", "task_id", "file")
 
 
-def line(event: Mapping[str, Any]) -> str:
+def lines(events: list[EventRow]) -> Iterator[str]:
+    """Describe each event. A name that two devices use among them gets the device's label."""
+    actors = [Actor(event["actor"], event["device"], event["device_label"]) for event in events]
+    names = Names(actors)
+    for event, actor in zip(events, actors, strict=True):
+        yield _line({**event, "actor": names.of(actor)})
+
+
+def _line(event: Mapping[str, Any]) -> str:
     payload = event["payload_json"]
     detail = next(
         (str(payload[key]) for key in _TELLING_FIELDS if payload.get(key) not in (None, event["target_id"])), ""
     )
     text = f"{event['id']}  {event['timestamp'][:19]}  {event['actor']}  {event['action']}  {event['target_id']}"
-    text += f"  {detail[:100]}" * bool(detail)
-    return f"{text}  [suppressed: {event['suppressed']}]" if event.get("suppressed") else text
+    if detail:
+        text += f"  {detail[:100]}"
+    return f"{text}  [set aside: {event['suppressed']}]" if event.get("suppressed") else text
 
 
 def graph(events: list[EventRow]) -> Iterator[str]:
@@ -27,7 +37,7 @@ def graph(events: list[EventRow]) -> Iterator[str]:
     parents = [names.get(event["parent_event_id"] or "") for event in events]
     children = Counter(parents)
     lanes: list[str | None] = []  # the event whose children each lane waits for
-    for event, parent in zip(events, parents, strict=True):
+    for event, parent, text in zip(events, parents, lines(events), strict=True):
         lane = lanes.index(parent) if parent and parent in lanes else _free(lanes)
         children[parent] -= 1
         if parent and lanes[lane] == parent and children[parent]:
@@ -37,7 +47,7 @@ def graph(events: list[EventRow]) -> Iterator[str]:
             yield ("".join(cells[:lane])[:-1] + "\\" + "".join(cells[lane:])).rstrip()
         cells = ["|" if waiting else " " for waiting in lanes]
         cells[lane] = "x" if event["suppressed"] else "*"
-        yield f"{' '.join(cells)}  {line(event)}"
+        yield f"{' '.join(cells)}  {text}"
         lanes[lane] = event["id"] if children[event["id"]] else None
         while lanes and not lanes[-1]:
             lanes.pop()
@@ -57,4 +67,4 @@ def of_raw_line(raw: bytes) -> str:
         return raw.decode(errors="replace")
     event = carriers.cargo(written) or written
     reason = carriers.reason(written) if event.carrier else None
-    return line(event._asdict() | {"payload_json": event.payload, "suppressed": reason})
+    return _line(event._asdict() | {"payload_json": event.payload, "suppressed": reason})

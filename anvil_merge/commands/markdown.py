@@ -14,10 +14,13 @@ def summary(conflicts: list[Conflict]) -> Iterator[str]:
     yield f"{count(len(conflicts), 'event')} set aside." if conflicts else "No conflicts."
     for (task_id, title), members in groupby(conflicts, lambda found: (found["task_id"], found["task_title"])):
         group = list(members)
-        yield from ("", f"### {_code(f'{task_id} {title}'.strip() or 'The plan')}", "")
-        for found in group:
-            yield f"- {_code(found['action'])} by {_code(found['actor'])} does not count: {_code(found['reason'])}"
+        yield from ("", f"### {code(f'{task_id} {title}'.strip() or 'The plan')}", "")
+        yield from map(bullet, group)
         yield from ("", "```mermaid", "flowchart LR", *_picture(task_id or "plan", group), "```")
+
+
+def bullet(found: Conflict) -> str:
+    return f"- {code(found['action'])} by {code(found['actor'])} does not count: {code(found['reason'])}"
 
 
 def _picture(subject: str, group: list[Conflict]) -> Iterator[str]:
@@ -34,7 +37,7 @@ def _picture(subject: str, group: list[Conflict]) -> Iterator[str]:
             claim_nodes[found["claim_id"]] = f"lost{index}"
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """In a code span nothing is markup, a link or a mention."""
     text = safe(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

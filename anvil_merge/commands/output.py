@@ -14,8 +14,16 @@ if TYPE_CHECKING:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+here_option = click.option(
+    "--here", is_flag=True, help="Leave out the clone's other worktrees and branches. So does ANVIL_MERGE_HERE=1."
+)
 
 _COLOURS = {"ready": "cyan", "claimed": "yellow", "active": "yellow", "needs_review": "magenta", "done": "green"}
+
+
+def examples(*commands: str) -> str:
+    """Return a command's epilog. click does not wrap a paragraph that starts with a backspace."""
+    return "\n".join(["\b", "Examples:", *(f"  anvil-merge {command}" for command in commands)])
 
 
 def print_json(value: Any) -> None:
@@ -34,12 +42,13 @@ def table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) 
     if not sys.stdout.isatty():
         sys.stdout.writelines("\t".join([title.lower().removesuffix("s"), *row]) + "\n" for row in cells)
     elif cells:
+        cells = [row + [""] * (len(headers) - len(row)) for row in cells]
         widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
         widths[-1] = 0
         click.secho(title, bold=True)
-        click.secho("  " + "  ".join(map(str.ljust, headers, widths)), dim=True)
+        click.secho("  " + "  ".join(map(str.ljust, headers, widths)).rstrip(), dim=True)
         lines = ("  ".join(_coloured(cell, width) for cell, width in zip(row, widths, strict=True)) for row in cells)
-        sys.stdout.writelines([*(f"  {line}\n" for line in lines), "\n"])
+        sys.stdout.writelines([*(f"  {line.rstrip()}\n" for line in lines), "\n"])
 
 
 def _coloured(cell: str, width: int) -> str:

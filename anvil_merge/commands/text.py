@@ -34,10 +34,23 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def span(seconds: float) -> str:
+    """Say a length of time in its two largest units, such as `3h 05m`."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours}h"
+    if hours:
+        return f"{hours}h {minutes:02}m"
+    return f"{minutes}m" if minutes else f"{seconds}s"
+
+
 def repair_advice(path: str) -> str:
     """Say how to resolve a broken log, given its path from the top of the worktree."""
     project, folder, name = path.rpartition(".anvil/")
-    return f"Run `anvil-merge repair`, then `git add {folder}{name}`{f', both in {project}' * bool(project)}."
+    advice = f"Run `anvil-merge repair`, then `git add {folder}{name}`"
+    return f"{advice}, both in {project}." if project else f"{advice}."
 
 
 def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:

@@ -8,15 +8,18 @@ from typing import Any, BinaryIO, TextIO
 
 import click
 
+from anvil_merge.api.availability import PRIORITIES
 from anvil_merge.api.claiming import LEASE_MINUTES
 from anvil_merge.api.project import Project
 from anvil_merge.api.results import Receipt
-from anvil_merge.commands.output import ProgressBar, json_option, print_json
+from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json
 from anvil_merge.commands.text import out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.state.fields import DEFAULT_PRD
 
-actor_option = click.option("--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name.")
+actor_option = click.option(
+    "--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name. Beside anvil, anvil's default."
+)
 lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
 description_option = click.option("--description", default="")
 prd_option = click.option("--prd", "prd_id", default=DEFAULT_PRD, show_default=True, help="Which PRD.")
@@ -42,17 +45,24 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
         if as_json:
             print_json(receipt)
         else:
-            out(["  ".join([*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]])])
+            out([_receipt_line(receipt)])
 
     return run
 
 
-@click.group()
+def _receipt_line(receipt: Receipt) -> str:
+    words = [*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]]
+    if task := receipt.get("task"):
+        words += [task["alias"], task["title"]]
+    return "  ".join(words)
+
+
+@click.group(epilog=examples("feature add Parser"))
 def feature() -> None:
     """Add a feature."""
 
 
-@feature.command("add")
+@feature.command("add", epilog=examples("feature add Parser"))
 @click.argument("title")
 @description_option
 @writes
@@ -61,16 +71,17 @@ def add_feature(project: Project, title: str, description: str) -> Receipt:
     return project.add_feature(title, description)
 
 
-@click.group()
+@click.group(epilog=examples('task add "Parse links"', "task edit T001 --priority high"))
 def task() -> None:
-    """Add a task."""
+    """Add or edit a task."""
 
 
-@task.command("add")
+@task.command("add", epilog=examples('task add "Parse links" --file links.py --depends-on T001 --priority high'))
 @click.argument("title")
 @click.option("--feature", help="The feature that it belongs to.")
 @click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="A task to finish first. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it will change. Repeatable.")
+@click.option("--priority", type=click.Choice(PRIORITIES), default="medium", show_default=True)
 @description_option
 @writes
 def add_task(project: Project, **options: Any) -> Receipt:
@@ -78,17 +89,52 @@ def add_task(project: Project, **options: Any) -> Receipt:
     return project.add_task(**options)
 
 
-@click.command()
+@task.command("edit", epilog=examples("task edit T002 --priority critical", "task edit T002 --no-dependencies"))
 @click.argument("task")
-@lease_option
-@click.option("--force", is_flag=True, help="Despite unfinished dependencies, or files that another claim holds.")
+@click.option("--title")
+@click.option("--description")
+@click.option("--priority", type=click.Choice(PRIORITIES))
+@click.option("--file", "files", multiple=True, metavar="PATH", help="Replaces its files. Repeatable.")
+@click.option("--no-files", is_flag=True, help="Leave it with no files.")
+@click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="Replaces the list. Repeatable.")
+@click.option("--no-dependencies", is_flag=True, help="Leave it with no dependencies.")
 @writes
-def claim(project: Project, task: str, lease: float, force: bool) -> Receipt:
-    """Claim a task."""
-    return project.claim(task, lease, force)
+def edit_task(
+    project: Project, files: list[str], no_files: bool, dependencies: list[str], no_dependencies: bool, **options: Any
+) -> Receipt:
+    """Change the given fields of a task, and leave the others."""
+    if (files and no_files) or (dependencies and no_dependencies):
+        raise click.UsageError("give a list its new members or empty it, and not both.")
+    if files or no_files:
+        options["files"] = files
+    if dependencies or no_dependencies:
+        options["dependencies"] = dependencies
+    return project.edit_task(**options)
 
 
-@click.command()
+@click.command(epilog=examples("claim --next --actor agent-1", "claim T001 --lease 30"))
+@click.argument("task", required=False)
+@click.option("--next", "take_next", is_flag=True, help="Take the first task that `next` lists.")
+@lease_option
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Despite unfinished dependencies, files that another claim holds, or your own claim on another device.",
+)
+@here_option
+@writes
+def claim(project: Project, task: str | None, take_next: bool, lease: float, force: bool, here: bool) -> Receipt:
+    """Claim a task, unless it is taken anywhere in this clone."""
+    if take_next == (task is not None):
+        raise click.UsageError("give either a task or --next.")
+    if task is not None:
+        return project.claim(task, lease, force, here)
+    if force:
+        raise click.UsageError("--next takes only a task that is free. To use --force, name the task.")
+    return project.claim_next(lease, here)
+
+
+@click.command(epilog=examples("renew", "renew T001 --lease 60"))
 @click.argument("id", required=False)
 @lease_option
 @writes
@@ -97,7 +143,7 @@ def renew(project: Project, id: str | None, lease: float) -> Receipt:
     return project.renew(id, lease)
 
 
-@click.command()
+@click.command(epilog=examples('release T001 --reason "needs a design first"'))
 @click.argument("id", required=False)
 @click.option("--reason")
 @click.option("--force", is_flag=True, help="Release someone else's claim.")
@@ -107,7 +153,7 @@ def release(project: Project, id: str | None, reason: str | None, force: bool) -
     return project.release(id, reason, force)
 
 
-@click.command()
+@click.command(epilog=examples("submit T001 --command pytest --file links.py --output-file pytest.txt"))
 @click.argument("task")
 @click.option("--command", "commands", multiple=True, help="A command that you ran. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that you changed. Repeatable.")
@@ -118,7 +164,7 @@ def submit(project: Project, task: str, commands: list[str], files: list[str], o
     return project.submit(task, commands, files, output_file.read() if output_file else None)
 
 
-@click.command()
+@click.command(epilog=examples("review T001 --approve", 'review T001 --reject --reason "no tests"'))
 @click.argument("task")
 @click.option("--approve/--reject", default=None, help="The decision. One is required.")
 @click.option("--reason")
@@ -130,21 +176,21 @@ def review(project: Project, task: str, approve: bool | None, reason: str | None
     return project.review(task, approve, reason)
 
 
-@click.group()
+@click.group(epilog=examples("prd parse docs/prd.md"))
 def prd() -> None:
     """Parse, revise, review or approve a PRD."""
 
 
-@prd.command("parse")
+@prd.command("parse", epilog=examples("prd parse docs/prd.md"))
 @markdown_argument
 @prd_option
 @writes
 def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
-    """Create a PRD from a Markdown file."""
+    """Create a PRD from a Markdown file. This makes no tasks."""
     return project.parse_prd(file.read(), prd_id)
 
 
-@prd.command("revise")
+@prd.command("revise", epilog=examples("prd revise docs/prd.md"))
 @markdown_argument
 @prd_option
 @writes
@@ -153,7 +199,7 @@ def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
     return project.revise_prd(file.read(), prd_id)
 
 
-@prd.command("review")
+@prd.command("review", epilog=examples("prd review"))
 @prd_option
 @writes
 def review_prd(project: Project, prd_id: str) -> Receipt:
@@ -161,7 +207,7 @@ def review_prd(project: Project, prd_id: str) -> Receipt:
     return project.review_prd(prd_id)
 
 
-@prd.command("approve")
+@prd.command("approve", epilog=examples("prd approve"))
 @prd_option
 @writes
 def approve_prd(project: Project, prd_id: str) -> Receipt:
@@ -169,7 +215,7 @@ def approve_prd(project: Project, prd_id: str) -> Receipt:
     return project.approve_prd(prd_id)
 
 
-@click.command()
+@click.command(epilog=examples("""append progress.noted T001 --payload '{"notes": "lexer done"}'"""))
 @click.argument("action")
 @click.argument("target", required=False)
 @click.option("--payload", default="{}", metavar="JSON", help="A JSON object, or - for stdin.")

@@ -20,11 +20,10 @@ from anvil_merge.git.elsewhere.places import Place
 from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.store import logfile, projection
-from anvil_merge.store.layout import Folder
+from anvil_merge.store.layout import FOLDER, Folder
 from anvil_merge.store.projection import Projection
 from anvil_merge.store.update import Progress
 
-HERE_VARIABLE = "ANVIL_MERGE_HERE"
 _MOST_NAMED = 5
 
 
@@ -62,22 +61,28 @@ class Elsewhere:
 
 
 def turned_off() -> bool:
-    return os.environ.get(HERE_VARIABLE, "").lower() not in ("", "0", "false", "no")
+    return os.environ.get("ANVIL_MERGE_HERE", "").lower() not in ("", "0", "false", "no")
 
 
 @contextmanager
-def look(folder: Folder, progress: Progress | None = None) -> Iterator[Elsewhere]:
-    """Look at the rest of the clone. What cannot be read is named in `skipped`, and stops nothing."""
+def look(folder: Folder, progress: Progress | None = None, here: bool = False) -> Iterator[Elsewhere]:
+    """Look at the rest of the clone, unless `here`. What cannot be read is named in `skipped`, and stops nothing."""
     found = Elsewhere()
     with ExitStack() as held:
-        if folder.worktree and not folder.shared:  # shared state is one log for the whole clone
+        if folder.worktree and not (here or folder.shared):  # shared state is one log for the whole clone
             try:
                 found = _survey(folder, held, progress)
             except Busy:
                 raise
             except (Refusal, OSError, sqlite3.Error) as error:
                 found.skipped.append(f"the other worktrees and branches: {str(error).rstrip('.')}")
-        yield found
+        try:
+            yield found
+        except sqlite3.DatabaseError:  # the caller rebuilds its own projection and tries again, but it may be this one
+            if found.view:
+                held.close()
+                cache.forget(folder)
+            raise
 
 
 def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsewhere:
@@ -99,8 +104,14 @@ def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsew
         cache.empty(path)
         found = _merge(folder, repo, path, head, others, progress)
     if found.lines:
-        found.view = held.enter_context(closing(projection.current(folder.with_log_in(path), progress)))
+        found.view = held.enter_context(closing(projection.current(_scratch(folder, path), progress)))
     return found
+
+
+def _scratch(folder: Folder, path: str) -> Folder:
+    """The merged log has a folder of its own, as its projection locks the folder that it is in."""
+    os.makedirs(merged := os.path.join(path, "merged"), exist_ok=True)
+    return folder.with_log_in(merged)
 
 
 def _writable_cache(folder: Folder, held: ExitStack) -> str:
@@ -141,7 +152,7 @@ def _merge(
                 added |= news
         if added:
             found.lines = known.lines(added)
-            _write_union(known, folder.with_log_in(path), here.lines, added)
+            _write_union(known, _scratch(folder, path), here.lines, added)
         return found
 
 
@@ -149,7 +160,7 @@ def _worktree_log(known: Cache, folder: Folder, place: Place) -> Version:
     if not os.path.exists(os.path.join(place.top, ".git")):
         return Version(fault="it is missing. If it is gone for good, run `git worktree prune`")
     try:
-        return _working_log(known, Folder(os.path.join(place.top, folder.prefix, os.path.basename(folder.path))))
+        return _working_log(known, Folder(os.path.join(place.top, folder.prefix, FOLDER)))
     except FileNotFoundError:  # its branch is from before the project, or its checkout is sparse
         return Version()
     except OSError as error:

@@ -1,0 +1,85 @@
+"""`diff`, `conflicts BRANCH` and `conflicts --since`: questions about two versions of the log. Nothing is written."""
+
+from anvil_merge.api import changes
+from anvil_merge.api.results import Conflict, Diff
+from anvil_merge.api.versions import LogVersion
+from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
+from anvil_merge.merge.driver import merge_logs
+from anvil_merge.store.layout import Folder
+from anvil_merge.store.projection import Projection
+
+
+def diff(folder: Folder, view: Projection, revisions: str | None) -> Diff:
+    before, after = _Revisions(folder).sides(revisions)
+    return Diff(
+        before=before.name,
+        after=after.name,
+        events_added=len(after.event_ids - before.event_ids),
+        events_removed=len(before.event_ids - after.event_ids),
+        changes=changes.between(before.state, after.state, view.alias),
+        conflicts=_new(after.conflicts(), before),
+    )
+
+
+def conflicts_since(folder: Folder, view: Projection, revision: str) -> list[Conflict]:
+    return _new(view.conflicts(), _Revisions(folder).at(revision))
+
+
+def preview(folder: Folder, branch: str) -> list[Conflict]:
+    """Run the merge driver in memory, with this worktree's uncommitted events on our side."""
+    revisions = _Revisions(folder)
+    ours, theirs = LogVersion.working(folder), revisions.at(branch)
+    if not theirs.live:
+        return []
+    merged = _merged(revisions.fork_of("HEAD", branch).live, ours, theirs)
+    return _new(merged.conflicts(), ours, theirs)
+
+
+def _merged(base: bytes, ours: LogVersion, theirs: LogVersion) -> LogVersion:
+    outcome = merge_logs(base, ours.live, theirs.live)
+    if damage := outcome.damage:
+        raise Refusal(f"the logs of {ours.name} and {theirs.name} would not merge: a line {damage.reason}.")
+    live = ours.live[: outcome.shared] + outcome.rest
+    return LogVersion(ours.folder, "the merge", live, ours.archived + theirs.archived)
+
+
+def _new(conflicts: list[Conflict], *earlier: LogVersion) -> list[Conflict]:
+    known = {conflict["event_id"] for version in earlier for conflict in version.conflicts()}
+    return [conflict for conflict in conflicts if conflict["event_id"] not in known]
+
+
+class _Revisions:
+    """git's names for commits, as versions of one project's log."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.repo = folder, Repo.require(folder.root)
+
+    def sides(self, revisions: str | None) -> tuple[LogVersion, LogVersion]:
+        """Read a range as `git diff` does."""
+        if not revisions:
+            head = LogVersion.committed(self.folder, self.repo, self.repo.commit("HEAD"), "HEAD")
+            return head, LogVersion.working(self.folder)
+        first, dots, second = revisions.partition("..." if "..." in revisions else "..")
+        first, second = first or "HEAD", second or "HEAD"
+        if not dots:
+            return self.at(first), LogVersion.working(self.folder)
+        return self.fork_of(first, second) if dots == "..." else self.at(first), self.at(second)
+
+    def at(self, revision: str) -> LogVersion:
+        return LogVersion.committed(self.folder, self.repo, self._commit(revision), revision)
+
+    def fork_of(self, first: str, second: str) -> LogVersion:
+        """After criss-cross merges there are several forks, and git merges them into one."""
+        name = f"the fork of {first} and {second}"
+        commits = self.repo.ask("merge-base", "--all", self._commit(first), self._commit(second)).split()
+        fork, *others = (LogVersion.committed(self.folder, self.repo, commit, name) for commit in commits or [""])
+        for other in others:
+            fork = _merged(b"", fork, other)
+        fork.name = name
+        return fork
+
+    def _commit(self, revision: str) -> str:
+        if "\0" not in revision and (commit := self.repo.commit(revision)):
+            return commit
+        raise Refusal(f"git knows no commit or branch {revision[:100]}. `git branch --all` lists the branches.")

@@ -1,0 +1,125 @@
+"""`show`: all that is known of one thing."""
+
+import re
+from typing import Any, cast
+
+from anvil_merge.api import queries
+from anvil_merge.api.lookup import Unknown
+from anvil_merge.api.results import Details, EventRow, Note
+from anvil_merge.log.event import Payload, parse
+from anvil_merge.state.fields import loose, tasks_defined
+from anvil_merge.state.model import Evidence, Task
+from anvil_merge.store import buffer
+from anvil_merge.store.layout import Folder
+from anvil_merge.store.projection import Projection
+
+_TABLES = {
+    "task": "tasks",
+    "claim": "claims",
+    "feature": "features",
+    "prd": "prds",
+    "bundle": "bundles",
+    "evidence": "evidence",
+}
+_ANVILS_POINTER = re.compile(r"sha256:([0-9a-f]{64}) (\S+)")  # see AnvilDialect.output_fields
+
+
+def show(folder: Folder, view: Projection, name: str) -> Details:
+    key = view.resolve(name)
+    for kind, table in _TABLES.items():
+        if record := view.state.tables[table][key]:
+            found = {"kind": kind, "id": key, "alias": view.alias(key), **_fields(record)}
+            if isinstance(record, Task):
+                found |= _of_task(view, record)
+            elif isinstance(record, Evidence):
+                found |= _of_submission(folder, _payload(view, record.event_id))
+            return cast(Details, found)
+    event = _event(view, key)
+    if event is None:
+        raise Unknown(name)
+    found = {"kind": "event", **event}
+    if event["action"] == "evidence.submitted":
+        found |= _of_submission(folder, event["payload_json"])
+    return cast(Details, found)
+
+
+def is_archived(view: Projection, details: Details) -> bool:
+    """Tell whether the text of a task or submission is in events that compaction has moved out of the live log."""
+    if details["kind"] == "task" or details["kind"] == "evidence":
+        return not view.value("SELECT 1 FROM events WHERE id = ?", details["event_id"])
+    return False
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field: list(value) if type(value) is tuple else value for field, value in record._asdict().items()}
+
+
+def _payload(view: Projection, event_id: str) -> Payload:
+    line = view.value("SELECT line FROM events WHERE id = ?", event_id)
+    return parse(line.encode()).payload if line else {}
+
+
+def _of_task(view: Projection, task: Task) -> dict[str, Any]:
+    description, notes = "", []
+    query = """
+        SELECT line FROM audit WHERE suppressed IS NULL
+        AND (id IN (?, ?) OR (task_id = ? AND action IN ('task.created', 'task.edited', 'progress.noted'))) ORDER BY seq
+    """
+    for (line,) in view.db.execute(query, (task.event_id, task.edited_by, task.id)):
+        event = parse(line.encode())
+        if event.action == "progress.noted":
+            text = loose(event.payload, "notes")
+            notes.append(Note(event_id=event.id, timestamp=event.timestamp, actor=event.actor, notes=text))
+        elif event.action == "task.edited" and "description" in event.payload:
+            description = loose(event.payload, "description")
+        for definition in tasks_defined(event):
+            if definition.get("id") == task.id:
+                description = loose(definition, "description")
+    return {
+        "description": description,
+        "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
+        "evidence": [_fields(item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
+        "notes": notes,
+    }
+
+
+def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
+    """The output is found by its hash and never by the recorded path, which any writer of the log can choose."""
+    sha256, path = loose(payload, "output_sha256"), loose(payload, "output_path")
+    output: str | None = loose(payload, "output_excerpt") or None
+    if pointer := _ANVILS_POINTER.fullmatch(output or ""):
+        sha256, path = pointer.groups()
+    problem = ""
+    if sha256:
+        body = buffer.find_output(folder, sha256)
+        output = None if body is None else body.decode(errors="replace")
+        if body is None:
+            problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
+    return {
+        "commands": _texts(payload, "commands_run"),
+        "files_changed": _texts(payload, "files_changed"),
+        "output_sha256": sha256,
+        "output_path": path,
+        "output": output,
+        "output_problem": problem,
+    }
+
+
+def _texts(payload: Payload, field: str) -> list[str]:
+    values = payload.get(field)
+    return list(map(str, values)) if isinstance(values, list) else []
+
+
+def _event(view: Projection, key: str) -> EventRow | None:
+    """Find an event by its id, or else the one that brought in an id which does not count, such as a lost task's."""
+    for event in queries.events(view, "id = :id", key) or queries.events(view, "carrier_id = :id", key):
+        return event
+    for event in queries.events(view, """:id != '' AND instr(line, '"' || :id || '"')""", key):
+        defined = [definition.get("id") for definition in tasks_defined(parse(_line(view, event)))]
+        if key in (event["target_id"], event["payload_json"].get("evidence_id"), *defined):
+            return event
+    return None
+
+
+def _line(view: Projection, event: EventRow) -> bytes:
+    return str(view.value("SELECT line FROM events WHERE seq = ?", event["seq"])).encode()
