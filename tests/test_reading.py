@@ -56,7 +56,7 @@ def test_an_append_a_merge_and_a_checkout_are_incremental(alice):
     for branch in ("main", "side"):
         alice(f"git checkout -q {branch}")
         assert not was_rebuilt(alice)
-        project.claim("T001")
+        project.claim("T001", here=True)
         alice.commit()
     alice.install()("git -c core.hooksPath=/dev/null merge main")
     assert not was_rebuilt(alice)

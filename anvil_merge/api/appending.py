@@ -45,7 +45,7 @@ class Appending(Writer):
             state, changes = work.state, len(work.state.journal)
             receipt = work.add(self.actor, action, kind or _kind_of(work, action, target), target, fields)
             if action != _NOTE and work.state is state and len(state.journal) == changes:
-                receipt.setdefault("notices", []).append(f"{action} is in the log, but has no effect on the state.")
+                self.notices.append(f"{action} is in the log, but has no effect on the state.")
             return receipt
 
 

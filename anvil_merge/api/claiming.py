@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from anvil_merge.api import lookup, task_rows
 from anvil_merge.api.availability import Availability, is_on_another_device
 from anvil_merge.api.results import Receipt
+from anvil_merge.api.sharing import published_first
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere.obstacles import lease_has_ended
@@ -25,6 +26,7 @@ _MAX_LEASE_MINUTES = 366 * 24 * 60
 
 class Claiming(Writer):
     @again_after_rebuild
+    @published_first
     def claim(
         self, task: str, lease_minutes: float = LEASE_MINUTES, force: bool = False, here: bool = False
     ) -> Receipt:
@@ -47,6 +49,7 @@ class Claiming(Writer):
             return self._take(work, available, wanted, lease, force)
 
     @again_after_rebuild
+    @published_first
     def claim_next(self, lease_minutes: float = LEASE_MINUTES, here: bool = False) -> Receipt:
         """Claim the first task that `next` lists. Agents that call this at once each get a different one.
 

@@ -6,6 +6,8 @@ from anvil_merge.api.versions import LogVersion
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.merge.driver import merge_logs
+from anvil_merge.sharing import published
+from anvil_merge.sharing.remote import OUR_REF
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 
@@ -32,7 +34,7 @@ def preview(folder: Folder, branch: str) -> list[Conflict]:
     ours, theirs = LogVersion.working(folder), revisions.at(branch)
     if not theirs.live:
         return []
-    merged = _merged(revisions.fork_of("HEAD", branch).live, ours, theirs)
+    merged = _merged(revisions.fork_of(revisions.head, branch).live, ours, theirs)
     return _new(merged.conflicts(), ours, theirs)
 
 
@@ -54,30 +56,45 @@ class _Revisions:
 
     def __init__(self, folder: Folder) -> None:
         self.folder, self.repo = folder, Repo.require(folder.root)
+        self.head = OUR_REF if folder.shared else "HEAD"
 
     def sides(self, revisions: str | None) -> tuple[LogVersion, LogVersion]:
         """Read a range as `git diff` does."""
+        if not revisions and self.folder.shared:
+            live = LogVersion.working(self.folder)
+            return LogVersion(self.folder, "what is published", published.as_recorded(self.folder, live.live), []), live
         if not revisions:
             head = LogVersion.committed(self.folder, self.repo, self.repo.commit("HEAD"), "HEAD")
             return head, LogVersion.working(self.folder)
         first, dots, second = revisions.partition("..." if "..." in revisions else "..")
-        first, second = first or "HEAD", second or "HEAD"
+        first, second = first or self.head, second or self.head
         if not dots:
             return self.at(first), LogVersion.working(self.folder)
         return self.fork_of(first, second) if dots == "..." else self.at(first), self.at(second)
 
     def at(self, revision: str) -> LogVersion:
-        return LogVersion.committed(self.folder, self.repo, self._commit(revision), revision)
+        return self._version(self._commit(revision), revision)
 
     def fork_of(self, first: str, second: str) -> LogVersion:
         """After criss-cross merges there are several forks, and git merges them into one."""
         name = f"the fork of {first} and {second}"
         commits = self.repo.ask("merge-base", "--all", self._commit(first), self._commit(second)).split()
-        fork, *others = (LogVersion.committed(self.folder, self.repo, commit, name) for commit in commits or [""])
+        fork, *others = (self._version(commit, name) for commit in commits or [""])
         for other in others:
             fork = _merged(b"", fork, other)
         fork.name = name
         return fork
+
+    def _version(self, commit: str, name: str) -> LogVersion:
+        if not self.folder.shared:
+            return LogVersion.committed(self.folder, self.repo, commit, name)
+        log = published.at(self.folder, commit) if commit else b""
+        if log is None:
+            raise Refusal(
+                f"the state is shared, so it is not in {name}, a commit of the code. "
+                f"Name a commit of the state, such as {self.head}~5."
+            )
+        return LogVersion(self.folder, name, log, [])
 
     def _commit(self, revision: str) -> str:
         if "\0" not in revision and (commit := self.repo.commit(revision)):

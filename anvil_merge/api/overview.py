@@ -67,7 +67,8 @@ def _work_set_aside(view: Projection) -> list[Conflict]:
     """List the submissions and beaten claims that do not count, on tasks that someone could still do twice."""
     on_open_tasks = view.select(
         view.state.set_aside,
-        "action IN ('claim.created', 'evidence.submitted') AND task_id IN (SELECT id FROM tasks WHERE status != 'done')",
+        "action IN ('claim.created', 'evidence.submitted') "
+        "AND task_id IN (SELECT id FROM tasks WHERE status != 'done')",
     )
     found = conflicts.explain(view.state, on_open_tasks)
     return [conflict for conflict in found if conflict["winner"] or conflict["action"] == "evidence.submitted"]

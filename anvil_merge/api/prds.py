@@ -25,7 +25,7 @@ class Prds(Writer):
             if work.state.prds[prd]:
                 raise Refusal(f"PRD {prd} already exists. Change it with `anvil-merge prd revise FILE`.")
             receipt = work.add(self.actor, "prd.parsed", "prd", prd, payload)
-            receipt["notices"] = ["this records the PRD, and makes no tasks. Add them with `anvil-merge task add`."]
+            self.notices.append("this records the PRD, and makes no tasks. Add them with `anvil-merge task add`.")
             return receipt
 
     @again_after_rebuild

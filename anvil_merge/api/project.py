@@ -7,6 +7,7 @@ from anvil_merge.api.claiming import Claiming
 from anvil_merge.api.planning import Planning
 from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
+from anvil_merge.api.sharing import Sharing
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
@@ -14,7 +15,7 @@ from anvil_merge.store import config, logfile
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
 
-class Project(Planning, Claiming, Reviewing, Prds, Appending):
+class Project(Planning, Claiming, Reviewing, Prds, Appending, Sharing):
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
     One instance serves one thread. Any number of threads and processes may each have their own.

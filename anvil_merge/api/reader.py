@@ -44,20 +44,27 @@ class Reader:
         self.folder = Folder.above(os.fspath(path))
         self.progress = progress
         self._clock = clock
+        self.notices: list[str] = []  # what the user should be told, until a result with `notices` takes it along
 
     def status(self, ended_claims: bool = True, everywhere: bool = False) -> Status:
         """List the tasks, claims, features and PRDs.
 
         `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note.
         """
-        if not everywhere:
-            return self._read(lambda view: overview.status(view, ended_claims, self._clock()))
 
-        def whole_clone(view: Projection) -> Status:
+        def listing(view: Projection) -> Status:
+            if not everywhere:
+                return overview.status(view, ended_claims, self._clock())
             with self._elsewhere(view) as elsewhere:
                 return overview.status_everywhere(view, elsewhere, ended_claims, self._clock())
 
-        return self._read(whole_clone)
+        found = self._read(listing)
+        found["notices"] += self._take_notices()
+        if self.folder.shared:
+            from anvil_merge.sharing import watch
+
+            found["shared"] = watch.standing(self.folder)
+        return found
 
     def next(self, limit: int | None = None, here: bool = False) -> Next:
         """List the tasks that can be started now, most urgent first, and say what each other open task waits for.
@@ -74,7 +81,9 @@ class Reader:
             with self._elsewhere(view, here or turned_off()) as elsewhere:
                 return Availability(view, view.state, elsewhere, self._clock()).survey(limit)
 
-        return self._read(survey)
+        found = self._read(survey)
+        found["notices"] += self._take_notices()
+        return found
 
     def show(self, id: str, everywhere: bool = False) -> Details:
         """Describe one task, claim, feature, PRD, bundle, submission or event, given its id or alias.
@@ -164,8 +173,22 @@ class Reader:
                     return query(whole)
             return query(view)
 
+        self._catch_up()
         with refusing_bad_text():
             return projection.read(self.folder, run, self.progress)
+
+    def _catch_up(self) -> None:
+        """Follow a `share` or `share --off` that someone else ran, and take in what a fetch or anvil brought."""
+        if (folder := Folder.find(self.folder.root)) and folder.path != self.folder.path:
+            self.folder = folder
+        if self.folder.shared:
+            from anvil_merge.sharing import watch
+
+            self.notices += watch.catch_up(self.folder)
+
+    def _take_notices(self) -> list[str]:
+        taken, self.notices = list(dict.fromkeys(self.notices)), []
+        return taken
 
     def _elsewhere(self, view: Projection, here: bool = False) -> "AbstractContextManager[Elsewhere]":
         """A local-mode log is not committed, so what another worktree holds is another project."""

@@ -47,6 +47,14 @@ class PrdRow(TypedDict):
     revision: int
 
 
+class Standing(TypedDict):
+    """How a clone's shared log stands towards the branch."""
+
+    remote: str | None  # None if the state is shared by this clone's worktrees alone
+    unpublished: int
+    synced_at: str | None
+
+
 class Status(TypedDict):
     tasks: list[TaskRow]
     claims: list[ClaimRow]
@@ -54,6 +62,7 @@ class Status(TypedDict):
     prds: list[PrdRow]
     set_aside: list[Conflict]  # claims and submissions that do not count, on tasks that are not done
     notices: list[str]  # such as a branch that could not be read
+    shared: NotRequired[Standing]  # only in shared state
 
 
 class Waiting(TypedDict):
@@ -121,6 +130,7 @@ class Receipt(TypedDict):
     redacted: list[dict[str, str]]  # the findings that were kept out of the log
     notices: NotRequired[list[str]]  # what the writer should know besides
     task: NotRequired[TaskRow]  # from a claim: the task that was taken
+    confirmed: NotRequired[bool]  # from a claim in shared state: whether it is published
 
 
 # What `show` returns. `kind` says which. Each also has the other columns of its table, which are the fold's own.

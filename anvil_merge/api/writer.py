@@ -9,6 +9,7 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from anvil_merge.api.reader import Reader, refusing_bad_text, utc_now
+from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.store import logfile
@@ -34,7 +35,7 @@ class Writer(Reader):
 
     @cached_property
     def actor(self) -> str:
-        """Who writes: the name given, or else ANVIL_ACTOR, git's user.name, or the login name. Beside anvil, its own."""
+        """Who writes: the name given, or else anvil's default beside anvil, ANVIL_ACTOR, git's user.name, the login."""
         import getpass
 
         from anvil_merge.git.repo import Repo
@@ -75,6 +76,7 @@ class Writer(Reader):
         if self._transaction:
             yield self._transaction
             return
+        self._catch_up()
         with self._until_written, transaction.writing(self.folder, self._clock, self.progress, self._device) as work:
             self._keep_out_of_git(work.view)
             self._transaction, self._holds_clone = work, False
@@ -82,6 +84,14 @@ class Writer(Reader):
                 yield work
             finally:
                 self._transaction = None
+        if self.folder.shared and work.pending:
+            from anvil_merge.sharing import watch
+
+            self.notices += watch.pass_on(self.folder)
+
+    def _catch_up(self) -> None:
+        if not self._transaction:  # which holds the log's lock
+            super()._catch_up()
 
     def _lock_clone(self) -> None:
         """Keep the clone's other worktrees from claiming until this transaction is on disk, where they can see it.
@@ -94,24 +104,27 @@ class Writer(Reader):
 
 
 AnyWriter = TypeVar("AnyWriter", bound=Writer)
-Result = TypeVar("Result")
+
 P = ParamSpec("P")
 
 
 def again_after_rebuild(
-    write: Callable[Concatenate[AnyWriter, P], Result],
-) -> Callable[Concatenate[AnyWriter, P], Result]:
+    write: Callable[Concatenate[AnyWriter, P], Receipt],
+) -> Callable[Concatenate[AnyWriter, P], Receipt]:
     """A write may be the first to find that the projection is corrupt. It has written nothing by then."""
 
     @wraps(write)
-    def attempt(project: AnyWriter, /, *args: P.args, **kwargs: P.kwargs) -> Result:
+    def attempt(project: AnyWriter, /, *args: P.args, **kwargs: P.kwargs) -> Receipt:
+        project._catch_up()
         with refusing_bad_text():
             try:
-                return write(project, *args, **kwargs)
+                receipt = write(project, *args, **kwargs)
             except sqlite3.DatabaseError:
                 project.rebuild()
                 if project._transaction:
                     raise Refusal("the projection was corrupt, and is rebuilt. Run the batch again.") from None
-                return write(project, *args, **kwargs)
+                receipt = write(project, *args, **kwargs)
+        receipt["notices"] = [*receipt.get("notices", []), *project._take_notices()]
+        return receipt
 
     return attempt

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from anvil_merge.commands.text import safe
+from anvil_merge.commands.text import safe, say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from anvil_merge.api.reader import Reader
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
@@ -24,6 +26,16 @@ _COLOURS = {"ready": "cyan", "claimed": "yellow", "active": "yellow", "needs_rev
 def examples(*commands: str) -> str:
     """Return a command's epilog. click does not wrap a paragraph that starts with a backspace."""
     return "\n".join(["\b", "Examples:", *(f"  anvil-merge {command}" for command in commands)])
+
+
+def say_notices_at_exit(reader: "Reader") -> None:
+    """Say what no result took along, as when the command is refused."""
+
+    def say_them() -> None:
+        for notice in reader.notices:
+            say(notice)
+
+    click.get_current_context().call_on_close(say_them)
 
 
 def print_json(value: Any) -> None:

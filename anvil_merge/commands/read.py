@@ -3,7 +3,7 @@
 import click
 
 from anvil_merge.api.reader import Reader
-from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json
+from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
 from anvil_merge.commands.text import conflict_lines, out, say
 
 format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
@@ -12,7 +12,9 @@ _COUNT = click.IntRange(0, 2**62)
 
 
 def _reader() -> Reader:
-    return Reader(progress=ProgressBar())
+    reader = Reader(progress=ProgressBar())
+    say_notices_at_exit(reader)
+    return reader
 
 
 @click.command(epilog=examples("status", "status --all --json"))

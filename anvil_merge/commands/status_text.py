@@ -1,11 +1,13 @@
 """`status` and `next` as tables. A terminal gets times as people say them, and a pipe gets timestamps."""
 
 import sys
+from datetime import UTC, datetime
 
-from anvil_merge.api.results import Status, TaskRow
+from anvil_merge.api.results import Standing, Status, TaskRow
 from anvil_merge.commands.output import table
-from anvil_merge.commands.text import span
+from anvil_merge.commands.text import count, span
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.state.fields import instant
 
 _NOTE_WIDTH = 60
 
@@ -26,6 +28,8 @@ def print_status(status: Status, everywhere: bool) -> None:
         for one in status["set_aside"]
     ]
     table("Set aside", ["task", "event", "by", "what", "why"], aside)
+    if shared := status.get("shared"):
+        _print_standing(shared)
 
 
 def print_free(tasks: list[TaskRow]) -> None:
@@ -62,6 +66,14 @@ def _print_claims(status: Status, alias: dict[str, str]) -> None:
         until = _lease(left[claim["task_id"]]) if sys.stdout.isatty() else claim["lease_expires_at"]
         rows.append([claim["alias"], claim["id"], alias[claim["task_id"]], until, names.of(holder)])
     table("Claims", ["alias", "id", "task", "lease", "by"], rows)
+
+
+def _print_standing(shared: Standing) -> None:
+    synced = shared["synced_at"] or "never"
+    if sys.stdout.isatty() and (then := instant(synced)):
+        synced = f"{span(max((datetime.now(UTC) - then).total_seconds(), 0))} ago"
+    row = [shared["remote"] or "this clone only", f"{count(shared['unpublished'], 'event')} unpublished", synced]
+    table("Shared", ["on", "", "last sync"], [row])
 
 
 def _blocked(task: TaskRow, alias: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from anvil_merge.api.availability import PRIORITIES
 from anvil_merge.api.claiming import LEASE_MINUTES
 from anvil_merge.api.project import Project
 from anvil_merge.api.results import Receipt
-from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json
+from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
 from anvil_merge.commands.text import out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.state.fields import DEFAULT_PRD
@@ -33,8 +33,10 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
     @json_option
     @wraps(command)
     def run(actor: str | None, as_json: bool, **options: Any) -> None:
+        project = Project(actor=actor, progress=ProgressBar())
+        say_notices_at_exit(project)
         try:
-            receipt = command(Project(actor=actor, progress=ProgressBar()), **options)
+            receipt = command(project, **options)
         except UnicodeError:
             raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
         for found in receipt["redacted"]:
@@ -52,6 +54,8 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
 
 def _receipt_line(receipt: Receipt) -> str:
     words = [*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]]
+    if receipt.get("confirmed") is False:
+        words.append("unconfirmed")
     if task := receipt.get("task"):
         words += [task["alias"], task["title"]]
     return "  ".join(words)
