@@ -197,7 +197,7 @@ def test_migrate(local, file, rule):
     advice = local("anvil-merge migrate --git-events").stdout.splitlines()[-1].removeprefix("Commit it: ")
     local(f"{advice} -m migrated && anvil-merge doctor && anvil-merge verify --strict")
     assert (local.root / ".anvil/config.yaml").read_text() == "# why\nevents_storage: git  # or git\nother: 1\n"
-    assert old in [data for data, _ in tree(local.root / ".anvil").values()]
+    assert old in [data for data, _ in tree(local.root / ".git/anvil").values()]
     clone = local.clone("clone")
     assert sorted(tree(clone.root / ".anvil")) == [
         ".gitattributes",

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
-from typing import BinaryIO
 
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
@@ -20,11 +19,13 @@ from anvil_merge.state import history, payloads
 from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.fold import resume
-from anvil_merge.store import archives, config, logfile, originals, projection
+from anvil_merge.store import archives, config, logfile, originals, projection, safekeeping
 from anvil_merge.store import device as devices
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
 from anvil_merge.store.projection import Projection
+from anvil_merge.store.safekeeping import Written
+from anvil_merge.store.secret_policy import policy_of
 from anvil_merge.store.update import Progress, stored_event
 
 MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
@@ -33,16 +34,14 @@ MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
 class Transaction:
     """Made and committed under the log's lock."""
 
-    def __init__(
-        self, folder: Folder, view: Projection, clock: Callable[[], datetime], device: Device | None = None
-    ) -> None:
+    def __init__(self, folder: Folder, view: Projection, clock: Callable[[], datetime], device: Device) -> None:
         self.folder, self.view, self.clock = folder, view, clock
-        self.device = device or devices.current(folder.root)
+        self.device = device
         self.state = view.state
         self.pending: list[Event] = []
         self.receipts: list[Receipt] = []
         self._scrubs: list[tuple[Event, redaction.Redaction]] = []
-        self._allowed = originals.allowed(folder)
+        self._policy = policy_of(folder)
         self._counts: dict[str, int] = {}
         row = view.db.execute(
             "SELECT line, parent_event_id, lamport, carrier_id FROM events ORDER BY seq DESC"
@@ -77,7 +76,7 @@ class Transaction:
         original = self._issue(fields, parent)
         if (task := self.state.tasks[task_named(original)]) and self.state.rivals[task.id] and not parent:
             original = self._issue(fields, task.event_id)  # this says which of the tasks with that id is meant
-        scrub = redaction.redact_events([original], self._allowed)
+        scrub = redaction.redact_events([original], self._policy)
         if scrub.bound:
             raise Refusal(f"{action} was not written. It holds a secret that a digest binds: take the secret out.")
         event = scrub.replaced.get(original.line, original)
@@ -90,7 +89,14 @@ class Transaction:
             self._scrubs.append((original, scrub))
         redacted = [finding._replace(event_id=event.id).public() for finding in scrub.findings]
         self.receipts.append(
-            Receipt(id=event.target_id, alias=event.target_id, event_id=event.id, action=action, redacted=redacted)
+            Receipt(
+                id=event.target_id,
+                alias=event.target_id,
+                event_id=event.id,
+                action=action,
+                redacted=redacted,
+                notices=[],
+            )
         )
         return self.receipts[-1]
 
@@ -125,13 +131,14 @@ class Transaction:
             raise Refusal(f"{event.action} was not written: {aside.reason}.")
         self.state = state
 
-    def commit(self, log: LockedLog | BinaryIO) -> None:
-        log = log if isinstance(log, LockedLog) else LockedLog(self.folder, log)
-        if not self.pending:
-            return
+    def commit(self, log: LockedLog) -> Written:
         for original, scrub in self._scrubs:
             originals.keep(self.folder, [original], scrub)
-        log.append(join(self.pending))
+        written = safekeeping.acknowledge(log, self.pending, self.view.log_stamp)
+        if written.notice:
+            for receipt in self.receipts:
+                receipt.setdefault("notices", []).append(written.notice)
+        return written
 
 
 @contextmanager
@@ -139,14 +146,15 @@ def writing(
     folder: Folder, clock: Callable[[], datetime], progress: Progress | None = None, device: Device | None = None
 ) -> Iterator[Transaction]:
     """Lock the log, and append what the block adds. If the block raises, nothing is written."""
+    device = device or devices.current(folder.root)  # this starts git, so not under the lock
     with logfile.locked(folder) as log:
-        with closing(projection.current(folder, progress)) as view:
+        with closing(projection.current(folder, progress, put_back=False)) as view:
             work = Transaction(folder, view, clock, device)
             yield work
         if not work.pending:
             return
-        work.commit(log)
+        written = work.commit(log)
         # The events are written. Nothing that goes wrong from here on may look as if they were not.
-        with suppress(sqlite3.Error, OSError, Refusal), closing(projection.current(folder, appended=True)) as view:
+        with suppress(sqlite3.Error, OSError, Refusal), closing(projection.after_append(folder, written.stamp)) as view:
             for receipt in work.receipts:
                 receipt["alias"] = view.alias(receipt["id"])

@@ -14,9 +14,13 @@ def reader(folder: Folder) -> Archives:
     return partial(_read, folder)
 
 
-def _read(folder: Folder, wanted: set[str]) -> list[Event]:
+def events(folder: Folder) -> dict[str, Event]:
     logs = (canonical.load(files.contents(path), shown(path)) for path in folder.archives())
-    return pick(folder, {event.id: event for log in logs for event in log.lines}, wanted)
+    return {event.id: event for log in logs for event in log.lines}
+
+
+def _read(folder: Folder, wanted: set[str]) -> list[Event]:
+    return pick(folder, events(folder), wanted)
 
 
 def pick(folder: Folder, archived: dict[str, Event], wanted: set[str]) -> list[Event]:

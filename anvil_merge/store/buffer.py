@@ -66,9 +66,12 @@ def adopt(folder: Folder) -> None:
 def _make(folder: Folder) -> str:
     if not folder.worktree:
         return folder.private(BUFFER)
-    folder.make_data()
-    os.makedirs(location(folder), mode=0o700, exist_ok=True)
-    return location(folder)
+    with suppress(OSError):
+        folder.make_data()
+        os.makedirs(location(folder), mode=0o700, exist_ok=True)
+    if os.access(location(folder), os.W_OK):
+        return location(folder)
+    return folder.private(BUFFER)  # some sandboxes make git's folder read-only
 
 
 def _places(folder: Folder) -> list[str]:

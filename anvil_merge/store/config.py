@@ -1,6 +1,7 @@
 """The storage mode: git, with hash ids, or local, with sequence numbers."""
 
 import re
+from typing import BinaryIO
 
 from anvil_merge.anvil.strays import STRAY_ACTION
 from anvil_merge.errors import Refusal
@@ -13,9 +14,15 @@ from anvil_merge.store.layout import Folder, shown
 def is_local(folder: Folder) -> bool:
     """The log's first event tells the mode. The config speaks only for a log that has none."""
     with open(folder.log, "rb") as file:
-        events = (event for line in file for event in read(line).events if event.action != STRAY_ACTION)
-        first = next(events, None)
-    return has_sequence_ids([first]) if first else storage(folder) == "local"
+        local = has_local_ids(file)
+    return storage(folder) == "local" if local is None else local
+
+
+def has_local_ids(file: BinaryIO) -> bool | None:
+    """Return None for a log that has no event to tell by."""
+    events = (event for line in file for event in read(line).events if event.action != STRAY_ACTION)
+    first = next(events, None)
+    return has_sequence_ids([first]) if first else None
 
 
 def storage(folder: Folder) -> str | None:

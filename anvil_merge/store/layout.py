@@ -6,6 +6,7 @@ from functools import cached_property
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
+from anvil_merge.store import operations
 from anvil_merge.store.clone import Worktree
 
 FOLDER = ".anvil"
@@ -13,6 +14,7 @@ LOG = "events.jsonl"
 ARCHIVE_PREFIX = "events-archive-"
 BUFFER = ".evidence-buffer"
 LOCAL = ".local"
+JOURNAL = "journal.jsonl"
 
 LOGS = (LOG, f"{ARCHIVE_PREFIX}*.jsonl")
 COMMITTED = (*LOGS, "config.yaml", "prd.md", "prds/", "prds/*.md", "id_mapping.json", "allowed-findings", ".git*")
@@ -40,15 +42,29 @@ class Folder:
     @classmethod
     def above(cls, start: str) -> "Folder":
         """Find the project that holds a path, or refuse with the reason why there is none."""
+        folder = cls.find(start)
+        if start == "." and os.environ.get("ANVIL_ROOT") and not (folder and folder.shared):
+            folder = cls._named_by_anvil_root() or folder
+        if folder:
+            return folder
+        if worktree := Worktree.holding(start):
+            for candidate in cls.candidates(start):  # git may be replacing the log at this very moment
+                if os.path.isdir(candidate.path):
+                    operations.wait_until_written(worktree, candidate.log)
         if folder := cls.find(start):
             return folder
-        from anvil_merge.git.repo import Repo
+        raise Refusal(_why_there_is_none(start))
 
-        if os.path.isdir(start) and (repo := Repo.find(start)) and (why := repo.why_absent(start)):
-            raise Refusal(why)
-        raise Refusal(
-            f"there is no {FOLDER}/{LOG} in {os.path.abspath(start)} or above it. Run `anvil-merge init` to start one."
-        )
+    @classmethod
+    def _named_by_anvil_root(cls) -> "Folder | None":
+        from anvil_merge.anvil.workspace import named_root
+
+        if not (root := named_root()):
+            return None
+        if not os.path.isdir(root):
+            raise Refusal(f"ANVIL_ROOT names {root}, which is not a folder. Correct it, or unset it.")
+        folder = cls.find(root)
+        return folder if folder and folder.root == root else None
 
     @classmethod
     def find(cls, start: str) -> "Folder | None":
@@ -94,6 +110,9 @@ class Folder:
         """Name this project's folder inside one of git's: `anvil/project`, or `anvil/project-services%2Fapi`."""
         escaped = self.prefix.replace("%", "%25").replace("/", "%2F")
         return os.path.join(git_dir, "anvil", f"project-{escaped}" if escaped else "project")
+
+    def pending_in(self, worktree: Worktree) -> str:
+        return os.path.join(self.data_in(worktree.git_dir), "pending")
 
     def make_data(self) -> str:
         if not self.worktree:
@@ -141,6 +160,21 @@ class Folder:
         if files.contents(os.path.join(path, ".gitignore")) != b"*\n":
             files.replace(os.path.join(path, ".gitignore"), b"*\n")
         return path
+
+
+def _why_there_is_none(start: str) -> str:
+    from anvil_merge.anvil import advice
+    from anvil_merge.git.repo import Repo
+
+    if why := advice.unshared(start):
+        return why
+    if os.path.isdir(start) and (repo := Repo.find(start)) and (why := repo.why_absent(start)):
+        return why
+    absence = f"there is no {FOLDER}/{LOG} in {os.path.abspath(start)} or above it."
+    for folder in Folder.candidates(start):
+        if folder.worktree and files.contents(os.path.join(folder.pending_in(folder.worktree), JOURNAL)):
+            return f"{absence} If it was deleted before its first commit, `anvil-merge repair` brings it back."
+    return f"{absence} Run `anvil-merge init` to start one."
 
 
 def is_archive(path: str) -> bool:

@@ -1,85 +1,200 @@
-"""The one way to change a log: lock it, then append to it, or back it up and replace it.
-
-with logfile.locked(folder) as log:
-    log.replace(mended(log.read()), back_up=True)
-"""
+"""The one way to change a log: lock it, then append to it, or back it up and replace it."""
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
+from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
-from anvil_merge.log.lines import read
-from anvil_merge.store import buffer, unmigrated
+from anvil_merge.log.event import Event
+from anvil_merge.log.lines import join, read, split
+from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.store import aliases, buffer, databases, operations, presence, stamps, unmigrated
+from anvil_merge.store import pending as pending_events
+from anvil_merge.store.journal import Journal
 from anvil_merge.store.layout import Folder, shown
 
 
-class LockedLog:
-    """A live log that no other writer of ours or anvil's can change."""
+class Replaced(Refusal):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(f"git is replacing {shown(folder.log)}, so nothing was written. Try again.")
 
-    def __init__(self, folder: Folder, file: BinaryIO) -> None:
+
+class LockedLog:
+    """A live log that no other writer of ours or anvil's can change. git still can."""
+
+    def __init__(self, folder: Folder, locks: ExitStack, wait: float) -> None:
         self.folder = folder
-        self._file = file
+        self.journal = Journal.of(folder)
+        self._locks = locks
+        if self.journal:
+            # anvil's lock is on the file. Once git has replaced that, two writers could each hold one.
+            locks.enter_context(files.folder_locked(folder.root, wait))
+            operations.wait_until_written(self.journal.worktree, folder.log)
+        try:
+            self.file = self._lock(folder.log, wait)
+        except FileNotFoundError:
+            raise Refusal(f"{shown(folder.log)} is gone, as while git replaces it. Nothing was written.") from None
+        self._lent: list[Event] = []  # pending events that `read` added to the file's
 
     def read(self, pending: bool = False) -> bytes:
-        return files.contents(self.folder.log)
+        """Return the log. With `pending`, add the acknowledged events that the file lacks just now."""
+        self._lent = pending_events.missing(self.journal, self.file) if pending else []
+        self.file.seek(0)
+        return presence.merged(self.file.read(), self._lent)
 
     def append(self, lines: bytes) -> None:
         """Add whole lines. A last line that a crash cut short goes to a backup first."""
-        if not files.is_at(self._file, self.folder.log):
-            raise Refusal(f"git replaced {shown(self.folder.log)} meanwhile, so nothing was written. Try again.")
+        self._check_not_replaced()
         last = files.last_line(self.folder.log)
         if torn := read(last).torn:
             buffer.back_up(self.folder, torn)
-            self._file.truncate(os.fstat(self._file.fileno()).st_size - len(last))
+            self.file.truncate(os.fstat(self.file.fileno()).st_size - len(last))
         elif last and not last.endswith(b"\n"):
             lines = b"\n" + lines
-        files.append(self._file, lines)
+        files.append(self.file, lines)
 
-    def replace(self, data: bytes, archives: Mapping[str, bytes] = {}, back_up: bool = False) -> str:
-        """Give the log, and some archives by path, new contents. Return the path of any backup asked for."""
-        backup = ""
+    def replace(
+        self, data: bytes, archives: Mapping[str, bytes] = {}, back_up: bool = False, purge: bool = False
+    ) -> str:
+        """Give the log, and some archives by path, new contents. Return the path of any backup asked for.
+
+        Archives are written before the log, and empty ones are removed after it, so a crash loses nothing.
+        A pending event that was read and is left out stops being pending, and the new lines take its place.
+        `purge` also removes the projection, which holds a copy of the old lines.
+        """
+        self._check_not_replaced()
+        self.file.seek(0)
+        old, backup = self.file.read(), ""
         if back_up:
-            backup = buffer.back_up(self.folder, self.read())
+            backup = buffer.back_up(self.folder, old)
         elif torn := read(files.last_line(self.folder.log)).torn:
             buffer.back_up(self.folder, torn)
+        dropped = self._dropped(old, data)
         for path, text in archives.items():
-            files.replace(path, text)
-        unmigrated.replace_log(self.folder, data)
+            if text:
+                files.replace(path, text)
+        # A reader must not meet the old log with the new journal. It would count an event and its successor.
+        with files.folder_locked(self.folder.path):
+            if purge:
+                databases.remove(self.folder)
+            if self.journal and dropped:
+                pending_events.forget(self.journal, dropped)
+            self._swap(data)
+            if self.journal and dropped:
+                self.journal.add(join(_new_in(data, old + b"\n" + join(self._lent))))
+        for path, text in archives.items():
+            if not text:
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+        self._lent = []
         return backup
+
+    def _dropped(self, old: bytes, new: bytes) -> list[Event]:
+        """Return the journal's events that were read, and that a new version of the log leaves out."""
+        gone = presence.absent(self.journal.events(), new) if self.journal else []
+        never_read = {event.id for event in presence.absent(gone, old)} - {event.id for event in self._lent}
+        return [event for event in gone if event.id not in never_read]
+
+    def _swap(self, data: bytes) -> None:
+        """Put a new file in the log's place. It is locked first, so that the lock has no gap."""
+        path = os.path.realpath(self.folder.log)
+        draft, linked = f"{path}.new.tmp", unmigrated.is_linked(self.folder)
+        files.replace(draft, data, mode=os.fstat(self.file.fileno()).st_mode)
+        try:
+            file = self._lock(draft, 0)
+            self._check_not_replaced()
+            os.replace(draft, path)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+        self.file = file
+        _flush_folder(os.path.dirname(path))
+        if linked:
+            unmigrated.link_again(self.folder)
+
+    def _lock(self, path: str, wait: float) -> BinaryIO:
+        """Open a file under anvil's lock. Creating it would fail the checkout that has just unlinked it."""
+        while True:
+            with ExitStack() as attempt:
+                file = attempt.enter_context(open(os.open(path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0))
+                attempt.enter_context(files.folder_locked(path, wait))
+                if files.is_at(file, path):  # git or a rewrite may have replaced the file while we waited
+                    self._locks.enter_context(attempt.pop_all())
+                    return file
+
+    def _check_not_replaced(self) -> None:
+        if not files.is_at(self.file, self.folder.log):
+            raise Replaced(self.folder)
+
+
+def _new_in(data: bytes, old: bytes) -> list[Event]:
+    """Return the events that people wrote among the lines that are new. Verdicts and carriers derive from those."""
+    known = set(split(old))
+    new = [event for line in split(data) if line not in known for event in read(line).events]
+    written = (carriers.cargo(event) or event for event in new)
+    return presence.absent([event for event in written if event.actor != SYSTEM_ACTOR and event.lamport], old)
+
+
+def _flush_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
 def locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[LockedLog]:
     """Take the log's lock, or raise Busy after so many seconds. The log must exist."""
-    os.stat(folder.log)
-    with files.locked(folder.log, wait) as file:
-        yield LockedLog(folder, file)
+    with ExitStack() as locks:
+        yield LockedLog(folder, locks, wait)
 
 
 @contextmanager
 def clone_locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[None]:
     """Keep the clone's other worktrees from claiming meanwhile. Take this before the log's lock."""
-    path = os.path.join(folder.make_data(), "claiming")
-    os.makedirs(path, exist_ok=True)
-    with files.folder_locked(path, wait):
+    with ExitStack() as locks:
+        if folder.worktree:
+            locks.enter_context(files.folder_locked(folder.worktree.common_dir, wait))
         yield
 
 
 def create(folder: Folder, data: bytes = b"") -> None:
-    """Start a log. No other function does."""
+    """Start a log. No other function does. What was pending in an earlier log of this name goes to a backup."""
     os.makedirs(folder.path, exist_ok=True)
+    journal = Journal.of(folder)
+    if journal and (stale := presence.absent(journal.events(), data)):
+        buffer.back_up(folder, journal.read())
+        if not data and pending_events.whole_log(journal):
+            aliases.forget(folder)  # no commit knows their ids, so the new project may start at T001
+        pending_events.forget(journal, stale)
     files.replace(folder.log, data)
+
+
+@contextmanager
+def opened(folder: Folder) -> Iterator[BinaryIO]:
+    """Open a log for reading, once git has finished writing it."""
+    if folder.worktree:
+        operations.wait_until_written(folder.worktree, folder.log)
+    with open(folder.log, "rb") as file:
+        yield file
 
 
 def contents(folder: Folder) -> bytes:
     """Read the log of any worktree with its pending events. This takes no lock and changes nothing."""
-    return files.contents(folder.log)
+    with opened(folder) as file:
+        missing = pending_events.missing(Journal.of(folder), file)
+        file.seek(0)
+        return presence.merged(file.read(), missing)
 
 
 def stamp(folder: Folder) -> str:
-    """Return a short text that changes whenever `contents` may have."""
-    found = os.stat(folder.log)
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    """Return a short text that changes whenever `contents` may have. Raise OSError if there is no log."""
+    os.stat(folder.log)
+    journal = Journal.of(folder)
+    if not journal or not journal.size():
+        return stamps.of([folder.log])
+    return f"{stamps.of([folder.log, journal.path])}, {operations.head_stamp(journal.worktree)}"

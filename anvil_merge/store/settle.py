@@ -7,7 +7,7 @@ from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import archives, buffer
+from anvil_merge.store import archives, logfile
 from anvil_merge.store.layout import Folder, shown
 
 
@@ -17,15 +17,13 @@ class Settled(NamedTuple):
 
 
 def settle(folder: Folder, dry_run: bool = False, wait: float = files.LOCK_WAIT_SECONDS) -> Settled:
-    with files.locked(folder.log, wait):
-        data = files.contents(folder.log)
+    with logfile.locked(folder, wait) as live:
+        data = live.read()
         log = canonical.load(data, shown(folder.log))
         if log.local:
             return Settled(False, [])
         result = reconcile(log.lines, archives.reader(folder), sides_of_union_merges(log.written))
         text = join(result.lines)
         if text != data and not dry_run:
-            if log.torn:
-                buffer.back_up(folder, log.torn)
-            files.replace(folder.log, text)
+            live.replace(text)
     return Settled(text != data, result.conflicts())

@@ -9,13 +9,14 @@ from typing import Any
 from anvil_merge import __version__
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
+from anvil_merge.state import snapshots
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
+from anvil_merge.store.databases import APPLICATION_ID
 
-APPLICATION_ID = int.from_bytes(b"AnMe")
-SCHEMA = 2  # raise it with any change to the tables or to the rules
-VERSION = f"{SCHEMA} {__version__}"
+SCHEMA = 3  # raise it with any change to the tables or to the rules
+VERSION = f"{SCHEMA} {snapshots.FORMAT} {__version__}"
 
 _FIXED = f"""
 PRAGMA application_id = {APPLICATION_ID};

@@ -8,42 +8,46 @@ import os
 
 from anvil_merge.log import files
 from anvil_merge.store import buffer, config
-from anvil_merge.store.layout import Folder
+from anvil_merge.store.layout import LOCAL, Folder
 
 
 def _link(folder: Folder) -> str:
-    return folder.file(".local", "unmigrated.jsonl")
+    return folder.file(LOCAL, "unmigrated.jsonl")
 
 
 def protect(folder: Folder) -> None:
-    if config.is_local(folder) and not _is_linked(folder):
-        folder.private(".local")
+    if config.is_local(folder) and not is_linked(folder):
+        folder.private(LOCAL)
         if os.path.exists(_link(folder)):
             buffer.back_up(folder, files.contents(_link(folder)))
             os.unlink(_link(folder))
         os.link(folder.log, _link(folder))
 
 
+def link_again(folder: Folder) -> None:
+    """Move the link on to the new file, after one of our own commands has rewritten the log."""
+    os.unlink(_link(folder))
+    protect(folder)
+
+
 def replace_log(folder: Folder, data: bytes) -> None:
-    """Rewrite the live log. A link to it moves on to the new file."""
-    linked = _is_linked(folder)
+    linked = is_linked(folder)
     files.replace(folder.log, data)
     if linked:
-        os.unlink(_link(folder))
-        protect(folder)
+        link_again(folder)
 
 
-def _is_linked(folder: Folder) -> bool:
+def is_linked(folder: Folder) -> bool:
     return os.path.exists(_link(folder)) and os.path.samefile(_link(folder), folder.log)
 
 
 def release(folder: Folder) -> None:
     """Drop the link, unless it is all that is left of a log."""
-    if _is_linked(folder):
+    if is_linked(folder):
         os.unlink(_link(folder))
-        if os.listdir(folder.file(".local")) == [".gitignore"]:
-            os.unlink(folder.file(".local", ".gitignore"))
-            os.rmdir(folder.file(".local"))
+        if os.listdir(folder.file(LOCAL)) == [".gitignore"]:
+            os.unlink(folder.file(LOCAL, ".gitignore"))
+            os.rmdir(folder.file(LOCAL))
 
 
 def forget(folder: Folder, path: str) -> None:

@@ -3,21 +3,21 @@
 import hashlib
 import marshal
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 from anvil_merge.anvil import dialect as anvil_dialect
 from anvil_merge.anvil.dialect import has_plain_verdict
 from anvil_merge.log import files
-from anvil_merge.log.event import Event, parse
+from anvil_merge.log.event import Event, clock, parse
 from anvil_merge.merge import canonical
 from anvil_merge.state import snapshots
 from anvil_merge.state.context import Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import resume
 from anvil_merge.state.model import State, is_hash_suffixed
-from anvil_merge.store import aliases, blocks, tables
+from anvil_merge.store import aliases, archives, blocks, stamps, tables
 from anvil_merge.store.blocks import Block
 from anvil_merge.store.layout import Folder
 
@@ -26,7 +26,9 @@ UNDO_DEPTH = 5000  # events that can be taken back; a change further back means 
 Progress = Callable[[str, float], None]  # what is under way, and the part of the work that is done
 
 
-def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log, fold: Fold) -> None:
+def fill(
+    db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log, fold: Fold, stamp: str = stamps.RACY
+) -> None:
     """Write a whole fold into an empty database."""
     state = fold.state
     tables.create(db)
@@ -37,11 +39,13 @@ def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log
     _save_undo(db, fold, 0)
     untidy = log.mended or has_plain_verdict(state.dialect, log.lines)
     found = snapshots.find(fold.events)
+    archived = bool(found) and not fold.resumed
     cut = blocks.cut(data, [] if untidy or log.torn else log.written, fold.events)
     last_part = fold.events.index(found[-1].parts[-1]) + 1 if found else 0
     db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", [b if b.seq >= last_part else b._replace(seq=0) for b in cut])
+    inputs = _inputs(folder, archived, stamp)
     mapping = aliases.id_mapping(folder)
-    named = aliases.assign(folder, _hash_suffixed(state), [*state.tasks, *state.features, *state.claims], mapping)
+    named = _name_all(folder, fold, mapping)
     db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?)", sorted(named.items()))
     db.executemany("INSERT INTO id_mapping VALUES (?, ?)", sorted(mapping.items()))
     meta = {
@@ -51,29 +55,42 @@ def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log
         "untidy": untidy,
         "compacted": bool(found),
     }
-    meta["archived"] = bool(found) and not fold.resumed
-    db.executemany("INSERT INTO meta VALUES (?, ?)", [*meta.items(), ("inputs", other_inputs(folder, meta))])
+    meta |= {"archived": archived, "stamp": stamp, "aliases": aliases.mark(folder), **inputs}
+    db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
     db.commit()
     db.executescript(tables.INDEXES)
 
 
-def other_inputs(folder: Folder, meta: dict[str, Any]) -> str:
-    """Return a digest of what the projection was built from, besides the log."""
-    paths = [folder.id_mapping, aliases.path(folder), *(folder.archives() if meta["archived"] else [])]
-    return " ".join(hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
+def is_stamped(folder: Folder, meta: dict[str, Any], stamp: str) -> bool:
+    """Tell whether stamps alone show that a projection is current."""
+    return (
+        meta.get("version") == tables.VERSION
+        and meta["stamp"] == stamp
+        and meta["inputs_stamp"] == stamps.of(_input_paths(folder, meta["archived"]))
+        and aliases.still_hold(folder, meta["aliases"])
+    )
 
 
-def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, appended: bool) -> bool:
-    """Bring the projection up to the log's content. Return False if that takes a rebuild.
+def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str, appended: bool = False) -> bool:
+    """Bring the projection up to the log's content, and give it a stamp. Return False if that takes a rebuild.
 
-    A writer that has checked the log and only `appended` since need not hash it again. The next reader will.
+    A writer that has checked the log and only `appended` since need not hash it again.
     """
     meta = dict(db.execute("SELECT key, value FROM meta"))
-    if meta.get("version") != tables.VERSION or meta["inputs"] != other_inputs(folder, meta):
+    if meta.get("version") != tables.VERSION or not aliases.still_hold(folder, meta["aliases"]):
         return False
-    known = list(map(Block._make, db.execute("SELECT * FROM blocks ORDER BY stop")))
+    news = {"stamp": stamp}
+    if meta["inputs_stamp"] != stamps.of(_input_paths(folder, meta["archived"])):
+        news |= _inputs(folder, meta["archived"], stamp)
+        if news["inputs"] != meta["inputs"]:
+            return False
+    known = _blocks(db, last_only=appended)
     intact = len(known) if appended else blocks.intact(file, known)
     if not appended and intact == len(known) and not file.read(1):
+        if stamp != stamps.RACY:
+            with suppress(sqlite3.OperationalError):  # the stamp only saves time, so it is not worth a wait
+                db.execute("PRAGMA busy_timeout = 0")
+                _note(db, news)
         return True
     restart = blocks.restart_point(known[:intact])
     if restart is None:
@@ -82,9 +99,31 @@ def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, appended: b
     db.execute("BEGIN IMMEDIATE")
     with suppress(NeedsHistory, sqlite3.IntegrityError), db:
         _replace_tail(db, folder, anvil_dialect.dialect(bool(meta["anvil"]), bool(meta["local"])), restart, file.read())
-        db.execute("UPDATE meta SET value = ? WHERE key = 'inputs'", [other_inputs(folder, meta)])
+        _note(db, news | {"aliases": aliases.mark(folder)})
         return True
     return False
+
+
+def _blocks(db: sqlite3.Connection, last_only: bool) -> list[Block]:
+    query = "SELECT * FROM blocks WHERE seq ORDER BY stop DESC LIMIT 2" if last_only else "SELECT * FROM blocks"
+    return sorted(map(Block._make, db.execute(query)))
+
+
+def _note(db: sqlite3.Connection, news: dict[str, str]) -> None:
+    pairs = ", ".join("(?, ?)" for _ in news)
+    db.execute(f"REPLACE INTO meta VALUES {pairs}", [text for pair in news.items() for text in pair])
+
+
+def _input_paths(folder: Folder, archived: bool) -> list[str]:
+    return [folder.id_mapping, *folder.archives()] if archived else [folder.id_mapping]
+
+
+def _inputs(folder: Folder, archived: bool, log_stamp: str) -> dict[str, str]:
+    """Describe what the projection is built from besides the log. Without a stamp for the log, it gets none either."""
+    paths = _input_paths(folder, archived)
+    stamp = stamps.of(paths, before=stamps.now(folder.path)) if log_stamp != stamps.RACY else stamps.RACY
+    digests = (hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
+    return {"inputs_stamp": stamp, "inputs": " ".join(digests)}
 
 
 def stored_event(line: str, parent: str, lamport: int | None) -> Event:
@@ -144,11 +183,31 @@ def _save_undo(db: sqlite3.Connection, fold: Fold, after_seq: int) -> None:
     rows = []
     for index in range(max(0, len(fold.events) - UNDO_DEPTH), len(fold.events)):
         changes = [
-            (table.name, key, before and tuple(before))
+            (table.name, key, before and _plain(before))
             for table, key, before in journal[marks[index] : marks[index + 1]]
         ]
         rows.append((after_seq + index + 1, marshal.dumps(changes, 2)))  # version 2 is the same on every run
     db.executemany("INSERT INTO undo VALUES (?, ?)", rows)
+
+
+def _plain(record: tuple[Any, ...]) -> tuple[Any, ...]:
+    """marshal refuses the members of an enum."""
+    return tuple([str(value) if isinstance(value, str) else value for value in record])
+
+
+def _name_all(folder: Folder, fold: Fold, mapping: dict[str, str]) -> Mapping[str, str]:
+    """Give aliases in order of creation. A snapshot does not keep that order, so the archives are asked for it."""
+    state = fold.state
+    ids = _hash_suffixed(state)
+    if fold.resumed:
+        known = aliases.assign(folder, [])
+        records = {key: state.tasks[key] or state.claims[key] or state.features[key] for key in ids if key not in known}
+        made_by = {key: record.event_id for key, record in records.items() if record}
+        archived = archives.events(folder) if set(made_by.values()) - fold.by_id.keys() else {}
+        events = sorted([*archived.values(), *fold.events], key=clock)
+        rank = {event.id: number for number, event in enumerate(events)}
+        ids = sorted(made_by, key=lambda key: rank.get(made_by[key], -1))
+    return dict(aliases.assign(folder, ids, [*state.tasks, *state.features, *state.claims], mapping))
 
 
 def _hash_suffixed(state: State) -> list[str]:

@@ -1,6 +1,5 @@
 """Moving the live log to an archive, and leaving a snapshot in its place."""
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
@@ -9,8 +8,10 @@ from anvil_merge.log.lines import dedupe, in_clock_order, join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
-from anvil_merge.store import archives, buffer
-from anvil_merge.store.layout import ARCHIVE_PREFIX, Folder, shown
+from anvil_merge.store import archives, logfile, safekeeping
+from anvil_merge.store.layout import Folder, shown
+from anvil_merge.upkeep import stubs
+from anvil_merge.upkeep.recovery import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings
 
 
@@ -22,8 +23,11 @@ class Compacted(NamedTuple):
 
 def compact(folder: Folder) -> Compacted:
     """The archive is written first. A crash after that leaves its events in both files, which changes nothing."""
-    with files.locked(folder.log):
-        log = canonical.load(files.contents(folder.log), shown(folder.log))
+    if folder.shared:
+        return Compacted()
+    safekeeping.put_back(folder)
+    with logfile.locked(folder) as live:
+        log = canonical.load(live.read(), shown(folder.log))
         log.dialect.check_compactable()
         earlier = snapshots.find(log.lines)
         if len(earlier) <= 1 and len(log.lines) == sum(len(snapshot.parts) for snapshot in earlier):
@@ -35,12 +39,11 @@ def compact(folder: Folder) -> Compacted:
         reread = canonical.load(join(parts), "the new snapshot").lines
         if history.evaluate(reread, log.dialect, history.no_archives).state.contents() != state.contents():
             raise Refusal("the snapshot would not give the same state, so nothing was changed. Please report this.")
-        path = folder.file(f"{ARCHIVE_PREFIX}{datetime.now(UTC):%Y-%m-%d}.jsonl")
-        by_id, clashes = dedupe(canonical.load(files.contents(path), shown(path)).lines + lines)
+        path = todays_archive(folder)
+        held = canonical.load(files.contents(path), shown(path)).lines
+        old_parts = {line.id for line in held if line.action == snapshots.ACTION}
+        by_id, clashes = dedupe(held + [stubs.for_archive(line) for line in lines if line.id not in old_parts])
         if clashes:
             raise Refusal(f"{shown(path)} holds another event with the id {clashes[0].id}. Run `anvil-merge verify`.")
-        if log.torn:
-            buffer.back_up(folder, log.torn)
-        files.replace(path, join(in_clock_order(by_id.values())))
-        files.replace(folder.log, join(parts))
+        live.replace(join(parts), {path: join(in_clock_order(by_id.values()))})
     return Compacted(len(lines), path, len(parts))

@@ -1,6 +1,7 @@
 """From local mode to git mode. The new log is a function of the old one alone."""
 
 import json
+import os
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -15,10 +16,12 @@ from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings
+from anvil_merge.state import history
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import State
-from anvil_merge.store import archives, buffer, config, originals, unmigrated
+from anvil_merge.store import archives, buffer, config, logfile, unmigrated
 from anvil_merge.store.layout import Folder, shown
+from anvil_merge.store.secret_policy import policy_of
 from anvil_merge.upkeep.conversion import convert
 from anvil_merge.upkeep.scrub import scrub
 
@@ -31,9 +34,10 @@ class Migrated(NamedTuple):
 
 def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
     """Each step can be repeated, and the log becomes committable last. So an interrupted run is finished by another."""
+    _check_is_ours(folder)
     repo, backup, count = Repo.find(folder.root), "", 0
-    with files.locked(folder.log):
-        data = files.contents(folder.log)
+    with logfile.locked(folder) as live:
+        data = live.read()
         log = canonical.load(data, shown(folder.log))
         config.storage(folder)  # refuse a broken config before anything changes
         if log.local:
@@ -43,7 +47,7 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
                 backup = buffer.back_up(folder, data)
                 files.replace(folder.id_mapping, json.dumps(mapping, indent=2).encode(), b"\n")
                 unmigrated.release(folder)
-                files.replace(folder.log, join(lines))
+                live.replace(join(lines))
     if dry_run:
         return Migrated(count)
     config.set_storage(folder, "git")
@@ -63,8 +67,8 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
     with open(path, "rb") as file:
         data = file.read()
     other = canonical.load(data, path)
-    with files.locked(folder.log):
-        log = canonical.load(files.contents(folder.log), shown(folder.log))
+    with logfile.locked(folder) as live:
+        log = canonical.load(live.read(), shown(folder.log))
         if log.local or not other.local:
             raise Refusal(f"--from adds a local-mode log to a migrated one, and {path} or this project is not so.")
         new = convert(other.lines, Inventory(map(files.contents, folder.logs())).lines)[0]
@@ -72,21 +76,30 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
             return Migrated(len(new))
         backup = buffer.back_up(folder, data)
         merged = canonical.load(join(log.lines + new), shown(folder.log))
-        files.replace(folder.log, join(reconcile(merged.lines, archives.reader(folder)).lines))
+        live.replace(join(reconcile(merged.lines, archives.reader(folder)).lines))
         unmigrated.forget(folder, path)
     scrub(folder)
     return Migrated(len(new), backup, [folder.log])
 
 
+def _check_is_ours(folder: Folder) -> None:
+    if folder.shared:
+        raise Refusal("this project's state is shared, so it has hash ids already. `anvil-merge sync` exchanges it.")
+    if os.path.dirname(os.path.realpath(folder.root)) == os.path.realpath(os.path.expanduser("~/.anvil/workspaces")):
+        raise Refusal("anvil's own workspace stays in local mode. Run `anvil-merge share` in the repository.")
+
+
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
-    allowed = originals.allowed(folder)
-    for found in (finding for event in old for finding in findings.in_line(event.line, allowed)):
+    policy = policy_of(folder)
+    for found in (finding for event in old for finding in findings.in_line(event.line, policy)):
         raise Refusal(
             f"nothing was migrated: {found.event_id} holds a secret ({found.kind}) in {found.field}. "
             f"Run `anvil-merge scrub` first, or `anvil-merge allow {found.fingerprint}` if it is a false alarm."
         )
     lines, mapping = convert(old)
-    before, after = replay(old, dialect_of(old, True)).state, replay(lines, dialect_of(lines, False)).state
+    # In git mode anvil refuses an event that it passes over in local mode, such as a second submission.
+    lines, after, _ = reconcile(lines, history.no_archives)
+    before = replay(old, dialect_of(old, True)).state
     for was, becomes in zip_longest(_outcome(before, mapping), _outcome(after, {})):
         if was != becomes:
             kind, name, _ = was or becomes

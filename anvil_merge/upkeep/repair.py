@@ -1,6 +1,6 @@
 """Making a damaged log whole again. All that is left out stays in a backup."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from typing import NamedTuple
 
@@ -17,10 +17,10 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
-from anvil_merge.store import archives, buffer, unmigrated
+from anvil_merge.store import archives, buffer, logfile, safekeeping
 from anvil_merge.store.layout import Folder, shown
+from anvil_merge.upkeep import recovery, stubs
 from anvil_merge.upkeep.conversion import CREATIONS, convert
-from anvil_merge.upkeep.verify import vanished
 
 
 class Repaired(NamedTuple):
@@ -30,35 +30,69 @@ class Repaired(NamedTuple):
     conflicts: list[Conflict]
 
 
+class _Mended(NamedTuple):
+    text: bytes
+    done: Counter[str]
+    conflicts: list[Conflict]
+
+
+def repair_above(start: str, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
+    """Repair the project that holds a path, also if all that is left of it is its pending events."""
+    if not Folder.find(start) and (revived := recovery.revive(start, dry_run)):
+        folder, events = revived
+        return [Repaired(folder.log, "", {"pending events restored": events}, [])]
+    return repair(Folder.above(start), since, dry_run)
+
+
 def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
-    """Repair the archives, then the live log. Return an entry for each file that needed it."""
-    results = []
-    with files.locked(folder.log):
-        texts = {path: files.contents(path) for path in [*folder.archives(), folder.log]}
-        lost = vanished(folder, since, Inventory(texts.values())) if since else []
-        archived: dict[str, Event] = {}
-        for path, data in texts.items():
-            done: Counter[str] = Counter()
-            events, conflicts = _recover(data, done), []
-            if path == folder.log:
-                done["vanished events restored"] = len(lost)
-                events += lost
-            log = canonical.load(join(_with_distinct_ids(events, [*archived.values()], done)), shown(path))
-            lines = log.lines
-            if path != folder.log:
-                archived |= {line.id: line for line in lines}
-            elif not log.local:
-                covered = snapshots.covered(snapshots.find(lines)) & archived.keys()
-                lines = [line for line in lines if line.id not in covered]
-                reconciled = reconcile(lines, partial(archives.pick, folder, archived), sides_of_union_merges(events))
-                lines, conflicts = reconciled.lines, reconciled.conflicts()
-                done["conflicts settled"] = len(reconciled.settled)
-            if (text := join(lines)) != data:
-                results.append((Repaired(path, "", dict(+done) or {"files put in canonical form": 1}, conflicts), text))
-        for index, (result, text) in enumerate([] if dry_run else results):
-            results[index] = result._replace(backup=buffer.back_up(folder, texts[result.path])), text
-            unmigrated.replace_log(folder, text) if result.path == folder.log else files.replace(result.path, text)
-    return [result for result, _ in results]
+    """Repair the archives and the live log. Return an entry for each file that needed it."""
+    with logfile.locked(folder) as live:
+        texts = {path: files.contents(path) for path in folder.archives()} | {folder.log: live.read()}
+        mended = {path: one for path, one in _mend(folder, texts, since).items() if one.text != texts.get(path)}
+        backups = {}
+        if mended and not dry_run:
+            backups = {path: buffer.back_up(folder, texts[path]) for path in mended if path in texts}
+            new = {path: one.text for path, one in mended.items()}
+            live.replace(new.pop(folder.log, texts[folder.log]), new)
+    if not dry_run:
+        safekeeping.put_back(folder)
+    return [
+        Repaired(path, backups.get(path, ""), dict(+done) or {"files put in canonical form": 1}, conflicts)
+        for path, (_, done, conflicts) in mended.items()
+    ]
+
+
+def _mend(folder: Folder, texts: dict[str, bytes], since: str | None) -> dict[str, _Mended]:
+    done: dict[str, Counter[str]] = defaultdict(Counter)
+    written = {path: _recover(data, done[path]) for path, data in texts.items()}
+    live = written.pop(folder.log)
+    held = {event.id for events in [live, *written.values()] for event in events}
+    if found := recovery.once_archived(folder, snapshots.covered(snapshots.find(live)) - held):
+        path = recovery.todays_archive(folder)
+        written[path] = written.get(path, []) + found
+        done[path]["archived events restored"] = len(found)
+    lost = recovery.vanished(folder, since, Inventory([*texts.values(), join(found)])) if since else []
+    done[folder.log]["vanished events restored"] = len(lost)
+    live += lost
+
+    mended: dict[str, _Mended] = {}
+    archived: dict[str, Event] = {}
+    for path, events in written.items():
+        lines = _canonical(path, events, archived, done[path]).lines
+        archived |= {line.id: line for line in lines}
+        mended[path] = _Mended(join(lines), done[path], [])
+    log = _canonical(folder.log, live, archived, done[folder.log])
+    if log.local:
+        return mended | {folder.log: _Mended(join(log.lines), done[folder.log], [])}
+    covered = snapshots.covered(snapshots.find(log.lines)) & archived.keys()
+    lines = [line for line in log.lines if line.id not in covered]
+    reconciled = reconcile(lines, partial(archives.pick, folder, archived), sides_of_union_merges(live))
+    done[folder.log]["conflicts settled"] = len(reconciled.settled)
+    return mended | {folder.log: _Mended(join(reconciled.lines), done[folder.log], reconciled.conflicts())}
+
+
+def _canonical(path: str, events: list[Event], archived: dict[str, Event], done: Counter[str]) -> canonical.Log:
+    return canonical.load(join(_with_distinct_ids(events, [*archived.values()], done)), shown(path))
 
 
 def _recover(data: bytes, done: Counter[str]) -> list[Event]:
@@ -82,6 +116,8 @@ def _recover(data: bytes, done: Counter[str]) -> list[Event]:
 def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter[str]) -> list[Event]:
     local = modes.is_local(events)
     events = events if local else strays.adopt_strays(events)
+    whole = {event.id for event in events if not stubs.is_stub(event)}
+    events = [event for event in events if event.id not in whole or not stubs.is_stub(event)]
     variants: dict[str, list[Event]] = {}
     distinct = []
     for event in events:
@@ -94,18 +130,25 @@ def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter
     if local:
         return _renumbered(distinct, done)
     chained = [event for event in distinct if event.lamport or not is_sequence_id(event.id)]
-    settled = [event for one in {event.id: None for event in chained} for event in _one_content(variants[one], done)]
+    lamports = {event.id: event.lamport for event in [*archived, *chained]}
+    ids = dict.fromkeys(event.id for event in chained)
+    settled = [event for one in ids for event in _one_content(variants[one], lamports, done)]
     late = convert(modes.unmigrated(distinct), [*archived, *settled])[0]  # from a branch that missed the migration
     done["events given a new id"] += len(late)
     return settled + late
 
 
-def _one_content(variants: list[Event], done: Counter[str]) -> list[Event]:
+def _one_content(variants: list[Event], lamports: dict[str, int], done: Counter[str]) -> list[Event]:
     """The content that an id is the hash of keeps it. Any other gets its own id, unless only its lamport differs."""
     if len(variants) == 1:
         return variants
     true_ids = {event.line: hash_id(exact(event.line)) for event in variants}
-    keeper, *others = sorted(variants, key=lambda event: (true_ids[event.line] != event.id, clock(event), event.line))
+
+    def rank(event: Event) -> tuple[object, ...]:
+        sorts_before_parent = event.lamport <= lamports.get(event.parent or "", 0)
+        return true_ids[event.line] != event.id, sorts_before_parent, clock(event), event.line
+
+    keeper, *others = sorted(variants, key=rank)
     result = {true_ids[keeper.line]: keeper}
     for event in others:
         done["duplicates removed" if true_ids[event.line] in result else "events given a new id"] += 1

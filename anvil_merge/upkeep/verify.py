@@ -1,14 +1,11 @@
 """Checking a project from end to end. It needs no install, and changes no log."""
 
-import os
 from collections.abc import Iterator
 from typing import TypedDict
 
 from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import has_plain_verdict
 from anvil_merge.errors import Refusal
-from anvil_merge.git import versions
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, clock, exact
 from anvil_merge.log.ids import hash_id, is_sequence_id
@@ -23,6 +20,8 @@ from anvil_merge.state.model import INVALID, State
 from anvil_merge.state.prd_facts import content_operation
 from anvil_merge.store import archives, projection
 from anvil_merge.store.layout import Folder, shown
+from anvil_merge.upkeep import stubs
+from anvil_merge.upkeep.recovery import vanished
 
 _REPAIR, _RECONCILE = "Run `anvil-merge repair`.", "Run `anvil-merge reconcile`."
 
@@ -41,7 +40,7 @@ def _warning(where: str, message: str) -> Problem:
     return Problem(severity="warning", where=where, message=message)
 
 
-def verify(folder: Folder, since: str | None = None) -> list[Problem]:
+def verify(folder: Folder, since: str | None = None, signed: bool = False) -> list[Problem]:
     texts = {path: files.contents(path) for path in folder.logs()}
     inventory = Inventory(texts.values())
     logs = {path: canonical.inspect(text) for path, text in texts.items()}
@@ -51,27 +50,16 @@ def verify(folder: Folder, since: str | None = None) -> list[Problem]:
             problems += _state(folder, logs[folder.log])
         except Refusal as refusal:
             problems.append(_error(shown(folder.path), str(refusal)))
+        if signed:
+            from anvil_merge.upkeep.signed import faults
+
+            problems += [_error(*fault) for fault in faults(folder, since)]
     for event in vanished(folder, since, inventory) if since else []:
         message = (
             f"{event.action} by {event.actor} was committed and is gone. Run `anvil-merge repair --since {since}`."
         )
         problems.append(_error(event.id, message))
     return problems
-
-
-def vanished(folder: Folder, since: str, inventory: Inventory) -> list[Event]:
-    """Return the events that `since` or any later commit held, and that are gone though nobody reverted them."""
-    repo = Repo.require(folder.root)
-    if not (start := repo.commit(since)):
-        raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
-    path = repo.relative(folder.path)
-    added = versions.added_lines(repo, [*versions.parents(repo), f"^{start}"])[0]
-    since_then = Inventory([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
-    once = versions.held(repo, [start], [path]).lines + since_then.lines
-    gone = {event.line: event for event in once if not inventory.accounts_for(event)}
-    reverts = repo.ask("rev-list", "--grep=^This reverts commit", "HEAD", f"^{start}").split() if gone else []
-    reverted = set().union(*(versions.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
-    return [event for event in gone.values() if event.id not in reverted]
 
 
 def _file(name: str, text: bytes, log: canonical.Log, inventory: Inventory) -> Iterator[Problem]:
@@ -98,7 +86,7 @@ def _line(where: str, event: Event, inventory: Inventory, local: bool) -> Iterat
     fields = exact(event.line)
     if fault := payloads.fault(payloads.Envelope, {"payload_json": {}} | fields):
         yield _error(where, f"{event.id} has a bad envelope. {fault}.")
-    if local or is_sequence_id(event.id):
+    if local or is_sequence_id(event.id) or stubs.is_stub(event):
         return
     if event.id != hash_id(fields) and event.id != (content_operation(event.payload) or [""])[0]:
         yield _error(where, f"{event.id} is not the hash of its line, which was edited. Restore it from git.")
