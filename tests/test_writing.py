@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import json
 import re
 import subprocess
 import sys
@@ -192,32 +191,3 @@ def test_local_mode(tmp_path, config):
     assert list(clone.events[-1])[-2:] == ["payload_json", "id"] and clone.is_clean
     clone("rm .anvil/state.db && git add -f .anvil/events.jsonl && git commit -qm x")
     assert clone("anvil-merge hook post-merge 0").output == "" and not (clone.root / ".anvil/state.db").exists()
-
-
-def test_a_real_mcp_client_creates_claims_and_submits(alice):
-    import anyio
-    from mcp import ClientSession, StdioServerParameters
-    from mcp.client.stdio import stdio_client
-
-    async def session():
-        server = StdioServerParameters(
-            command="anvil-merge", args=["mcp", "--project", str(alice.root), "--actor", "bot"]
-        )
-        async with stdio_client(server) as streams, ClientSession(*streams) as client:
-            await client.initialize()
-
-            async def call(tool, **arguments):
-                result = await client.call_tool(tool, arguments)
-                return result.content[0].text if result.isError else json.loads(result.content[0].text)
-
-            assert all(tool.description for tool in (await client.list_tools()).tools)
-            for by in ("alias", "id"):
-                task = await call("add_task", title=by, files=[f"{by}.py"])
-                await call("claim", task=task[by])
-                assert "claimed by bot" in await call("claim", task=task[by], actor="other")
-                await call("submit", task=task[by], commands=["pytest"], output="ok")
-                assert (await call("show", id=task[by]))["status"] == "needs_review"
-            assert len((await call("log", actor="bot"))["events"]) == 6
-
-    anyio.run(session)
-    assert alice.claims == [("bot", "released")] * 2

@@ -5,8 +5,10 @@ from typing import Any, cast
 
 from anvil_merge.api import queries
 from anvil_merge.api.lookup import Unknown
+from anvil_merge.api.provenance import provenance
 from anvil_merge.api.results import Details, EventRow, Note
-from anvil_merge.log.event import Payload, parse
+from anvil_merge.log.actors import device_of
+from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.state.fields import loose, tasks_defined
 from anvil_merge.state.model import Evidence, Task
 from anvil_merge.store import buffer
@@ -37,7 +39,7 @@ def show(folder: Folder, view: Projection, name: str) -> Details:
     event = _event(view, key)
     if event is None:
         raise Unknown(name)
-    found = {"kind": "event", **event}
+    found = {"kind": "event", **event, **provenance(folder, _line(view, event))}
     if event["action"] == "evidence.submitted":
         found |= _of_submission(folder, event["payload_json"])
     return cast(Details, found)
@@ -68,8 +70,7 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
     for (line,) in view.db.execute(query, (task.event_id, task.edited_by, task.id)):
         event = parse(line.encode())
         if event.action == "progress.noted":
-            text = loose(event.payload, "notes")
-            notes.append(Note(event_id=event.id, timestamp=event.timestamp, actor=event.actor, notes=text))
+            notes.append(_note(event))
         elif event.action == "task.edited" and "description" in event.payload:
             description = loose(event.payload, "description")
         for definition in tasks_defined(event):
@@ -81,6 +82,18 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
         "evidence": [_fields(item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
         "notes": notes,
     }
+
+
+def _note(event: Event) -> Note:
+    device = device_of(event.payload)
+    return Note(
+        event_id=event.id,
+        timestamp=event.timestamp,
+        actor=event.actor,
+        device=device.id,
+        device_label=device.label,
+        notes=loose(event.payload, "notes"),
+    )
 
 
 def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:

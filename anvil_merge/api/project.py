@@ -4,6 +4,7 @@ import os
 
 from anvil_merge.api.appending import Appending
 from anvil_merge.api.claiming import Claiming
+from anvil_merge.api.identity import Identity
 from anvil_merge.api.planning import Planning
 from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
@@ -15,7 +16,7 @@ from anvil_merge.store import config, logfile
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
 
-class Project(Planning, Claiming, Reviewing, Prds, Appending, Sharing):
+class Project(Planning, Claiming, Reviewing, Prds, Appending, Sharing, Identity):
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
     One instance serves one thread. Any number of threads and processes may each have their own.

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from anvil_merge.api.provenance import Provenance
 from anvil_merge.state.conflicts import Conflict as Conflict
 
 
@@ -15,7 +16,7 @@ class TaskRow(TypedDict):
     files: list[str]
     priority: str
     blocked_by: list[str]  # the dependencies that are not done
-    holder: str  # who has claimed it, or whose submission awaits review
+    holder: str  # who has claimed it, or whose submission awaits review. It has a label if two devices use the name.
     lease_seconds_left: float | None  # below zero once the lease has ended
     evidence_id: str  # its latest submission
     place: str  # "here", or the worktree or branch that gives it this status
@@ -165,6 +166,8 @@ class Note(TypedDict):
     event_id: str
     timestamp: str
     actor: str
+    device: str
+    device_label: str
     notes: str
 
 
@@ -227,7 +230,7 @@ class BundleDetails(_Named):
     task_ids: list[str]
 
 
-class EventDetails(EventRow):
+class EventDetails(EventRow, Provenance):
     kind: Literal["event"]
 
 
