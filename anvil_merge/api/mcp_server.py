@@ -1,42 +1,142 @@
-"""The MCP server: each tool is a method of `Project`, with that method's signature and docstring."""
+"""The MCP server. `mcp_tools` lists what it offers, and each call goes to a method of `Project`."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any
+import asyncio
+import json
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
-from mcp.server.fastmcp import FastMCP
-from mcp.types import ToolAnnotations
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
 
+from anvil_merge import __version__
+from anvil_merge.api import mcp_pages
+from anvil_merge.api.mcp_schemas import JsonObject, Signature
+from anvil_merge.api.mcp_tools import INSTRUCTIONS, TOOLS, Effect, Tool
 from anvil_merge.api.project import Project
-
-READS = ("status", "show", "log", "conflicts")
-WRITES = (
-    *("add_feature", "add_task", "claim", "renew", "release", "submit", "review"),
-    *("parse_prd", "revise_prd", "review_prd", "approve_prd", "append"),
-)
+from anvil_merge.errors import Refusal
+from anvil_merge.git.mending import mend
+from anvil_merge.store.clone import Worktree
 
 
-def server(path: str, actor: str | None) -> FastMCP:
-    instructions = "Tasks, claims and evidence of one project. Every tool takes ids (T-4f2a9c) or aliases (T001)."
-    app = FastMCP("anvil-merge", instructions, log_level="WARNING")
-    for name in (*READS, *WRITES):
-        app.add_tool(_tool(name, path, actor), name, annotations=ToolAnnotations(readOnlyHint=name in READS))
-    return app
+class Calls:
+    """Answers the calls for one project, in any worktree of its clone."""
+
+    def __init__(self, path: str, actor: str | None) -> None:
+        self.path, self.actor = os.path.realpath(path), actor
+        self.signatures = {tool.name: Signature(tool) for tool in TOOLS}
+
+    def answer(self, name: str, arguments: JsonObject) -> types.CallToolResult:
+        try:
+            text = mcp_pages.as_text(self._result(name, arguments))
+        except Refusal as refusal:
+            return _failure(str(refusal))
+        except OSError as error:
+            return _failure(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
+        text = _encodable(text)
+        content = types.TextContent(type="text", text=text)
+        return types.CallToolResult(content=[content], structuredContent=json.loads(text))
+
+    def _result(self, name: str, given: JsonObject) -> JsonObject:
+        if name not in self.signatures:
+            raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
+        signature = self.signatures[name]
+        arguments = signature.checked(given)
+        path = self._path_in(arguments.pop("worktree", None))
+        if signature.reads:
+            return self._read(signature.tool, path, arguments)
+        return self._write(signature.tool, path, arguments)
+
+    def _read(self, tool: Tool, path: str, arguments: JsonObject) -> JsonObject:
+        project, cursor = Project(path), arguments.pop("cursor", None)
+        if tool.name == "log":
+            return mcp_pages.log_page(project, cursor, **arguments)
+        found = getattr(project, tool.name)(**arguments)
+        return mcp_pages.page({tool.result_key: found} if tool.result_key else found, cursor)
+
+    def _write(self, tool: Tool, path: str, arguments: JsonObject) -> JsonObject:
+        actor = arguments.pop("actor", None) or self.actor
+        # A fresh clone of a shared project has no log until its first sync.
+        project = Project.join(path, actor) if tool.name == "sync" else Project(path, actor)
+        if arguments.get("path"):  # the server's own working folder means nothing to an agent
+            arguments["path"] = os.path.join(project.folder.root, arguments["path"])
+        about_hooks = mend(project.folder.root, writing=True)
+        result: JsonObject = getattr(project, tool.name)(**arguments)
+        if about_hooks:
+            result.setdefault("notices", []).append(about_hooks)
+        return result
+
+    def _path_in(self, worktree: str | None) -> str:
+        """Find the server's project in another worktree. Whoever set the server up gave it this clone, and no other."""
+        if not worktree:
+            return self.path
+        home = Worktree.holding(self.path)
+        if home is None:
+            raise Refusal(f"{self.path} is not in a git repository, so it has no worktrees. Leave `worktree` out.")
+        path = os.path.join(self.path, worktree)
+        other = Worktree.holding(path) if os.path.isdir(path) else None
+        if other is None or other.common_dir != home.common_dir:
+            tops = ", ".join(known.top for known in home.all())
+            raise Refusal(f"{worktree} is not a worktree of this server's clone. Its worktrees are {tops}.")
+        return os.path.join(other.top, os.path.relpath(self.path, home.top))
 
 
-def _tool(name: str, path: str, default_actor: str | None) -> Callable[..., dict[str, Any]]:
-    method = getattr(Project, name)
+def described(signature: Signature) -> types.Tool:
+    tool = signature.tool
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        inputSchema=signature.input_schema,
+        outputSchema=signature.output_schema(),
+        annotations=types.ToolAnnotations(
+            readOnlyHint=tool.effect is Effect.READS,
+            destructiveHint=tool.effect is Effect.REPLACES,
+            idempotentHint=tool.repeatable,
+            openWorldHint=tool.uses_network,
+        ),
+    )
 
-    def tool(**arguments: Any) -> dict[str, Any]:
-        actor = arguments.pop("actor") if name in WRITES else None
-        result = method(Project(path, actor or default_actor), **arguments)
-        return result if isinstance(result, dict) else {"events" if name == "log" else name: result}
 
-    parameters = list(inspect.signature(method).parameters.values())[1:]
-    if name in WRITES:
-        parameters.append(
-            inspect.Parameter("actor", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
-        )
-    tool.__dict__["__signature__"] = inspect.Signature(parameters, return_annotation=dict[str, Any])
-    tool.__doc__, tool.__name__ = inspect.getdoc(method), name
-    return tool
+def _failure(message: str) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(type="text", text=_encodable(message))], isError=True)
+
+
+def _encodable(text: str) -> str:
+    """Another writer's event may hold half a surrogate pair, on which the transport would die."""
+    return text.encode(errors="replace").decode()
+
+
+def serve(path: str, actor: str | None) -> None:
+    """Serve over stdio until the client goes. A write that has started is finished first."""
+    # Nothing can interrupt the thread that waits on stdin, so Ctrl-C would hang. A killed write loses nothing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # One worker keeps the calls in order, and leaves the loop free to answer pings while a sync waits on the network.
+    with ThreadPoolExecutor(max_workers=1) as worker:
+        try:
+            anyio.run(_serve, _server(Calls(path, actor), worker))
+        except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            pass  # the client left without reading an answer
+
+
+def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
+    server = Server("anvil-merge", __version__, INSTRUCTIONS)
+
+    async def list_tools() -> list[types.Tool]:
+        return [described(signature) for signature in calls.signatures.values()]
+
+    async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
+        return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments))
+
+    server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
+    server.call_tool(validate_input=False)(call_tool)  # its own check would quote the values
+    return server
+
+
+async def _serve(server: Server) -> None:
+    # Left to itself the transport closes sys.stdout, which the command line then fails to flush.
+    stdout = anyio.wrap_file(os.fdopen(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False))
+    async with stdio_server(stdout=stdout) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
