@@ -16,6 +16,12 @@ from support.events import Branch, edited, ids_in, state_of, token
 from support.shell import LOG, Clone, tree
 
 
+def status_of(clone):
+    """The time left on a lease differs from one reading to the next."""
+    status = clone.api.status()
+    return status | {"tasks": [task | {"lease_seconds_left": None} for task in status["tasks"]]}
+
+
 def rewrite(clone, change):
     events = canonical.load(clone.log.read_bytes(), "log").lines
     clone.log.write_bytes(b"".join(getattr(item, "line", item) + b"\n" for item in change(events)))
@@ -260,7 +266,7 @@ def test_one_corpus_gives_one_state_in_both_modes(alice, tmp_path):
     project.claim("T003")
     twin = Clone(tmp_path / "twin")
     twin.write(LOG, in_local_mode(alice.log.read_bytes()).decode())
-    assert twin.api.status() == project.status()
+    assert status_of(twin) == status_of(alice)
     for clone in (alice, twin):
         dumps = []
         for _ in range(2):
@@ -280,11 +286,11 @@ def test_local_mode_keeps_file_order(tmp_path):
 def test_compaction_keeps_the_state_and_the_old_ids(alice):
     claim = alice.api.claim("T001")
     alice.commit()
-    before, ids = alice.json("status"), ids_in(alice.log.read_bytes())
+    before, ids = status_of(alice), ids_in(alice.log.read_bytes())
     archive = alice.json("compact")["archive"]
     alice.commit(verify=True)
     assert {event["action"] for event in alice.events} == {"snapshot"} and ids_in(open(archive, "rb").read()) == ids  # noqa: SIM115
-    assert alice.json("status") == before and "Nothing to compact" in alice("anvil-merge compact").stdout
+    assert status_of(alice) == before and "Nothing to compact" in alice("anvil-merge compact").stdout
     assert alice.json(f"show {claim['event_id']}")["action"] == "claim.created"
     assert [event["action"] for event in alice.json("log T001")] == ["task.created", "claim.created"]
     alice("anvil-merge submit T001 && anvil-merge compact && anvil-merge verify --strict --since HEAD~2")
