@@ -84,11 +84,9 @@ def test_what_was_committed_is_not_revived(ann, command, reflogs):
 def test_a_commit_that_only_the_reflog_knows_is_found_whatever_its_date(ann):
     ann.api.add_task("committed")
     ann("git commit -qam old", GIT_COMMITTER_DATE="2001-01-01T00:00:00Z")
-    pending = ann.api.add_task("pending")
-    ann.api.discard()
     ann.api.add_task("also committed")
     ann("git commit -qam old && git reset -q --hard HEAD~2 && git reset -q", GIT_COMMITTER_DATE="2001-01-01T00:00:00Z")
-    assert ann.titles == ALL and not times_in_file(ann, pending)
+    assert ann.titles == ALL and ann.is_clean
 
 
 def test_of_a_partly_committed_log_only_the_rest_comes_back(ann):
@@ -156,8 +154,8 @@ def test_a_claim_that_comes_back_is_settled_against_what_arrived(ann):
 
 
 def test_an_event_in_a_carrier_is_not_missing(tmp_path):
-    base = Branch.with_tasks("T1")
-    base.add("state.initialized", "p")
+    base = Branch.with_tasks()
+    base.add("state.initialized", "p"), base.add("feature.created", "F1", id="F1"), base.task("T1", feature_id="F1")
     early, late = base.fork("early"), base.fork("ann", lag=5)
     early.claim("C1", minutes=10**7), late.claim("C2", minutes=10**7)
     clone = Clone.init(tmp_path / "ann")
