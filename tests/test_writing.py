@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 import re
 import subprocess
 import sys
@@ -80,6 +81,13 @@ def test_a_prd_from_start_to_finish(alice):
         ("append snapshot", 1, "cannot be appended"),
         (f"""append x.y --payload '{'{"a":' * 300}1{"}" * 300}'""", 1, "256 levels"),
         ("""append task.deleted T001 --payload '{"task_id": "T001"}'""", 1, "cannot be deleted"),
+        ("claim", 2, "a task or --next"),
+        ("claim T002 --next", 2, "a task or --next"),
+        ("task edit T002", 1, "nothing to change"),
+        ("task edit T002 --depends-on T002", 1, "not written"),
+        ("diff nowhere..", 1, "no commit or branch nowhere"),
+        ("conflicts -- --output=x", 1, "no commit or branch --output=x"),
+        ("show $(printf '\\377')", 1, "not valid UTF-8"),
         ("show nothing", 1, "there is no id"),
         ("log nothing", 1, "there is no id"),
         ("init", 1, "already exists"),
@@ -191,3 +199,35 @@ def test_local_mode(tmp_path, config):
     assert list(clone.events[-1])[-2:] == ["payload_json", "id"] and clone.is_clean
     clone("rm .anvil/state.db && git add -f .anvil/events.jsonl && git commit -qm x")
     assert clone("anvil-merge hook post-merge 0").output == "" and not (clone.root / ".anvil/state.db").exists()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda api: api.log(actor="\udcff"),
+        lambda api: api.log(limit=2**70),
+        lambda api: api.next(limit=-1),
+        lambda api: api.show(""),
+        lambda api: api.diff("\0"),
+        lambda api: api.diff("\udcff"),
+        lambda api: api.conflicts("main", since="main"),
+        lambda api: api.claim("\udcff"),
+        lambda api: api.add_task("x", files="x.py"),
+        lambda api: api.add_task("x", files=[""]),
+        lambda api: api.add_task("x", priority="urgent"),
+        lambda api: api.edit_task("T001", title=" "),
+        lambda api: api.append("x.y", payload=json.loads('{"a":' * 600 + "1" + "}" * 600)),
+    ],
+)
+def test_an_odd_argument_is_a_refusal(alice, call):
+    with pytest.raises(Refusal):
+        call(alice.api)
+    assert alice.is_clean and alice.api.log(action="x" * 100_000) == []
+
+
+@pytest.mark.parametrize("hide", ["rm -r .anvil", "git sparse-checkout set --no-cone /src", ": > .anvil/events.jsonl"])
+def test_init_never_starts_over_a_project_that_git_holds(alice, hide):
+    alice(hide)
+    with pytest.raises(Refusal, match="git"):
+        Project.init(alice.root)
+    assert not alice.log.exists() or not alice.log.read_bytes()

@@ -4,9 +4,11 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from anvil_merge.api import lookup
+from anvil_merge.api.claiming import Claiming
 from anvil_merge.api.results import Receipt
-from anvil_merge.api.writer import Writer, again_after_rebuild
+from anvil_merge.api.writer import again_after_rebuild
 from anvil_merge.errors import Refusal
+from anvil_merge.git.elsewhere import obstacles
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import ANVIL_MARK, VERDICT, loose
@@ -26,7 +28,7 @@ _ID_FIELDS = (
 )
 
 
-class Appending(Writer):
+class Appending(Claiming):
     @again_after_rebuild
     def append(
         self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
@@ -42,11 +44,22 @@ class Appending(Writer):
             if action == _NOTE:
                 task = lookup.task(work, named or "(no target)")
                 fields = {"task_id": task.id, "actor": self.actor, "noted_at": timestamp_of(work.clock())} | fields
+            if action == "claim.created":
+                self._refuse_if_taken(work, loose(fields, "task_id"), bool(fields.get("force")))
             state, changes = work.state, len(work.state.journal)
             receipt = work.add(self.actor, action, kind or _kind_of(work, action, target), target, fields)
             if action != _NOTE and work.state is state and len(state.journal) == changes:
                 self.notices.append(f"{action} is in the log, but has no effect on the state.")
             return receipt
+
+    def _refuse_if_taken(self, work: "Transaction", task_id: str, force: bool) -> None:
+        """The transaction's own checks know only this worktree."""
+        if self.folder.shared:
+            raise Refusal("in shared state a claim must be published before it counts. Use `anvil-merge claim`.")
+        with self._availability(work, here=False) as available:
+            task = work.state.tasks[task_id]
+            if task and (reason := obstacles.taken(available.elsewhere, task, work.clock(), force)):
+                raise Refusal(f"{work.view.alias(task.id)} {reason}.")
 
 
 def _with_ids(work: "Transaction", value: Any, field: str = "", depth: int = 0) -> Any:

@@ -1,6 +1,6 @@
 """How one state differs from another, in the words that a team would use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
 from anvil_merge.api.results import Change
@@ -24,7 +24,7 @@ class What(StrEnum):
     REMOVED = "removed"
 
 
-def between(before: State, after: State, alias: Callable[[str], str]) -> list[Change]:
+def between(before: State, after: State, aliases: Mapping[str, str]) -> list[Change]:
     """A task that was added and then finished is listed under both."""
     found = []
     for kind in ("task", "feature", "prd"):
@@ -38,7 +38,7 @@ def between(before: State, after: State, alias: Callable[[str], str]) -> list[Ch
                 change = Change(
                     kind=kind,
                     id=key,
-                    alias=alias(key),
+                    alias=aliases.get(key, key),
                     title=latest.title,
                     change=what.value,
                     before=getattr(old, "status", ""),

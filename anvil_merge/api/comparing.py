@@ -8,18 +8,19 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.sharing import published
 from anvil_merge.sharing.remote import OUR_REF
+from anvil_merge.store import aliases
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 
 
-def diff(folder: Folder, view: Projection, revisions: str | None) -> Diff:
+def diff(folder: Folder, revisions: str | None) -> Diff:
     before, after = _Revisions(folder).sides(revisions)
     return Diff(
         before=before.name,
         after=after.name,
         events_added=len(after.event_ids - before.event_ids),
         events_removed=len(before.event_ids - after.event_ids),
-        changes=changes.between(before.state, after.state, view.alias),
+        changes=changes.between(before.state, after.state, aliases.assign(folder, [])),
         conflicts=_new(after.conflicts(), before),
     )
 

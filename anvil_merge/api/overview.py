@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 from anvil_merge.api import task_rows
 from anvil_merge.api.results import ClaimRow, Conflict, FeatureRow, PrdRow, Status
 from anvil_merge.log.actors import Actor, Names
-from anvil_merge.log.event import parse
 from anvil_merge.state import conflicts
-from anvil_merge.state.fields import loose
-from anvil_merge.state.model import State, Task
+from anvil_merge.state.model import HELD, State, Task
 from anvil_merge.store.projection import Projection
 
 if TYPE_CHECKING:
@@ -76,18 +74,17 @@ def _work_set_aside(view: Projection) -> list[Conflict]:
 
 def _last_notes(view: Projection) -> dict[str, str]:
     query = """
-        SELECT task_id, line FROM events WHERE seq IN (
-            SELECT max(seq) FROM events WHERE action = 'progress.noted' GROUP BY task_id
-        )
+        SELECT task_id, CAST(json_extract(line, '$.payload_json.notes') AS BLOB) FROM events
+        WHERE seq IN (SELECT max(seq) FROM events WHERE action = 'progress.noted' GROUP BY task_id) AND json_valid(line)
     """
-    return {task_id: loose(parse(line.encode()).payload, "notes") for task_id, line in view.db.execute(query)}
+    # As bytes, since a lone surrogate in the JSON comes out as text that is not UTF-8.
+    return {task_id: note.decode(errors="replace") for task_id, note in view.db.execute(query) if note}
 
 
 def _place(elsewhere: "Elsewhere", state: State, task: Task) -> str:
     """Name the place of the event that gave a task its status. A note that someone else left does not move it."""
-    claim, evidence = state.claims[task.claim_id], state.evidence[task.evidence_id]
-    if claim and claim.status == "active":
-        return elsewhere.place_of(claim.id)
-    if evidence and task.status != "ready":
+    if task.status in HELD and task.claim_id:
+        return elsewhere.place_of(task.claim_id)
+    if task.status != "ready" and elsewhere.place_of(task.id) and (evidence := state.evidence[task.evidence_id]):
         return elsewhere.place_of(evidence.review_event_id or evidence.event_id)
     return elsewhere.place_of(task.event_id) or elsewhere.place_of(task.claim_id)

@@ -85,4 +85,4 @@ def _task_ids(work: "Transaction", names: Sequence[str]) -> list[str]:
 
 
 def _paths(files: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(os.path.normpath(path) for path in lookup.listed(files, "files")))
+    return list(dict.fromkeys(os.path.normpath(path) if path else path for path in lookup.listed(files, "files")))

@@ -9,6 +9,7 @@ from anvil_merge.api.planning import Planning
 from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.api.sharing import Sharing
+from anvil_merge.api.discarding import Discarding
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
@@ -16,7 +17,7 @@ from anvil_merge.store import config, logfile
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
 
-class Project(Planning, Claiming, Reviewing, Prds, Appending, Sharing, Identity):
+class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding):
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
     One instance serves one thread. Any number of threads and processes may each have their own.
@@ -40,6 +41,8 @@ class Project(Planning, Claiming, Reviewing, Prds, Appending, Sharing, Identity)
         advice.refuse_if_unshared(folder.root)
         if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
             raise Refusal(why)
+        if repo and repo.blob(f"HEAD:{repo.relative(folder.log)}"):
+            raise Refusal(f"{shown(folder.log)} is empty, but git holds its events. Restore it with `git restore`.")
         os.makedirs(folder.path, exist_ok=True)
         local = local or config.storage(folder) == "local"
         config.set_storage(folder, "local" if local else "git")

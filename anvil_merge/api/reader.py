@@ -157,7 +157,7 @@ class Reader:
         """
         from anvil_merge.api import comparing
 
-        return self._read(lambda view: comparing.diff(self.folder, view, revisions))
+        return self._read(lambda _: comparing.diff(self.folder, revisions))
 
     def rebuild(self) -> int:
         """Make the projection again from the log. Return the number of events in it."""

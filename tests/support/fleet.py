@@ -1,111 +1,37 @@
-"""Clones that share their state through a bare repository."""
+"""Worktrees and branches of one clone, which see each other."""
 
-import shlex
-import subprocess
+from datetime import UTC, datetime, timedelta
 
 from anvil_merge.api import Project
-from anvil_merge.api.sharing import Sharing
-from anvil_merge.store.layout import Folder
 
-from support.shell import Clone, run
+from support.shell import Clone
 
-BRANCH = "anvil-state"
+GIT = "git -c core.hooksPath=/dev/null"
 
 
-class Machine(Clone):
-    """A clone whose live log may be the shared one."""
-
-    @property
-    def folder(self):
-        return Folder.above(self.root)
-
-    @property
-    def live(self):
-        with open(self.folder.log, "rb") as file:
-            return file.read()
-
-    def share(self, **options):
-        return Sharing(self.root, self.name).share(**options)
-
-    def sync(self, *task, **options):
-        return Sharing.join(self.root, self.name).sync(*task, **options)
-
-    def note(self, text):
-        return self.api.append("progress.noted", "T001", {"notes": text})
-
-    def go_offline(self):
-        self("git config remote.origin.url /nowhere/at/all.git")
-
-    def go_online(self, hub):
-        self(f"git config remote.origin.url {shlex.quote(hub.url)}")
+def worktree(clone, name, start="HEAD"):
+    """Add a worktree on a new branch. Its agent has the same name."""
+    clone(f"{GIT} worktree add -q -b {name} ../{name} {start}")
+    return Clone(clone.path.parent / name, clone.root.relative_to(clone.path))
 
 
-class Hub:
-    """The bare repository."""
+def on_branch(clone, name, work):
+    """Leave a branch, checked out nowhere, on which an agent of that name did some work."""
+    other = worktree(clone, name)
+    work(other.api)
+    other.commit()
+    clone(f"git worktree remove --force ../{name}")
 
-    def __init__(self, path, options=""):
-        self.path, self.url, self.options = path, path.as_uri(), options
-        run(f"git init -q --bare {options} {shlex.quote(str(path))}")
 
-    def git(self, *args, stdin=b""):
-        return subprocess.run(["git", *args], cwd=self.path, input=stdin, capture_output=True, check=True).stdout
+def later(clone, minutes):
+    return Project(clone.root, clone.name, clock=lambda: datetime.now(UTC) + timedelta(minutes=minutes))
 
-    def founder(self, name="alice", tasks=("one", "two", "three"), project=".", title="demo"):
-        """Start a project in a new repository, and push its code. It is not shared yet."""
-        machine = Machine.init(self.path.parent / name, self.options, project)
-        api = Project.init(machine.root, title, actor=name)
-        with api.batch():
-            for task in tasks:
-                api.add_task(task)
-        machine(f"git remote add origin {shlex.quote(self.url)}")
-        machine.commit("start")
-        machine(f"git push -q -u origin HEAD:refs/heads/{'main' if name == 'alice' else name}")
-        return machine
 
-    def clone(self, name, options="", project="."):
-        run(f"git clone -q {options} {shlex.quote(self.url)} {name}", self.path.parent)
-        return Machine(self.path.parent / name, project)
+def finish(project, task):
+    project.claim(task)
+    project.submit(task)
+    project.review(task, approve=True)
 
-    def member(self, name):
-        machine = self.clone(name)
-        machine.sync()
-        return machine
 
-    @property
-    def tip(self):
-        return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{BRANCH}").decode().strip()
-
-    @property
-    def entries(self):
-        """The mode and the id of each file on the branch, by name."""
-        rows = (line.split(None, 3) for line in self.git("ls-tree", BRANCH).decode().splitlines())
-        return {name: (mode, blob) for mode, _, blob, name in rows}
-
-    def file(self, name):
-        return self.git("cat-file", "blob", f"{BRANCH}:{name}")
-
-    @property
-    def log(self):
-        return b"".join(self.file(name) for name in sorted(self.entries) if name.startswith("events-"))
-
-    def edit(self, changes, mode="100644"):
-        """Commit to the branch by hand. None removes a file."""
-        entries = self.entries if self.tip else {}
-        for name, text in changes.items():
-            if text is None:
-                del entries[name]
-            else:
-                entries[name] = mode, self.git("hash-object", "-w", "--stdin", stdin=text).decode().strip()
-        listing = "".join(f"{mode} blob {blob}\t{name}\n" for name, (mode, blob) in entries.items())
-        tree = self.git("mktree", stdin=listing.encode()).decode().strip()
-        parent = ["-p", self.tip] if self.tip else []
-        self.move(self.git("commit-tree", tree, *parent, "-m", "by hand").decode().strip())
-
-    def move(self, commit):
-        self.git("update-ref", f"refs/heads/{BRANCH}", commit)
-
-    def hook(self, name, script):
-        path = self.path / "hooks" / name
-        path.write_text(f"#!/bin/sh\n{script}\n")
-        path.chmod(0o755)
-        return path
+def free(project):
+    return [task["alias"] for task in project.next()["tasks"]]

@@ -6,7 +6,7 @@ number, and a version is the set of its lines' numbers. `theirs & ~ours` is then
 
 import hashlib
 import os
-import shutil
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterable
@@ -61,12 +61,21 @@ def forget(folder: Folder) -> None:
 
 
 def empty(path: str) -> None:
-    """Delete what is in the cache's folder. The folder stays, as it is the lock."""
-    for entry in os.scandir(path):
-        if entry.is_dir(follow_symlinks=False):
-            shutil.rmtree(entry.path)
-        else:
-            os.unlink(entry.path)
+    """Delete the cache's files. Its folder stays, as it is the lock."""
+    for folder, _, names in os.walk(path):
+        for name in names:
+            os.unlink(os.path.join(folder, name))
+
+
+def numbers_in(lines: LineSet) -> list[int]:
+    lowest, bits = _without_low_zeros(lines)
+    return [lowest + one.start() for one in re.finditer("1", f"{bits:b}"[::-1])]
+
+
+def _without_low_zeros(lines: LineSet) -> tuple[int, int]:
+    """Most sets are a few late lines. Return the lowest number in a set, and its bits from there up."""
+    lowest = max((lines & -lines).bit_length() - 1, 0)
+    return lowest, lines >> lowest
 
 
 def together(versions: Iterable[Version]) -> Version:
@@ -100,8 +109,7 @@ class Cache:
         return None
 
     def keep(self, key: str, version: Version, stamp: str = "") -> Version:
-        lowest = max((version.lines & -version.lines).bit_length() - 1, 0)
-        bits = version.lines >> lowest
+        lowest, bits = _without_low_zeros(version.lines)
         packed = zlib.compress(bits.to_bytes(bits.bit_length() // 8 + 1), 1)
         self.db.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, ?)", (key, stamp, lowest, packed, version.fault))
         return version
@@ -116,12 +124,11 @@ class Cache:
 
     def lines(self, wanted: LineSet) -> list[Line]:
         """Return some lines in clock order."""
-        numbers = [number for number, bit in enumerate(reversed(f"{wanted:b}")) if bit == "1"]
         query = """
             SELECT number, id, target_id, lamport, instant, line FROM lines
             WHERE number IN (SELECT value FROM json_each(?))
         """
-        found = map(Line._make, self.db.execute(query, [str(numbers)]))
+        found = map(Line._make, self.db.execute(query, [str(numbers_in(wanted))]))
         return sorted(found, key=lambda line: (line.lamport, line.instant, line.id))
 
     def has_twin(self, line: Line) -> bool:

@@ -6,7 +6,6 @@ same queries serve both, and a few new events cost a few events' work.
 
 import os
 import sqlite3
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -38,20 +37,21 @@ class Elsewhere:
 
     @cached_property
     def _line_about(self) -> dict[str, int]:
-        return {name: line.number for line in self.lines for name in (line.target_id, line.id)}
+        return {name: line.number for line in self.lines for name in (line.target_id, line.id) if name}
 
     @cached_property
-    def _likeliest_first(self) -> list[tuple[str, LineSet]]:
-        """A branch that merged another holds more than the one where an event was written."""
-        order = sorted(self.adds, key=lambda place: (place.kind, self.adds[place].bit_count(), place.branch))
-        return [(str(place), self.adds[place]) for place in order]
+    def _place_of_line(self) -> dict[int, str]:
+        """Of the places that hold a line, take the one that adds least. One that merged it from there holds more."""
+        found: dict[int, str] = {}
+        placed = 0
+        for place in sorted(self.adds, key=lambda place: (place.kind, self.adds[place].bit_count(), place.branch)):
+            found |= dict.fromkeys(cache.numbers_in(self.adds[place] & ~placed), str(place))
+            placed |= self.adds[place]
+        return found
 
     def place_of(self, name: str) -> str:
         """Name the place of an event, or of the latest about a task or claim. Return "" if all of that is here."""
-        if (number := self._line_about.get(name)) is None:
-            return ""
-        bit = 1 << number
-        return next(place for place, lines in self._likeliest_first if lines & bit)
+        return self._place_of_line[self._line_about[name]] if name in self._line_about else ""
 
     def notices(self) -> list[str]:
         said = [f"skipped {fault}." for fault in self.skipped[:_MOST_NAMED]]
@@ -122,6 +122,8 @@ def _writable_cache(folder: Folder, held: ExitStack) -> str:
         os.makedirs(path, mode=0o700, exist_ok=True)
         if os.access(path, os.R_OK | os.W_OK):
             return path
+    import tempfile
+
     return held.enter_context(tempfile.TemporaryDirectory())
 
 
