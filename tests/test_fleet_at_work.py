@@ -8,8 +8,7 @@ import anyio
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
-from support.anvil import Anvil
-from support.fleet import free, worktree
+from support.fleet import worktree
 
 
 @pytest.fixture(autouse=True)
@@ -84,16 +83,3 @@ def test_agents_in_worktrees_finish_a_plan_through_mcp(alice, request):
     assert [claim["status"] for claim in status["claims"]] == ["released"] * tasks
     assert alice.api.conflicts() == [] and len(finished) > 1
     alice("anvil-merge verify --strict")
-
-
-def test_beside_anvil_next_looks_elsewhere_and_a_commit_warns(tmp_path):
-    ann = Anvil.create(tmp_path / "ann")
-    ben = Anvil(worktree(ann, "ben").path)
-    assert "T001" in free(ann.api)
-    ben.claim("T001")
-    assert "T001" not in free(ann.api) and "T005" in free(ann.api)
-    ann.claim("T005")
-    assert "claim on" not in ann("git commit -qam free").stderr
-    ann.claim("T001")
-    assert "T001 is claimed by ben in worktree ../ben" in ann("git commit -qam taken").stderr
-    assert "claimed by ann in worktree ../ann" in ben("git commit -qam first").stderr

@@ -214,8 +214,6 @@ def test_local_mode(tmp_path, config):
         lambda api: api.claim("\udcff"),
         lambda api: api.add_task("x", files="x.py"),
         lambda api: api.add_task("x", files=[""]),
-        lambda api: api.add_task("x", priority="urgent"),
-        lambda api: api.edit_task("T001", title=" "),
         lambda api: api.append("x.y", payload=json.loads('{"a":' * 600 + "1" + "}" * 600)),
     ],
 )

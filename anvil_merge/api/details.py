@@ -36,7 +36,7 @@ def show(folder: Folder, view: Projection, name: str) -> Details:
             elif isinstance(record, Evidence):
                 found |= _of_submission(folder, _payload(view, record.event_id))
             return cast(Details, found)
-    event = _event(view, key)
+    event = _event(view, key) if key else None
     if event is None:
         raise Unknown(name)
     found = {"kind": "event", **event, **provenance(folder, _line(view, event))}
@@ -127,7 +127,7 @@ def _event(view: Projection, key: str) -> EventRow | None:
     """Find an event by its id, or else the one that brought in an id which does not count, such as a lost task's."""
     for event in queries.events(view, "id = :id", key) or queries.events(view, "carrier_id = :id", key):
         return event
-    for event in queries.events(view, """:id != '' AND instr(line, '"' || :id || '"')""", key):
+    for event in queries.events(view, """instr(line, '"' || :id || '"')""", key):
         defined = [definition.get("id") for definition in tasks_defined(parse(_line(view, event)))]
         if key in (event["target_id"], event["payload_json"].get("evidence_id"), *defined):
             return event

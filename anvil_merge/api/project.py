@@ -4,12 +4,12 @@ import os
 
 from anvil_merge.api.appending import Appending
 from anvil_merge.api.claiming import Claiming
+from anvil_merge.api.discarding import Discarding
 from anvil_merge.api.identity import Identity
 from anvil_merge.api.planning import Planning
 from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.api.sharing import Sharing
-from anvil_merge.api.discarding import Discarding
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of

@@ -43,9 +43,11 @@ def _warnings(folder: Folder, claims: list[Event]) -> list[str]:
 def _later_rival(elsewhere: union.Elsewhere, task: Task, claim_id: str) -> str:
     """The claim being committed may be the one that wins. The other agent is at work on the task all the same."""
     if view := elsewhere.view:
-        condition = "task_id = ? AND status = 'superseded' AND superseded_by = ?"
-        for rival in view.select(view.state.claims, condition, task.id, claim_id):
+        for rival in view.select(view.state.claims, "superseded_by = ?", claim_id):
             place = elsewhere.place_of(rival.event_id)
             if place and not obstacles.lease_has_ended(rival, datetime.now(UTC)):
-                return f"is also claimed by {rival.claimed_by} in {place}"
+                if rival.task_id == task.id:
+                    return f"is also claimed by {rival.claimed_by} in {place}"
+                other = view.alias(rival.task_id)
+                return f"shares a file or conflict group with {other}, held by {rival.claimed_by} in {place}"
     return ""
