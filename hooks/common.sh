@@ -4,6 +4,7 @@
 # Editors set these, and under them the patterns below would match nothing.
 unset GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS
 here=${0%/*}
+# shellcheck disable=SC2034 # the hooks use it
 logs=':(top,glob)**/.anvil/events*.jsonl'
 
 # A clone that two versions of git use has each hook twice: in its config, and in a file. The newer git runs both.

@@ -4,35 +4,69 @@ import os
 import shlex
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from anvil_merge.commands.text import count, finding_lines, repair_advice, say, say_conflicts
 from anvil_merge.errors import Busy, Refusal
+from anvil_merge.git.mending import mend
 from anvil_merge.git.repo import Repo
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.store.layout import Folder, is_log, shown
 
-HOOKS = ("pre-commit", "pre-push", "post-merge", "post-checkout", "post-rewrite")
+if TYPE_CHECKING:
+    from anvil_merge.git.commit_gate import Verdict
+    from anvil_merge.log.event import Event
+    from anvil_merge.secrets.findings import Finding
+
+HOOKS = ("pre-commit", "pre-push", "post-merge", "post-checkout", "post-rewrite", "publish", "take-in")
 ALLOW_DROP = "ANVIL_MERGE_ALLOW_DROP"
 FALSE_ALARM = "if one is a false alarm, run `anvil-merge allow FINGERPRINT`."
+_MOST_LISTED = 20
 
 
 def run(name: str, arguments: list[str]) -> int:
     repo = Repo(".") if os.path.exists(".git") else Repo.require(".")
     if name == "pre-commit":
-        return _pre_commit(repo)
+        return _check_files(repo) if _is_run_by_hand() else _pre_commit(repo)
     if name == "pre-push":
-        return _pre_push(repo, arguments[0] if arguments else os.environ.get("PRE_COMMIT_REMOTE_NAME", "origin"))
+        return _pre_push(repo, *arguments[:2])
+    if name in ("publish", "take-in"):
+        from anvil_merge.sharing import hooked
+
+        _say_each(hooked.on_push(repo.top) if name == "publish" else hooked.on_fetch(repo.top))
+        return 0
+    if name == "post-merge":
+        _report_drops(repo)
     for log in repo.logs("--cached"):
         try:
             with suppress(Busy):
-                _refresh(repo, Folder(os.path.dirname(log)), name)
+                _refresh(repo, Folder.above(os.path.dirname(os.path.dirname(log))), name)
         except (Refusal, OSError) as problem:
             say(str(problem))
     return 0
 
 
+def _say_each(lines: list[str]) -> None:
+    for line in lines:
+        say(line)
+
+
+def _event_lines(events: "list[Event]") -> list[str]:
+    return [f"{event.id} {event.action} by {event.actor}" for event in events[:_MOST_LISTED]]
+
+
+def _report_drops(repo: Repo) -> None:
+    from anvil_merge.git import drops
+
+    if gone := drops.by_last_merge(repo):
+        remedy = f"To bring them back, run `anvil-merge repair --since {repo.commit('HEAD^')[:12]}` and commit the log."
+        say(f"this merge left out {count(len(gone), 'event')} of the other side.", [*_event_lines(gone), remedy])
+
+
 def _refresh(repo: Repo, folder: Folder, name: str) -> None:
     from anvil_merge.git.refresh import refresh
 
+    if folder.shared:  # a tracked log then stays as it is, and the next sync takes in what it has gained
+        return
     result, log = refresh(repo, folder, name), shown(folder.log)
     if result.reconciled:
         say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", result.conflicts)
@@ -43,38 +77,102 @@ def _refresh(repo: Repo, folder: Folder, name: str) -> None:
         say(f"git replaced this clone's own {log} with the tracked one. Yours is kept.", [remedy])
 
 
+def _under_framework() -> bool:
+    """The pre-commit framework and prek set this for the hooks in their config."""
+    return bool(os.environ.get("PRE_COMMIT"))
+
+
+def _is_run_by_hand() -> bool:
+    """`pre-commit run` makes no commit, and git names the index to the hooks of one."""
+    return _under_framework() and "GIT_INDEX_FILE" not in os.environ
+
+
+def _check_files(repo: Repo) -> int:
+    """Judge a range of commits under `pre-commit run --from-ref`, and else all that is tracked."""
+    from anvil_merge.git import commit_gate, push_gate
+
+    if start := os.environ.get("PRE_COMMIT_FROM_REF"):
+        end = os.environ.get("PRE_COMMIT_TO_REF") or "HEAD"
+        found = push_gate.check_commits(repo, ["--end-of-options", f"{start}..{end}"], [end])
+    elif code := _pre_commit(repo):
+        return code
+    else:
+        found = commit_gate.scan_worktree(repo)
+    if not found:
+        return 0
+    say(f"found {count(len(found), 'secret')}.", finding_lines(found))
+    say("`anvil-merge scrub` takes a secret out of events that are not committed. Rotate one that is.")
+    return say(FALSE_ALARM)
+
+
 def _pre_commit(repo: Repo) -> int:
     from anvil_merge.git.commit_gate import check
 
-    findings, damage, vanished, unstaged = check(repo)
-    code = 0
-    if damage:
-        lines = [f"{path}: line {found.number} {found.reason}." for path, found in damage[:20]]
-        code = say("the log is broken.", [*lines, repair_advice(damage[0][0])])
-    if unstaged:
-        code = say(f"not all of the log is staged. Run `git add {shlex.join(map(shown, unstaged))}` and commit again.")
-    elif vanished and not os.environ.get(ALLOW_DROP):
-        lines = [f"{event.id} {event.action} by {event.actor}" for event in vanished[:20]]
-        lines.append("To bring them back, run `anvil-merge repair --since HEAD` and stage the log.")
-        lines.append(f"If you mean to drop them, commit with {ALLOW_DROP}=1 in the environment.")
-        code = say(f"this commit would drop {count(len(vanished), 'event')} from the log.", lines)
-    if findings:
-        found = [finding for _, finding in findings]
-        code = say(f"this commit would put {count(len(found), 'secret')} in git.", finding_lines(found))
-        for path in {folder.path for folder, finding in findings if finding.event_id and not damage}:
-            _scrub(Folder(path))
-        if not all(finding.event_id for finding in found):
-            say("take each secret that is not in an event out of its file, and stage the file again.")
-        say(FALSE_ALARM)
-    return code
+    verdict = check(repo)
+    codes = [_refuse_damage(verdict), _refuse_drops(verdict), _refuse_secrets(repo, verdict)]
+    if any(codes):
+        return 1
+    for folder, events in verdict.added:
+        if any(event.action == "claim.created" for event in events):
+            from anvil_merge.git.elsewhere.warnings import taken_claims
+
+            _say_each(taken_claims(folder, events))
+    if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
+        say(line)
+    return 0
+
+
+def _refuse_damage(verdict: "Verdict") -> int:
+    if not verdict.damage:
+        return 0
+    lines = [f"{path}: line {found.number} {found.reason}." for path, found in verdict.damage[:_MOST_LISTED]]
+    return say("the log is broken.", [*lines, repair_advice(verdict.damage[0][0])])
+
+
+def _refuse_drops(verdict: "Verdict") -> int:
+    if verdict.unstaged:
+        paths = shlex.join(map(shown, verdict.unstaged))
+        return say(f"not all of the log is staged. Run `git add {paths}` and commit again.")
+    if not verdict.vanished or os.environ.get(ALLOW_DROP):
+        return 0
+    lines = _event_lines(verdict.vanished)
+    lines.append("To bring them back, run `anvil-merge repair --since HEAD` and stage the log.")
+    lines.append(f"If you mean to drop them, commit with {ALLOW_DROP}=1 in the environment.")
+    return say(f"this commit would drop {count(len(verdict.vanished), 'event')} from the log.", lines)
+
+
+def _refuse_secrets(repo: Repo, verdict: "Verdict") -> int:
+    found = [finding for _, finding in verdict.findings]
+    if not found:
+        return 0
+    say(f"this commit would put {count(len(found), 'secret')} in git.", finding_lines(found))
+    for path in {folder.path for folder, finding in verdict.findings if finding.event_id and not verdict.damage}:
+        _scrub(Folder(path))
+    _name_other_copies(repo, found)
+    if not all(finding.event_id for finding in found):
+        say("take each secret that is not in an event out of its file, and stage the file again.")
+    return say(FALSE_ALARM)
+
+
+def _name_other_copies(repo: Repo, found: "list[Finding]") -> None:
+    from anvil_merge.git import documents
+
+    in_events = [finding for finding in found if finding.event_id]
+    for path in documents.still_staged(repo, in_events):
+        if not is_log(path):
+            say(f"the staged {path} still holds such a secret. See that the file is clean, and stage it again.")
 
 
 def _scrub(folder: Folder) -> None:
-    from anvil_merge.upkeep.scrub import scrub
-
+    stage = f"git add {shlex.quote(shown(folder.path))}"
     if not os.path.exists(folder.log):
         say(f"{shown(folder.log)} is not checked out. Check it out, and commit again.")
         return
+    if _under_framework():  # it stashes unstaged changes while we run, and rolls back ours if they collide
+        say(f"run `anvil-merge scrub && {stage}`, and commit again.")
+        return
+    from anvil_merge.upkeep.scrub import scrub
+
     try:
         scrub(folder, wait=0)
     except Busy:
@@ -82,17 +180,19 @@ def _scrub(folder: Folder) -> None:
     except Refusal as refusal:
         say(str(refusal))
     else:
-        say(f"the working log is scrubbed. Run `git add {shlex.quote(shown(folder.path))}` and commit again.")
+        say(f"the working log is scrubbed. Run `{stage}` and commit again.")
 
 
-def _pre_push(repo: Repo, remote: str) -> int:
+def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:
     from anvil_merge.git.push_gate import check_push, updates_in, way_out
+    from anvil_merge.git.remotes import Destination
 
-    updates = sys.stdin.read()
-    branch = os.environ.get("PRE_COMMIT_LOCAL_BRANCH", "HEAD")
-    if sent := os.environ.get("PRE_COMMIT_TO_REF") or os.environ.get("PRE_COMMIT_LOCAL_BRANCH"):
-        updates += f"\n{branch} {sent} - 0"  # the pre-commit framework reads stdin itself, and passes this on instead
-    leaks = check_push(repo, remote, updates_in(updates))
+    updates, environment = sys.stdin.read(), os.environ
+    if not remote:  # the pre-commit framework reads stdin itself, and passes this on instead
+        remote, url = environment.get("PRE_COMMIT_REMOTE_NAME", "origin"), environment.get("PRE_COMMIT_REMOTE_URL", "")
+        if sent := environment.get("PRE_COMMIT_TO_REF") or environment.get("PRE_COMMIT_LOCAL_BRANCH"):
+            updates += f"\n{environment.get('PRE_COMMIT_LOCAL_BRANCH', 'HEAD')} {sent} - 0"
+    leaks = check_push(repo, Destination(repo, remote, url), updates_in(updates))
     for update, found in leaks.items():
         steps = ["Rotate each secret: it is in this clone's history.", way_out(repo, update, found)]
         say(f"this push would publish {count(len(found), 'secret')}.", [*finding_lines(found), *steps])

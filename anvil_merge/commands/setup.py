@@ -1,5 +1,6 @@
 """install, uninstall, doctor, init, migrate and demo."""
 
+import os
 import shlex
 import sys
 
@@ -20,13 +21,20 @@ from anvil_merge.store.layout import Folder, shown
 @click.option("--hook-files", is_flag=True, help="Also serve a git older than 2.54, such as an editor's own.")
 def install(diff: bool | None, hook_files: bool) -> None:
     """Register the merge driver and hooks in this clone."""
+    from anvil_merge.anvil import advice
+    from anvil_merge.sharing import hooked
+
     repo = Repo.require(".")
     installation.install(repo, diff, hook_files)
+    if notes := hooked.on_install(repo.top):
+        installation.install(repo)  # beside anvil, shared state needs one more hook
+    elif not Folder.find(".") and (unshared := advice.unshared(repo.top)):
+        notes = [unshared]
     if faults := [check for check in examination.gate(repo) if not check["ok"]]:
         lines = [f"{check['name']}: {check['fault']}." for check in faults]
         lines += [f"Run `{check['fix']}`." for check in faults if check["fix"] != examination.INSTALL]
         sys.exit(say("the hooks do not all run, so the secret gate may be off. Mend this, and install again:", lines))
-    out([f"Installed the merge driver and hooks in {repo.top}."])
+    out([f"Installed the merge driver and hooks in {repo.top}.", *notes])
 
 
 @click.command(epilog="Example: anvil-merge uninstall")
@@ -42,13 +50,17 @@ def uninstall() -> None:
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
     """Check that git really uses the driver and hooks."""
+    from anvil_merge.bridge import checkup
+    from anvil_merge.sharing import hooked
+
     repo = Repo.require(".")
     checks = examination.examine(repo)
     if fix and any(check["fix"] == examination.INSTALL for check in checks):
         installation.install(repo)
         say("installed again.")
         checks = examination.examine(repo)
-    healthy, advice = all(check["ok"] for check in checks), examination.advice(repo)
+    checks += examination.reported([*hooked.checks(repo.top), *checkup.checks(os.getcwd())])
+    healthy, advice = all(check["ok"] for check in checks), [*examination.advice(repo), *checkup.remarks(os.getcwd())]
     if as_json:
         print_json({"ok": healthy, "checks": checks, "advice": advice})
     else:

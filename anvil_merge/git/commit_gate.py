@@ -1,10 +1,12 @@
 """What may not be committed: secrets, broken lines, and the loss of events."""
 
 import os
+import re
 from collections.abc import Iterator
+from importlib import import_module
 from typing import NamedTuple
 
-from anvil_merge.git import versions
+from anvil_merge.git import appends, documents, drops, versions
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files, modes
@@ -13,97 +15,129 @@ from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, spli
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.store import originals
-from anvil_merge.store.layout import Folder, is_log
+from anvil_merge.store.layout import Folder
+
+_PLAIN_ID = re.compile(r"E-?[0-9a-f]+")
+_ESCAPED_ID_CHARACTER = rb"\\u00(?:2[dD]|3[0-9]|45|6[1-6])"
+_IDS_IN_ONE_PATTERN = 1000
+_WORTH_IMPORTING_RE2 = 1 << 23  # bytes
 
 
-class Objections(NamedTuple):
+class Verdict(NamedTuple):
+    """What the gate makes of the staged changes. All but `added` stand in the way of the commit."""
+
     findings: list[tuple[Folder, Finding]]
     damage: list[tuple[str, Damage]]
     vanished: list[Event]
     unstaged: list[str]  # working files that hold the vanished events
+    added: list[tuple[Folder, list[Event]]]
 
 
-def check(repo: Repo) -> Objections:
+def check(repo: Repo) -> Verdict:
     changes = versions.staged(repo)
+    logs = [change for change in changes if change.is_log]
+    verdict = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
+    for folder, change in documents.owned(repo, changes):
+        found = documents.scan(repo, change, documents.working_policy(folder), lambda: _indexed_logs(repo).values())
+        verdict.findings.extend((folder, finding) for finding in found)
+    return verdict
+
+
+def scan_worktree(repo: Repo) -> list[Finding]:
+    """Scan the whole of each tracked file that the gate judges, as it is in the worktree."""
+    tracked, found = versions.in_index(repo), []
+    for path in (file.path for file in tracked if file.is_log):
+        lines = enumerate(split(files.contents(os.path.join(repo.top, path))), 1)
+        policy = documents.working_policy(Folder.of(repo.top, path))
+        found += findings.in_lines([(line, f"{path}:{number}") for number, line in lines], policy)
+    for folder, file in documents.owned(repo, tracked):
+        text = files.contents(os.path.join(repo.top, file.path))
+        found += findings.in_text(text, documents.working_policy(folder), file.path)
+    return found
+
+
+def by_new_lines(repo: Repo, changes: list[Change]) -> Verdict | None:
+    """Pass the usual commit, which appends clean lines, without parsing the old ones. Return None for any other."""
     size_of = versions.sizes(repo, ["MERGE_HEAD", *(old for change in changes for old in change.olds)])
     if "MERGE_HEAD" in size_of:
-        return _examine(repo, changes, versions.staged(repo, "MERGE_HEAD"))
-    if all(_appends_clean_lines(repo, change, size_of) for change in changes):
-        return Objections([], [], [], [])
-    return _examine(repo, changes, [])
+        return None
+    added = []
+    for change in changes:
+        folder, events = Folder.of(repo.top, change.path), _appended(repo, change, size_of)
+        policy = documents.working_policy(folder)
+        if events is None or any(findings.in_line(event.line, policy) for event in events):
+            return None
+        added.append((folder, events))
+    return Verdict([], [], [], [], added)
 
 
-def _appends_clean_lines(repo: Repo, change: Change, size_of: dict[str, int]) -> bool:
-    """Pass the usual commit without parsing the old lines. Hashing the working file beats inflating the blob."""
-    if not (is_log(change.path) and change.new and change.olds and change.olds[0] in size_of):
-        return False
+def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event] | None:
+    """Return the events that a change appends, if it does nothing else and each has an id of its own."""
+    if not change.new or not change.olds:
+        return None
     old, size = change.olds[0], size_of[change.olds[0]]
-    data = files.contents(os.path.join(repo.top, change.path))
-    opening = versions.that_open(data, {old: size, change.new: len(data)})
-    if change.new not in opening:  # what is staged is not the working file
-        data = versions.blob(repo, change.new)
-        opening = versions.that_open(data, {old: size})
-    if old not in opening:
-        return False
-    reading, allowed = read(data[size:]), originals.allowed(Folder.of(repo.top, change.path))
-    return not (reading.damage or reading.torn or any(findings.in_line(e.line, allowed) for e in reading.events))
+    data = files.contents(os.path.join(repo.top, change.path))  # hashing this beats inflating the blob
+    prefixes = appends.prefixes_among({old: size, change.new: len(data)}, data)
+    if change.new not in prefixes:  # what is staged is not the working file
+        data = repo.fetched_blob(change.new)
+        prefixes = appends.prefixes_among({old: size}, data)
+    if old not in prefixes:
+        return None
+    events, damage, torn = read(data[size:])
+    ids = [event.id for event in events]
+    if damage or torn or len(set(ids)) < len(ids) or _may_hold(memoryview(data)[:size], ids):
+        return None
+    return events
 
 
-def _examine(repo: Repo, changes: list[Change], against_merge_head: list[Change]) -> Objections:
+def _may_hold(log: memoryview, ids: list[str]) -> bool:
+    """Tell whether one of these ids may be in a log, in whatever spelling."""
+    if not all(map(_PLAIN_ID.fullmatch, ids)):
+        return True
+    engine = import_module("re2" if len(log) > _WORTH_IMPORTING_RE2 else "re")
+    batches = (ids[at : at + _IDS_IN_ONE_PATTERN] for at in range(0, len(ids), _IDS_IN_ONE_PATTERN))
+    patterns = [_ESCAPED_ID_CHARACTER, *("|".join(batch).encode() for batch in batches)]
+    return any(engine.search(pattern, log) for pattern in patterns)
+
+
+def by_whole_logs(repo: Repo, changes: list[Change]) -> Verdict:
     """Judge all the changed projects together, as one that moves leaves its old folder and fills a new one."""
-    folders = {repo.relative(Folder.of(repo.top, change.path).path) for change in changes + against_merge_head}
     parents = versions.parents(repo)
-    before = versions.held(repo, parents, folders)
-    indexed = (entry.split(maxsplit=3) for entry in repo.names("ls-files", "-z", "--stage", "--", LOGS))
-    texts = {
-        name: versions.blob(repo, blob)
-        for _, blob, _, name in indexed
-        if is_log(name) and os.path.dirname(name) in folders
-    }
-    result = Objections([], [], _vanished(repo, folders, parents, before, Inventory(texts.values())), [])
-    for change in (change for change in changes if change.new):
-        folder = Folder.of(repo.top, change.path)
-        if is_log(change.path):
-            result.damage.extend((change.path, found) for found in _new_damage(texts[change.path], before))
-            found = _in_log(change.path, texts[change.path], before, originals.allowed(folder))
-        else:
-            found = _in_prd(repo, change, texts, originals.allowed(folder))
-        result.findings.extend((folder, finding) for finding in found)
-    if result.vanished:
+    against_others = [change for parent in parents[1:] for change in versions.staged(repo, parent) if change.is_log]
+    folders = {os.path.dirname(change.path) for change in changes + against_others}
+    if not folders:
+        return Verdict([], [], [], [], [])
+    before, texts = versions.held(repo, parents, folders), _indexed_logs(repo, folders)
+    verdict = Verdict([], [], drops.by_next_commit(repo, folders, parents, before, Inventory(texts.values())), [], [])
+    for path in (change.path for change in changes if change.new):
+        folder, data = Folder.of(repo.top, path), texts[path]
+        events, damage, torn = read(data)
+        if torn:
+            damage.append(Damage(split(data).index(torn) + 1, torn, TORN))
+        verdict.damage.extend((path, found) for found in damage if found.line not in before.damaged)
+        verdict.damage.extend((path, clash_damage(data, clash)) for clash in _new_clashes(repo, path, events, parents))
+        new = [event for event in events if not before.has_text_of(event)]
+        old = before.damaged | ({event.line for event in events} - {event.line for event in new})
+        lines = [(line, f"{path}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
+        found = findings.in_lines(lines, documents.working_policy(folder), (event.line for event in before.lines))
+        verdict.findings.extend((folder, finding) for finding in found)
+        verdict.added.append((folder, new))
+    if verdict.vanished:
         working = [path for name in folders for path in Folder(os.path.join(repo.top, name)).logs()]
-        if all(map(Inventory(map(files.contents, working)).accounts_for, result.vanished)):
-            result.unstaged.extend(working)
-    return result
+        if all(map(Inventory(map(files.contents, working)).accounts_for, verdict.vanished)):
+            verdict.unstaged.extend(working)
+    return verdict
 
 
-def _new_damage(data: bytes, before: Inventory) -> Iterator[Damage]:
-    events, damage, torn = read(data)
-    if torn:
-        damage.append(Damage(split(data).index(torn) + 1, torn, TORN))
-    yield from (found for found in damage if found.line not in before.damaged)
-    chained = events if modes.is_local(events) else [event for event in events if event.lamport]
-    yield from (clash_damage(data, clash) for clash in dedupe(chained)[1][:1] if not before.has_text_of(clash))
+def _indexed_logs(repo: Repo, folders: set[str] | None = None) -> dict[str, bytes]:
+    logs = (file for file in versions.in_index(repo, [LOGS]) if file.is_log)
+    return {log.path: repo.fetched_blob(log.new) for log in logs if not folders or os.path.dirname(log.path) in folders}
 
 
-def _in_log(name: str, data: bytes, before: Inventory, allowed: set[str]) -> list[Finding]:
-    old = before.damaged | {event.line for event in read(data).events if before.has_text_of(event)}
-    new = [(line, f"{name}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
-    return findings.in_lines(new, allowed, (event.line for event in before.lines))
-
-
-def _in_prd(repo: Repo, change: Change, logs: dict[str, bytes], allowed: set[str]) -> list[Finding]:
-    """anvil copies a PRD into the log. A secret that is in both is judged there, so that it has one fingerprint."""
-    elsewhere = [*logs.values(), *(versions.blob(repo, old) for old in change.olds)]
-    found = findings.in_text(versions.blob(repo, change.new), allowed)
-    return [finding._replace(where=change.path) for finding in found if not findings.occurs(finding, elsewhere)]
-
-
-def _vanished(repo: Repo, folders: set[str], parents: list[str], before: Inventory, after: Inventory) -> list[Event]:
-    gone = [event for event in before.lines if not after.accounts_for(event)]
-    if gone and len(parents) > 1:  # a merge rightly drops what one side removed
-        base = versions.held(repo, repo.ask("merge-base", "--all", *parents).split(), folders)
-        sides = [versions.held(repo, [parent], folders) for parent in parents]
-        gone = [e for e in gone if not base.accounts_for(e) or all(side.accounts_for(e) for side in sides)]
-    reverted = versions.only_in(repo, "REVERT_HEAD", "REVERT_HEAD^", folders) if gone else set()
-    return list({event.id: event for event in gone if event.id not in reverted}.values())
+def _new_clashes(repo: Repo, path: str, events: list[Event], parents: list[str]) -> Iterator[Event]:
+    """Yield the events that give an id a second content, unless one parent already held both."""
+    first_of, clashes = dedupe(events if modes.is_local(events) else [event for event in events if event.lamport])
+    held = [set(split(repo.blob(f"{parent}:{path}") or b"")) for parent in parents] if clashes else []
+    for clash in clashes:
+        if not any({clash.line, first_of[clash.id].line} <= lines for lines in held):
+            yield clash

@@ -22,9 +22,15 @@ def name_of(event: str) -> str:
 
 
 def attach(repo: Repo) -> None:
-    present = _ours(repo)
+    present, wanted = _ours(repo), scripts.wanted(repo)
     for event in scripts.HOOKS:
+        if event not in wanted:
+            if f"hook.{name_of(event)}.command" in present:
+                repo.run("config", "--local", "--remove-section", f"hook.{name_of(event)}")
+            continue
         command = f'anvil_hook={scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
+        if event == scripts.ON_FETCH:
+            command = f'[ "$1" = committed ] || exit 0; {command}'
         for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
             if present.get(name := f"hook.{name_of(event)}.{key}") != value:
                 repo.run("config", "--local", "--replace-all", name, value)

@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TypedDict
@@ -28,6 +28,11 @@ class Check(TypedDict):
     fix: str
 
 
+def reported(found: Iterable[tuple[str, str, str]]) -> list[Check]:
+    """Take in checks that are made elsewhere, each as its name, its fault or "", and its fix."""
+    return [_check(name, not fault, fault, fix) for name, fault, fix in found]
+
+
 def _check(name: str, ok: object, fault: str, fix: str = INSTALL) -> Check:
     return Check(name=name, ok=bool(ok), fault="" if ok else fault, fix="" if ok else fix)
 
@@ -40,7 +45,7 @@ def examine(repo: Repo) -> list[Check]:
         checks.append(_check(f"merge attribute of {path}", value == install.NAME, f"it is {value}"))
     checks.append(_check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
     checks += gate(repo)
-    if why := repo.why_absent(repo.top):
+    if not Folder.find(repo.top) and (why := repo.why_absent(repo.top)):
         fault, fix, _ = why.split("`", 2)
         checks.append(_check("working log", False, fault.removesuffix(". Run "), fix))
     return checks + [check for folder in folders for check in _project(repo, folder)]
@@ -102,7 +107,7 @@ def _driver_merges(repo: Repo) -> bool:
 
 def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
     name = shown(folder.path)
-    if config.is_local(folder):
+    if config.is_local(folder) or Folder.above(folder.root).shared:
         return
     tracked = repo.names("ls-files", "-z", "--", f":(literal){repo.relative(folder.path)}")
     for path in filter(os.path.exists, [folder.log, folder.config, folder.allowed, *folder.archives()]):

@@ -72,7 +72,9 @@ def attach(repo: Repo) -> bool:
         return False
     folders = [*(of_clone if whole_clone else []), *of_worktree.values()]
     present = {name for folder in folders if os.path.isdir(folder) for name in os.listdir(folder)}
-    _write_folder(repo, {*scripts.HOOKS, *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own)
+    _write_folder(
+        repo, {*scripts.wanted(repo), *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own
+    )
     absolute = _write_config(repo, "absolute.config", {"core.hooksPath": scripts.home(repo, "forward")})
     if whole_clone:
         last = [[path for path in paths if path.scope != "worktree"][-1:] for paths in settings.values()]

@@ -120,6 +120,7 @@ def read_paths(repo: Repo) -> list[str]:
         scripts.home(repo, "hooks", "python"),
         *(os.path.join(scripts.SHIPPED, name) for name in scripts.NAMES),
         stamp.git_program(),
+        *(folder + os.sep for folder in scripts.bridges(repo)),
     ]
     return list(dict.fromkeys(paths))
 

@@ -24,7 +24,7 @@ def faults(worktree: Repo) -> dict[str, str]:
     """Return what is wrong with each of our hooks in a worktree: "" for one that works."""
     in_config = config_hooks.are_supported(worktree)
     in_files = not in_config or hookup.uses_files(worktree)
-    found = {name: _unreached(worktree, name, in_config, in_files) for name in scripts.HOOKS}
+    found = {name: _unreached(worktree, name, in_config, in_files) for name in scripts.wanted(worktree)}
     with tempfile.TemporaryDirectory(prefix="anvil-merge-") as scratch:
         for name in (name for name in scripts.GATES if not found[name]):
             try:

@@ -2,14 +2,19 @@
 
 import os
 import shlex
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
-from anvil_merge.git import versions
+from anvil_merge.git import documents, versions
+from anvil_merge.git.remotes import Destination
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.versions import Change
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.store import originals
+from anvil_merge.secrets.policy import Policy
 from anvil_merge.store.layout import Folder
+from anvil_merge.store.secret_policy import BASELINE
 
 
 class Update(NamedTuple):
@@ -25,40 +30,58 @@ def updates_in(text: str) -> list[Update]:
     return [Update(words[0], words[-3], words[-1]) for words in lines if words[-3].strip("0")]
 
 
-def check_push(repo: Repo, remote: str, updates: list[Update]) -> dict[Update, list[Finding]]:
-    """Scan what is sent, less what the remote is known to have. Tell the refs apart only if there is a finding."""
-    known = ["--not", *(update.replaced for update in updates if update.replaced.strip("0")), f"--remotes={remote}"]
-
-    def scan(chosen: list[Update]) -> list[Finding]:
-        tips = [update.sent for update in chosen]
-        return check_commits(repo, ["--ignore-missing", *tips, *known], tips)
-
-    if not updates or not (found := scan(updates)):
+def check_push(repo: Repo, destination: Destination, updates: list[Update]) -> dict[Update, list[Finding]]:
+    """Scan what is sent, less what the remote has. Tell the refs apart only if there is a finding."""
+    tips = [update.sent for update in updates]
+    has = {update.replaced for update in updates if update.replaced.strip("0")}
+    if not updates:
         return {}
-    return {updates[0]: found} if len(updates) == 1 else {u: own for u in updates if (own := scan([u]))}
+    tracked = set().union(*destination.tracked.values())
+    if versions.commits_in(repo, tips, has | tracked) != versions.commits_in(repo, tips, has):
+        has |= destination.probably_has()
+    if not _check(repo, versions.commits_in(repo, tips, has), tips):
+        return {}
+    has |= destination.advertised  # a refusal is worth a question, as the remote may have more than we knew
+    found = {update: _check(repo, versions.commits_in(repo, [update.sent], has), [update.sent]) for update in updates}
+    return {update: own for update, own in found.items() if own}
 
 
 def check_commits(repo: Repo, revisions: list[str], tips: list[str]) -> list[Finding]:
     """Scan what each of some commits adds, whether or not a later one removes it.
 
-    A finding passes if the worktree or one of the tips allows it.
+    The team's rules, and what it allows, are those of the worktree and of the tips together.
     """
-    added, known = versions.added_lines(repo, revisions)
-    new = [
-        (line, f"{change.commit[:12]}:{change.path}")
-        for line, change in added.items()
-        if not (held := findings.cargo_line(line)) or held not in known
-    ]
-    found = findings.in_lines(new, (), known)
-    allowed: set[str] = set()
-    for path in {finding.where.partition(":")[2] for finding in found}:
-        folder = Folder.of(repo.top, path)
-        allowed |= originals.allowed(folder)
-        for tip in tips:
-            allowed |= findings.allowed_in(
-                os.fsencode(repo.ask("cat-file", "blob", f"{tip}:{repo.relative(folder.allowed)}"))
-            )
-    return [finding for finding in found if finding.fingerprint not in allowed]
+    return _check(repo, versions.commits_in(repo, revisions), tips)
+
+
+def _check(repo: Repo, commits: bytes, tips: list[str]) -> list[Finding]:
+    return _scan(repo, versions.in_commits(repo, commits), tips)
+
+
+def _scan(repo: Repo, changes: list[Change], tips: list[str]) -> list[Finding]:
+    added, known = versions.lines_added_by(repo, changes)
+    by_path: dict[str, list[tuple[bytes, str]]] = {}
+    for line, change in added.items():
+        if not (held := findings.cargo_line(line)) or held not in known:
+            by_path.setdefault(change.path, []).append((line, f"{change.commit[:12]}:{change.path}"))
+    policy = cache(partial(_policy, repo, tips))
+    found = []
+    for path, lines in by_path.items():
+        elsewhere = (line for line, change in added.items() if change.path != path)
+        found += findings.in_lines(lines, policy(Folder.of(repo.top, path).path), chain(known, elsewhere))
+    for folder, change in documents.owned(repo, changes, tips):
+        found += documents.scan(repo, change, policy(folder.as_tracked().path), lambda: chain(added, known))
+    return found
+
+
+def _policy(repo: Repo, tips: list[str], path: str) -> Policy:
+    folder = Folder(path)
+    policy = documents.working_policy(folder)
+    for tip in tips:
+        paths = (folder.config, folder.allowed, os.path.join(repo.top, BASELINE))
+        config, allowed, baseline = (repo.blob(f"{tip}:{repo.relative(path)}") or b"" for path in paths)
+        policy = policy.including(config, allowed, baseline, f"{tip[:12]}:{repo.relative(folder.config)}")
+    return policy
 
 
 def way_out(repo: Repo, update: Update, found: list[Finding]) -> str:
@@ -67,7 +90,7 @@ def way_out(repo: Repo, update: Update, found: list[Finding]) -> str:
     if any(not repo.ask("rev-list", "-1", commit, "--not", "--remotes") for commit in leaky):
         return "Another remote already has this history. Once the secret is rotated, allow its fingerprint."
     base = repo.commit(repo.ask("merge-base", "--octopus", *leaky) + "~")
-    if len(leaky) > 1 or repo.ask("rev-list", "-1", "--merges", update.sent, *[f"^{base}"] * bool(base)):
+    if len(leaky) > 1 or repo.ask("rev-list", "-1", "--merges", f"{base}..{update.sent}" if base else update.sent):
         published = repo.ask("for-each-ref", "--format=%(objectname)", "refs/remotes").split()
         base = repo.ask("merge-base", update.sent, *published)
     steps = [f"git reset --soft {base[:12]}" if base else "git update-ref -d HEAD"]
@@ -75,5 +98,9 @@ def way_out(repo: Repo, update: Update, found: list[Finding]) -> str:
     branch = update.ref.removeprefix("refs/heads/")
     if branch not in (update.ref, repo.ask("branch", "--show-current")):
         steps.insert(0, f"git switch {shlex.quote(branch)}")
-    note = " Do so on the tag's branch, then make the tag again." * update.ref.startswith("refs/tags/")
-    return f"Clean the unpushed commits of {branch} with `{' && '.join(steps)}`.{note}"
+    advice = f"Clean the unpushed commits of {branch} with `{' && '.join(steps)}`."
+    if not all(finding.event_id for finding in found):
+        advice += " First take each secret that is not in an event out of its file."
+    if update.ref.startswith("refs/tags/"):
+        advice += " Do so on the tag's branch, then make the tag again."
+    return advice

@@ -4,9 +4,8 @@ import os
 from typing import NamedTuple
 
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import config, projection, settle, unmigrated
+from anvil_merge.store import config, logfile, projection, settle, unmigrated
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 
@@ -22,9 +21,11 @@ def refresh(repo: Repo, folder: Folder, hook: str) -> Refreshed:
     """Update the projection, and reconcile if this is a moment to. Raise Busy rather than wait for anyone."""
     if config.is_local(folder):
         return Refreshed()
-    with files.locked(folder.log, wait=0):
+    with logfile.locked(folder, wait=0):
         pass  # `anvil claim` holds this lock while it runs a checkout, and must not be kept waiting
-    result = projection.read(folder, _unsettled, wait=0)._replace(survivor=unmigrated.survivor(folder))
+    # After `checkout -f` the next git command expects a clean tree, so pending events are not put back then.
+    result = projection.read(folder, _unsettled, wait=0, put_back=hook != "post-checkout")
+    result = result._replace(survivor=unmigrated.survivor(folder))
     if not result.unsettled or hook == "post-checkout":
         return Refreshed() if result.unsettled and _in_mid_operation(repo, hook) else result
     if _in_mid_operation(repo, hook) or not repo.ask("symbolic-ref", "--quiet", "HEAD"):

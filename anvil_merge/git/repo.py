@@ -13,7 +13,6 @@ from functools import cached_property
 from anvil_merge.errors import Refusal
 
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
-PRDS = ":(top,glob)**/.anvil/**/*.md"
 
 # A partial clone fetches a missing object when it is read. Older git knows only the second way to forbid that.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
@@ -198,6 +197,10 @@ class Repo:
     @cached_property
     def common_dir(self) -> str:
         return os.path.normpath(os.path.join(self.top, self.ask("rev-parse", "--git-common-dir")))
+
+    @cached_property
+    def objects(self) -> str:
+        return self.git_path("objects")
 
     def relative(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.top))

@@ -8,7 +8,8 @@ from anvil_merge.git.stamp import HOME
 from anvil_merge.log import files
 
 GATES = ("pre-commit", "pre-push")
-HOOKS = (*GATES, "post-merge", "post-checkout", "post-rewrite")
+ON_FETCH = "reference-transaction"
+HOOKS = (*GATES, "post-merge", "post-checkout", "post-rewrite", ON_FETCH)
 NAMES = (*HOOKS, "driver", "common.sh")
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
 PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook
@@ -19,6 +20,19 @@ _MOST_INTERPRETERS = 8
 def home(repo: Repo, *names: str) -> str:
     """Return a path in the folder that `install` makes and `uninstall` deletes."""
     return os.path.join(repo.common_dir, HOME, *names)
+
+
+def bridges(repo: Repo) -> list[str]:
+    """Return the folders whose presence means that anvil works on this clone's shared state."""
+    data = os.path.join(repo.common_dir, "anvil")
+    projects = {"project", *(os.listdir(data) if os.path.isdir(data) else ())}
+    return [os.path.join(data, name, "shared", "bridge") for name in sorted(projects) if name.startswith("project")]
+
+
+def wanted(repo: Repo) -> tuple[str, ...]:
+    """Return the hooks that a clone needs. git runs ON_FETCH for every change of a ref, so only anvil gets it."""
+    bridged = any(map(os.path.isdir, bridges(repo)))
+    return tuple(name for name in HOOKS if bridged or name != ON_FETCH)
 
 
 def locate(name: str) -> str:

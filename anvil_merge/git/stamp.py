@@ -83,6 +83,8 @@ def _signature(path: str) -> str:
         found = os.stat(path)
     except OSError:
         return "absent"
+    if path.endswith(os.sep):  # a folder of which only the presence matters
+        return "present"
     return f"{found.st_ino} {found.st_mode} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 

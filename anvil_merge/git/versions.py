@@ -1,35 +1,72 @@
-"""The versions of a log that git holds, and what each adds.
+"""The versions of a project's files that git holds, and what each adds."""
 
-Most versions only append to the one before. A blob's id and size prove that without inflating it.
-"""
-
-import hashlib
 import os
-import threading
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from anvil_merge.git.repo import LOGS, PRDS, Repo
+from anvil_merge.git import appends
+from anvil_merge.git.repo import LOGS, Repo
+from anvil_merge.log import files
 from anvil_merge.log.lines import split
 from anvil_merge.merge.inventory import Inventory
-from anvil_merge.store.layout import is_log
+from anvil_merge.store.layout import FOLDER, is_log
 
-_RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff")
+# All of .anvil, and any document, as it may be a PRD. hooks/common.sh lists the same.
+GATED = (
+    ":(top,glob)**/.anvil/**",
+    *(":(top,icase)*.md", ":(top,icase)*.markdown", ":(top,icase)*.txt", ":(top,icase,glob)**/*prd*"),
+)
+_RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
 
 
 class Change(NamedTuple):
-    commit: str
+    commit: str  # "" for the index
     path: str
     olds: list[str]  # its blob in each parent that has one
     new: str  # "" if it is deleted
 
+    @property
+    def is_in_project(self) -> bool:
+        return f"/{FOLDER}/" in f"/{self.path}"
 
-def staged(repo: Repo, *against: str) -> list[Change]:
-    """List the staged changes to logs, and to the PRDs beside them."""
-    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", LOGS, PRDS))
+    @property
+    def is_log(self) -> bool:
+        return is_log(self.path) and os.path.basename(os.path.dirname(self.path)) == FOLDER
+
+
+def staged(repo: Repo, *against: str, paths: Sequence[str] = GATED) -> list[Change]:
+    """List the staged changes to the files that the gate judges."""
+    return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", *paths))
+
+
+def commits_in(repo: Repo, revisions: list[str], but_not: Iterable[str] = ()) -> bytes:
+    """List some commits, oldest first, less the history of others, which this clone need not have."""
+    excluded = "".join(f"^{tip}\n" for tip in but_not).encode()
+    options = ["--ignore-missing", "--stdin"] if excluded else []
+    return repo.run("rev-list", "--topo-order", "--reverse", *options, *revisions, "--", stdin=excluded)
+
+
+def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = GATED) -> list[Change]:
+    """List what each commit changes. A merge changes only what differs from all its parents."""
+    listing = repo.run("diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", *paths, stdin=commits)
+    return _changes(os.fsdecode(listing).split("\0")[:-1])
+
+
+def in_index(repo: Repo, paths: Sequence[str] = GATED) -> list[Change]:
+    """List the files of the index, as though they were all new. A submodule is no file."""
+    entries = (entry.partition("\t") for entry in repo.names("ls-files", "-z", "--stage", "--", *paths))
+    return [Change("", path, [], fields.split()[1]) for fields, _, path in entries if not fields.startswith("160000")]
+
+
+def in_tree(repo: Repo, revision: str, paths: Sequence[str] = GATED) -> list[Change]:
+    """List the files of one commit, as though it had added them all."""
+    empty = repo.ask("hash-object", "-t", "tree", "--stdin")
+    return _changes([revision, *repo.names("diff-tree", "-r", *_RAW, empty, revision, "--", *paths)])
 
 
 def _changes(fields: list[str]) -> list[Change]:
+    """Read git's raw format: `:MODE MODE OLD NEW STATUS` and a path, with a further mode and blob for each parent."""
     changes, commit, pending = [], "", iter(fields)
     for field in pending:
         if not field.startswith(":"):
@@ -38,11 +75,7 @@ def _changes(fields: list[str]) -> list[Change]:
         words = field.split()
         *olds, new = (blob if blob.strip("0") else "" for blob in words[len(words) // 2 : -1])
         changes.append(Change(commit, next(pending), list(filter(None, olds)), new))
-    return [change for change in changes if is_log(change.path) or change.path.endswith(".md")]
-
-
-def blob(repo: Repo, name: str) -> bytes:
-    return repo.run("cat-file", "blob", name)
+    return changes
 
 
 def sizes(repo: Repo, names: Iterable[str]) -> dict[str, int]:
@@ -52,35 +85,14 @@ def sizes(repo: Repo, names: Iterable[str]) -> dict[str, int]:
     return {name: int(answer) for name, answer in zip(asked, answers, strict=True) if answer.isdigit()}
 
 
-def opens(blob_id: str, size: int, data: bytes) -> bool:
-    """Tell whether a blob is the first `size` bytes of some data, and ends with a whole line."""
-    if data[size - 1 : size] != b"\n":
-        return False
-    digest = hashlib.new("sha1" if len(blob_id) == 40 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
-    digest.update(memoryview(data)[:size])
-    return digest.hexdigest() == blob_id
-
-
-def that_open(data: bytes, size_of: dict[str, int]) -> set[str]:
-    """Return those of some blobs that open the data. hashlib frees the interpreter, so two threads share the work."""
-    pending, found = list(size_of), set()
-
-    def work(share: list[str]) -> None:
-        found.update([blob_id for blob_id in share if opens(blob_id, size_of[blob_id], data)])
-
-    helper = threading.Thread(target=work, args=[pending[1::2]])
-    helper.start()
-    work(pending[::2])
-    helper.join()
-    return found
-
-
 def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], set[bytes]]:
-    """Return each line that some commits add, with the oldest that holds it, and the lines that they started from."""
-    commits = repo.run("rev-list", "--topo-order", "--reverse", *revisions, "--")
-    listing = repo.run("diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", LOGS, stdin=commits)
+    """Return each line that some commits add to a log, with the oldest that holds it, and the lines they began with."""
+    return lines_added_by(repo, in_commits(repo, commits_in(repo, revisions), [LOGS]))
+
+
+def lines_added_by(repo: Repo, changes: list[Change]) -> tuple[dict[bytes, Change], set[bytes]]:
     versions: dict[str, dict[str, Change | None]] = {}  # by path and blob, oldest first; None for a starting point
-    for change in _changes(os.fsdecode(listing).split("\0")[:-1]):
+    for change in (change for change in changes if change.is_log):
         history = versions.setdefault(change.path, {})
         for old in change.olds:
             history.setdefault(old, None)
@@ -91,8 +103,8 @@ def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], 
     for history in versions.values():
         size_of, pending = sizes(repo, history), list(history)
         while pending:
-            data = blob(repo, pending[-1])
-            chain = _take_chain(pending, size_of, data)
+            data = repo.fetched_blob(pending[-1])
+            chain = _take_chain(repo, pending, size_of, data)
             for blob_id, older in zip(chain, [*chain[1:], ""], strict=True):
                 if origin := history[blob_id]:
                     added.update(dict.fromkeys(split(data[size_of.get(older, 0) : size_of[blob_id]]), origin))
@@ -101,29 +113,30 @@ def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], 
     return {line: change for line, change in added.items() if line and line not in known}, known
 
 
-def _take_chain(pending: list[str], size_of: dict[str, int], data: bytes) -> list[str]:
+def _take_chain(repo: Repo, pending: list[str], size_of: dict[str, int], data: bytes) -> list[str]:
     """Pop the last blob, whose text is `data`, and each before it that the next only appended to."""
     chain = [pending.pop()]
-    while batch := pending[:-3:-1]:
-        opening = that_open(data, {older: size_of[older] for older in batch})
-        for older in batch:
-            if older not in opening or size_of[older] > size_of[chain[-1]]:
-                return chain
-            chain.append(pending.pop())
+    prefixes = appends.prefixes_by_checksum(repo.objects, {older: size_of[older] for older in pending}, data)
+    while pending and size_of[pending[-1]] <= size_of[chain[-1]]:
+        if pending[-1] not in prefixes:
+            prefixes |= appends.prefixes_among({older: size_of[older] for older in pending[-2:]}, data)
+        if pending[-1] not in prefixes:
+            break
+        chain.append(pending.pop())
     return chain
 
 
 def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Inventory:
     """Read the logs of some folders, given from the top of the worktree, in some commits."""
     paths = [f"./{folder}/" for folder in folders]
-    entries = [entry for commit in commits for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
+    entries = [entry for commit in commits if paths for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
     blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
-    return Inventory(blob(repo, blob_id) for blob_id in sorted(blobs))
+    return Inventory(map(repo.fetched_blob, sorted(blobs)))
 
 
 def committed(repo: Repo, folder: str) -> Inventory:
     """Read what the next commit's parents hold of a project, also under a name that it is being moved from."""
-    moved_from = {os.path.dirname(change.path) for change in staged(repo) if is_log(change.path) and not change.new}
+    moved_from = {os.path.dirname(change.path) for change in staged(repo) if change.is_log and not change.new}
     return held(repo, parents(repo), {folder, *moved_from})
 
 
@@ -135,4 +148,19 @@ def only_in(repo: Repo, commit: str, other: str, folders: Iterable[str]) -> set[
 
 def parents(repo: Repo) -> list[str]:
     """Return the parents of the commit that is being made."""
-    return list(filter(None, map(repo.commit, ("HEAD", "MERGE_HEAD"))))
+    return [*filter(None, [repo.commit("HEAD")]), *merging(repo)]
+
+
+def merging(repo: Repo) -> list[str]:
+    """Return the commits that are being merged. In an octopus merge there are several."""
+    return files.contents(repo.git_path("MERGE_HEAD")).decode().split()
+
+
+def squashing(repo: Repo) -> list[str]:
+    """Return the tips that `merge --squash` has staged. git records them only in the message that it prepares."""
+    listed = re.findall(rb"(?m)^commit ([0-9a-f]{40,64})\b", files.contents(repo.git_path("SQUASH_MSG")))
+    if not listed:
+        return []
+    family = repo.run("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=b"\n".join(listed))
+    rows = [line.split() for line in family.decode().splitlines()]
+    return sorted({row[0] for row in rows} - {parent for row in rows for parent in row[1:]})

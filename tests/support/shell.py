@@ -47,6 +47,7 @@ def isolate(patch, home):
         "GIT_EDITOR": ":",
         "LC_ALL": "C.UTF-8",
         "ANVIL_STATE_LAYOUT": "local",
+        "ANVIL_MERGE_HERE": "1",  # branches stand for other machines, so a claim does not look at them
         "DO_NOT_TRACK": "1",
         "npm_config_update_notifier": "false",
     }
