@@ -49,6 +49,14 @@ class Line(NamedTuple):
     text: bytes
 
 
+class _Chunk(NamedTuple):
+    """Some whole lines of a log, and their numbers."""
+
+    text: bytes
+    lowest: int
+    bits: int
+
+
 def location(folder: Folder) -> str:
     return os.path.join(folder.data, "elsewhere")
 
@@ -96,7 +104,7 @@ class Cache:
         self.db = sqlite3.connect(os.path.join(path, _DATABASE))
         self.db.executescript(_SCHEMA)
         self._numbers: dict[bytes, int] = {}
-        self._chunks_at: dict[int, tuple[bytes, LineSet]] = {}  # by offset, from the logs read so far
+        self._chunks_at: dict[int, _Chunk] = {}  # by offset, from the logs read so far
 
     def close(self) -> None:
         self.db.close()
@@ -140,18 +148,17 @@ class Cache:
         """Number a log's lines. Only the chunks that no earlier log had are parsed."""
         lines, start = 0, 0
         while start < len(data):
-            chunk, found = self._chunks_at.get(start, (b"", 0))
-            if not (chunk and data.startswith(chunk, start)):
+            chunk = self._chunks_at.get(start)
+            if chunk is None or not data.startswith(chunk.text, start):
                 stop = data.find(b"\n", start + _CHUNK_BYTES) + 1 or len(data)
-                chunk = data[start:stop]
-                version = self._read_chunk(chunk, is_last=stop == len(data))
+                version = self._read_chunk(data[start:stop], is_last=stop == len(data))
                 if version is None:
                     return Version(fault=_fault_of(data))
-                found = version.lines
+                chunk = _Chunk(data[start:stop], *_without_low_zeros(version.lines))
                 if stop < len(data):
-                    self._chunks_at[start] = chunk, found
-            lines |= found
-            start += len(chunk)
+                    self._chunks_at[start] = chunk
+            lines |= chunk.bits << chunk.lowest
+            start += len(chunk.text)
         return Version(lines)
 
     def _read_chunk(self, chunk: bytes, is_last: bool) -> Version | None:
