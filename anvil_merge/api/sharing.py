@@ -148,14 +148,16 @@ def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
         live.absorb(project.folder, sync.draft.events)
         _unconfirmed(receipt, str(report.problem))
     else:
-        receipt["confirmed"] = True  # type: ignore[typeddict-unknown-key, unused-ignore]
-    receipt["notices"] = [*report.notices, *receipt.get("notices", [])]
+        receipt["confirmed"] = True
+    # A notice that is given only once may have gone to a draft that lost.
+    notices = [*report.notices, *(notice for drafted in receipts for notice in drafted.get("notices", []))]
+    receipt["notices"] = list(dict.fromkeys(notices))
     receipt["alias"] = project._read(lambda view: view.alias(receipt["id"]))
     return receipt
 
 
 def _unconfirmed(receipt: Receipt, why: str) -> Receipt:
     notice = f"this claim is unconfirmed, and gives way if another is published first: {why} `sync TASK` confirms it."
-    receipt["confirmed"] = False  # type: ignore[typeddict-unknown-key, unused-ignore]
+    receipt["confirmed"] = False
     receipt["notices"] = [*receipt.get("notices", []), notice]
     return receipt

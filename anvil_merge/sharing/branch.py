@@ -123,7 +123,7 @@ def store(repo: Repo, log: bytes, parent: Version, parent_log: bytes, new_files:
     unchanged = prefix.common_size(log, parent_log, len(log))
     stored, start = [], 0
     for segment in parent.segments[:-1]:  # the last one ended only because the log did
-        if start + segment.size > unchanged:
+        if start + segment.size > unchanged or segment.size < segments.WHOLE.least:
             break
         stored.append(segment)
         start += segment.size

@@ -37,7 +37,7 @@ def on_push(start: str) -> list[str]:
     try:
         sync = Sync(folder, patience=_PATIENCE_ON_PUSH_SECONDS)
         sync.remote.timeout = min(sync.remote.timeout, _TIMEOUT_ON_PUSH_SECONDS)
-        report = sync.run()
+        report = sync.run_if_ahead()
     except (Refusal, OSError) as problem:
         return [f"the shared state was not published: {problem}"]
     lines = list(report.notices)

@@ -16,10 +16,6 @@ from anvil_merge.store.layout import Folder
 BRANCH = "anvil-state"
 THIS_CLONE = "."  # git's name for the repository itself, which stands in for a remote where there is none
 
-# This file lists the logs that were wholly published when it was written. The pre-push script starts Python only if
-# one of them is not older than it.
-ALL_PUBLISHED = "all-published"
-
 
 class Version(NamedTuple):
     """One commit of the branch. `Version()` is a branch that does not exist."""
@@ -85,17 +81,6 @@ def counted(folder: Folder) -> int | None:
     """Return the number of unpublished events, if neither the log nor the tip has changed since they were counted."""
     known = memo(folder)
     return known.unpublished if known.counted == f"{load(folder).tip} {stamp(folder.log)}" else None
-
-
-def mark_if_all_is_published(folder: Folder, stamps_before: Mapping[str, str]) -> None:
-    """`stamps_before` has the clone's other logs as they were before the sync read them.
-
-    The mark is written first and checked second. A write that the check misses is then no older than the mark.
-    """
-    mark = folder.file(ALL_PUBLISHED)
-    files.replace(mark, *(os.fsencode(path) + b"\n" for path in [folder.log, *stamps_before]), durable=False)
-    if counted(folder) != 0 or any(stamp(path) != old for path, old in stamps_before.items()):
-        os.unlink(mark)
 
 
 def stamp(path: str) -> str:

@@ -13,10 +13,10 @@ from anvil_merge.log.lines import in_clock_order, join, read
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.sharing import ledger, published, settings
+from anvil_merge.sharing import ledger, mark, published, settings
 from anvil_merge.sharing.branch import BadBranch
 from anvil_merge.sharing.difference import Difference, unwrapped, without
-from anvil_merge.sharing.ledger import Version
+from anvil_merge.sharing.ledger import Ledger, Version
 from anvil_merge.sharing.published import Published
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
@@ -88,6 +88,14 @@ def record(folder: Folder, version: Version) -> None:
     """Note what is published. The caller holds the log's lock."""
     if (old := ledger.load(folder)).published != version:
         ledger.save(folder, old._replace(published=version))
+
+
+def forget(repo: Repo, folder: Folder, remote: str) -> None:
+    """Take nothing on a remote for published any more, not even what git last fetched from it."""
+    with logfile.locked(folder):
+        ledger.remember(folder, fetched=repo.commit(ledger.tracking_ref(remote)))
+        mark.remove(folder)
+        ledger.save(folder, Ledger(remote))
 
 
 def absorb(folder: Folder, events: list[Event], wait: float = files.LOCK_WAIT_SECONDS) -> Merged:

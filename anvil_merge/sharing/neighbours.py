@@ -95,6 +95,6 @@ def whole_log(tracked: Folder, text: bytes) -> canonical.Log:
 
 
 def paths(folder: Folder) -> list[str]:
-    """List the files in which an unpublished event can appear."""
-    candidates = [folder.log, workspace.find(folder.root).log, *(tracked.log for tracked in tracked_folders(folder))]
+    """List the other logs that exist."""
+    candidates = [workspace.find(folder.root).log, *(tracked.log for tracked in tracked_folders(folder))]
     return [path for path in dict.fromkeys(candidates) if os.path.exists(path)]

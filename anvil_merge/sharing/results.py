@@ -6,6 +6,14 @@ from anvil_merge.errors import Refusal
 from anvil_merge.state.conflicts import Conflict
 
 
+class Standing(TypedDict):
+    """How a clone's shared log stands towards the branch."""
+
+    remote: str | None  # None if the state is shared by this clone's worktrees alone
+    unpublished: int
+    synced_at: str | None
+
+
 class Holder(TypedDict):
     claim_id: str
     claimed_by: str

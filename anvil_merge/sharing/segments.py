@@ -9,9 +9,18 @@ import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# Both numbers are part of the branch's format.
-LEAST_BYTES = 80 * 1024  # no segment but the last is shorter
-USUAL_EXTRA_BYTES = 48 * 1024  # how far past that the cut comes, on average
+
+class Grain(NamedTuple):
+    """How finely a log is cut."""
+
+    least: int  # the bytes that a segment has before it can end
+    usual_extra: int  # how far past that the cut comes, on average
+
+
+# These numbers are part of the branch's format. Every sync stores the last segment anew, so the lines that do not yet
+# fill a whole segment are cut into short ones.
+WHOLE = Grain(least=160 * 1024, usual_extra=96 * 1024)
+SHORT = Grain(least=8 * 1024, usual_extra=8 * 1024)
 
 
 class Segment(NamedTuple):
@@ -20,22 +29,24 @@ class Segment(NamedTuple):
 
 
 def cut(log: bytes, start: int = 0) -> Iterator[bytes]:
-    """Cut a log into runs of whole lines, from the start of a segment on."""
-    while start < len(log):
-        stop = _end_of_segment(log, start)
-        yield log[start:stop]
-        start = stop
+    """Cut a log into runs of whole lines, from its beginning or from the end of a whole segment."""
+    for grain in (WHOLE, SHORT):
+        while stop := _end_of_segment(log, start, grain):
+            yield log[start:stop]
+            start = stop
+    if start < len(log):
+        yield log[start:]
 
 
-def _end_of_segment(log: bytes, start: int) -> int:
+def _end_of_segment(log: bytes, start: int, grain: Grain) -> int | None:
     """Each line's chance to end the segment is in proportion to its length, so long lines make no larger segments."""
-    line_start = max(start, log.rfind(b"\n", start, start + LEAST_BYTES - 1) + 1)
+    line_start = max(start, log.rfind(b"\n", start, start + grain.least - 1) + 1)
     while line_end := log.find(b"\n", line_start) + 1:
         line = log[line_start:line_end]
-        if zlib.crc32(line) % USUAL_EXTRA_BYTES < len(line):
+        if zlib.crc32(line) % grain.usual_extra < len(line):
             return line_end
         line_start = line_end
-    return len(log)
+    return None
 
 
 def found_in(log: bytes, segments: Sequence[Segment]) -> dict[str, memoryview]:

@@ -18,7 +18,7 @@ from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
-from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings
+from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings, watch
 from anvil_merge.sharing.branch import ALLOWED, SEEDS
 from anvil_merge.sharing.difference import Difference, without
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, Ledger, Version, place, tracking_ref
@@ -97,9 +97,13 @@ def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None
 
 
 def _move(folder: Folder, remote_name: str) -> None:
-    with logfile.locked(folder):
-        if ledger.load(folder).remote != remote_name:
-            ledger.save(folder, Ledger(remote_name))
+    if (old_name := ledger.load(folder).remote) == remote_name:
+        return
+    repo = published.repo_of(folder)
+    watch.catch_up(folder)
+    live.forget(repo, folder, remote_name)
+    if old_name == THIS_CLONE:  # this branch would fall behind, and `git push --all` would then fail
+        repo.run("update-ref", "-d", tracking_ref(THIS_CLONE))
 
 
 def join(start: str, attended: bool = False) -> Folder:

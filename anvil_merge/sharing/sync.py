@@ -17,9 +17,9 @@ from anvil_merge.errors import Busy, Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, timestamp_of
 from anvil_merge.log.lines import join
-from anvil_merge.sharing import branch, ledger, live, neighbours, settings
+from anvil_merge.sharing import branch, ledger, live, mark, neighbours, published, settings
 from anvil_merge.sharing.difference import Difference
-from anvil_merge.sharing.ledger import THIS_CLONE, Ledger, Version, place
+from anvil_merge.sharing.ledger import THIS_CLONE, Version, place
 from anvil_merge.sharing.neighbours import Neighbours
 from anvil_merge.sharing.published import Published
 from anvil_merge.sharing.remote import Rejected, Remote, default_remote
@@ -100,19 +100,33 @@ class Sync:
 
     def run(self, republish: bool = False, make_draft: Callable[[], Draft] | None = None) -> Report:
         """`make_draft` is called after each fetch, and its events go out with the rest."""
-        watched = {path: ledger.stamp(path) for path in neighbours.paths(self.folder) if path != self.folder.log}
         with self._noting_problems():
-            self._neighbours.take_from_anvil()
-            self._neighbours.take_from_worktrees()
-            with turn(self.folder, wait=self.patience):
+            other_logs = self._gather()
+            with turn(self.folder, self.patience):
                 if republish:
-                    self._forget_what_was_published()
+                    live.forget(self.repo, self.folder, self.remote.name)
                 self._until_published(make_draft)
                 ledger.remember(self.folder, synced_at=timestamp_of(datetime.now(UTC).replace(microsecond=0)))
-                ledger.mark_if_all_is_published(self.folder, watched)
+                mark.put(self.folder, other_logs)
         with self._noting_problems():
             self._neighbours.give_to_anvil()
         return self.report
+
+    def run_if_ahead(self) -> Report:
+        """Use the network only if there is something to send."""
+        other_logs, stamp = self._gather(), ledger.stamp(self.folder.log)
+        if published.unpublished_ids(self.folder):
+            return self.run()
+        ledger.count(self.folder, ledger.load(self.folder).tip, stamp, unpublished=0)
+        mark.put(self.folder, other_logs)
+        return self.report
+
+    def _gather(self) -> dict[str, str]:
+        """Take in the clone's other logs. Return their stamps from before that."""
+        stamps = {path: ledger.stamp(path) for path in neighbours.paths(self.folder)}
+        self._neighbours.take_from_anvil()
+        self._neighbours.take_from_worktrees()
+        return stamps
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
@@ -120,10 +134,6 @@ class Sync:
             yield
         except Refusal as problem:
             self.report.problem = self.report.problem or problem
-
-    def _forget_what_was_published(self) -> None:
-        with logfile.locked(self.folder):
-            ledger.save(self.folder, Ledger(self.remote.name))
 
     def _until_published(self, make_draft: Callable[[], Draft] | None) -> None:
         deadline = time.monotonic() + self.patience

@@ -6,27 +6,20 @@ There is nearly always nothing to do. So a few file stamps decide, and only then
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from anvil_merge.anvil import workspace
 from anvil_merge.bridge import exchange
 from anvil_merge.errors import Refusal
 from anvil_merge.sharing import ledger
 from anvil_merge.sharing.ledger import THIS_CLONE, tracking_ref
+from anvil_merge.sharing.results import Standing
 from anvil_merge.store.layout import Folder
 
 if TYPE_CHECKING:
     from anvil_merge.sharing.neighbours import Neighbours
 
 _ANVIL_WAIT_SECONDS = 2.0  # for a running anvil command to end. The next sync brings what is then left out.
-
-
-class Standing(TypedDict):
-    """How a clone's shared log stands towards the branch."""
-
-    remote: str | None  # None if the state is shared by this clone's worktrees alone
-    unpublished: int
-    synced_at: str | None
 
 
 def standing(folder: Folder) -> Standing:
@@ -85,7 +78,7 @@ def pass_on(folder: Folder) -> list[str]:
 
 
 def _take_in_fetched(folder: Folder, remote_name: str, neighbours: "Neighbours") -> None:
-    from anvil_merge.sharing import live
+    from anvil_merge.sharing import live, mark
     from anvil_merge.sharing.published import Rewound
     from anvil_merge.sharing.remote import Remote
     from anvil_merge.store import logfile
@@ -102,6 +95,7 @@ def _take_in_fetched(folder: Folder, remote_name: str, neighbours: "Neighbours")
     with logfile.locked(folder) as log, _as_notice(neighbours.notices), suppress(Rewound):
         live.take_in(remote.repo, folder, log, fetched, ledger.load(folder).published)
     ledger.remember(folder, fetched=fetched)
+    mark.renew(folder)
     neighbours.notices += pass_on(folder)
 
 

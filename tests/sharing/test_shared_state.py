@@ -1,0 +1,303 @@
+"""Shared state as a team uses it."""
+
+import json
+import os
+import subprocess
+import time
+from datetime import UTC, datetime, timedelta
+
+import pygit2
+import pytest
+
+from anvil_merge.api import Project
+from anvil_merge.errors import Refusal
+from anvil_merge.sharing.results import SyncFailed
+
+from support import shell
+from support.events import Branch, ids_in, token
+from support.hub import BRANCH, Machine
+
+
+def test_a_team_shares_claims_and_no_tree_is_touched(hub):
+    alice = hub.founder()
+    tracked = alice.log.read_bytes()
+    assert "sent 4" in alice("anvil-merge share").stdout
+    bob = hub.clone("bob")
+    assert "shared state" in bob("anvil-merge install").stdout
+    assert bob.json("claim T001")["confirmed"] is True
+    assert "claimed by bob" in alice("anvil-merge claim T001", code=1).stderr
+    assert "T001 is held by bob" in alice("anvil-merge sync T001", code=1).stderr
+    assert bob.json("sync T001")["task"]["held"] is True
+    assert alice.json("claim --next")["confirmed"] is True
+    assert alice.claims == [("alice", "active"), ("bob", "active")]
+    assert alice.api.conflicts() == []
+    assert alice.is_clean and bob.is_clean and alice.log.read_bytes() == tracked
+    assert alice.live == hub.log
+
+
+def test_sync_says_what_came_what_went_and_who_lost(hub, alice, bob):
+    bob.go_offline()
+    offline = bob("anvil-merge claim T001 --json")
+    assert json.loads(offline.stdout)["confirmed"] is False
+    assert "unconfirmed" in offline.output
+    assert "could not fetch" in bob("anvil-merge sync T001", code=1).stderr
+    assert alice.api.claim("T001")["confirmed"]  # later by the clock, but published first
+    bob.go_online(hub)
+    done = bob("anvil-merge sync T001", code=1)
+    assert "Received 1 event and sent 2" in done.stdout
+    assert "bob's claim" in done.stderr and "T001 is held by alice" in done.stderr
+    assert alice.sync("T001")["task"]["held"]
+    assert alice.live == bob.live == hub.log
+
+
+def test_an_offline_claim_that_nobody_contests_is_confirmed_by_a_sync(hub, bob):
+    bob.go_offline()
+    assert bob.api.claim("T002")["confirmed"] is False
+    bob.go_online(hub)
+    assert bob.sync("T002")["task"]["held"]
+    assert bob.sync("T003")["task"]["holder"] is None
+    later = Project(bob.root, "bob", clock=lambda: datetime.now(UTC) + timedelta(days=1))
+    assert not later.sync("T002")["task"]["held"]
+    with pytest.raises(Refusal, match="T999"):
+        bob.sync("T999")
+
+
+def test_a_claim_in_a_batch_is_unconfirmed(alice):
+    project = alice.api
+    with project.batch():
+        assert project.claim("T001")["confirmed"] is False
+        with pytest.raises(Refusal, match="inside a batch"):
+            project.sync()
+
+
+def test_worktrees_share_one_log_with_no_remote(tmp_path):
+    main = Machine.init(tmp_path / "solo")
+    main.start_project()
+    main("git worktree add -q ../side")
+    side = Machine(tmp_path / "side")
+    side.api.add_task("made before sharing")
+    assert main.share()["remote"] is None
+    assert "made before sharing" in main.titles
+    (side.root / "src").mkdir()
+    assert Project(side.root / "src", "side").claim("T001")["confirmed"]
+    with pytest.raises(Refusal, match="claimed by side"):
+        main.api.claim("T001")
+
+    main("git init -q --bare ../late.git && git remote add origin ../late.git")
+    assert main.share()["sent"] == len(ids_in(main.live))
+    assert BRANCH in main("git push -q --all && git ls-remote origin").stdout
+
+
+def test_push_publishes_and_a_read_has_what_a_fetch_brought(hub, alice, bob):
+    alice.api.add_task("four")
+    assert alice.api.status()["shared"]["unpublished"] == 1
+    alice("git commit -q --allow-empty -m code && git push -q")
+    assert alice.api.status()["shared"]["unpublished"] == 0
+    assert "four" not in bob.titles
+    bob("git fetch -q")
+    assert "four" in bob.titles
+    assert bob.api.status()["shared"]["synced_at"]
+
+
+def test_a_push_goes_on_when_the_state_is_refused(hub, alice):
+    hub.hook("update", f'[ "$1" != refs/heads/{BRANCH} ]')
+    alice.note("kept")
+    assert "your push goes on" in alice("git commit -q --allow-empty -m code && git push").stderr
+    assert hub.git("rev-parse", "main").decode().strip() == alice.head
+
+
+def test_a_push_with_no_state_to_send_starts_no_python(alice, bob):
+    bob.api.claim("T001")
+    alice("git fetch -q")
+    assert alice.claims == [("bob", "active")]
+    os.utime(alice.folder.log, (time.time() - 2,) * 2)  # some shells compare times by the second
+    os.utime(alice.log, (time.time() - 2,) * 2)
+    code = "git commit -q --allow-empty -m code && git push -q"
+    assert "anvil_merge" not in alice(code, PYTHONPROFILEIMPORTTIME="1").stderr
+    alice.note("news")
+    assert "anvil_merge" in alice(code, PYTHONPROFILEIMPORTTIME="1").stderr
+
+
+def test_reads_start_no_process_and_an_idle_sync_only_fetches(alice, monkeypatch):
+    alice.note("unpublished")
+    alice.api.status()
+    started, popen = [], subprocess.Popen
+
+    def watched(command, **options):
+        started.append(command[1])
+        return popen(command, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", watched)
+    assert alice.api.status()["shared"]["unpublished"] == 1
+    assert started == []
+    alice.sync()
+    started.clear()
+    alice.sync()
+    assert started == ["fetch", "rev-parse"]
+
+
+def test_a_sync_leaves_the_refs_of_the_users_own_fetch_alone(alice, bob):
+    refs = "git for-each-ref refs/remotes refs/heads; cat .git/FETCH_HEAD"
+    before = bob(f"git fetch -q; {refs}").stdout
+    alice.api.claim("T001")
+    bob.api.claim("T002")
+    assert bob(refs).stdout == before
+
+
+def test_events_that_reach_the_tracked_log_later_are_taken_in(hub, alice, bob):
+    alice.api.claim("T001")
+    carol = hub.clone("carol")  # who has not joined, and whose clock is behind
+    early = Project(carol.root, "carol", clock=lambda: datetime.now(UTC) - timedelta(hours=1))
+    early.claim("T001")
+    early.add_task("from a branch")
+    carol.commit()
+    carol("git push -q")
+    bob.sync()
+    bob("git pull -q")
+    assert [lost["actor"] for lost in bob.sync()["conflicts"]] == ["carol"]
+    alice.sync()
+    assert "from a branch" in alice.titles
+    assert alice.claims == [("alice", "active"), ("carol", "superseded")]
+
+
+def test_archives_are_shared_and_off_writes_everything_back(hub):
+    alice = hub.founder()
+    history = ids_in(alice.log.read_bytes())
+    for _ in range(2):  # the second leaves a stub of the first snapshot in an archive
+        alice.note("between snapshots")
+        alice.commit()
+        alice("anvil-merge compact")
+        alice.commit("compact")
+    alice.share()
+    assert history < ids_in(hub.log)
+    alice.api.add_task("four")
+    for command in ("verify", "doctor", "scan", "conflicts", "diff", "compact"):
+        alice(f"anvil-merge {command}")
+    alice("anvil-merge share --off && anvil-merge install")
+    assert not alice.folder.shared
+    assert alice.titles == ["four", "one", "three", "two"]
+    assert not history & ids_in(alice.log.read_bytes())
+    alice("anvil-merge verify")
+    assert "share --off" in alice("anvil-merge sync", code=1).stderr
+    assert alice.share()["sent"] == 1
+
+
+def test_a_clone_with_no_tracked_log_joins_and_leaves(hub, alice):
+    alice("git rm -qr .anvil && git commit -q --no-verify -m untrack && git push -q --no-verify")
+    bob = hub.member("bob")
+    assert bob.titles == ["one", "three", "two"]
+    bob.api.unshare()
+    assert bob.log.read_bytes() == hub.log
+
+
+def test_a_project_in_a_subfolder(hub):
+    hub.founder(project="services/api").share()
+    bob = hub.clone("bob", project="services/api")
+    shell.run("anvil-merge install", bob.path)
+    bob.note("from below")
+    shell.run("git push -q", bob.path)
+    assert b"from below" in hub.log
+
+
+def test_two_clones_that_share_separately_merge(hub):
+    alice = hub.founder()
+    bob = hub.clone("bob")
+    bob.api.add_task("bob's")
+    bob.go_offline()
+    with pytest.raises(SyncFailed):
+        bob.share()
+    alice.api.add_task("alice's")
+    alice.share()
+    bob.go_online(hub)
+    assert (bob.sync()["sent"], alice.sync()["received"]) == (1, 1)
+    assert alice.live == bob.live == hub.log
+
+
+def test_share_refuses_what_it_cannot_share(hub):
+    alice = hub.founder()
+    with pytest.raises(Refusal, match="no remote 'fork'"):
+        alice.share(remote="fork")
+    with pytest.raises(Refusal, match="anvil-merge share"):
+        alice.sync()
+    empty = Machine.init(hub.path.parent / "empty")
+    assert "anvil-merge init" in empty("anvil-merge share", code=1).stderr
+    Project.init(empty.root, local=True)
+    with pytest.raises(Refusal, match="migrate"):
+        empty.share()
+
+
+def leak(machine):
+    """Append a secret as a program that does not redact would."""
+    line = Branch.after(machine.live).note(f"export GITHUB_TOKEN={token()}").line
+    with open(machine.folder.log, "ab") as log:
+        log.write(line + b"\n")
+
+
+def holds_secret(machine_or_hub):
+    objects = shell.run("git cat-file --batch-all-objects --batch | grep -ac ghp_", machine_or_hub.path, code=None)
+    return objects.stdout.strip() != "0"
+
+
+def test_share_scans_first(hub):
+    alice = hub.founder()
+    leak(alice)
+    with pytest.raises(Refusal, match="would put a secret in git") as refusal:
+        alice.share()
+    assert token() not in str(refusal.value)
+    assert not alice.folder.shared and not hub.tip and not holds_secret(alice)
+
+
+def test_no_way_to_publish_skips_the_gate(hub, alice):
+    leak(alice)
+    assert "secret" in alice("anvil-merge sync", code=1).stderr
+    assert alice.api.claim("T001")["confirmed"] is False
+    alice("git push -q --no-verify --all && git push -q")
+    assert not holds_secret(hub) and not holds_secret(alice)
+    alice("anvil-merge scrub")
+    assert alice.sync("T001")["task"]["held"]
+    assert not holds_secret(hub)
+
+
+def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
+    leak(alice)
+    alice.note("after the leak")
+    hub.edit({"events-000001.jsonl": alice.live})
+    alice.sync()
+    bob.sync()
+    bob.note("bob's own")
+    bob("git fetch -q")
+    alice(f"git push -q origin --delete {BRANCH}")
+    for machine in (alice, bob):
+        with pytest.raises(SyncFailed, match="republish"):
+            machine.sync()
+        with pytest.raises(SyncFailed, match="secret"):
+            machine.sync(republish=True)
+        machine("anvil-merge status && anvil-merge scrub")
+        machine.sync()
+    assert token().encode() not in hub.git("log", "-p", BRANCH)
+    assert (hub.log.count(b"after the leak"), hub.log.count(b"bob's own")) == (1, 1)
+
+
+def test_the_config_only_seeds_and_false_alarms_are_pooled(hub, alice, bob):
+    hub.edit({"config.yaml": b"from: the branch\n", "allowed-findings": b"aaaa\n"})
+    with open(bob.folder.allowed, "wb") as file:
+        file.write(b"bbbb\r\n")
+    bob.sync()
+    alice.sync()
+    assert hub.file("allowed-findings") == b"aaaa\nbbbb\n"
+    assert hub.git("rev-list", "--count", BRANCH) == b"3\n"
+    with open(alice.folder.config, "rb") as config, open(alice.folder.allowed, "rb") as allowed:
+        assert (config.read(), allowed.read()) == (b"events_storage: git\n", b"aaaa\nbbbb\n")
+
+
+def test_commits_are_the_users_own_signed_and_skip_ci(hub, alice, bob, tmp_path):
+    shell.require("ssh-keygen")
+    bob(f"ssh-keygen -q -t ed25519 -N '' -f {tmp_path}/key")
+    for setting in ("user.name Bob", "gpg.format ssh", f"user.signingKey {tmp_path}/key", "commit.gpgSign yes"):
+        bob(f"git config {setting}")
+    bob.note("signed")
+    bob.sync()
+    commit = pygit2.Repository(str(hub.path)).branches[BRANCH].peel()
+    assert (commit.author.name, commit.message) == ("Bob", "Publish 1 event [skip ci]\n")
+    assert b"SSH SIGNATURE" in commit.gpg_signature[0]
+    assert commit.tree["events-000001.jsonl"].data == bob.live

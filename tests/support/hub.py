@@ -1,0 +1,176 @@
+"""Clones that share their state through a bare repository."""
+
+import itertools
+import os
+import shlex
+import signal
+import socketserver
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import contextmanager, suppress
+
+from anvil_merge.api import Project
+from anvil_merge.api.sharing import Sharing
+from anvil_merge.errors import Refusal
+from anvil_merge.store.layout import Folder
+
+from support.shell import Clone, run
+
+BRANCH = "anvil-state"
+
+
+class Machine(Clone):
+    """A clone whose live log may be the shared one."""
+
+    @property
+    def folder(self):
+        return Folder.above(self.root)
+
+    @property
+    def live(self):
+        with open(self.folder.log, "rb") as file:
+            return file.read()
+
+    def share(self, **options):
+        return Sharing(self.root, self.name).share(**options)
+
+    def sync(self, *task, **options):
+        return Sharing.join(self.root, self.name).sync(*task, **options)
+
+    def note(self, text):
+        return self.api.append("progress.noted", "T001", {"notes": text})
+
+    def go_offline(self):
+        self(f"git config remote.origin.url {shlex.quote(str(self.path / 'missing.git'))}")
+
+    def go_online(self, hub):
+        self(f"git config remote.origin.url {shlex.quote(hub.url)}")
+
+
+class Hub:
+    """The bare repository."""
+
+    def __init__(self, path, options=""):
+        self.path, self.url, self.options = path, path.as_uri(), options
+        run(f"git init -q --bare {options} {shlex.quote(str(path))}")
+
+    def git(self, *args, stdin=b""):
+        return subprocess.run(["git", *args], cwd=self.path, input=stdin, capture_output=True, check=True).stdout
+
+    def founder(self, name="alice", tasks=("one", "two", "three"), project=".", title="demo"):
+        """Start a project in a new repository, and push its code. It is not shared yet."""
+        machine = Machine.init(self.path.parent / name, self.options, project)
+        api = Project.init(machine.root, title, actor=name)
+        with api.batch():
+            for task in tasks:
+                api.add_task(task)
+        machine(f"git remote add origin {shlex.quote(self.url)}")
+        machine.commit("start")
+        machine(f"git push -q -u origin HEAD:refs/heads/{'main' if name == 'alice' else name}")
+        return machine
+
+    def clone(self, name, options="", project="."):
+        run(f"git clone -q {options} {shlex.quote(self.url)} {name}", self.path.parent)
+        return Machine(self.path.parent / name, project)
+
+    def member(self, name):
+        machine = self.clone(name)
+        machine.sync()
+        return machine
+
+    @property
+    def tip(self):
+        return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{BRANCH}").decode().strip()
+
+    @property
+    def entries(self):
+        """The mode and the id of each file on the branch, by name."""
+        rows = (line.split(None, 3) for line in self.git("ls-tree", BRANCH).decode().splitlines())
+        return {name: (mode, blob) for mode, _, blob, name in rows}
+
+    def file(self, name):
+        return self.git("cat-file", "blob", f"{BRANCH}:{name}")
+
+    @property
+    def log(self):
+        return b"".join(self.file(name) for name in sorted(self.entries) if name.startswith("events-"))
+
+    def edit(self, changes, mode="100644"):
+        """Commit to the branch by hand. None removes a file."""
+        entries = self.entries if self.tip else {}
+        for name, text in changes.items():
+            if text is None:
+                del entries[name]
+            else:
+                entries[name] = mode, self.git("hash-object", "-w", "--stdin", stdin=text).decode().strip()
+        listing = "".join(f"{mode} blob {blob}\t{name}\n" for name, (mode, blob) in entries.items())
+        tree = self.git("mktree", stdin=listing.encode()).decode().strip()
+        parent = ["-p", self.tip] if self.tip else []
+        self.move(self.git("commit-tree", tree, *parent, "-m", "by hand").decode().strip())
+
+    def move(self, commit):
+        self.git("update-ref", f"refs/heads/{BRANCH}", commit)
+
+    def hook(self, name, script):
+        path = self.path / "hooks" / name
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+        return path
+
+
+def killed_at(step, work):
+    """Run a function in a child that is killed just before its nth file write, rename or git process.
+
+    Return False if the function finished first.
+    """
+    if child := os.fork():
+        _, status = os.waitpid(child, 0)
+        assert os.waitstatus_to_exitcode(status) in (0, -signal.SIGKILL)
+        return status != 0
+    steps = itertools.count(1)
+
+    def audit(event, args):
+        is_step = event in ("subprocess.Popen", "os.rename", "os.remove") or (event == "open" and args[2] & os.O_WRONLY)
+        if is_step and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    try:
+        sys.addaudithook(audit)
+        with suppress(Refusal):
+            work()
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+@contextmanager
+def listening(serve):
+    """Yield a port on 127.0.0.1, whose connections go to a function. It closes with the block."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            serve(self.request)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def git_daemon(hub):
+    """Serve a hub by the git protocol, and yield its address. Each daemon ends with its connection."""
+    options = ["--inetd", "--export-all", "--enable=receive-pack", "--log-destination=none", "--timeout=60"]
+
+    def serve(connection):
+        command = ["git", "daemon", *options, f"--base-path={hub.path.parent}"]
+        subprocess.run(command, stdin=connection, stdout=connection, stderr=subprocess.DEVNULL)
+
+    with listening(serve) as port:
+        yield f"git://127.0.0.1:{port}/{hub.path.name}"
