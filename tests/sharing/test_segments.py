@@ -64,7 +64,7 @@ def test_a_branch_built_in_steps_has_the_blobs_of_one_written_at_once(hub):
 
 
 def golden_files():
-    return {path.name: path.read_bytes() for path in (GOLDEN / "branch").iterdir()}
+    return {path.name: path.read_bytes() for path in GOLDEN.iterdir()}
 
 
 def test_the_golden_branch_opens(hub):
