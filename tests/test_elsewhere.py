@@ -103,6 +103,8 @@ def test_a_merged_branch_does_not_block(alice, merge, undo):
     else:
         alice(f"{GIT} revert --no-edit $(git log -1 --format=%H -- {LOG})")
     assert free(alice.api) == ["T001", "T002", "T003"]
+    alice("git worktree remove ../behind")
+    assert free(alice.api) == ["T001", "T002", "T003"]
 
 
 def test_a_claim_that_its_branch_reverted_does_not_block_from_an_older_copy(alice):

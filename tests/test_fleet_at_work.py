@@ -9,6 +9,7 @@ import anyio
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
+from support.anvil import Anvil
 from support.fleet import free, worktree
 from support.shell import CHECKOUT, Clone
 
@@ -94,3 +95,16 @@ def test_the_page_on_worktrees_runs(tmp_path):
     done = lead("bash -e", stdin=f"{plan}({loop})\n{accept}")
     assert "numbers and names work" in done.stdout and "Submitted\n  T001 Write the lexer (agent-1)" in done.stdout
     assert free(lead.api) == ["T002", "T003"] and lead.is_clean
+
+
+def test_beside_anvil_next_looks_elsewhere_and_a_commit_warns(tmp_path):
+    ann = Anvil.create(tmp_path / "ann")
+    ben = Anvil(worktree(ann, "ben").path)
+    assert "T001" in free(ann.api)
+    ben.claim("T001", "--shared-tree")
+    assert "T001" not in free(ann.api) and "T005" in free(ann.api)
+    ann.claim("T005")
+    assert "claim on" not in ann("git commit -qam free").stderr
+    ann.claim("T001")
+    assert "claimed by ben in worktree ../ben" in ann("git commit -qam taken").stderr
+    assert "claimed by ann in worktree ../ann" in ben("git commit -qam first").stderr

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from anvil_merge.api.provenance import Provenance
+from anvil_merge.sharing.results import Standing
 from anvil_merge.state.conflicts import Conflict as Conflict
 
 
@@ -46,14 +47,6 @@ class PrdRow(TypedDict):
     title: str
     status: str
     revision: int
-
-
-class Standing(TypedDict):
-    """How a clone's shared log stands towards the branch."""
-
-    remote: str | None  # None if the state is shared by this clone's worktrees alone
-    unpublished: int
-    synced_at: str | None
 
 
 class Status(TypedDict):

@@ -3,10 +3,11 @@
 import sys
 from datetime import UTC, datetime
 
-from anvil_merge.api.results import Standing, Status, TaskRow
+from anvil_merge.api.results import Status, TaskRow
 from anvil_merge.commands.output import table
 from anvil_merge.commands.text import count, span
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.sharing.results import Standing
 from anvil_merge.state.fields import instant
 
 _NOTE_WIDTH = 60
