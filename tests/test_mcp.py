@@ -15,7 +15,7 @@ from anvil_merge.api import Project
 from anvil_merge.api.mcp_pages import PAGE_CHARACTERS
 from anvil_merge.api.mcp_server import Calls, described
 
-from support.fleet import Hub
+from support.hub import Hub
 from support.laptops import two_laptops
 from support.shell import CHECKOUT, Clone, run, tree
 
@@ -191,6 +191,16 @@ def test_bad_arguments_are_refused_without_being_quoted(alice):
     assert [alice.api.show(task["id"])[key] for key in ("title", "files")] == ["[1]", ["a.py"]]
 
 
+def test_discard_needs_to_be_told_where_to_start(alice):
+    agent = direct(alice)
+    agent("add_task", title="stays")
+    mistake = agent("add_task", title="a mistake")
+    for vague in ({}, {"first": None}, {"first": ""}):
+        assert "first:" in agent.refusal("discard", **vague)
+    agent("discard", first=mistake["event_id"])
+    assert alice.titles == ["one", "stays", "three", "two"]
+
+
 def test_a_write_says_when_the_secret_gate_is_off(alice):
     assert "anvil-merge install" in direct(alice.clone("bare", installed=False))("claim", task="T001")["notices"][0]
 
@@ -198,7 +208,7 @@ def test_a_write_says_when_the_secret_gate_is_off(alice):
 def test_every_method_is_a_described_and_documented_tool(alice):
     tools = [described(signature) for signature in Calls(".", None).signatures.values()]
     methods = {name for name, _ in inspect.getmembers(Project, inspect.isfunction) if name[0] != "_"}
-    assert methods - {tool.name for tool in tools} <= {"batch", "rebuild", "share", "unshare", "discard"}
+    assert methods - {tool.name for tool in tools} <= {"batch", "rebuild", "share", "unshare"}
     page = (CHECKOUT / "docs/mcp.md").read_text()
     for tool in tools:
         assert f"`{tool.name}`" in page

@@ -20,7 +20,7 @@ def as_text(value: Any) -> str:
 def page(result: JsonObject, cursor: str | None) -> JsonObject:
     """Return the same span of each list in a result. So the first page of `status` has claims as well as tasks."""
     start = _number(cursor) if cursor else 0
-    lists = {key: value for key, value in result.items() if isinstance(value, list)}
+    lists = {key: value for key, value in result.items() if isinstance(value, list) and key != "notices"}
 
     def span(rows: int) -> JsonObject:
         return {key: value[start : start + rows] for key, value in lists.items()}

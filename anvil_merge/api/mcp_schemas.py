@@ -3,11 +3,10 @@
 import inspect
 import json
 import operator
-import os
 from contextlib import suppress
 from functools import cache, reduce
 from types import UnionType
-from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import typing_extensions
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -19,6 +18,7 @@ from anvil_merge.errors import Refusal
 
 JsonObject = dict[str, Any]
 
+_UNIONS = (Union, UnionType)
 # `before` is what the cursor of `log` stands for. Republishing undoes a rewind of the branch, which a person decides.
 _NOT_FOR_AGENTS = ("self", "before", "republish")
 
@@ -39,8 +39,12 @@ class Signature:
         fields: JsonObject = {}
         for name, parameter in inspect.signature(method).parameters.items():
             if name not in _NOT_FOR_AGENTS:
-                default = ... if parameter.default is parameter.empty else parameter.default
-                fields[name] = (_in_json(hints[name]), Field(default, description=tool.parameters.get(name)))
+                hint, default = _in_json(hints[name]), parameter.default
+                if name == tool.needs:
+                    hint, default = Annotated[str, Field(min_length=1)], ...
+                elif default is parameter.empty:
+                    default = ...
+                fields[name] = (hint, Field(default, description=tool.parameters.get(name)))
         for name in ("worktree", "cursor" if self.reads else "actor"):
             fields[name] = (str | None, Field(None, description=COMMON_PARAMETERS[name]))
         # A misspelt `worktree` must not send a write to the default one.
@@ -52,12 +56,14 @@ class Signature:
         result = self._returns
         if get_origin(result) is list:
             result = _typed_dict(self.tool.name, {self.tool.result_key: _in_json(result)})
+        elif get_origin(result) in _UNIONS:
+            result = _as_one_object(self.tool.name, get_args(result))
         schema = TypeAdapter(_in_json(result)).json_schema(schema_generator=_WithoutTitles)
-        schema["type"] = "object"  # MCP demands it, and a union does not say it
+        schema["properties"]["notices"] = {"type": "array", "items": {"type": "string"}}
         if self.reads:
             more = {"type": ["string", "null"], "description": "Give it as `cursor` for the next page."}
-            schema["properties"] = schema.get("properties", {}) | {"next_cursor": more}
-            schema["required"] = [*schema.get("required", []), "next_cursor"]
+            schema["properties"]["next_cursor"] = more
+            schema["required"].append("next_cursor")
         return schema
 
     def checked(self, arguments: JsonObject) -> JsonObject:
@@ -89,15 +95,21 @@ def _in_json(hint: Any) -> Any:
         fields = {name: _in_json(field) for name, field in get_type_hints(hint).items()}
         return _typed_dict(hint.__name__, fields, hint.__optional_keys__)
     origin, arguments = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
-        return reduce(operator.or_, [_in_json(option) for option in arguments if _can_be_json(option)])
+    if origin in _UNIONS:
+        return reduce(operator.or_, [_in_json(option) for option in arguments if option is not bytes])
     if origin in (list, dict):
         return origin[tuple(map(_in_json, arguments))]
     return hint
 
 
-def _can_be_json(hint: Any) -> bool:
-    return hint is not bytes and get_origin(hint) is not os.PathLike
+def _as_one_object(name: str, kinds: tuple[Any, ...]) -> Any:
+    """`show` returns one of several kinds, and MCP wants one object. The fields that only some have are optional."""
+    fields: JsonObject = {}
+    for kind in kinds:
+        for key, hint in get_type_hints(kind).items():
+            fields[key] = fields.get(key, _in_json(hint)) | _in_json(hint)
+    in_all = frozenset.intersection(*(kind.__required_keys__ for kind in kinds))
+    return _typed_dict(name, fields, frozenset(fields) - in_all)
 
 
 def _typed_dict(name: str, fields: JsonObject, optional: frozenset[str] = frozenset()) -> Any:

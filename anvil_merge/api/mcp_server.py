@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from anvil_merge import __version__
 from anvil_merge.api import mcp_pages
 from anvil_merge.api.mcp_schemas import JsonObject, Signature
-from anvil_merge.api.mcp_tools import INSTRUCTIONS, TOOLS, Effect, Tool
+from anvil_merge.api.mcp_tools import INSTRUCTIONS, TOOLS, Effect
 from anvil_merge.api.project import Project
 from anvil_merge.errors import Refusal
 from anvil_merge.git.mending import mend
@@ -29,45 +29,37 @@ class Calls:
         self.path, self.actor = os.path.realpath(path), actor
         self.signatures = {tool.name: Signature(tool) for tool in TOOLS}
 
-    def answer(self, name: str, arguments: JsonObject) -> types.CallToolResult:
+    def answer(self, name: str, given: JsonObject) -> types.CallToolResult:
+        project = None
         try:
-            text = mcp_pages.as_text(self._result(name, arguments))
+            if name not in self.signatures:
+                raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
+            signature = self.signatures[name]
+            arguments = signature.checked(given)
+            project = self._project(signature, arguments)
+            result = _call(project, signature, arguments)
         except Refusal as refusal:
-            return _failure(str(refusal))
+            return _failure(str(refusal), project)
         except OSError as error:
-            return _failure(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
-        text = _encodable(text)
+            problem = f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost."
+            return _failure(problem, project)
+        if project.notices:
+            result["notices"] = [*result.get("notices", []), *project.notices]
+        text = _encodable(mcp_pages.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
 
-    def _result(self, name: str, given: JsonObject) -> JsonObject:
-        if name not in self.signatures:
-            raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
-        signature = self.signatures[name]
-        arguments = signature.checked(given)
+    def _project(self, signature: Signature, arguments: JsonObject) -> Project:
+        """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
         path = self._path_in(arguments.pop("worktree", None))
         if signature.reads:
-            return self._read(signature.tool, path, arguments)
-        return self._write(signature.tool, path, arguments)
-
-    def _read(self, tool: Tool, path: str, arguments: JsonObject) -> JsonObject:
-        project, cursor = Project(path), arguments.pop("cursor", None)
-        if tool.name == "log":
-            return mcp_pages.log_page(project, cursor, **arguments)
-        found = getattr(project, tool.name)(**arguments)
-        return mcp_pages.page({tool.result_key: found} if tool.result_key else found, cursor)
-
-    def _write(self, tool: Tool, path: str, arguments: JsonObject) -> JsonObject:
+            return Project(path)
         actor = arguments.pop("actor", None) or self.actor
         # A fresh clone of a shared project has no log until its first sync.
-        project = Project.join(path, actor) if tool.name == "sync" else Project(path, actor)
-        if arguments.get("path"):  # the server's own working folder means nothing to an agent
-            arguments["path"] = os.path.join(project.folder.root, arguments["path"])
-        about_hooks = mend(project.folder.root, writing=True)
-        result: JsonObject = getattr(project, tool.name)(**arguments)
-        if about_hooks:
-            result.setdefault("notices", []).append(about_hooks)
-        return result
+        project = Project.join(path, actor) if signature.tool.name == "sync" else Project(path, actor)
+        if about_hooks := mend(project.folder.root, writing=True):
+            project.notices.append(about_hooks)
+        return project
 
     def _path_in(self, worktree: str | None) -> str:
         """Find the server's project in another worktree. Whoever set the server up gave it this clone, and no other."""
@@ -100,8 +92,19 @@ def described(signature: Signature) -> types.Tool:
     )
 
 
-def _failure(message: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(type="text", text=_encodable(message))], isError=True)
+def _call(project: Project, signature: Signature, arguments: JsonObject) -> JsonObject:
+    tool, cursor = signature.tool, arguments.pop("cursor", None)
+    if tool.name == "log":
+        return mcp_pages.log_page(project, cursor, **arguments)
+    returned = getattr(project, tool.name)(**arguments)
+    result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
+    return mcp_pages.page(result, cursor) if signature.reads else result
+
+
+def _failure(message: str, project: Project | None) -> types.CallToolResult:
+    """Some notices are given only once, so a refusal must not drop them."""
+    text = "\n".join([message, *project.notices] if project else [message])
+    return types.CallToolResult(content=[types.TextContent(type="text", text=_encodable(text))], isError=True)
 
 
 def _encodable(text: str) -> str:

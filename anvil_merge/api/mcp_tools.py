@@ -32,6 +32,7 @@ class Tool(NamedTuple):
     repeatable: bool = True  # a second call with the same arguments changes nothing more
     uses_network: bool = False
     result_key: str = ""  # if the method returns a list: an MCP result must be an object
+    needs: str = ""  # an id that the method lets a person leave out, and that an agent must give
 
 
 _TASK = "The task's id or alias."
@@ -40,11 +41,7 @@ _LEASE = "Minutes from now until others may take the task."
 _OWN_CLAIM = "The claim or its task. Leave it out if you hold only one."
 _PRD = "The PRD's id, if the project has several."
 _PRIORITY = "critical, high, medium or low."
-_PRD_TEXT = {
-    "source": "The whole PRD in Markdown. Its first `# heading` is its title.",
-    "prd": _PRD,
-    "path": "The file that the text was read from, if any. It is recorded, and not read.",
-}
+_PRD_TEXT = {"source": "The whole PRD in Markdown. Its first `# heading` is its title.", "prd": _PRD}
 
 COMMON_PARAMETERS = {
     "actor": "Who acts. The default is the server's --actor.",
@@ -158,6 +155,14 @@ TOOLS = (
         Effect.ADDS,
         {"task": "A task that you claimed. The result's `task.held` then says whether it is still yours."},
         uses_network=True,
+    ),
+    Tool(
+        "discard",
+        "Take back a write that is not committed yet, and every later one in this worktree, whoever made it. They go "
+        "to a backup.",
+        Effect.REPLACES,
+        {"first": "The `event_id` of the first write to drop.", "dry_run": "List them, and drop none."},
+        needs="first",
     ),
     Tool(
         "add_feature",

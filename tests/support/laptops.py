@@ -3,7 +3,7 @@
 from anvil_merge.api import Project
 from anvil_merge.store import device
 
-from support.fleet import Hub, Machine
+from support.hub import Hub, Machine
 from support.shell import require, run
 
 AGENT = "agent-1"
