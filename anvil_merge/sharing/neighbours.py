@@ -62,7 +62,9 @@ class Neighbours:
             return
         with bulk():
             log = whole_log(tracked, text)
-            if log.local:  # anvil's own, under its local layout, or one that was never migrated
+            if log.local:
+                if not log.dialect.anvil:  # anvil's own, under its local layout, comes through the bridge
+                    self.notices.append(f"{shown(tracked.log)} is in local mode, so its events are not shared.")
                 return
             published.check_same_project(ours, join(log.lines[:100]), shown(tracked.log))
             lines = Difference.between(join(log.lines), ours).lines

@@ -11,6 +11,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
+from anvil_merge.sharing import mark
 from anvil_merge.sharing.results import SyncFailed
 
 from support import shell
@@ -110,12 +111,15 @@ def test_a_push_with_no_state_to_send_starts_no_python(alice, bob):
     bob.api.claim("T001")
     alice("git fetch -q")
     assert alice.claims == [("bob", "active")]
-    os.utime(alice.folder.log, (time.time() - 2,) * 2)  # some shells compare times by the second
-    os.utime(alice.log, (time.time() - 2,) * 2)
+    assert os.stat(alice.folder.file(mark.NAME)).st_mtime_ns >= os.stat(alice.folder.log).st_mtime_ns
+    for log in (alice.folder.log, alice.log):
+        os.utime(log, (time.time() - 2,) * 2)  # some shells compare times by the second
     code = "git commit -q --allow-empty -m code && git push -q"
-    assert "anvil_merge" not in alice(code, PYTHONPROFILEIMPORTTIME="1").stderr
+    marked = os.stat(alice.folder.file(mark.NAME))  # which the Python side of the hook always writes anew
+    alice(code)
+    assert os.stat(alice.folder.file(mark.NAME)).st_mtime_ns == marked.st_mtime_ns
     alice.note("news")
-    assert "anvil_merge" in alice(code, PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "published 1 event" in alice(code).stderr
 
 
 def test_reads_start_no_process_and_an_idle_sync_only_fetches(alice, monkeypatch):

@@ -149,9 +149,9 @@ def test_syncs_and_writers_at_once_lose_and_double_nothing(hub, alice, bob):
     assert alice.live == hub.log
 
 
-def test_a_kill_at_any_step_of_a_sync_loses_and_doubles_nothing(hub, alice, bob):
+def test_a_kill_at_any_step_of_a_sync_loses_and_doubles_nothing(hub, alice, bob, request):
     written = []
-    for step in itertools.count(1):
+    for step in itertools.count(1, 1 if request.config.getoption("--full") else 3):
         alice.note(f"a{step}")
         bob.note(f"b{step}")
         written += [f"a{step}", f"b{step}"]

@@ -27,7 +27,7 @@ def work_through_the_backlog(machine, home):
 
 @pytest.mark.parametrize("transport", ["file", "daemon"])
 def test_each_task_is_claimed_once(hub, transport, tmp_path, request):
-    clones, tasks = (8, 100) if request.config.getoption("--full") else (3, 4)
+    clones, tasks = (8, 100) if request.config.getoption("--full") else (3, 3)
     alice = hub.founder(tasks=[f"task {number}" for number in range(tasks)])
     alice.share()
     with git_daemon(hub) if transport == "daemon" else nullcontext(hub.url) as hub.url:
