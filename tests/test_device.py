@@ -50,9 +50,11 @@ def test_the_variable_sets_the_id_and_its_text_stays_out_of_the_log(home, monkey
     assert not home.exists()
 
 
-def test_without_a_home_folder_the_clone_keeps_the_id(home, tmp_path):
-    home.write_text("not a folder")
+@pytest.mark.parametrize("no_home", ["/dev/null", "~"])
+def test_without_a_home_folder_the_clone_keeps_the_id(no_home, tmp_path, monkeypatch):
     clone = Clone.init(tmp_path / "clone")
+    monkeypatch.setenv("HOME", no_home)
+    monkeypatch.chdir(clone.path)
     assert device.current(str(clone.path)) == device.current(str(clone.path))
     assert clone.is_clean
 

@@ -35,7 +35,7 @@ class History:
     """The commits up to some tips, and the log files in them.
 
     Finding what a commit adds means reading two versions of the log, so the answers are kept in `cache`. That file
-    holds digests only, and may be deleted at any time.
+    is for one pathspec. It holds digests only, and may be deleted at any time.
     """
 
     def __init__(self, repo: Repo, tips: Sequence[str], pathspec: str, cache: str) -> None:

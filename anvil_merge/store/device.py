@@ -45,9 +45,10 @@ def _stored_id(repo: Repo) -> str:
     # XDG_STATE_HOME is not followed: MCP clients start servers without it, and one user would be two devices.
     # Machines may share a home folder, so each has a file of its own.
     name = f"device-{_short_hash(files.contents(MACHINE_ID))}"
-    path = os.path.join(os.path.expanduser("~"), ".local", "state", "anvil-merge", name)
-    with suppress(OSError):
-        return _read_or_make(path)
+    home = os.path.expanduser("~")
+    if os.path.isabs(home):  # for a container's user who has no home, it is still "~"
+        with suppress(OSError):
+            return _read_or_make(os.path.join(home, ".local", "state", "anvil-merge", name))
     # A sandbox may have no home folder that it can write to. The id is then the project's own.
     in_git = repo.ask("rev-parse", "--git-common-dir")
     folder = os.path.join(in_git, "anvil") if in_git else os.path.join(".anvil", ".local")

@@ -18,11 +18,10 @@ _SEGMENTS = ":(top,glob)events-*.jsonl"
 
 def of_lines(repo: Repo, folder: Folder, lines: Collection[bytes]) -> dict[bytes, list[str]]:
     """Return the commits that brought each line. A line that is in no commit is left out."""
-    cache = os.path.join(folder.data, "provenance.db")
     heads = [commit for commit in map(repo.commit, ("HEAD", "MERGE_HEAD")) if commit]
-    found = History(repo, heads, LOGS, cache).origins(lines)
+    found = History(repo, heads, LOGS, os.path.join(folder.data, "provenance.db")).origins(lines)
     if folder.shared and (tip := ledger.load(folder).tip):
-        branch = History(repo, [tip], _SEGMENTS, cache)
+        branch = History(repo, [tip], _SEGMENTS, os.path.join(folder.data, "provenance-shared.db"))
         for line, commits in branch.origins(lines).items():
             # `share` copies the tracked log into the branch's first commit. That does not make it the sharer's.
             copies = [commit for commit in commits if line in found and not branch.parents[commit]]
