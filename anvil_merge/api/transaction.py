@@ -23,10 +23,10 @@ from anvil_merge.store import archives, config, logfile, originals, projection, 
 from anvil_merge.store import device as devices
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
-from anvil_merge.store.projection import Projection
+from anvil_merge.store.projection import Progress, Projection
 from anvil_merge.store.safekeeping import Written
 from anvil_merge.store.secret_policy import policy_of
-from anvil_merge.store.update import Progress, stored_event
+from anvil_merge.store.update import stored_event
 
 MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
 

@@ -23,10 +23,14 @@ def _read(folder: Folder, wanted: set[str]) -> list[Event]:
     return pick(folder, events(folder), wanted)
 
 
+def complaint(folder: Folder, missing: set[str]) -> str:
+    return (
+        f"a snapshot covers {len(missing)} events, such as {min(missing)}, that no archive in {shown(folder.path)} "
+        "holds. Restore the events-archive files from git, as `anvil-merge repair` does."
+    )
+
+
 def pick(folder: Folder, archived: dict[str, Event], wanted: set[str]) -> list[Event]:
     if missing := wanted - archived.keys():
-        raise Refusal(
-            f"a snapshot covers {len(missing)} events, such as {min(missing)}, that no archive in "
-            f"{shown(folder.path)} holds. Restore the events-archive files from git."
-        )
+        raise Refusal(complaint(folder, missing))
     return [event for event in archived.values() if event.id in wanted]

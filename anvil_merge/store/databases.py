@@ -1,6 +1,7 @@
 """The projection's file, and telling it from anvil's, which has the same name."""
 
 import os
+import sqlite3
 from contextlib import suppress
 
 from anvil_merge.anvil.dialect import dialect
@@ -8,6 +9,8 @@ from anvil_merge.state.dialect import Dialect
 from anvil_merge.store.layout import Folder
 
 APPLICATION_ID = int.from_bytes(b"AnMe")
+# Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
+UNUSABLE = (sqlite3.DatabaseError, KeyError, ValueError)
 DRAFT = ".tmp"  # ends the name of a database that is being built
 
 

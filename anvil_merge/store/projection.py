@@ -1,40 +1,23 @@
-"""The SQLite projection of the log and its pending events, checked against them whenever it is opened."""
+"""The SQLite projection of the log and its pending events, checked against them whenever it is opened.
 
-import os
+Most of the time the files' stamps show that it is current. What it takes to catch up is imported only if they do not.
+"""
+
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from io import BytesIO
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
 from anvil_merge.anvil.dialect import dialect
-from anvil_merge.errors import Refusal
 from anvil_merge.log import files
-from anvil_merge.log.event import bulk
-from anvil_merge.merge import canonical
-from anvil_merge.state import conflicts, history
+from anvil_merge.state import conflicts
 from anvil_merge.state.model import Table
-from anvil_merge.store import (
-    archives,
-    buffer,
-    databases,
-    logfile,
-    pending,
-    presence,
-    safekeeping,
-    stamps,
-    tables,
-    update,
-)
+from anvil_merge.store import databases, freshness, stamps, tables
 from anvil_merge.store.databases import existing as existing
-from anvil_merge.store.journal import Journal
-from anvil_merge.store.layout import Folder, shown
-from anvil_merge.store.update import Progress
+from anvil_merge.store.freshness import Progress as Progress
+from anvil_merge.store.layout import Folder
 
 T = TypeVar("T")
-_LONG_WORK_BYTES = 1 << 24
-# Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
-_UNUSABLE = (sqlite3.DatabaseError, KeyError, ValueError)
 
 
 class Projection:
@@ -94,8 +77,10 @@ def read(
         with closing(current(folder, progress, wait, put_back=put_back)) as projection:
             return reader(projection)
     except sqlite3.DatabaseError:
-        with files.folder_locked(folder.path, wait):
-            projection = _checked(folder, progress, [])
+        from anvil_merge.store import building
+
+        with files.folder_locked(folder.path, wait), building.source_of(folder) as source:
+            projection = Projection(building.rebuilt(source, progress), True, source.log_stamp)
         with closing(projection):
             return reader(projection)
 
@@ -107,47 +92,57 @@ def current(
     rebuild: bool = False,
     put_back: bool = True,
 ) -> Projection:
-    """Open the projection, brought up to date. With `put_back`, first restore the pending events that git removed."""
-    if rebuild:
-        return _rebuilt_on_request(folder, progress, wait)
+    """Open the projection, brought up to date. With `put_back`, first restore the pending events that git removed.
+
+    A reader makes do with a projection in memory where the folder is read-only. `rebuild` refuses instead.
+    """
     with files.folder_locked(folder.path, wait):
-        if projection := _unchanged(folder):
+        if not rebuild and (projection := _unchanged(folder)):
             return projection
+    from anvil_merge.store import building, safekeeping
+
     if put_back:
         safekeeping.put_back(folder)
-    with files.folder_locked(folder.path, wait):
-        return _checked(folder, progress, existing(folder), min(wait, 1))
+    with files.folder_locked(folder.path, wait), building.source_of(folder) as source:
+        if rebuild:
+            # With no stamp in it, one log always gives the same rows.
+            db = building.rebuilt(source._replace(stamp=stamps.RACY), progress, on_disk=True)
+            return Projection(db, True, source.log_stamp)
+        if caught_up := building.caught_up(source, min(wait, 1)):
+            return Projection(caught_up, False, source.log_stamp)
+        return Projection(building.rebuilt(source, progress), True, source.log_stamp)
 
 
 def after_append(folder: Folder, log_stamp: str) -> Projection:
     """Catch up after a write. While the log has the stamp that the writer left, only its end is new."""
+    from anvil_merge.store import building
+
+    with files.folder_locked(folder.path), open(folder.log, "rb") as file:
+        source = building.Source(folder, file, log_stamp, freshness.with_journal(folder, log_stamp))
+        if log_stamp == stamps.of([file.fileno()]) and (db := building.caught_up(source, appended=True)):
+            return Projection(db, False, log_stamp)
+    return current(folder, put_back=False)
+
+
+def without_rebuilding(folder: Folder) -> Projection | None:
+    """Open the projection if there is one that can catch up."""
+    from anvil_merge.store import building
+
     with files.folder_locked(folder.path):
-        with logfile.opened(folder) as file, bulk():
-            for path in existing(folder) if log_stamp == stamps.of([file.fileno()]) else []:
-                db = sqlite3.connect(path, timeout=1, isolation_level=None)
-                with suppress(*_UNUSABLE):
-                    if update.catch_up(db, folder, file, _stamp(folder, log_stamp), appended=True):
-                        return Projection(db, False, log_stamp)
-                db.close()
-        return _checked(folder, None, existing(folder))
+        if not existing(folder):
+            return None
+        if projection := _unchanged(folder):
+            return projection
+        with building.source_of(folder) as source:
+            db = building.caught_up(source)
+            return Projection(db, False, source.log_stamp) if db else None
 
 
 def with_archives(folder: Folder) -> Projection:
     """Project every event ever written, in memory."""
-    with bulk():
-        data = logfile.contents(folder)
-        log = canonical.load(data, shown(folder.log))
-        db = sqlite3.connect(":memory:", isolation_level=None)
-        update.fill(db, folder, data, log, history.in_full(log.events, log.dialect, archives.reader(folder)))
-    return Projection(db, rebuilt=True)
+    from anvil_merge.store import building
 
-
-def _stamp(folder: Folder, log_stamp: str) -> str:
-    """Stamp the log and its journal. The journal cannot be racy: it changes size or inode with every write."""
-    journal = Journal.of(folder)
-    if journal and log_stamp != stamps.RACY:
-        return f"{log_stamp}, {stamps.of([journal.path])}"
-    return log_stamp
+    return Projection(building.with_archives(folder), rebuilt=True)
 
 
 def _unchanged(folder: Folder) -> Projection | None:
@@ -155,81 +150,9 @@ def _unchanged(folder: Folder) -> Projection | None:
     log_stamp = stamps.of([folder.log])
     for path in existing(folder):
         db = sqlite3.connect(path, timeout=1, isolation_level=None)
-        with suppress(*_UNUSABLE):
+        with suppress(*databases.UNUSABLE):
             projection = Projection(db, False, log_stamp)
-            if update.is_stamped(folder, projection.meta, _stamp(folder, log_stamp)):
+            if freshness.is_stamped(folder, projection.meta, freshness.with_journal(folder, log_stamp)):
                 return projection
         db.close()
     return None
-
-
-def _checked(folder: Folder, progress: Progress | None, paths: list[str], wait: float = 1) -> Projection:
-    """Compare the log's content with one of some databases, and catch up or rebuild."""
-    with _source(folder) as (file, log_stamp, stamp), bulk():
-        for path in paths:
-            db = sqlite3.connect(path, timeout=wait, isolation_level=None)
-            with suppress(*_UNUSABLE):
-                if update.catch_up(db, folder, file, stamp):
-                    return Projection(db, False, log_stamp)
-            db.close()
-        return Projection(_rebuild(folder, file, progress, stamp), True, log_stamp)
-
-
-@contextmanager
-def _source(folder: Folder) -> Iterator[tuple[BinaryIO, str, str]]:
-    """Yield the log with its pending events, the log's stamp, and the stamp that may vouch for the projection."""
-    now = stamps.now(folder.path)
-    with logfile.opened(folder) as file:
-        log_stamp, stamp = stamps.of([file.fileno()]), _stamp(folder, stamps.of([file.fileno()], before=now))
-        if missing := pending.missing(Journal.of(folder), file):
-            file.seek(0)
-            yield BytesIO(presence.merged(file.read(), missing)), stamps.RACY, stamps.RACY
-        else:
-            yield file, log_stamp, stamp
-
-
-def _rebuilt_on_request(folder: Folder, progress: Progress | None, wait: float) -> Projection:
-    """This stores no stamp, so that one log always gives the same rows. It refuses if it cannot write the file."""
-    safekeeping.put_back(folder)
-    with files.folder_locked(folder.path, wait), _source(folder) as (file, log_stamp, _), bulk():
-        return Projection(_rebuild(folder, file, progress, None), True, log_stamp)
-
-
-def _rebuild(folder: Folder, file: BinaryIO, progress: Progress | None, stamp: str | None) -> sqlite3.Connection:
-    file.seek(0)
-    data = file.read()
-    report = progress if progress and len(data) > _LONG_WORK_BYTES else lambda *_: None
-    with suppress(OSError):
-        buffer.adopt(folder)  # the first command after an upgrade comes this way
-    try:
-        return _fill(folder, data, report, stamp)
-    finally:
-        report("done", 1.0)
-
-
-def _fill(folder: Folder, data: bytes, progress: Progress, stamp: str | None) -> sqlite3.Connection:
-    progress("reading the log", 0.0)
-    log = canonical.load(data, shown(folder.log))
-    progress("replaying", 0.25)
-    fold = history.evaluate(log.events, log.dialect, archives.reader(folder))
-    progress("writing the projection", 0.55)
-    path = databases.path_for(folder, fold.state.dialect)
-    draft = path + databases.DRAFT
-    try:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
-        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-            db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA page_size = 8192")
-            update.fill(db, folder, data, log, fold, stamp or stamps.RACY)
-        databases.remove(folder, but=path)
-        os.replace(draft, path)
-        return sqlite3.connect(path, isolation_level=None)
-    except (sqlite3.OperationalError, OSError) as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        if stamp is None:
-            cause = str(error) if os.access(folder.path, os.W_OK) else "its folder is read-only"
-            raise Refusal(f"{shown(path)} could not be written: {cause}. Nothing was lost.") from None
-    db = sqlite3.connect(":memory:", isolation_level=None)  # a read-only or full disk does not stop a reader
-    update.fill(db, folder, data, log, fold)
-    return db

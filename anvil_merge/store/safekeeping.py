@@ -3,6 +3,7 @@
 A changed log stops a rebase, an autostash or a `merge --abort`. So in mid-operation only the journal is written.
 """
 
+import os
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from anvil_merge.store import archives, logfile, operations, pending, presence, 
 from anvil_merge.store.journal import Journal
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog, Replaced
+
+_HOOKS_RUN = "the hooks of a commit are running"
 
 
 class Written(NamedTuple):
@@ -79,11 +82,13 @@ def _obstacle(journal: Journal, lacking: list[Event]) -> str:
     """Say what a change to the log would break just now, or return ""."""
     if operation := operations.under_way(journal.worktree):
         return f"git is in the middle of {operation}"
+    if "PRE_COMMIT" in os.environ:  # that framework fails a hook that changes a file
+        return _HOOKS_RUN
     if lacking:
         from anvil_merge.store import custody
 
         if custody.is_with_hook_runner(lacking):
-            return "the hooks of a commit are running"
+            return _HOOKS_RUN
     return ""
 
 

@@ -9,14 +9,13 @@ from typing import Any
 from anvil_merge import __version__
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state import snapshots
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
 from anvil_merge.store.databases import APPLICATION_ID
 
-SCHEMA = 3  # raise it with any change to the tables or to the rules
-VERSION = f"{SCHEMA} {snapshots.FORMAT} {__version__}"
+SCHEMA = 4  # raise it with any change to the tables or to the rules
+VERSION = f"{SCHEMA} {__version__}"
 
 _FIXED = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -33,6 +32,9 @@ CREATE TABLE undo (seq INTEGER PRIMARY KEY, changes BLOB);
 """
 INDEXES = """
 CREATE UNIQUE INDEX events_by_id ON events (id);
+CREATE INDEX events_by_task ON events (task_id);
+CREATE INDEX claims_by_task ON claims (task_id);
+CREATE INDEX evidence_by_task ON evidence (task_id);
 CREATE INDEX active_claims ON claims (claimed_by) WHERE status = 'active';
 CREATE VIEW audit AS
     SELECT events.*, suppressed.reason AS suppressed FROM events LEFT JOIN suppressed USING (id);

@@ -3,7 +3,7 @@
 import hashlib
 import marshal
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -19,11 +19,11 @@ from anvil_merge.state.fold import resume
 from anvil_merge.state.model import State, is_hash_suffixed
 from anvil_merge.store import aliases, archives, blocks, stamps, tables
 from anvil_merge.store.blocks import Block
+from anvil_merge.store.freshness import Progress as Progress
+from anvil_merge.store.freshness import other_inputs
 from anvil_merge.store.layout import Folder
 
 UNDO_DEPTH = 5000  # events that can be taken back; a change further back means a rebuild
-
-Progress = Callable[[str, float], None]  # what is under way, and the part of the work that is done
 
 
 def fill(
@@ -37,7 +37,7 @@ def fill(
     for table in state.tables.values():
         tables.save(db, table, table)
     _save_undo(db, fold, 0)
-    untidy = log.mended or has_plain_verdict(state.dialect, log.lines)
+    untidy = _is_untidy(log, state.dialect)
     found = snapshots.find(fold.events)
     archived = bool(found) and not fold.resumed
     cut = blocks.cut(data, [] if untidy or log.torn else log.written, fold.events)
@@ -61,16 +61,6 @@ def fill(
     db.executescript(tables.INDEXES)
 
 
-def is_stamped(folder: Folder, meta: dict[str, Any], stamp: str) -> bool:
-    """Tell whether stamps alone show that a projection is current."""
-    return (
-        meta.get("version") == tables.VERSION
-        and meta["stamp"] == stamp
-        and meta["inputs_stamp"] == stamps.of(_input_paths(folder, meta["archived"]))
-        and aliases.still_hold(folder, meta["aliases"])
-    )
-
-
 def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str, appended: bool = False) -> bool:
     """Bring the projection up to the log's content, and give it a stamp. Return False if that takes a rebuild.
 
@@ -80,7 +70,7 @@ def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str,
     if meta.get("version") != tables.VERSION or not aliases.still_hold(folder, meta["aliases"]):
         return False
     news = {"stamp": stamp}
-    if meta["inputs_stamp"] != stamps.of(_input_paths(folder, meta["archived"])):
+    if meta["inputs_stamp"] != stamps.of(other_inputs(folder, meta["archived"])):
         news |= _inputs(folder, meta["archived"], stamp)
         if news["inputs"] != meta["inputs"]:
             return False
@@ -114,13 +104,9 @@ def _note(db: sqlite3.Connection, news: dict[str, str]) -> None:
     db.execute(f"REPLACE INTO meta VALUES {pairs}", [text for pair in news.items() for text in pair])
 
 
-def _input_paths(folder: Folder, archived: bool) -> list[str]:
-    return [folder.id_mapping, *folder.archives()] if archived else [folder.id_mapping]
-
-
 def _inputs(folder: Folder, archived: bool, log_stamp: str) -> dict[str, str]:
     """Describe what the projection is built from besides the log. Without a stamp for the log, it gets none either."""
-    paths = _input_paths(folder, archived)
+    paths = other_inputs(folder, archived)
     stamp = stamps.of(paths, before=stamps.now(folder.path)) if log_stamp != stamps.RACY else stamps.RACY
     digests = (hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
     return {"inputs_stamp": stamp, "inputs": " ".join(digests)}
@@ -136,7 +122,7 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
     query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
     last, *old = db.execute(query, [restart.seq]).fetchall()
     log = canonical.continuation(data, stored_event(*last[:3]), dialect.local)
-    if log is None or log.torn or has_plain_verdict(dialect, log.lines):
+    if log is None or log.torn or _is_untidy(log, dialect):
         raise NeedsHistory
     events, same = log.events, 0
     for (line, _, _, carrier_id), event in zip(old, events, strict=False):
@@ -166,6 +152,12 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
     if nameless:
         named = aliases.assign(folder, nameless)
         db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
+
+
+def _is_untidy(log: canonical.Log, dialect: Dialect) -> bool:
+    """Tell whether `reconcile` would take lines out or change them, as after a union merge that doubled some."""
+    doubled = len(log.written) > len(log.lines) and not log.local
+    return log.mended or doubled or has_plain_verdict(dialect, log.lines)
 
 
 def _rewind(db: sqlite3.Connection, state: State, seq: int, count: int) -> None:

@@ -9,6 +9,7 @@ from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state.fields import BATCH, loose, nested
 from anvil_merge.state.prd_facts import content_operation
+from anvil_merge.upkeep import plain
 
 # For each action that creates an entity: the letter of its id, and the payload field that holds it.
 CREATIONS = {
@@ -38,14 +39,17 @@ def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Even
     for position, event in enumerate(old, 1):
         twin, parent = twins.get((position, event.instant, event.action)), last.id if last else None
         letter, key = CREATIONS.get(event.action, ("", ""))
-        name = loose(event.payload, key)
+        name = loose(event.payload, key) if letter else ""
         if own and name[:1] == letter and name[1:].isdecimal() and name not in mapping:
             # Twelve digits, as no machine may lengthen an id that another would not.
             made = f"{letter}-{digest('entity', [parent, letter, event.actor, event.timestamp])[:12]}"
             mapping[name] = rewriter.renames[name] = loose(twin.payload, key) if twin else made
-        fields = rewriter.fields(event)
-        line = twin or rewriter.issue(event, fields, parent, last.lamport + 1 if last else 1)
-        if not twin:
+        if twin:
+            rewriter.fields(event)  # later events may cite the operations of a batch
+        else:
+            lamport = last.lamport + 1 if last else 1
+            line = plain.reissue(event, rewriter, parent, lamport)
+            line = line or rewriter.issue(event, rewriter.fields(event), parent, lamport)
             content = content_operation(event.payload) if event.action == BATCH else None
             if content and content[0] in judged:
                 # In git mode anvil honours a review of a batch's PRD only if the batch has that operation's id.

@@ -1,9 +1,10 @@
 """From local mode to git mode. The new log is a function of the old one alone."""
 
-import json
 import os
 from itertools import zip_longest
 from typing import Any, NamedTuple
+
+import orjson
 
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
@@ -45,7 +46,7 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
             count = len(lines)
             if not dry_run:
                 backup = buffer.back_up(folder, data)
-                files.replace(folder.id_mapping, json.dumps(mapping, indent=2).encode(), b"\n")
+                files.replace(folder.id_mapping, orjson.dumps(mapping, option=orjson.OPT_INDENT_2), b"\n")
                 unmigrated.release(folder)
                 live.replace(join(lines))
     if dry_run:
@@ -91,7 +92,7 @@ def _check_is_ours(folder: Folder) -> None:
 
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
     policy = policy_of(folder)
-    for found in (finding for event in old for finding in findings.in_line(event.line, policy)):
+    for found in findings.in_lines([(event.line, "") for event in old], policy):
         raise Refusal(
             f"nothing was migrated: {found.event_id} holds a secret ({found.kind}) in {found.field}. "
             f"Run `anvil-merge scrub` first, or `anvil-merge allow {found.fingerprint}` if it is a false alarm."

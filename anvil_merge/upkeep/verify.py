@@ -1,133 +1,112 @@
-"""Checking a project from end to end. It needs no install, and changes no log."""
+"""Checking a project from end to end. It needs no install."""
 
+import sqlite3
 from collections.abc import Iterator
-from typing import TypedDict
+from contextlib import closing
 
 from anvil_merge.anvil import carriers
-from anvil_merge.anvil.dialect import has_plain_verdict
-from anvil_merge.errors import Refusal
+from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
 from anvil_merge.log import files
-from anvil_merge.log.event import Event, clock, exact
-from anvil_merge.log.ids import hash_id, is_sequence_id
-from anvil_merge.log.lines import TORN, split
-from anvil_merge.merge import canonical
+from anvil_merge.log.event import Event, bulk
+from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge.inventory import Inventory
-from anvil_merge.state import conflicts, history, payloads, snapshots
-from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state import conflicts, snapshots
+from anvil_merge.state.context import Context, NeedsHistory
 from anvil_merge.state.fields import VERDICT
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import INVALID, State
-from anvil_merge.state.prd_facts import content_operation
-from anvil_merge.store import archives, projection
+from anvil_merge.store import archives, logfile, pending, projection, safekeeping, stamps, tables
+from anvil_merge.store.journal import Journal
 from anvil_merge.store.layout import Folder, shown
-from anvil_merge.upkeep import stubs
-from anvil_merge.upkeep.recovery import vanished
-
-_REPAIR, _RECONCILE = "Run `anvil-merge repair`.", "Run `anvil-merge reconcile`."
-
-
-class Problem(TypedDict):
-    severity: str  # error or warning
-    where: str
-    message: str
-
-
-def _error(where: str, message: str) -> Problem:
-    return Problem(severity="error", where=where, message=message)
-
-
-def _warning(where: str, message: str) -> Problem:
-    return Problem(severity="warning", where=where, message=message)
+from anvil_merge.upkeep.problems import RECONCILE, Problem, error, warning
+from anvil_merge.upkeep.survey import Survey, Surveyed
 
 
 def verify(folder: Folder, since: str | None = None, signed: bool = False) -> list[Problem]:
-    texts = {path: files.contents(path) for path in folder.logs()}
-    inventory = Inventory(texts.values())
-    logs = {path: canonical.inspect(text) for path, text in texts.items()}
-    problems = [problem for path, log in logs.items() for problem in _file(shown(path), texts[path], log, inventory)]
-    if not any(log.damage for log in logs.values()):
-        try:
-            problems += _state(folder, logs[folder.log])
-        except Refusal as refusal:
-            problems.append(_error(shown(folder.path), str(refusal)))
-        if signed:
-            from anvil_merge.upkeep.signed import faults
+    safekeeping.put_back(folder)
+    with logfile.opened(folder) as file:
+        away = pending.missing(Journal.of(folder), file)
+    with bulk():
+        problems, damaged = _logs(folder, {event.id for event in away})
+    if away:
+        message = f"{len(away):,} acknowledged events, such as {away[0].id}, wait for git to finish or for a stash."
+        problems.append(warning(shown(folder.log), f"{message} They count, and will be put back."))
+    if folder.shared and not damaged:
+        from anvil_merge.sharing.hooked import lost_events
 
-            problems += [_error(*fault) for fault in faults(folder, since)]
-    for event in vanished(folder, since, inventory) if since else []:
-        message = (
-            f"{event.action} by {event.actor} was committed and is gone. Run `anvil-merge repair --since {since}`."
-        )
-        problems.append(_error(event.id, message))
+        problems += [
+            error(lost, "it was published and is gone. Run `anvil-merge sync`.") for lost in lost_events(folder)
+        ]
+    if signed and not damaged:
+        from anvil_merge.upkeep.signed import faults
+
+        problems += [error(*fault) for fault in faults(folder, since)]
+    if since:
+        from anvil_merge.upkeep.recovery import vanished
+
+        for event in vanished(folder, since, Inventory(map(files.contents, folder.logs()))):
+            remedy = f"Run `anvil-merge repair --since {since}`."
+            problems.append(error(event.id, f"{event.action} by {event.actor} was committed and is gone. {remedy}"))
     return problems
 
 
-def _file(name: str, text: bytes, log: canonical.Log, inventory: Inventory) -> Iterator[Problem]:
-    numbers = {line: number for number, line in enumerate(split(text), 1)}
-    for damage in log.damage:
-        yield _error(f"{name}:{damage.number}", f"this line {damage.reason}. {_REPAIR}")
-    if log.torn:
-        yield _error(f"{name}:{numbers[log.torn]}", f"this line {TORN}. {_REPAIR}")
-    seen = set()
-    for event in log.written:
-        where = f"{name}:{numbers[event.line]}" if event.line in numbers else name
-        if event.id in seen:
-            yield _error(where, f"{event.id} is there more than once. {_REPAIR}")
-        else:
-            yield from _line(where, event, inventory, log.local)
-        seen.add(event.id)
-    if log.mended:
-        yield _error(name, f"it has stray local-mode lines, or events beside their carriers. {_RECONCILE}")
-    elif not log.local and list(map(clock, log.written)) != sorted(map(clock, log.written)):
-        yield _warning(name, f"its lines are not in clock order, as after a union merge. {_RECONCILE}")
-
-
-def _line(where: str, event: Event, inventory: Inventory, local: bool) -> Iterator[Problem]:
-    fields = exact(event.line)
-    if fault := payloads.fault(payloads.Envelope, {"payload_json": {}} | fields):
-        yield _error(where, f"{event.id} has a bad envelope. {fault}.")
-    if local or is_sequence_id(event.id) or stubs.is_stub(event):
-        return
-    if event.id != hash_id(fields) and event.id != (content_operation(event.payload) or [""])[0]:
-        yield _error(where, f"{event.id} is not the hash of its line, which was edited. Restore it from git.")
-    parent = inventory.by_id.get(event.parent or "")
-    if event.lamport < 1 or (parent and event.lamport <= parent.lamport):
-        yield _error(
-            where, f"{event.id} has lamport {event.lamport}, which is not above its parent's. Restore it from git."
+def _logs(folder: Folder, away: set[str]) -> tuple[list[Problem], bool]:
+    """Check the lines and, unless some are damaged, the state that they give. Also return whether any are."""
+    survey, stamp = Survey(), stamps.of([folder.log])
+    archived = [survey.read(path) for path in folder.archives()]
+    live = survey.read(folder.log)
+    survey.finish(away)
+    problems, left_out = survey.problems, survey.parents
+    if any(log.damaged for log in [*archived, live]):
+        return problems, True
+    covered = snapshots.covered(snapshots.find(live.lines))
+    if lacking := covered - survey.lamports.keys() if covered else None:
+        return [*problems, error(shown(folder.path), archives.complaint(folder, lacking))], False
+    del survey  # at a million events its tables are a tenth of the memory that the fold needs
+    events = _history(live, archived, covered)
+    context = Context(other_parents=lambda: left_out)
+    state = replay(events, dialect_of(events, live.local), context).state
+    state.journal.clear()
+    problems += _unsettled(folder, state, live)
+    problems += _snapshots(events, state, context)
+    if _projection_differs(folder, state, stamp):
+        problems.append(
+            error(shown(folder.path), "the projection differs from a fresh replay. Run `anvil-merge rebuild`.")
         )
-    elif event.parent and not parent and not is_sequence_id(event.parent) and not carriers.cargo(event):
-        cause = "A cherry-pick or revert does that; `verify --since` finds other losses."
-        yield _warning(where, f"{event.id} follows {event.parent}, which is not in the log. {cause}")
-    if held := carriers.cargo(event):
-        yield from _line(where, held, inventory, local)
+    return problems, False
 
 
-def _state(folder: Folder, log: canonical.Log) -> Iterator[Problem]:
-    name = shown(folder.log)
-    whole = history.in_full(log.events, log.dialect, archives.reader(folder))
-    state = whole.state
+def _history(live: Surveyed, archived: list[Surveyed], covered: set[str]) -> list[Event]:
+    """Return the events of the live log, and those that its snapshots stand for."""
+    events = live.lines if live.local else carriers.unwrap(live.lines)
+    if not covered:
+        return events
+    by_id = {event.id: event for log in archived for event in log.lines if event.id in covered}
+    return in_clock_order((by_id | {event.id: event for event in events}).values())
+
+
+def _unsettled(folder: Folder, state: State, live: Surveyed) -> Iterator[Problem]:
     for conflict in conflicts.explain(state, state.set_aside.all()):
         if not conflict["settled"]:
-            yield _error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {_RECONCILE}")
-    if has_plain_verdict(state.dialect, log.lines):
-        yield _error(name, f"anvil cannot open a log with a plain {VERDICT} line. {_RECONCILE}")
+            yield error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {RECONCILE}")
+    if has_plain_verdict(state.dialect, live.lines):
+        yield error(shown(folder.log), f"anvil cannot open a log with a plain {VERDICT} line. {RECONCILE}")
     for aside in state.set_aside.all():
         if aside.kind == INVALID:
-            yield _warning(aside.id, f"{aside.action} has no effect: {aside.reason}.")
-    for snapshot in snapshots.find(log.events):
-        covered = [event for event in whole.events if event.id in snapshot.covers]
-        expected = state if _adds_nothing(whole.events, snapshot) else replay(covered, state.dialect).state
-        if not _holds(snapshot, expected):
-            yield _error(
-                snapshot.parts[0].id,
-                "this snapshot is not the state of the events that it covers. Restore the log and archives from git.",
-            )
-    if projection.existing(folder) and projection.read(folder, lambda view: view.state.contents()) != state.contents():
-        yield _error(shown(folder.path), "the projection differs from a fresh replay. Run `anvil-merge rebuild`.")
+            yield warning(aside.id, f"{aside.action} has no effect: {aside.reason}.")
 
 
-def _adds_nothing(events: list[Event], snapshot: snapshots.Snapshot) -> bool:
-    return len(events) == len(snapshot.covers) + len(snapshot.parts)
+def _snapshots(events: list[Event], state: State, context: Context) -> Iterator[Problem]:
+    found = snapshots.find(events)
+    superseded = snapshots.covered(found)
+    for snapshot in found:
+        if snapshot.parts[0].id in superseded:
+            continue
+        covered = [event for event in events if event.id in snapshot.covers]
+        adds_nothing = len(events) == len(covered) + len(snapshot.parts)
+        if not _holds(snapshot, state if adds_nothing else replay(covered, state.dialect, context).state):
+            message = "this snapshot is not the state of the events that it covers."
+            yield error(snapshot.parts[0].id, f"{message} Restore the log and archives from git.")
 
 
 def _holds(snapshot: snapshots.Snapshot, expected: State) -> bool:
@@ -135,3 +114,16 @@ def _holds(snapshot: snapshots.Snapshot, expected: State) -> bool:
         return snapshot.state().contents() == expected.contents()
     except NeedsHistory:  # one in another format is never used
         return snapshot.whole and snapshot.parts[0].payload.get("format") != snapshots.FORMAT
+
+
+def _projection_differs(folder: Folder, state: State, log_stamp: str) -> bool:
+    """A projection that the next command would rebuild is not judged. Nor is one of a log that has changed since."""
+    if not (view := projection.without_rebuilding(folder)):
+        return False
+    with closing(view):
+        if view.log_stamp != log_stamp:
+            return False
+        try:
+            return any(sorted(tables.select(view.db, table)) != sorted(table.all()) for table in state.tables.values())
+        except sqlite3.DatabaseError:
+            return False
