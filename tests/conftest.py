@@ -42,5 +42,11 @@ def alice(tmp_path):
 
 
 @pytest.fixture
+def plain(alice):
+    """A clone of alice's that has not installed."""
+    return alice.clone("plain", installed=False)
+
+
+@pytest.fixture
 def bob(alice):
     return alice.clone("bob")

@@ -34,7 +34,10 @@ def attach(repo: Repo, files_too: bool = False) -> None:
 
 
 def detach(repo: Repo) -> None:
+    stood_in_for_lfs = uses_files(repo) and os.path.isdir(os.path.join(repo.common_dir, "lfs"))
     config_hooks.detach(repo)
     forwarding.detach(repo)
     hook_files.detach(repo)
+    if stood_in_for_lfs and not os.path.lexists(repo.git_path("hooks/pre-push")):
+        repo.ask("lfs", "update")  # or the next push would leave its objects behind
     shutil.rmtree(scripts.home(repo), ignore_errors=True)
