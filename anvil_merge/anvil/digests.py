@@ -30,7 +30,7 @@ def rebind(old: Payload, new: Payload, renames: dict[str, str]) -> None:
         if old.get("action") == "evidence.submitted":
             for pair in zip(before.get("proofs") or [], after.get("proofs") or [], strict=True):
                 _rebind_proof(*pair)
-            renames[_evidence_digest(old)] = _evidence_digest(new)
+            renames[evidence_digest(old)] = evidence_digest(new)
         if old.get("action") == "progress.attested":
             raise Bound("an attestation's digest")
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -73,7 +73,7 @@ def _proof_digest(proof: Payload) -> str:
     return digest("anvil.hook-command-proof.v1", {"schema_version": 1} | {key: proof[key] for key in keys})
 
 
-def _evidence_digest(fields: Payload) -> str:
+def evidence_digest(fields: Payload) -> str:
     """Return the digest by which a rejection cites a submission."""
     payload = fields["payload_json"]
     texts = ("task_id", "claim_id", "submitted_by", "output_excerpt", "pr_url", "commit_sha", "known_limitations")
@@ -81,3 +81,6 @@ def _evidence_digest(fields: Payload) -> str:
     evidence |= {key: payload.get(key) or [] for key in ("commands_run", "files_changed", "screenshots", "proofs")}
     evidence |= {"id": payload.get("evidence_id"), "category": payload.get("category") or "completion"}
     return digest("anvil.task-review-evidence.v1", evidence | {"submitted_at": fields["timestamp"]})
+
+
+_evidence_digest = evidence_digest

@@ -1,137 +1,100 @@
-"""Find the secrets in one string."""
+"""Find the secrets in one string.
 
-from __future__ import annotations
+A commit hook pays for every import, so the rules and their checks are loaded only when a text calls for them.
+"""
 
 import re
-from itertools import chain
+from collections.abc import Iterator
 
-from anvil_merge.secrets import patterns
-from anvil_merge.secrets.rules.encodings import views
+from anvil_merge.secrets import triggers
+from anvil_merge.secrets.encodings import from_base64, views
+from anvil_merge.secrets.spans import MARKER_START, Span, TeamRules, outermost
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-# Start, end, kind and secret. The secret is as decoded, so it can differ from the text between start and end.
-Span = tuple[int, int, str, str]
-
-MARKER_START = "[REDACTED:"
-
-# Every token format has a run of this many token characters, not all of them small letters. Most text has none.
-_RUN = b"a" * 16
-_SHAPES = {**dict.fromkeys(b"abcdefghijklmnopqrstuvwxyz_-+/", "a"), **dict.fromkeys(b"0123456789", "A")}
-_SHAPES.update(dict.fromkeys(range(ord("A"), ord("Z") + 1), "A"))
-_SHAPE = "".join([_SHAPES.get(byte, " ") for byte in range(256)]).encode()
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+# With this table a run of base64 becomes a run of "a", which `bytes.find` finds far faster than a pattern would.
+_RUNS = bytes(ord("a") if byte in _BASE64 else ord(" ") for byte in range(256))
+_LONG_RUN = b"a" * 32
+_SHORT_TEXT = 400
 
 
-class _Index:
-    """The rules by the literals that they need, so that a rule is compiled and run only where it could match."""
-
-    def __init__(self) -> None:
-        self.rules = patterns.load()
-        self.compiled: dict[int, re.Pattern[str]] = {}
-        self.tokens: dict[str, list[int]] = {}
-        self.contexts: dict[str, list[int]] = {}
-        for number, (_, _, _, triggers, _, mode) in enumerate(self.rules):
-            for trigger in triggers:
-                (self.tokens if mode == patterns.TOKEN else self.contexts).setdefault(trigger, []).append(number)
-        # One search for a separator can rule out all the token triggers that end in it.
-        self.by_separator: dict[str, list[str]] = {"_": [], "-": [], ".": [], "": []}
-        for trigger in self.tokens:
-            self.by_separator[trigger[-1:] if trigger[-1:] in "_-." else ""].append(trigger)
-
-    def scan(self, text: str) -> list[Span]:
-        plain = text.encode("ascii", "replace")  # Unlike str.lower, this keeps every offset.
-        # Nearly every test run says "passed", which is no reason to compile the rules for "pass".
-        lower = plain.lower().decode().replace("passed", "______")
-        numbers: set[int] = set()
-        for trigger in filter(lower.__contains__, self.contexts):
-            numbers.update(self.contexts[trigger])
-        shape = plain.translate(_SHAPE)
-        if _RUN in shape.lower() and any(len(run) >= len(_RUN) and not run.islower() for run in shape.split()):
-            for separator in filter(text.__contains__, self.by_separator):
-                for trigger in filter(text.__contains__, self.by_separator[separator]):
-                    numbers.update(self.tokens[trigger])
-        return [span for number in sorted(numbers) for span in self._run(number, text, lower)]
-
-    def _run(self, number: int, text: str, lower: str) -> list[Span]:
-        kind, pattern, flags, triggers, check, mode = self.rules[number]
-        regex = self.compiled.get(number)
-        if regex is None:
-            regex = self.compiled[number] = re.compile(pattern, flags)
-        matches = _at_triggers(regex, triggers, text, lower) if mode == patterns.ANCHORED else regex.finditer(text)
-        first = next(matches, None)
-        if first is None:
-            return []
-        from anvil_merge.secrets.rules.checks import CHECKS  # Most runs never match anything.
-
-        found = CHECKS[check](chain([first], matches))
-        return [(start, end, kind or named_kind, text[start:end]) for start, end, named_kind in found]
-
-
-def _at_triggers(regex: re.Pattern[str], triggers: tuple[str, ...], text: str, lower: str) -> Iterator[re.Match[str]]:
-    """Yield what `finditer` would. `re` cannot skip ahead to a literal when it ignores case."""
-    starts = []
-    for trigger in filter(lower.__contains__, triggers):
-        start = lower.find(trigger)
-        while start >= 0:
-            starts.append(start)
-            start = lower.find(trigger, start + 1)
-    done = 0
-    for start in sorted(starts):
-        if start >= done and (match := regex.match(text, start)):
-            done = match.end()
-            yield match
-
-
-_index: _Index | None = None
-
-
-def scan(text: str, name: str = "", lead: str = "") -> list[Span]:
+def scan(text: str, name: str = "", lead: str = "", team: TeamRules = ()) -> list[Span]:
     """Return the secrets in `text` in order, none inside another.
 
-    `name` is the key that the text is stored under. `lead` is text that stands before it, as in a command line.
+    `name` is the key that the text is stored under. `lead` is text that stands before it, such as its command.
     """
-    global _index
-    if _index is None:
-        _index = _Index()
-    found: list[Span] = []
-    for view in views(text):
-        subject, shift = lead + view.text, len(lead)
-        spans = _index.scan(subject)
-        if name:
-            spans += _named(name, view.text, shift)
-        for start, end, kind, secret in spans:
-            if start >= shift and not _redacted(subject, start, secret):
-                found.append((*view.source(start - shift, end - shift), kind, secret))
+    found = []
+    for view in views(lead + text):
+        spans = _by_rules(view.text, team)
+        for span in spans:
+            start, end = view.source(span.start, span.end)
+            if start >= len(lead) and not _is_redacted(view.text, span, team):
+                found.append(Span(start - len(lead), end - len(lead), span.kind, span.secret))
+    if name:
+        found += _by_name(name, text)
     return outermost(found) if found else found
 
 
-def marker(kind: str) -> str:
-    return f"{MARKER_START}{kind}]"
+def _by_rules(text: str, team: TeamRules) -> list[Span]:
+    plain = text.encode("ascii", "replace")  # Unlike str.lower, this keeps every offset.
+    # Nearly every test run says "passed", which is no reason to compile the rules for "pass".
+    places = triggers.of_contexts().places(plain.lower().replace(b"passed", b"______"))
+    if len(plain) > _SHORT_TEXT or _may_hold_token(plain):
+        places.update(triggers.of_formats().places(plain))
+    spans = [span for rule in team for span in rule.spans(text)]
+    if places:
+        from anvil_merge.secrets.rules.matching import spans_at
+
+        spans += spans_at(text, places)
+    runs = plain.translate(_RUNS)
+    if _LONG_RUN in runs:
+        spans += _encoded(text, runs, team)
+    return spans
 
 
-def outermost(spans: list[Span]) -> list[Span]:
-    """Sort spans and drop those inside another. Of equal spans, the first stays."""
-    kept: list[Span] = []
-    for span in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if not kept or span[1] > kept[-1][1]:
-            kept.append(span)
-    return kept
+def _may_hold_token(plain: bytes) -> bool:
+    """Every format is a word of 16 characters or more, with a capital or a digit."""
+    for word in plain.split():
+        if len(word) >= 16 and (not word.islower() or word.translate(None, b"0123456789") != word):
+            return True
+    return False
 
 
-def _named(name: str, text: str, shift: int) -> list[Span]:
-    from anvil_merge.secrets.rules import names, values
+def _encoded(text: str, runs: bytes, team: TeamRules) -> Iterator[Span]:
+    """Yield each run of base64 that decodes to text with a secret in it."""
+    start = runs.find(_LONG_RUN)
+    while start >= 0:
+        end = runs.find(b" ", start)
+        body = text[start:end] if end >= 0 else text[start:]
+        end = start + len(body)
+        if (from_base64(body[:32]) or "").isascii():
+            decoded = from_base64(body[:-1] if len(body) % 4 == 1 else body) or ""
+            if scan(decoded, team=team):
+                end += len(text[end : end + 2]) - len(text[end : end + 2].lstrip("="))
+                yield Span(start, end, "encoded-secret", text[start:end])
+        start = runs.find(_LONG_RUN, end)
 
-    value, role = text.strip(), names.role(name)
-    if not role or "\n" in value or not values.fits(role, value, values.QUOTED):
-        return []
-    start = shift + text.index(value)
-    return [(start, start + len(value), names.KINDS[role], value)]
+
+def _by_name(name: str, text: str) -> Iterator[Span]:
+    """Yield the whole text, if it is a secret under this name."""
+    from anvil_merge.secrets import names, values
+
+    role = names.role(name)
+    if role is None or "\n" in text.strip():
+        return
+    for view in views(text):
+        value = view.text.strip()
+        if MARKER_START not in value and values.fits(role, value, values.Style.QUOTED):
+            start = view.text.index(value)
+            yield Span(*view.source(start, start + len(value)), role.kind, value)
 
 
-def _redacted(text: str, start: int, secret: str) -> bool:
+def _is_redacted(text: str, span: Span, team: TeamRules) -> bool:
     """Tell whether a match holds a marker or starts inside one, as in `user:[REDACTED:password]@host`."""
-    if text.endswith(MARKER_START, 0, start):
-        return bool(re.match(r"[a-z0-9-]{1,24}\]", text[start : start + 25]))
-    return MARKER_START[:-1] in secret
+    opening = text.rfind(MARKER_START, max(0, span.start - 50), span.start + len(MARKER_START))
+    if opening >= 0:
+        kind, closing, _ = text[opening + len(MARKER_START) : opening + 52].partition("]")
+        # A token that someone has dressed up as a marker is still a token.
+        is_marker = closing and (re.fullmatch("[a-z0-9-]{1,24}", kind) or any(rule.kind == kind for rule in team))
+        if is_marker and span.start <= opening + len(MARKER_START) + len(kind):
+            return True
+    return MARKER_START[:-1] in span.secret and not any(rule.kind == span.kind for rule in team)

@@ -1,14 +1,22 @@
-"""Secrets in lines of a log, and the fingerprints by which a false alarm is allowed."""
+"""Secrets in lines of a log and in other files, and the fingerprints by which a false alarm is allowed."""
 
 import re
-from collections.abc import Container, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from anvil_merge.anvil import carriers
-from anvil_merge.log.event import Unreadable, decode, encode, parse
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode, encode, parse
 from anvil_merge.log.ids import digest, is_sequence_id
-from anvil_merge.secrets.payload import find, redact
-from anvil_merge.secrets.policy import Policy
+from anvil_merge.log.lines import UTF16_MARKS
+from anvil_merge.secrets.detect import scan
+from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.payload import Hit, find, redact
+from anvil_merge.secrets.policy import BUILT_IN, Policy
+from anvil_merge.secrets.spans import replaced
+
+_MOST_SHIFT = 32  # how far a change of rules can be expected to move a finding among those of its event
 
 
 class Finding(NamedTuple):
@@ -23,19 +31,19 @@ class Finding(NamedTuple):
         return {name: value for name, value in self._asdict().items() if name != "secret"}
 
 
-def allowed_in(text: bytes) -> set[str]:
-    """Read the committed list of false alarms: a fingerprint at the start of each line."""
-    return {line.split()[0] for line in text.decode("utf-8-sig", errors="replace").splitlines() if line.strip()}
+class Judged(NamedTuple):
+    real: list[Finding]
+    allowed: list[Finding]
 
 
-def in_lines(
-    lines: list[tuple[bytes, str]], allowed: Policy | Container[str], known: Iterable[bytes] = ()
-) -> list[Finding]:
+def in_lines(lines: list[tuple[bytes, str]], policy: Policy, known: Iterable[bytes] = ()) -> list[Finding]:
     """Scan lines, each given with where it is.
 
     A snapshot repeats the titles of other events. Such text is judged in those events, whether here or `known`.
     """
-    found = [(line, finding._replace(where=where)) for line, where in lines for finding in in_line(line, allowed)]
+    for line, where in lines:
+        _check_length(len(line), where)
+    found = [(line, finding._replace(where=where)) for line, where in lines for finding in in_line(line, policy)]
     quoting = {line for line, finding in found if finding.field.startswith("payload_json.rows") and _is_snapshot(line)}
     sources = [*known, *(line for line, _ in lines if line not in quoting)] if quoting else []
     return [finding for line, finding in found if line not in quoting or not occurs(finding, sources)]
@@ -52,28 +60,47 @@ def occurs(finding: Finding, texts: Iterable[bytes]) -> bool:
     return any(spelling in text for text in texts for spelling in spellings)
 
 
-def in_text(text: bytes, allowed: Policy | Container[str], where: str = "") -> list[Finding]:
-    found = _in_value(text.decode(errors="replace"))
-    return [finding._replace(where=where) for finding in found if not passes(finding, allowed)]
+def in_line(line: bytes, policy: Policy = BUILT_IN) -> list[Finding]:
+    return judge(line, policy).real
 
 
-def passes(finding: Finding, policy: Policy | Container[str]) -> bool:
-    if not isinstance(policy, Policy):
-        return finding.fingerprint in policy
-    return finding.fingerprint in policy.places or policy.clears(finding.kind, finding.secret)
-
-
-def in_line(line: bytes, allowed: Policy | Container[str] = ()) -> list[Finding]:
+def judge(line: bytes, policy: Policy) -> Judged:
     """Scan one line. A carrier is scanned as the event that it holds, and an unparsable line as raw text."""
+    _check_length(len(line), "a line of the log")
     try:
         value = decode(line)
     except Unreadable:
         value = line.decode(errors="replace")
-    found = []
+    judged = Judged([], [])
     if held := cargo_line(line):
-        found = in_line(held)
+        judged = judge(held, policy)
         value["payload_json"].pop("audit_note")
-    return [finding for finding in found + _in_value(value) if not passes(finding, allowed)]
+    if hits := find(value, team=policy.rules):
+        _sort_out(hits, redact(value, _numbered(hits), policy.rules), policy, judged)
+    return judged
+
+
+def in_text(data: bytes, policy: Policy, where: str = "") -> list[Finding]:
+    """Scan a file that is not a log. It is read whole, as a label may stand lines away from its value."""
+    if len(data) > MAX_LINE_BYTES:
+        _check_length(max(map(len, data.split(b"\n"))), f"a line of {where or 'the file'}")
+    text = data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8", errors="replace")
+    spans = scan(text, team=policy.rules)
+    if not spans:
+        return []
+    line_of: dict[Hit, int] = {}
+    number, counted = 1, 0
+    for span in spans:
+        number, counted = number + text.count("\n", counted, span.start), span.start
+        line_of.setdefault(Hit("", span.kind, span.secret), number)
+    labels = _numbered(list(line_of))
+    anywhere = Occurrences({secret: label for secret, label in labels.items() if is_distinctive(secret)})
+    masked = replaced(text, [span._replace(kind=labels[span.secret]) for span in spans] + anywhere.find(text))
+    judged = Judged([], [])
+    _sort_out(list(line_of), masked, policy, judged)
+    if not where:
+        return judged.real
+    return [found._replace(where=f"{where}:{line_of[Hit('', found.kind, found.secret)]}") for found in judged.real]
 
 
 def cargo_line(line: bytes) -> bytes:
@@ -85,13 +112,21 @@ def cargo_line(line: bytes) -> bytes:
     return held.line if held else b""
 
 
-def _in_value(value: Any) -> list[Finding]:
-    """A fingerprint says where a finding is and holds nothing of the secret, so it cannot confirm a guess."""
-    hits = list(dict.fromkeys(find(value)))
-    if not hits:
-        return []
-    labels = {hit.secret: f"#{index}" for index, hit in enumerate(hits)}
-    masked = redact(value, labels)
+def _check_length(length: int, where: str) -> None:
+    if length > MAX_LINE_BYTES:
+        raise Refusal(f"{where} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB, so it cannot be scanned.")
+
+
+def _numbered(hits: list[Hit]) -> dict[str, str]:
+    return {hit.secret: f"#{index}" for index, hit in enumerate(hits)}
+
+
+def _sort_out(hits: list[Hit], masked: Any, policy: Policy, judged: Judged) -> None:
+    """Give each hit its fingerprint, and add it to the real or the allowed findings.
+
+    A fingerprint says where a finding is. It is made with every hit masked, so it cannot confirm a guess.
+    """
+    labels = _numbered(hits)
     marks = re.findall(r"\[REDACTED:([^\]]{1,80})\]", encode({"": masked}).decode())
     # Counting marks that are already there keeps a finding's place the same after its neighbours are scrubbed.
     places = {mark: place for place, mark in reversed(list(enumerate(marks)))}
@@ -101,13 +136,19 @@ def _in_value(value: Any) -> list[Finding]:
         position = masked.get("lamport") or (int(event_id[1:]) if is_sequence_id(event_id) else 0)
         identity = [masked.get("timestamp"), masked.get("action"), position]
     line = digest("finding", identity)
-    return [
-        Finding(
-            event_id,
-            hit.field,
-            hit.kind,
-            digest(line, [hit.field, hit.kind, places.get(labels[hit.secret])])[:16],
-            hit.secret,
-        )
-        for hit in hits
-    ]
+
+    def fingerprint(field: str, kind: str, place: int | None) -> str:
+        return digest(line, [field, kind, place])[:16]
+
+    # A newer rule that finds more or less in an event moves the places after it. So the findings of one field and kind
+    # also pass together, if as many of their fingerprints are allowed.
+    moved = set()
+    if policy.places:
+        for (field, kind), count in Counter((hit.field, hit.kind) for hit in hits).items():
+            candidates = {fingerprint(field, kind, place) for place in range(len(marks) + _MOST_SHIFT)}
+            if len(candidates & policy.places) >= count:
+                moved.add((field, kind))
+    for field, kind, secret in hits:
+        finding = Finding(event_id, field, kind, fingerprint(field, kind, places.get(labels[secret])), secret)
+        passes = finding.fingerprint in policy.places or (field, kind) in moved or policy.clears(kind, secret)
+        (judged.allowed if passes else judged.real).append(finding)

@@ -1,99 +1,144 @@
 """Find and redact the secrets in a decoded JSON value."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from anvil_merge.secrets.detect import Span, marker, outermost, scan
-from anvil_merge.secrets.rules.encodings import from_base64, to_base64
-from anvil_merge.secrets.rules.structure import Place, of_item, of_key, of_member
+from anvil_merge.secrets.detect import scan
+from anvil_merge.secrets.encodings import from_base64, to_base64
+from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.spans import Span, TeamRules, replaced
+from anvil_merge.secrets.structure import DEPENDENT_KEYS, NOWHERE, Place, of_item, of_key, of_member
 
-TYPE_CHECKING = False  # Importing typing would cost a commit more than its scan does.
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any, NamedTuple
-
-    from anvil_merge.secrets.rules.occurrences import Occurrences
-
-    class Hit(NamedTuple):
-        field: str
-        kind: str
-        secret: str
-
-    _Path = tuple[str | int, ...]
-else:
-    from collections import namedtuple
-
-    Hit = namedtuple("Hit", ["field", "kind", "secret"])
+_Path = tuple[str | int, ...]
 
 # Short words, digests and timestamps: most strings of an event, and secret only under a telling name.
-_inert = re.compile(r"[\w.-]{0,15}|[0-9a-f]+|[0-9:.TZ+-]+", re.ASCII).fullmatch
-_NOWHERE: Place = ("", "", False)
+_is_inert = re.compile(r"[\w.-]{0,15}|[0-9a-f]+|[0-9:.TZ+-]+", re.ASCII).fullmatch
+# A team's rule such as `[0-9a-f]{12}` must not take out what holds the log together.
+_STRUCTURAL = ("_id", "_ids", "_sha256", "_digest", "_sha", "_at", "_timestamp", "_revision", "_status")
 _REDACTION_ROUNDS = 8
 
 
-def find(value: object, field: str = "") -> list[Hit]:
-    """Return each secret in `value` once per field. `field` is the path of `value` itself."""
-    found: list[tuple[_Path, Span]] = []
-    _collect(value, (), of_key(field.rpartition(".")[2]), found)
-    if not found:
-        return []
-    from anvil_merge.secrets.rules.occurrences import Occurrences
+class Hit(NamedTuple):
+    field: str
+    kind: str
+    secret: str
 
-    secrets = Occurrences({secret: kind for _, (_, _, kind, secret) in found})
+
+def find(value: object, field: str = "", team: TeamRules = ()) -> list[Hit]:
+    """Return each secret in `value` once per field. `field` is the path of `value` itself."""
+    finder = _Finder(team)
+    finder.visit(value, (), of_key(field.rpartition(".")[2]))
+    if not finder.found:
+        return []
+    found = finder.found + list(_other_halves(value, finder.found))
+    secrets = Occurrences({span.secret: span.kind for _, span in found})
     labels = {step: _label(step, secrets) for step in {step for path, _ in found for step in path}}
     hits = []
-    for path, (_, _, kind, secret) in found:
+    for path, span in found:
         steps = "".join([labels[step] for step in path])
-        hits.append(Hit(field + steps if field else steps.removeprefix("."), kind, secret))
+        hits.append(Hit(field + steps if field else steps.removeprefix("."), span.kind, span.secret))
     return list(dict.fromkeys(hits))
 
 
-def redact(value: Any, secrets: Mapping[str, str]) -> Any:
+def redact(value: Any, secrets: Mapping[str, str], team: TeamRules = ()) -> Any:
     """Return a copy of `value` with each of `secrets` (text to kind) replaced by a marker.
 
     A secret that could be an ordinary word, name or id is replaced only where it is detected.
     """
-    from anvil_merge.secrets.rules.occurrences import Occurrences, is_distinctive
-
-    anywhere = Occurrences({secret: kind for secret, kind in secrets.items() if is_distinctive(secret)})
-    return _Redactor(secrets, anywhere).copy(value, _NOWHERE)
+    return _Redactor(secrets, team).copy(value, NOWHERE, "")
 
 
-def _collect(value: object, path: _Path, place: Place, found: list[tuple[_Path, Span]]) -> None:
+def _team_rules_for(text: str, key: str, team: TeamRules) -> TeamRules:
+    is_structural = key in ("action", "target_kind") or (f"_{key}".endswith(_STRUCTURAL) and _is_inert(text))
+    return () if is_structural else team
+
+
+class _Finder:
+    def __init__(self, team: TeamRules) -> None:
+        self._team = team
+        self.found: list[tuple[_Path, Span]] = []
+
+    def visit(self, value: object, path: _Path, place: Place, key: str = "") -> None:
+        if isinstance(value, dict):
+            self._visit_members(value, path, place)
+        elif isinstance(value, (list, tuple)):
+            for index, item in enumerate(value):
+                self.visit(item, (*path, index), of_item(value, index, place), key)
+        elif isinstance(value, str):
+            team = self._team and _team_rules_for(value, key, self._team)
+            if place is not NOWHERE or team or not _is_plainly_clean(value):
+                self.found += [(path, span) for span in _in_string(value, place, team)]
+
+    def _visit_members(self, members: dict[str, object], path: _Path, outer: Place) -> None:
+        for key, member in members.items():
+            place = _place_of_ordinary_key(key)
+            if place is None or self._team:
+                place = of_member(members, key, outer)
+                if not _is_plainly_clean(key) or (self._team and not _is_field_name(key)):
+                    self.found += [((*path, key), span) for span in scan(key, team=self._team)]
+            elif place is NOWHERE and type(member) is str and _is_plainly_clean(member):
+                continue  # Most members end here, and a large log has millions.
+            if member and not isinstance(member, int):
+                self.visit(member, (*path, key), place, key)
+
+
+@lru_cache(maxsize=4096)
+def _place_of_ordinary_key(key: str) -> Place | None:
+    """Return the place of a key that is no secret itself, and whose neighbours do not matter."""
+    return of_key(key) if key not in DEPENDENT_KEYS and _is_plainly_clean(key) else None
+
+
+def _is_field_name(key: str) -> bool:
+    return re.fullmatch("[a-z_]+(?:256|64)?", key) is not None
+
+
+def _is_plainly_clean(text: str) -> bool:
+    """Tell cheaply that the built-in rules find nothing. Actions, commands and paths recur in event after event."""
+    return _is_inert(text) is not None or (len(text) < 80 and _is_clean(text))
+
+
+@lru_cache(maxsize=4096)
+def _is_clean(text: str) -> bool:
+    return not scan(text)
+
+
+def _in_string(text: str, place: Place, team: TeamRules) -> list[Span]:
+    decoded = from_base64(text) if place.is_base64 else None
+    spans = [] if decoded is None else scan(decoded, place.name, place.lead, team)
+    if not spans and (decoded is None or _is_binary(decoded)):
+        spans = scan(text, place.name, place.lead, team)
+    return spans
+
+
+def _other_halves(value: object, found: list[tuple[_Path, Span]]) -> Iterator[tuple[_Path, Span]]:
+    """When one field holds the id of a credential, look for its secret in the other fields."""
+    from anvil_merge.secrets.rules import pairs
+
+    known = {span.secret for _, span in found}
+    for pair in pairs.PAIRS:
+        searched = {path for path, span in found if span.kind == pair.kind}
+        if not searched:
+            continue
+        for path, text in _strings(value, ()):
+            if path in searched or f"_{path[-1]}".endswith(_STRUCTURAL):
+                continue
+            for start, end in pair.seconds(text, 0, len(text)):
+                if text[start:end] not in known:
+                    yield path, Span(start, end, pairs.KIND, text[start:end])
+
+
+def _strings(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:
     if isinstance(value, dict):
         for key, member in value.items():
-            if len(key) > 7 and not _clean_key(key):
-                found += [((*path, key), span) for span in scan(key)]
-            if isinstance(member, str):
-                inner = of_member(value, key, place)
-                if inner != _NOWHERE or not _inert(member):
-                    _collect(member, (*path, key), inner, found)
-            elif member and isinstance(member, (dict, list, tuple)):
-                _collect(member, (*path, key), of_member(value, key, place), found)
+            is_encoded = isinstance(member, str) and of_key(key).is_base64
+            yield from _strings(from_base64(member) if is_encoded else member, (*path, key))
     elif isinstance(value, (list, tuple)):
         for index, item in enumerate(value):
-            _collect(item, (*path, index), of_item(value, index, place), found)
-    elif isinstance(value, str) and (place != _NOWHERE or not _inert(value)):
-        name, lead, encoded = place
-        decoded = from_base64(value) if encoded else None
-        spans = [] if decoded is None else scan(decoded, name)
-        if not spans and (decoded is None or _is_binary(decoded)):
-            spans = scan(value, name, lead)
-        found += [(path, span) for span in spans]
-
-
-_clean_keys: set[str] = set()
-
-
-def _clean_key(key: str) -> bool:
-    if key in _clean_keys:
-        return True
-    if not _inert(key) and scan(key):
-        return False
-    if len(key) < 64 and len(_clean_keys) < 4096:
-        _clean_keys.add(key)
-    return True
+            yield from _strings(item, (*path, index))
+    elif isinstance(value, str):
+        yield path, value
 
 
 def _is_binary(decoded: str) -> bool:
@@ -105,64 +150,57 @@ def _label(step: str | int, secrets: Occurrences) -> str:
     """Return one step of a path, safe to print."""
     if isinstance(step, int):
         return f"[{step}]"
-    step = _replace(step, secrets.find(step))
+    step = replaced(step, secrets.find(step))
     step = step if len(step) <= 120 else step[:120] + "..."
     return "." + (step if step.isprintable() else ascii(step)[1:-1])
 
 
 class _Redactor:
-    def __init__(self, secrets: Mapping[str, str], anywhere: Occurrences) -> None:
+    def __init__(self, secrets: Mapping[str, str], team: TeamRules) -> None:
         self._secrets = secrets
-        self._anywhere = anywhere
+        self._team = team
+        self._anywhere = Occurrences({secret: kind for secret, kind in secrets.items() if is_distinctive(secret)})
 
-    def copy(self, value: object, place: Place) -> object:
+    def copy(self, value: object, place: Place, key: str) -> object:
         # Loops rather than comprehensions, which would take a second stack frame for each level of nesting.
         if isinstance(value, dict):
             members: dict[str, object] = {}
             repeats: dict[str, int] = {}
-            for key, member in value.items():
-                label = redacted = self._text(key)
-                while label != key and (label in members or label in value):
+            for name, member in value.items():
+                label = redacted = self._text(name, NOWHERE, () if _is_field_name(name) else self._team)
+                while label != name and (label in members or label in value):
                     repeats[redacted] = repeats.get(redacted, 1) + 1
                     label = f"{redacted}#{repeats[redacted]}"
-                members[label] = self.copy(member, of_member(value, key, place))
+                members[label] = self.copy(member, of_member(value, name, place), name)
             return members
         if isinstance(value, (list, tuple)):
             items = []
             for index, item in enumerate(value):
-                items.append(self.copy(item, of_item(value, index, place)))
+                items.append(self.copy(item, of_item(value, index, place), key))
             return items
-        return self._string(value, place) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self._string(value, place, _team_rules_for(value, key, self._team))
+        return value
 
-    def _string(self, value: str, place: Place) -> str:
-        name, lead, encoded = place
-        decoded = from_base64(value) if encoded else None
+    def _string(self, value: str, place: Place, team: TeamRules) -> str:
+        decoded = from_base64(value) if place.is_base64 else None
         if decoded is not None:
-            redacted = self._text(decoded, name)
+            redacted = self._text(decoded, place, team)
             if redacted != decoded:
                 return to_base64(redacted)
             if not _is_binary(decoded):
                 return value
-        return self._text(value, name, lead)
+        return self._text(value, place, team)
 
-    def _text(self, text: str, name: str = "", lead: str = "") -> str:
-        detected = scan(text, name, lead)
-        spans = [(start, end, self._secrets[s], s) for start, end, _, s in detected if s in self._secrets]
+    def _text(self, text: str, place: Place, team: TeamRules) -> str:
+        detected = scan(text, place.name, place.lead, team)
+        spans = [span._replace(kind=self._secrets[span.secret]) for span in detected if span.secret in self._secrets]
         spans += self._anywhere.find(text)
-        kept = {secret for _, _, _, secret in detected if secret not in self._secrets}
+        kept = {span.secret for span in detected if span.secret not in self._secrets}
         for _ in range(_REDACTION_ROUNDS):
             if not spans:
                 break
-            text = _replace(text, spans)
+            text = replaced(text, spans)
             # A marker can lay bare a secret that was glued to the one it replaced.
-            spans = [span for span in scan(text, name, lead) if span[3] not in kept]
+            spans = [span for span in scan(text, place.name, place.lead, team) if span.secret not in kept]
         return text
-
-
-def _replace(text: str, spans: list[Span]) -> str:
-    pieces, done = [], 0
-    for start, end, kind, _ in outermost(spans):
-        if start >= done:
-            pieces += [text[done:start], marker(kind)]
-        done = end
-    return "".join(pieces) + text[done:]

@@ -55,6 +55,9 @@ class Policy(NamedTuple):
         return any(baseline.clears(data, kind, secret) for data in self.baselines)
 
 
+BUILT_IN = Policy()
+
+
 def text_digest(text: str) -> str:
     """Name a text in allowed-findings. This can confirm a guess, so only a declared false alarm ever gets one."""
     return _TEXT + digest("allowed-text", text)[:32]

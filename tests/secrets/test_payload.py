@@ -7,7 +7,7 @@ import random
 from typing import Any
 
 import pytest
-from detect_cases import encode, fill, leak, token
+from samples import encode, fill, leak, token
 
 from anvil_merge.secrets.payload import Hit, find, redact
 
@@ -133,3 +133,25 @@ def test_deep_nesting() -> None:
 
 def test_lone_surrogates_are_harmless() -> None:
     assert scrub({"\ud800 a long key": f"\udfff {TOKEN}"}) == {"\ud800 a long key": f"\udfff {MARKER}"}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"commands_run": ["make", "printenv MAIL_TOKEN"], "output_excerpt": f"{OPAQUE}\n"},
+        {"command": ["op", "read", "op://a/b/c"], "stdout": OPAQUE},
+        {"command_base64": encode("gh auth token"), "output_base64": encode(f"{OPAQUE}\n")},
+    ],
+)
+def test_a_command_labels_the_output_in_another_field(value: dict[str, Any]) -> None:
+    *_, (key, output) = value.items()
+    assert [hit[::2] for hit in find(value)] == [(key, OPAQUE)]
+    assert scrub(value)[key] != output
+    assert find({key: output}) == []
+
+
+def test_the_other_half_of_a_pair_is_found_in_another_field() -> None:
+    key_id, secret, commit = (leak(form)[1] for form in ("«AKIA<U16>»", "«<b40>»", "«<h40>»"))
+    value = {"notes": f"made {key_id}", "output_base64": encode(f"ok {secret}"), "commit_sha": commit}
+    expected = {"notes": "made [REDACTED:aws-access-key]", "output_base64": encode("ok [REDACTED:paired-secret]")}
+    assert scrub(value) == value | expected

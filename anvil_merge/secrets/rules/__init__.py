@@ -1,5 +1,1 @@
-"""What counts as a secret.
-
-`base`, `stock`, `vendors`, `contexts` and `commands` define the detectors. They import detect-secrets, so only
-`patterns.build` loads them. The other modules run during a scan and import nothing slow.
-"""
+"""What counts as a secret. `rule` defines the type, and `catalogue` lists every built-in rule."""

@@ -3,16 +3,34 @@
 from __future__ import annotations
 
 import re
+from enum import Enum, auto
 from functools import lru_cache
 
-# Roles, from the one that asks least of a value to the one that asks most.
-PASSPHRASE, PASSWORD, SECRET, TOKEN, ENV_KEY, MAYBE = "passphrase", "password", "secret", "token", "env-key", "maybe"
-# A token, unless the value is the id of an OpenPGP key.
-KEY_OR_ID = "key-or-id"
-KINDS = {
-    PASSPHRASE: "password", PASSWORD: "password", SECRET: "secret", TOKEN: "token", ENV_KEY: "token", MAYBE: "token",
-    KEY_OR_ID: "token",
-}  # fmt: skip
+# One of these is in every name that has a role.
+KEYWORDS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "bearer", "psk", "pepper", "salt", "_pat")
+
+
+class Role(Enum):
+    """What a name says that its value is, from the role that asks least of the value to the one that asks most."""
+
+    PASSPHRASE = auto()
+    PASSWORD = auto()
+    SECRET = auto()
+    TOKEN = auto()
+    KEY_OR_ID = auto()  # a token, unless the value is the id of an OpenPGP key
+    ENV_KEY = auto()  # MAILGUN_KEY
+    MAYBE = auto()  # a plain `key`
+
+    @property
+    def is_chosen(self) -> bool:
+        """Tell whether a person may have made the value up, so that it need not look random."""
+        return self in (Role.PASSPHRASE, Role.PASSWORD)
+
+    @property
+    def kind(self) -> str:
+        if self.is_chosen:
+            return "password"
+        return "secret" if self is Role.SECRET else "token"
 
 
 def wordset(text: str) -> frozenset[str]:
@@ -62,60 +80,73 @@ _DATA_KEYS = wordset(
 )
 
 
-def role(name: str) -> str:
-    """Return the role of a value with this name, or "" if the name does not suggest a secret."""
-    return "" if "REDACTED" in name else _role(name[-80:])
+def has_keyword(lower: str) -> bool:
+    return any(map(lower.__contains__, KEYWORDS))
+
+
+def is_public(parts: list[str]) -> bool:
+    """Tell whether the words of a name make it a handle or a public value, as in `next_page_token`."""
+    return len(parts) > 1 and parts[-2] in _PUBLIC and parts[-1] in ("key", "token", "secret")
+
+
+def role(name: str) -> Role | None:
+    """Return the role of a value with this name, or None if the name does not suggest a secret."""
+    return None if "REDACTED" in name else _role(name[-80:])
 
 
 @lru_cache(maxsize=4096)
-def _role(name: str) -> str:
+def _role(name: str) -> Role | None:
     parts = [word.lower() for word in words(name)]
     if parts[-2:] == ["secret", "id"] and ("vault" in parts or "approle" in parts):
-        return TOKEN
+        return Role.TOKEN
     while len(parts) > 1 and parts[-1] in _SUFFIXES:
         parts.pop()
     if not parts:
-        return ""
+        return None
     found = _ending(parts, name)
     is_git_setting = name == "signingkey" or name.lower().endswith("user.signingkey")
-    if found == TOKEN and (is_git_setting or "gpg" in parts or "pgp" in parts) and parts[-1].endswith("key"):
-        return KEY_OR_ID
+    if found == Role.TOKEN and (is_git_setting or "gpg" in parts or "pgp" in parts) and parts[-1].endswith("key"):
+        return Role.KEY_OR_ID
     if found or parts[-1] in _FACTS:
         return found
     # As in API_KEY_BILLING.
     earlier = (_ending(parts[:end], name) for end in range(max(1, len(parts) - 2), len(parts)))
-    if "auth" not in parts and "pass" not in parts and any(other in (PASSWORD, SECRET, TOKEN) for other in earlier):
-        return ENV_KEY if name.isupper() else MAYBE
-    return ""
+    if (
+        "auth" not in parts
+        and "pass" not in parts
+        and any(other in (Role.PASSWORD, Role.SECRET, Role.TOKEN) for other in earlier)
+    ):
+        return Role.ENV_KEY if name.isupper() else Role.MAYBE
+    return None
 
 
-def _ending(parts: list[str], name: str) -> str:
+def _ending(parts: list[str], name: str) -> Role | None:
     last, before = parts[-1], parts[-2] if len(parts) > 1 else ""
     if before in ("hashed", "encrypted", "no") or "public" in parts[-3:]:
-        return ""
+        return None
     if last.endswith("passphrase"):
-        return PASSPHRASE
+        return Role.PASSPHRASE
     if last.endswith(_PASSWORD_ENDINGS) or (last in ("pw", "pwd") and before and name.isupper()):
-        return SECRET if before in _ACTIONS else PASSWORD
+        return Role.SECRET if before in _ACTIONS else Role.PASSWORD
     if last == "pass" and before in _SERVICES:
-        return PASSWORD
+        return Role.PASSWORD
     if before in _PUBLIC and not (before == "verify" and last == "token"):
-        return ""
+        return None
     if last.endswith("secret") or last in _SECRET_WORDS or (before == "secret" and last == "key"):
-        return SECRET
+        return Role.SECRET
     if last.endswith("token"):
         if name in ("ClientToken", "clientToken"):  # What AWS calls an idempotency key.
-            return MAYBE
-        return "" if last[:-5] in _PUBLIC or last.startswith(("csrf", "nextpage")) else TOKEN
+            return Role.MAYBE
+        return None if last[:-5] in _PUBLIC or last.startswith(("csrf", "nextpage")) else Role.TOKEN
     if last in _TOKEN_WORDS:
-        return TOKEN if last != "tokens" or before in _KEY_QUALIFIERS else MAYBE
+        return Role.TOKEN if last != "tokens" or before in _KEY_QUALIFIERS else Role.MAYBE
     if last == "salt":
-        return ENV_KEY if name.isupper() else ""
+        return Role.ENV_KEY if name.isupper() else None
     if last.endswith(("key", "keys")):
         qualifier = last.removesuffix("s")[:-3] or before
         if qualifier in _KEY_QUALIFIERS or qualifier.endswith(("api", "secret", "access")):
-            return TOKEN
+            return Role.TOKEN
         if qualifier in _DATA_KEYS or qualifier in _PUBLIC or last == "keys":
-            return ""
-        return ENV_KEY if name.isupper() and qualifier else MAYBE
-    return ""
+            return None
+        return Role.ENV_KEY if name.isupper() and qualifier else Role.MAYBE
+    return None

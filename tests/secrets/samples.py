@@ -1,7 +1,6 @@
-"""Seeded, model-labelled texts with and without secrets.
+"""Fills in the templates that rules keep as samples, so that no secret-shaped text is stored.
 
-A template has its secret between « and ». `<a20>` stands for 20 characters of alphabet `a`, filled in at run time so
-that no secret-shaped text is stored here.
+A template has its secret between « and ». `<a20>` stands for 20 characters of alphabet `a`.
 """
 
 import base64
@@ -16,6 +15,7 @@ ALPHABETS = {
     "b": ALNUM + "+/",
     "d": "123456789",
     "h": "0123456789abcdef",
+    "H": "0123456789ABCDEF",
     "l": string.ascii_lowercase + string.digits,
     "u": ALNUM + "-_",
     "U": string.ascii_uppercase + "234567",
@@ -42,7 +42,7 @@ def _part(rng: random.Random, letter: str, size: int) -> str:
 
 
 def fill(template: str, rng: random.Random) -> str:
-    return re.sub(r"<([abdhluUpgkBj])(\d+)>", lambda match: _part(rng, match[1], int(match[2])), template)
+    return re.sub(r"<([abdhHluUpgkBj])(\d+)>", lambda match: _part(rng, match[1], int(match[2])), template)
 
 
 def leak(template: str, seed: int = 0) -> tuple[str, str]:

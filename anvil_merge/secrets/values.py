@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import re
+from enum import Enum, auto
 
-from anvil_merge.secrets.rules import names
-from anvil_merge.secrets.rules.names import words, wordset
-from anvil_merge.secrets.rules.randomness import is_filler, looks_random, roughness
+from anvil_merge.secrets.names import Role, words, wordset
+from anvil_merge.secrets.randomness import is_filler, looks_random, roughness
 
-# How a value is written: in quotes; where only a literal can stand, as in a URL; where code or prose can stand too;
-# or in a sentence.
-QUOTED, LITERAL, BARE, SPOKEN = "quoted", "literal", "bare", "spoken"
+
+class Style(Enum):
+    """How a value is written."""
+
+    QUOTED = auto()
+    LITERAL = auto()  # where only a literal can stand, as in a URL
+    BARE = auto()  # where code or prose can stand too
+    SPOKEN = auto()  # in a sentence
+
 
 # Patterns are left for `re` to compile on first use, as most runs need few of them.
 _VARIABLE = r"""(?xa)
@@ -28,20 +34,36 @@ _REFERENCE = r"""(?xa)
     | \.(?:pem|key|json|txt|ya?ml|toml|env|p12|pfx|jks|crt|pub|gpg|py|[jt]sx?|go|rs|rb|java|md|sh|html|png)(?::\d+)*$
     | \*{3} | \.{3} | […•●] | ^(?:pk_(?:live|test)_|pk\.eyJ|phc_|age1|ssh-|ecdsa-|sb_publishable_|AAAA[BC]3Nza)
     | ^0x[0-9a-fA-F]{40}$ | ^\d{4}-\d\d-\d\d | ^[~^=<>v]*\d+(?:\.\d+)+ | ^[\w.+-]+@[a-z0-9.-]+\.(?:com|org|net|io)$
+    | ^\d{1,2}:\d+[.\d] | [+~](?:deb|dfsg|ubuntu|bpo|git)\d | \dubuntu\d | ^[A-Za-z@][A-Za-z_/@.-]*=*\d+\.\d+\.\d
     | \[(?:a-[fz]|A-[FZ]|0-9) | \w\(\)$
 """
 _PLACEHOLDER = r"(?ia)example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not.?a.?real"
-_CODE = r"[(\[{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<]|[,;)\]}]|$)?"
+_CODE = r"[(\[\]{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<{]|[,;)\]}]|$)?"
 # Technical terms with a digit, such as 32-byte, UTF-8 and argon2id.
 _TERM = r"""(?xi)
     \d+-[a-z]+ | \d+[a-z]{1,5} | [a-z]+-\d{1,3}
   | (?:argon|pbkdf|sha|aes|base|oauth|utf|md|rfc|scram-sha)-?\d[\w-]{0,12} | [vt]\d+
+"""
+# The parts with digits in the names of algorithms and types, such as Ed25519PrivateKey and AES-256-GCM.
+_TECHNICAL = r"""(?xi)
+    (?:ed|x|cv|curve)(?:25519|448) | x\.?509 | (?:nist|sec|prime|brainpool)?p-?(?:256|384|521)(?:[rkv]1)? | prime256v1
+  | (?:sha|sha3-|shake|aes|rsa|[hrep]s|a|blake2[bs]|camellia|dilithium|kyber|ml-?kem|ml-?dsa)
+    [-_]?(?:128|192|224|256|384|512|768|[1-4]0\d\d)
+  | sha-?[123] | md[45] | 3des | x?(?:chacha|salsa)20 | poly1305 | argon2 | pbkdf2 | blake[23] | pkcs[-#]?\d\d? | oauth2
+  | base(?:32|58|64) | utf-?(?:8|16) | (?:int|float)(?:8|16|32|64) | (?:bytes|char)\(?\d{2,3}
+  | krb5 | v\d(?:(?:alpha|beta)\d)?
 """
 _OPENPGP_ID = r"(?i)(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})!?"
 _SYMBOLS = frozenset("!@#$%^&*+~")
 
 # A value with one of these words is a stand-in.
 _STAND_INS = wordset("your yours dummy fake sample mock todo tbd fixme insert here xxx xxxx xxxxx hidden masked unset")
+# A value that starts with one of these and goes on in words tells the reader what to put there.
+_ORDERS = wordset(
+    "generate generated run use set get ask paste put enter copy see replace fill add provide create obtain choose "
+    "pick change supply specify define request contact fetch read load must please to from do leave make type "
+    "at min minimum any some stored provided"
+)
 # A value made only of these words is a stand-in or a well-known default.
 _GENERIC = wordset(
     "my the a some new old wrong bad invalid valid correct other test testing dev local demo default top super very "
@@ -51,6 +73,9 @@ _GENERIC = wordset(
     "testpass testpassword testuser mysecretpassword supersecret topsecret secretpassword newpassword rootpassword "
     "passwort yourpassword userpass dbpass x oauth basic ci only not for s sha"
 )
+# Passwords that manuals use, and the starts of the specimen tokens in RFC 6749, 6750 and 7009, which libraries quote.
+_SPECIMENS = wordset("hunter2 qwerty letmein opensesame swordfish anoncvs pserver:anoncvs")
+_RFC_SPECIMENS = tuple(wordset("2YotnFZF tGzv3JOk mF_9.B5f gX1fBat3 czZCaGRS 7Fjfp0ZB 45ghiukl 8xLOxBtZ SlAV32hk"))
 _NAMING = wordset("secret secrets tls cert creds credentials key token prod production staging dev test app db v")
 # Words of messages, labels and settings, which a chosen password seldom has.
 _PROSE = wordset(
@@ -70,30 +95,40 @@ def is_token(text: str) -> bool:
     return generated and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
 
 
-def fits(role: str, value: str, style: str) -> bool:
+def fits(role: Role, value: str, style: Style) -> bool:
     """Tell whether a value is a secret, given the role of its name and how it is written."""
     value = value[:512]
-    if style in (BARE, SPOKEN) and len(value) < 12 and value.isalpha() and (value.islower() or value.istitle()):
+    if (
+        style in (Style.BARE, Style.SPOKEN)
+        and len(value) < 12
+        and value.isalpha()
+        and (value.islower() or value.istitle())
+    ):
         return False
     if len(value) < 5 or not value.isprintable() or _is_reference(value) or _is_stand_in(value):
         return False
-    if role == names.KEY_OR_ID:
-        return not re.fullmatch(_OPENPGP_ID, value) and fits(names.TOKEN, value, style)
-    chosen = role in (names.PASSWORD, names.PASSPHRASE)
-    if " " in value:
-        return chosen and style == QUOTED and _is_phrase(value, role)
-    if value.isdigit():
-        return chosen and style != SPOKEN and len(value) >= 6 and not is_filler(value) and len(set(value)) > 3
-    if style == SPOKEN and re.match(r"[a-z_]{3,}=[^=]", value):
+    if _is_instruction(value) or _is_technical(value):
         return False
-    if is_filler(value) or (style in (BARE, SPOKEN) and _is_code(value)):
+    if role is Role.KEY_OR_ID:
+        return not re.fullmatch(_OPENPGP_ID, value) and fits(Role.TOKEN, value, style)
+    chosen = role.is_chosen
+    if " " in value:
+        return chosen and style is Style.QUOTED and _is_phrase(value, role)
+    if value.isdigit():
+        is_quantity = value.endswith("000") or len(value) < 6 or len(set(value)) <= 3
+        return chosen and style is not Style.SPOKEN and not is_quantity and not is_filler(value)
+    if style is Style.SPOKEN and re.match(r"[a-z_]{3,}=[^=]", value):
+        return False
+    if is_filler(value) or (style in (Style.BARE, Style.SPOKEN) and _is_code(value)):
+        return False
+    if not chosen and _is_resource(value):
         return False
     if looks_random(value) and (chosen or _is_long_enough(role, value, style)):
         return True
     if chosen and _is_scrambled(value):
         return True
-    if role in (names.TOKEN, names.ENV_KEY, names.MAYBE) or not value.isascii():
-        return chosen and style in (QUOTED, LITERAL) and any(map(str.isdigit, value))
+    if role in (Role.TOKEN, Role.ENV_KEY, Role.MAYBE) or not value.isascii():
+        return chosen and style in (Style.QUOTED, Style.LITERAL) and any(map(str.isdigit, value))
     return _is_chosen(value, style, chosen)
 
 
@@ -108,21 +143,42 @@ def _is_reference(value: str) -> bool:
 
 
 def _is_stand_in(value: str) -> bool:
-    if re.search(_PLACEHOLDER, value):
+    if re.search(_PLACEHOLDER, value) or value in _SPECIMENS or value.startswith(_RFC_SPECIMENS):
         return True
     # Random text spells a short word now and then, but not between separators.
     parts = re.split(r"[-_. /:]", value.lower()) if looks_random(value) else map(str.lower, words(value))
     return not _STAND_INS.isdisjoint(parts) and roughness(value)[0] < 20
 
 
-def _is_long_enough(role: str, value: str, style: str) -> bool:
-    if role == names.MAYBE:  # Cache keys and ids go by such names too.
+def _is_instruction(value: str) -> bool:
+    parts = re.split(r"[-_ ]+", value.lower().strip("<>[]()"))
+    is_plain = all(re.fullmatch(r"[a-z]{1,14}|\d{1,4}|base64|1password|\d+[a-z]{1,5}", part) for part in parts)
+    return len(parts) >= 3 and parts[0] in _ORDERS and is_plain
+
+
+def _is_resource(value: str) -> bool:
+    """Tell a name with a generated suffix, such as `db-password-x7k2p`."""
+    name = re.fullmatch(r"((?:[a-z]{2,12}-){2,})[a-z0-9]{5,6}", value)
+    return name is not None and not _NAMING.isdisjoint(name[1].split("-"))
+
+
+def _is_technical(value: str) -> bool:
+    """Tell whether a value names an algorithm or a type: without its terms, only plain words are left."""
+    rest, terms = re.subn(_TECHNICAL, " ", value)
+    if not terms or not re.fullmatch(r"[A-Za-z /_.:+<>()-]*", rest):
+        return False
+    plain = [word for word in words(rest) if not (word.isupper() and len(word) <= 6)]  # GCM, HMAC
+    return not looks_random(" ".join(plain)) and sum(len(word) < 3 for word in words(rest)) <= 2
+
+
+def _is_long_enough(role: Role, value: str, style: Style) -> bool:
+    if role is Role.MAYBE:  # Cache keys and ids go by such names too.
         longest = max(re.split(r"[-:.]", value), key=len)
         mixed = not longest.islower() and not longest.isupper() and not re.fullmatch("[0-9a-fA-F]+", longest)
         return len(longest) >= 20 and mixed and roughness(value)[1] >= 0.5
-    if role == names.ENV_KEY or style == SPOKEN:
+    if role is Role.ENV_KEY or style is Style.SPOKEN:
         return len(value) >= 20
-    return len(value) >= (8 if role == names.SECRET else 12)
+    return len(value) >= (8 if role is Role.SECRET else 12)
 
 
 def _is_scrambled(value: str) -> bool:
@@ -141,14 +197,14 @@ def _is_code(value: str) -> bool:
     name = match[1]
     if match[2]:
         count, share = roughness(name)
-        closed = value[-1] in ")]>([,;" or (match[2] in "([" and len(value) - match.end() < 4)
+        closed = value[-1] in ")]}>([{,;" or (match[2] in "([" and len(value) - match.end() < 4)
         return (share < 0.5 and (count < 5 or "_" in name or "." in name)) or (closed and (name.islower() or count < 5))
     return ("_" in name or "." in name or "::" in name or "->" in name) and roughness(name)[1] < 0.38
 
 
-def _is_phrase(value: str, role: str) -> bool:
+def _is_phrase(value: str, role: Role) -> bool:
     parts = value.split()
-    if not _PROSE.isdisjoint(word.lower() for word in words(value)) and role != names.PASSPHRASE:
+    if not _PROSE.isdisjoint(word.lower() for word in words(value)) and role is not Role.PASSPHRASE:
         return False
     if value.replace(" ", "").isalpha():
         return len(parts) >= 4 and value.islower() and len(_PROSE.intersection(parts)) <= 1
@@ -156,8 +212,9 @@ def _is_phrase(value: str, role: str) -> bool:
     return plain and any(map(str.isdigit, value)) and _PROSE.isdisjoint(part.lower() for part in parts)
 
 
-def _is_chosen(value: str, style: str, is_password: bool) -> bool:
+def _is_chosen(value: str, style: Style, is_password: bool) -> bool:
     """Tell whether a value that is not random is one that a person chose as a password."""
+    value = re.sub("%20|%2[Ff]", "/", value)  # how a URL spells a space or a slash
     parts = [word.lower() for word in words(value)]
     digits = "".join(filter(str.isdigit, value))
     symbol = not _SYMBOLS.isdisjoint(value)
@@ -168,13 +225,17 @@ def _is_chosen(value: str, style: str, is_password: bool) -> bool:
     if "\\" in value or "](" in value or ("/" in value and not symbol) or re.fullmatch(r"[A-Z]+(_[A-Z0-9]+)+", value):
         return False
     if not is_password:  # The names of secrets look like `tls-cert-2026`.
-        is_name = len(parts) > 1 and not symbol and (value.islower() or style != QUOTED) and not value.isalnum()
-        is_name = is_name and not (style == LITERAL and len(parts) >= 3 and _NAMING.isdisjoint(parts))
-        return bool(digits) and not is_name and len(value) >= 7 and (style in (QUOTED, LITERAL) or symbol)
+        is_name = (
+            len(parts) > 1 and not symbol and (value.islower() or style is not Style.QUOTED) and not value.isalnum()
+        )
+        is_name = is_name and not (style is Style.LITERAL and len(parts) >= 3 and _NAMING.isdisjoint(parts))
+        return bool(digits) and not is_name and len(value) >= 7 and (style in (Style.QUOTED, Style.LITERAL) or symbol)
     if digits:
-        return not re.fullmatch(_TERM, value) and (style != SPOKEN or symbol or len(parts) <= 2 or not value.islower())
+        return not re.fullmatch(_TERM, value) and (
+            style is not Style.SPOKEN or symbol or len(parts) <= 2 or not value.islower()
+        )
     if not _PROSE.isdisjoint(parts) and not (symbol and len(parts) > 1):
         return False
-    if style in (QUOTED, LITERAL):
-        return len(value) >= 8 or style == LITERAL
-    return style == BARE and (value.count("-") >= 3 or not _SYMBOLS.isdisjoint(value.strip("*!")))
+    if style in (Style.QUOTED, Style.LITERAL):
+        return len(value) >= 8 or style is Style.LITERAL
+    return style is Style.BARE and (value.count("-") >= 3 or not _SYMBOLS.isdisjoint(value.strip("*!")))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from anvil_merge.secrets.detect import Span
-from anvil_merge.secrets.rules.encodings import views
-from anvil_merge.secrets.rules.randomness import looks_random
+from anvil_merge.secrets.encodings import views
+from anvil_merge.secrets.randomness import looks_random
+from anvil_merge.secrets.spans import Span
 
 _FEW = 64
 _TAIL = 8
@@ -27,11 +27,11 @@ class Occurrences:
 
     def find(self, text: str) -> list[Span]:
         search = self._one_by_one if len(self._kinds) <= _FEW else self._in_one_pass
-        spans = [(start, start + len(secret), self._kinds[secret], secret) for start, secret in search(text)]
+        spans = [Span(start, start + len(secret), self._kinds[secret], secret) for start, secret in search(text)]
         for view in views(text):
             if view.text is not text:
                 for start, secret in search(view.text):
-                    spans.append((*view.source(start, start + len(secret)), self._kinds[secret], secret))
+                    spans.append(Span(*view.source(start, start + len(secret)), self._kinds[secret], secret))
         return spans
 
     def _one_by_one(self, text: str) -> Iterator[tuple[int, str]]:

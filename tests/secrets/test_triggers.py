@@ -1,4 +1,4 @@
-"""The cache of rules saves an import and can never cost a rule."""
+"""The cache of triggers saves an import and can never cost a rule."""
 
 import os
 import shutil
@@ -8,18 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from detect_cases import token
+from samples import token
 
 import anvil_merge
-from anvil_merge.secrets import patterns
+from anvil_merge.secrets import triggers
 
 PROBE = """
 import sys
-def refuse(event, arguments):
-    assert event not in ("socket.connect", "socket.getaddrinfo", "socket.sendto"), event
-sys.addaudithook(refuse)
 from anvil_merge.secrets.payload import find
-print(len(find(sys.argv[1])), "detect_secrets" in sys.modules)
+find({"commands_run": ["pytest -q tests/test_cart.py"], "output_excerpt": "3 passed in 0.12s, for TASK-7"})
+print(any(".rules" in name for name in sys.modules), len(find(sys.argv[1])))
 """
 
 
@@ -30,7 +28,7 @@ def cache(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 
 @pytest.mark.usefixtures("cache")
-def test_detect_secrets_is_imported_only_when_the_rules_change(tmp_path: Path) -> None:
+def test_an_ordinary_event_imports_no_rule_until_the_rules_change(tmp_path: Path) -> None:
     package = tmp_path / "anvil_merge"
     shutil.copytree(Path(anvil_merge.__file__).parent, package)
 
@@ -39,11 +37,11 @@ def test_detect_secrets_is_imported_only_when_the_rules_change(tmp_path: Path) -
         command = [sys.executable, "-c", PROBE, f"{token()} zzz_{token()[4:]}"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
-    assert probe() == ["1", "True"]
-    assert probe() == ["1", "False"]
-    with (package / "secrets/rules/vendors.py").open("a") as file:
-        file.write('DETECTORS += (prefixed("new", "zzz_", alnum(30)),)\n')
-    assert probe() == ["2", "True"]
+    assert probe() == ["True", "1"]
+    assert probe() == ["False", "1"]
+    with (package / "secrets/rules/cloud_tokens.py").open("a") as file:
+        file.write('RULES += (prefixed("new", "zzz_", alnum(30), leaks=[]),)\n')
+    assert probe() == ["True", "2"]
 
 
 @pytest.mark.parametrize(
@@ -57,29 +55,29 @@ def test_detect_secrets_is_imported_only_when_the_rules_change(tmp_path: Path) -
     ids=["empty", "truncated", "altered", "shifted"],
 )
 def test_a_damaged_cache_is_rebuilt(cache: Path, damage: Callable[[bytes], bytes]) -> None:
-    patterns.load()
+    triggers.load()
     [file] = cache.iterdir()
     size = file.stat().st_size
     file.write_bytes(damage(file.read_bytes()))
-    assert patterns.load() == patterns.build()
+    assert triggers.load() == triggers.build()
     assert file.stat().st_size == size
 
 
 def test_a_cache_that_cannot_be_written_is_skipped(cache: Path) -> None:
     cache.parent.write_text("not a directory")
-    assert patterns.load() == patterns.build()
+    assert triggers.load() == triggers.build()
 
 
 def test_a_failed_write_leaves_no_file_behind(cache: Path) -> None:
-    patterns.load()
+    triggers.load()
     [file] = cache.iterdir()
     file.unlink()
     file.mkdir()
-    assert patterns.load() == patterns.build()
+    assert triggers.load() == triggers.build()
     assert list(cache.iterdir()) == [file]
 
 
 def test_a_relative_cache_home_is_ignored(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("XDG_CACHE_HOME", "relative")
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert patterns.cache_directory() == str(tmp_path / ".cache/anvil-merge")
+    assert triggers.cache_directory() == str(tmp_path / ".cache/anvil-merge")

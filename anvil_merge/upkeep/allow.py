@@ -1,0 +1,88 @@
+"""Declaring a finding a false alarm: its text passes from then on, and comes back where a scrub took it."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from anvil_merge.bridge import held
+from anvil_merge.git import commit_gate, push_gate
+from anvil_merge.git.repo import Repo
+from anvil_merge.log.event import Event, parse
+from anvil_merge.merge.inventory import Inventory
+from anvil_merge.secrets import findings, redaction
+from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets.policy import Policy
+from anvil_merge.store import logfile, originals, secret_policy
+from anvil_merge.store.layout import Folder
+from anvil_merge.store.originals import Scrub
+from anvil_merge.upkeep import scan, scrub, scrub_files
+
+
+class Allowed(NamedTuple):
+    restored: bool
+    beyond_reach: list[Finding]  # scrubbed from what is committed or edited since, so the text can only be shown
+    unknown: list[str]  # fingerprints whose text this clone does not have
+
+
+def allow(folder: Folder, fingerprints: list[str]) -> Allowed:
+    texts = _texts(folder, set(fingerprints))
+    allowed = {text for found in texts.values() for text in found}
+    with logfile.locked(folder) as log:
+        lines = scrub.working_lines(log)
+        entries = [(name, text) for name in fingerprints for text in sorted(texts.get(name, [""]))]
+        secret_policy.allow(folder, entries)
+
+        saved, committed = originals.newest_first(folder), scrub.committed_events(folder)
+        taken = [[finding for finding in past.findings() if finding.secret in allowed] for past in saved]
+        wanted = [n for n, past in enumerate(saved) if taken[n] or set(past.fingerprints) & set(fingerprints)]
+        restored, beyond_reach = False, []
+        # A later scrub may have re-issued the lines of an earlier one, so all are undone, and the rest scrubbed again.
+        for number in range(max(wanted, default=-1) + 1):
+            undone = _undo(saved[number], lines, committed)
+            has_files = scrub_files.restore(folder, saved[number].files)
+            restored = restored or has_files or undone is not None
+            lines = undone or lines
+            beyond_reach += [f for f in taken[number] if not (undone is not None if f.event_id else has_files)]
+        if restored:
+            scrub.write_scrubbed(log, lines, drop=False)
+    unknown = [name for name in fingerprints if name not in texts]
+    return Allowed(restored and len(beyond_reach) < max(1, sum(map(len, taken))), beyond_reach, unknown)
+
+
+def _texts(folder: Folder, fingerprints: set[str]) -> dict[str, set[str]]:
+    """A fingerprint holds nothing of its text, so the finding has to be found again."""
+    texts: dict[str, set[str]] = {}
+    for found in _findings_by_place(folder):
+        for finding in found:
+            if finding.fingerprint in fingerprints:
+                texts.setdefault(finding.fingerprint, set()).add(finding.secret)
+        if len(texts) == len(fingerprints):
+            break
+    return texts
+
+
+def _findings_by_place(folder: Folder) -> Iterator[list[Finding]]:
+    """Yield the findings of each place whose fingerprints a command may have printed, the likeliest first."""
+    yield [finding for past in originals.newest_first(folder) for finding in past.findings()]
+    strict = Policy(secret_policy.policy_of(folder).rules)
+    yield scan.scan_project(folder, strict)
+    if folder.shared:
+        yield [finding for event in held.events(folder) for finding in findings.in_line(event.line, strict)]
+        for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):
+            yield scan.scan_file(path, strict)
+    if repo := Repo.find(folder.root):
+        yield [finding for _, finding in commit_gate.check(repo).findings]
+        if repo.commit("HEAD"):
+            yield push_gate.check_commits(repo, ["HEAD", "--branches", "--tags", "--not", "--remotes"], [])
+
+
+def _undo(past: Scrub, lines: list[Event], committed: Inventory) -> list[Event] | None:
+    """Put back the lines that a scrub replaced, and re-issue those written on top of them. None if that cannot be."""
+    back = {new.encode(): parse(old.encode()) for new, old in past.lines.items()}
+    if not any(line.line in back for line in lines) or any(committed.has_text_of(parse(line)) for line in back):
+        return None
+    later = scrub.parents_first([line for line in lines if line.line not in back and not committed.has_text_of(line)])
+    result = redaction.rewrite(later, {}, {new: old for old, new in past.renames.items()})
+    if result.bound:
+        return None
+    return [back.get(line.line) or result.replaced.get(line.line, line) for line in lines]

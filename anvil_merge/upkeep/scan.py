@@ -1,0 +1,58 @@
+"""Looking for secrets in whole files, committed or not."""
+
+import os
+from contextlib import suppress
+
+from anvil_merge.git import documents, versions
+from anvil_merge.git.repo import GitRefuses, Repo
+from anvil_merge.log import files
+from anvil_merge.log.event import bulk
+from anvil_merge.log.lines import UTF16_MARKS, read, split
+from anvil_merge.merge.canonical import BrokenLog
+from anvil_merge.secrets import findings
+from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets.policy import Policy
+from anvil_merge.store.layout import Folder, is_log, shown
+
+
+def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
+    """Scan the log, its archives and the files beside them. A secret that an event holds too is reported there."""
+    lines = [line for path in folder.logs() for line in _numbered_lines(path, files.contents(path))]
+    with bulk():
+        found = findings.in_lines(lines, policy)
+    in_events = {finding.secret for finding in found}
+    for path in documents_of(folder):
+        found += [f for f in findings.in_text(files.contents(path), policy, shown(path)) if f.secret not in in_events]
+    return found
+
+
+def documents_of(folder: Folder) -> list[str]:
+    """List a project's PRDs, wherever they are, and the other tracked files of its `.anvil` but for the logs."""
+    paths = folder.as_tracked().prds()
+    with suppress(GitRefuses):  # as it does to a second user, who can still read the files
+        if folder.worktree and (repo := Repo.find(folder.root)):
+            owned = documents.owned(repo, versions.in_index(repo))
+            own = [change.path for owner, change in owned if owner.prefix == folder.prefix]
+            paths += [os.path.join(repo.top, path) for path in own]
+    unique = {os.path.realpath(path): path for path in reversed(paths) if not os.path.islink(path)}
+    return sorted(filter(os.path.isfile, unique.values()))
+
+
+def scan_file(path: str, policy: Policy) -> list[Finding]:
+    """Scan a log event by event, whatever it is called, and any other file as text."""
+    data = files.contents(path)
+    if is_log(path) or path.endswith(".jsonl") or _is_mostly_events(data):
+        return findings.in_lines(_numbered_lines(path, data), policy)
+    return findings.in_text(data, policy, shown(path))
+
+
+def _is_mostly_events(data: bytes) -> bool:
+    opening = [line for line in data[: 1 << 20].split(b"\n", 20)[:20] if line.strip()]
+    return 2 * sum(line.lstrip().startswith(b"{") and b'"action"' in line for line in opening) >= max(1, len(opening))
+
+
+def _numbered_lines(path: str, data: bytes) -> list[tuple[bytes, str]]:
+    name = shown(path)
+    if data.startswith(UTF16_MARKS):
+        raise BrokenLog(name, read(data).damage[0])
+    return [(line, f"{name}:{number}") for number, line in enumerate(split(data), 1) if line]
