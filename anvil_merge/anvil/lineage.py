@@ -1,8 +1,8 @@
 """The parent that a workspace's line gets in the shared log.
 
-A local-mode line has no parent, and "the line before" would be wrong: that may be another machine's edit, whose own
-chain lacks our PRD revision. The fold reads two things from the chain. A PRD event must lead up to the text that it
-revises, plans or judges. Any other event must lead up to the plan that defined its task.
+A local-mode line has no parent. It gets the one that anvil would have given it in git mode: the last line that its
+writer saw. A PRD event is the exception. That line may be another machine's, whose chain lacks our PRD revision, and
+the PRD policy reads from the chain which text an event revises, plans or judges.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from anvil_merge.anvil.translation import content_in
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import operation_id
-from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, objects, tasks_defined
+from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, objects
 from anvil_merge.state.prd_facts import KINDS
 
 
@@ -41,8 +41,7 @@ class Lineage:
 
     def follow(self, event: Event) -> None:
         """Note that the workspace has applied a shared event."""
-        if event.parent == self.tip or event.action in KINDS or tasks_defined(event):
-            self.tip = event.id
+        self.tip = event.id
         self.recall(event)
 
     def recall(self, event: Event) -> None:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from anvil_merge.anvil import digests, prd_source
+from anvil_merge.anvil import digests, prd_source, proofs
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import envelope, sequence_id
@@ -22,7 +22,7 @@ CONTENT_ACTIONS = ("prd.parsed", "prd.revised")
 
 _OWN_DIGESTS = ("source_sha256", "material_sha256")
 # What may differ between the two forms of one event, besides redacted text.
-_VARYING_KEYS = ("event_id", "sha256", "digest", "size_bytes", "base64", "source_text", "title")
+_VARYING_KEYS = ("event_id", "sha256", "digest", "size_bytes", "base64", "source_text", "title", *proofs.ADAPTED_KEYS)
 
 
 class Translator(Rewriter):
@@ -47,12 +47,12 @@ class Translator(Rewriter):
         fields["payload_json"] = fields.get("payload_json", {}) | {DEVICE_KEY: device}
         return self.issue(line, fields, parent, lamport)
 
-    def to_local(self, event: Event, number: int, title: str | None = None) -> list[Event]:
+    def to_local(self, event: Event, number: int, edited: Payload | None = None) -> list[Event]:
         """Return the lines that stand for an event, numbered from `number`. The last is the event itself.
 
-        `title` replaces that of the PRD text which the event holds.
+        `edited` is a changed copy of its fields, to use in their place.
         """
-        fields = self.fields(event, None if title is None else _retitled(event, title))
+        fields = self.fields(event, edited)
         fields.get("payload_json", {}).pop(DEVICE_KEY, None)
         for key in ("id", "parent_event_id", "lamport"):
             fields.pop(key, None)
@@ -63,7 +63,7 @@ class Translator(Rewriter):
         return lines
 
 
-def _retitled(event: Event, title: str) -> Payload:
+def retitled(event: Event, title: str) -> Payload:
     """In git mode anvil lays the winning title over the winning text. In local mode the text must hold it."""
     new: Payload = exact(event.line)
     content = content_of(new)
@@ -132,8 +132,8 @@ def _alike(local: Any, shared: Any) -> bool:
     if local == shared:
         return True
     if isinstance(local, dict) and isinstance(shared, dict):
-        compared = (key for key in local if not key.endswith(_VARYING_KEYS))
-        return local.keys() == shared.keys() and all(_alike(local[key], shared[key]) for key in compared)
+        compared = (key for key in local.keys() | shared.keys() if not key.endswith(_VARYING_KEYS))
+        return all(_alike(local.get(key), shared.get(key)) for key in compared)
     if isinstance(local, list) and isinstance(shared, list):
         return len(local) == len(shared) and all(map(_alike, local, shared))
     return isinstance(shared, str) and REDACTED in shared

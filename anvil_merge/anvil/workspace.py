@@ -111,8 +111,11 @@ def _main_worktree(start: str) -> str:
     common = os.path.realpath(os.path.join(git_dir, _text(os.path.join(git_dir, "commondir"))))
     if os.path.basename(common) == ".git":
         return os.path.dirname(common)
-    # A submodule's config names its checkout. A bare clone, or one with a separate git folder, goes by that folder.
-    checkout = re.search(r"(?m)^\s*worktree\s*=\s*(.+?)\s*$", _text(os.path.join(common, "config")))
+    config = _text(os.path.join(common, "config"))
+    if re.search(r"(?m)^\s*bare\s*=\s*true", config):  # anvil does not join the worktrees of a bare clone
+        return start
+    # A submodule's config names its checkout. A clone with a separate git folder goes by that folder.
+    checkout = re.search(r"(?m)^\s*worktree\s*=\s*(.+?)\s*$", config)
     return os.path.realpath(os.path.join(common, checkout[1].strip('"'))) if checkout else common
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import BinaryIO, TypeVar
 
 from anvil_merge.anvil.translation import are_twins
@@ -12,6 +13,7 @@ from anvil_merge.bridge import table as tables
 from anvil_merge.bridge.settled import Settled
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
+from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import Damage, read
@@ -37,6 +39,10 @@ class Crossing:
         self.anew = False  # that log cannot be continued
         self.sent, self.received, self.rewritten = 0, 0, False
         self.notes: list[str] = []
+
+    @cached_property
+    def device(self) -> Device:
+        return device.current(self.start)
 
     def send(self) -> None:
         """anvil only appends whole lines, so reading needs no lock."""
@@ -69,10 +75,9 @@ class Crossing:
                     incoming = self._plan()
                 self._write(incoming, log)
         else:
-            before = dict(self.table.prd_files)
-            self._follow_prds(self.table, [self.data])
-            if self.table.prd_files != before:
-                tables.save(self.table_path, self.table)
+            self._follow_prds(incoming.table, [self.data])
+            if incoming.table != self.table:
+                tables.save(self.table_path, incoming.table)
         self._keep_local_mode()
 
     def _send(self, lines: list[Event], rest: bytes) -> None:
@@ -89,7 +94,7 @@ class Crossing:
             from anvil_merge.bridge import settings
 
             settings.offer(self.workspace, self.folder)
-        table, stamp, policy = self.table.copy(), device.current(self.start)._asdict(), policy_of(self.folder)
+        table, stamp, policy = self.table.copy(), self.device._asdict(), policy_of(self.folder)
         outgoing = self._with_shared(translate)
         if outgoing is None:
             self.anew = True
@@ -136,9 +141,23 @@ class Crossing:
         def plan(shared: Settled) -> inward.Incoming:
             self.final_texts = inward.final_texts(shared)
             self.project = next(iter(shared.state.projects.all()), None)
-            return inward.plan(self.table, shared, self.anew)
+            incoming = inward.plan(self.table, shared, self.anew)
+            self._note_namesakes(incoming.new, shared)
+            return incoming
 
         return plan(held.with_held(self.folder, self.table)) if self.table.held else self._with_shared(plan)
+
+    def _note_namesakes(self, new: list[Event], shared: Settled) -> None:
+        """anvil has no devices, so it would let `agent-1` here submit under the claim of `agent-1` elsewhere."""
+        arriving = [shared.state.claims[event.target_id] for event in new if event.action == "claim.created"]
+        holders = {(claim.claimed_by, claim.device) for claim in shared.state.claims.all()} if arriving else set()
+        for claim in filter(None, arriving):
+            others = {device_id for name, device_id in holders if name == claim.claimed_by} - {claim.device}
+            if others and self.device.id in others:
+                self.notes.append(
+                    f"anvil cannot tell two machines that are both {claim.claimed_by} apart. "
+                    "Set ANVIL_ACTOR to another name on one of them."
+                )
 
     def _write(self, incoming: inward.Incoming, log: BinaryIO) -> None:
         if not os.path.exists(self.workspace.config) and self.project:

@@ -36,8 +36,10 @@ def drop(folder: Folder) -> int:
 
 def with_held(folder: Folder, table: Table) -> Settled:
     """Return the shared log as it would be with them, so that a rewrite of the workspace keeps them."""
-    data = files.contents(folder.log) + "\n".join(["", *table.held, ""]).encode()
-    return settled.of_lines(canonical.load(data, shown(folder.log)).lines)
+    data = files.contents(folder.log)
+    whole = canonical.load(data + "\n".join(["", *table.held, ""]).encode(), shown(folder.log))
+    # The id of a held event is a hash of its secret, so it must not become a parent.
+    return settled.of_lines(whole.lines)._replace(last_line=parse(files.last_line(folder.log).strip()).id)
 
 
 def notes(outgoing: Outgoing, table: Table) -> list[str]:

@@ -1,18 +1,27 @@
 """In: the shared events that count become a workspace's next lines, or else its whole log."""
 
+from functools import cached_property
 from typing import NamedTuple
 
-from anvil_merge.anvil.lineage import Lineage
-from anvil_merge.anvil.translation import Translator, content_in, is_named_after_operation, renames_between
+from anvil_merge.anvil import proofs
+from anvil_merge.anvil.translation import (
+    REDACTED,
+    Translator,
+    content_in,
+    is_named_after_operation,
+    renames_between,
+    retitled,
+)
 from anvil_merge.bridge.reach import Reach
 from anvil_merge.bridge.settled import Settled
 from anvil_merge.bridge.table import NOT_SHARED, Table
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
-from anvil_merge.state.fields import BATCH
+from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
 from anvil_merge.state.model import PrdFact
+from anvil_merge.state.prd_facts import KINDS
 
-_DIGEST_LENGTH = 64
+_TASK_EDITS = (BATCH, "task.created", "task.expanded", "task.scored", "task.synced_from_remote")
 
 
 class Incoming(NamedTuple):
@@ -35,6 +44,7 @@ def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
         table, events = table.copy(), new
     data = join(_translate(events, table, shared, titles)) if events else b""
     table.extend_over(data)
+    table.tip = shared.last_line
     return Incoming(data, rewrite, table, new)
 
 
@@ -64,8 +74,10 @@ def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[
     if not new or not table.ids:
         return False
     # A revision of a text that was redacted or retitled can follow only the text that its writer had.
-    if any(map(content_in, new)) and any(len(name) == _DIGEST_LENGTH for name in table.renames):
-        return True
+    if any(map(content_in, new)):
+        renamed = set(table.renames.values())
+        if any(fact.source_sha256 in renamed for fact in shared.state.prd_facts.all()):
+            return True
     later = shared.counting[shared.counting.index(new[0].id) :]
     overtaken = {event.id: event for event in shared.events(name for name in later if name not in new_by_id)}
     earlier = Reach(shared.state)
@@ -77,27 +89,55 @@ def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[
     return False
 
 
+class _Adapter:
+    """The few changes that an event needs before this workspace can apply it."""
+
+    def __init__(self, shared: Settled, titles: dict[str, str | None]) -> None:
+        self._shared, self._titles = shared, titles
+
+    def edited(self, event: Event) -> Payload | None:
+        if (title := self._titles.get(event.id)) is not None:
+            return retitled(event, title)
+        if event.action not in proofs.ACTIONS or not (event.payload.get("proofs") or event.payload.get("issuer")):
+            return None
+        fields: Payload = exact(event.line)
+        proofs.without_untrusted_signatures(fields["payload_json"], self._trusted)
+        claim = self._shared.state.claims[claim_named(event)]
+        if claim and claim.bundle_claim_id and claim.task_id in self._redacted_tasks:
+            proofs.without_attribution(fields["payload_json"])
+        return fields
+
+    @cached_property
+    def _trusted(self) -> set[str]:
+        return proofs.trusted_issuers()
+
+    @cached_property
+    def _redacted_tasks(self) -> set[str]:
+        edits = self._shared.events(name for name, action in self._shared.actions.items() if action in _TASK_EDITS)
+        redacted = [event for event in edits if REDACTED.encode() in event.line]
+        defined = {loose(task, "id") for event in redacted for task in tasks_defined(event)}
+        return defined | set(map(task_named, redacted))
+
+
 def _translate(events: list[Event], table: Table, shared: Settled, titles: dict[str, str | None]) -> list[Event]:
     known = {name: local for local, name in table.ids.items()}
-    batches = shared.events(name for name, action in shared.actions.items() if action == BATCH and name in known)
-    for batch in filter(is_named_after_operation, batches):
-        del known[batch.id]
+    if any(event.action in KINDS for event in events):
+        batches = shared.events(name for name in known if shared.actions.get(name) == BATCH)
+        for batch in filter(is_named_after_operation, batches):
+            del known[batch.id]
     translator = Translator(known | {name: local for local, name in table.renames.items()})
-    lineage, lines = Lineage(table.tip), []
+    adapter = _Adapter(shared, titles)
+    lines: list[Event] = []
     number = int(next(reversed(table.ids), "E0")[1:]) + 1
     for event in events:
-        title = titles.get(event.id)
-        *helpers, line = translator.to_local(event, number, title)
+        edited = adapter.edited(event)
+        *helpers, line = translator.to_local(event, number + len(lines), edited)
         lines += [*helpers, line]
-        number += len(helpers) + 1
         table.ids |= {helper.id: NOT_SHARED for helper in helpers} | {line.id: event.id}
-        if event.action == BATCH or title is not None:
+        if edited or event.action == BATCH:
             renames = renames_between(line, event)
             table.renames |= renames
             translator.renames |= {name: local for local, name in renames.items()}
-        if title is not None:
+        if (title := titles.get(event.id)) is not None:
             table.titles[event.id] = title
-        if event.line.decode() not in table.held:
-            lineage.follow(event)
-    table.tip = lineage.tip
     return lines

@@ -20,6 +20,7 @@ class Settled(NamedTuple):
     state: State
     actions: dict[str, str]  # of every event by its id, in order. A carried event stands for its carrier.
     counting: list[str]  # the ids of those that anvil should apply
+    last_line: str | None  # its id, or its carrier's
     last_lamport: int
     events: Callable[[Iterable[str]], list[Event]]  # in the order asked for
 
@@ -35,8 +36,9 @@ def of_projection(view: Projection) -> Settled:
 
     actions = dict(view.db.execute("SELECT id, action FROM events ORDER BY seq"))
     carried = {event_id for (event_id,) in view.db.execute("SELECT id FROM events WHERE carrier_id != ''")}
-    last_lamport = view.value("SELECT lamport FROM events ORDER BY seq DESC LIMIT 1") or 0
-    return Settled(view.state, actions, _counting(actions, carried, view.state), int(last_lamport), events)
+    last = "SELECT coalesce(nullif(carrier_id, ''), id), lamport FROM events ORDER BY seq DESC LIMIT 1"
+    last_line, last_lamport = view.db.execute(last).fetchone() or (None, 0)
+    return Settled(view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events)
 
 
 def of_lines(lines: list[Event]) -> Settled:
@@ -45,8 +47,8 @@ def of_lines(lines: list[Event]) -> Settled:
     by_id = {event.id: event for event in carriers.unwrap(result.lines)}
     actions = {event.id: event.action for event in by_id.values()}
     counting = _counting(actions, {event.id for event in by_id.values() if event.carrier}, result.state)
-    last_lamport = result.lines[-1].lamport if result.lines else 0
-    return Settled(result.state, actions, counting, last_lamport, lambda ids: [by_id[name] for name in ids])
+    last_line, last_lamport = (lines[-1].id, lines[-1].lamport) if lines else (None, 0)
+    return Settled(result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids])
 
 
 def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:

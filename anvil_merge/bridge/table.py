@@ -9,7 +9,7 @@ import json
 import os
 import zlib
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
