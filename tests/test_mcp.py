@@ -149,11 +149,11 @@ def test_large_answers_come_in_pages_that_add_up_to_the_whole(alice):
     with api.batch():
         for number in range(230):
             api.add_task(f"task {number}", description="long " * 400 if number % 3 else "")
-    api.claim("T200")
+    api.claim("T200"), api.renew()
     pages = agent.pages("log")
     assert len(pages) > 5
     assert [event for page in reversed(pages) for event in page["events"]] == api.log()
-    assert [len(page["events"]) for page in agent.pages("log", id="T200", limit=1)] == [1, 1]
+    assert [len(page["events"]) for page in agent.pages("log", id="T200", limit=1)] == [1, 1, 1]
     assert agent("log", limit=0)["events"] == []
     pages = agent.pages("status")
     assert len(pages) >= 3 and len(pages[0]["claims"]) == 1

@@ -142,7 +142,7 @@ def test_an_edited_lamport_needs_a_signature_though_the_id_is_the_same(laptops):
 def test_other_line_endings_a_move_and_a_revert_of_a_revert_bring_nothing(laptops):
     lena, omar = laptops
     lena.api.claim("T001"), lena.commit(), lena("git push -q"), omar("git pull -q")
-    omar("git revert --no-edit --no-gpg-sign HEAD && git revert --no-edit --no-gpg-sign HEAD")
+    omar("git revert --no-edit HEAD && git revert --no-edit HEAD")
     omar.log.write_bytes(b"\xef\xbb\xbf" + omar.log.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
     commit_unsigned(omar)
     omar("mkdir moved && git mv .anvil moved/")
@@ -192,11 +192,14 @@ def test_a_damaged_cache_changes_no_answer(alice):
     assert alice.api.show(event)["commit"]["id"] == alice.head
 
 
-def test_an_event_in_a_carrier_stays_its_first_committers(tmp_path):
+@pytest.mark.parametrize("option", ["--no-rebase", "--rebase"])
+def test_an_event_in_a_carrier_is_brought_by_its_writers_commit(tmp_path, option):
+    """After a rebase, no commit holds the event outside its carrier."""
     ann = Anvil.create(tmp_path / "ann")
     ben = ann.clone("ben")
     ann.claim(), ann.commit(), ben.claim()
     event, commit = ben.events[-1]["id"], ben.commit()
-    ann("git pull -q ben main")
-    shown = ann.api.show(event)
-    assert shown["carrier_id"] and shown["commit"]["id"] == commit
+    ben(f"git pull -q {option}")
+    shown = ben.api.show(event)
+    assert shown["carrier_id"]
+    assert shown["commit"]["id"] == (ben.head if option == "--rebase" else commit)

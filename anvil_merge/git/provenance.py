@@ -53,7 +53,7 @@ class History:
         for commit, digests in self._additions():
             added = (digests[start : start + _DIGEST_BYTES] for start in range(0, len(digests), _DIGEST_BYTES))
             for digest in wanted.keys() & added:
-                if commit in self._cut_off:
+                if commit in self._cut_off:  # it seems to add all that it holds
                     raise HistoryMissing("this clone is shallow. Run `git fetch --unshallow`.")
                 earlier = found[wanted[digest]]
                 if not earlier or self.ancestors(commit).isdisjoint(earlier):
@@ -74,8 +74,7 @@ class History:
         new = dict.fromkeys((commit for commit in self.parents if commit not in known), b"")
         for commit, edits in self._edits(new).items():
             new[commit] = b"".join(map(_digest, self._added(edits)))
-        # A shallow clone's oldest commits seem to add all that they hold, until their parents are fetched.
-        _remember(self.cache, [(commit, digests) for commit, digests in new.items() if commit not in self._cut_off])
+        _remember(self.cache, list(new.items()))
         known |= new
         return ((commit, known[commit]) for commit in self.parents)
 
