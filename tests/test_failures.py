@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -20,7 +21,7 @@ from anvil_merge.__main__ import main
 left = int(sys.argv.pop(1))
 def stop(event, arguments):
     global left
-    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and ".anvil" in str(arguments[0])
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and "anvil/" in str(arguments[0])
     if writes or event in ("os.rename", "os.remove", "sqlite3.connect"):
         left -= 1
         if not left:
@@ -88,14 +89,12 @@ def test_a_full_disk_loses_nothing(case):
     size = len(before) + 50 if "add" in command else 700
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
     done = clone(f"{sys.executable} -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
-    assert done.returncode == 0 if command == "rebuild" else "too large" in done.stderr
+    assert ("could not be written" if command == "rebuild" else "too large") in done.stderr
     assert clone.log.read_bytes() == before and not list(clone.root.glob(".anvil/**/*.tmp"))
     clone(f"anvil-merge {command} && anvil-merge verify --strict")
 
 
-def test_a_read_only_folder_loses_nothing_and_can_be_read(case):
-    import tempfile
-
+def test_a_read_only_folder_loses_nothing(case):
     start, command = case
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
@@ -104,8 +103,40 @@ def test_a_read_only_folder_loses_nothing_and_can_be_read(case):
         done = subprocess.run(
             [sys.executable, "-c", UNPRIVILEGED, *command.split()], cwd=folder, capture_output=True, text=True
         )
-        assert done.returncode == 0 if command == "rebuild" else done.stderr.endswith("Nothing was lost.\n"), (
-            done.stderr
-        )
+        assert done.stderr.endswith("Nothing was lost.\n"), done.stderr
         assert clone.log.read_bytes() == start.log.read_bytes()
         clone.log.parent.chmod(0o755)
+
+
+def as_second_user(clone, command):
+    done = subprocess.run(
+        [sys.executable, "-c", UNPRIVILEGED, *command.split()], cwd=clone.path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("private", ["", ".git/anvil .anvil/state.db"])
+def test_a_second_user_with_read_access_can_read(alice, private):
+    alice.api.add_task("uncommitted")
+    with tempfile.TemporaryDirectory() as folder:
+        clone = Clone(shutil.copytree(alice.path, f"{folder}/copy"))
+        clone(f"chmod -R a+rX,a-w {folder}" + (f" && chmod 0 {private}" if private else ""))
+        try:
+            assert "T004\t" in as_second_user(clone, "status") and "uncommitted" in as_second_user(clone, "show T004")
+            assert "sound" in as_second_user(clone, "verify")
+        finally:
+            clone(f"chmod -R u+rwX {folder}")
+
+
+def test_an_agent_can_write_where_gits_folder_is_read_only(alice):
+    with tempfile.TemporaryDirectory() as folder:
+        clone = Clone(shutil.copytree(alice.path, f"{folder}/copy"))
+        clone(f"chmod -R a+rwX {folder} && chmod -R a-w .git && git config --global safe.directory '*'")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("ANVIL_MERGE_DEVICE", "sandbox")
+            patch.setenv("ANVIL_ACTOR", "agent")
+            for command in ("task add new", "claim T004", f"submit T004 --output-file {clone.log}"):
+                as_second_user(clone, command)
+        clone("chmod -R u+w .git")
+        assert clone.api.show("T004")["status"] == "needs_review"

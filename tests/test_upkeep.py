@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -393,3 +394,48 @@ def test_a_teammates_copy_of_a_history_that_was_scrubbed_adds_only_what_is_new(l
     local("anvil-merge scrub && anvil-merge migrate --git-events")
     local(f"anvil-merge migrate --git-events --from {mate.log} && anvil-merge scan && anvil-merge verify --strict")
     assert local.titles == ["T001", "mine", "one", "shared"] and ("mate", "active") in local.claims
+
+
+@pytest.mark.parametrize("command", ["repair", "reconcile"])
+def test_a_lost_archive_is_restored_from_gits_history(alice, command):
+    for title in ("first", "second"):
+        alice.api.add_task(title)
+        alice("anvil-merge compact")
+        alice.commit()
+    alice("git rm -q .anvil/events-archive-*")
+    alice.commit()
+    assert "`anvil-merge repair`" in alice("anvil-merge verify", code=1).stdout
+    alice(f"anvil-merge {command} --dry-run")
+    assert alice.is_clean
+    alice(f"anvil-merge {command} && anvil-merge verify --strict")
+    assert [event["action"] for event in alice.api.log("T005")] == ["task.created"]
+
+
+def test_a_log_that_is_sound_before_a_migration_is_sound_after_it(local):
+    """In local mode anvil passes over a second submission under one claim. In git mode it must be in a carrier."""
+    local.api.submit("T001", ["true"])
+    first, *rest = local.events
+    again = rest[-1] | {"payload_json": rest[-1]["payload_json"] | {"evidence_id": "V-again"}}
+    events = [first, first | {"action": "state.initialized", "payload_json": {}}, *rest, again]
+    local.log.write_text("".join(json.dumps(e | {"id": f"E{n:06}"}) + "\n" for n, e in enumerate(events, 1)))
+    local("anvil-merge verify && anvil-merge migrate --git-events && anvil-merge verify")
+
+
+def test_upkeep_of_shared_state(alice):
+    alice("anvil-merge share")
+    shared = Path(alice.api.folder.log)
+    good = shared.read_bytes()
+    assert "needs no compaction" in alice("anvil-merge compact").stdout
+    assert "is shared" in alice("anvil-merge migrate --git-events", code=1).stderr
+    assert "no pending events" in alice("anvil-merge discard", code=1).stderr
+    shared.write_bytes(b"junk\n" + good)
+    assert "not valid JSON" in alice("anvil-merge verify", code=1).stdout
+    alice("anvil-merge repair && anvil-merge verify --strict --since HEAD")
+    assert shared.read_bytes() == good and alice.is_clean
+
+
+def test_anvils_own_workspace_is_not_migrated(local, tmp_path):
+    workspace = Clone(tmp_path / "home/.anvil/workspaces/demo-1f3a9c07")
+    workspace.write(LOG, local.log.read_text())
+    said = workspace("anvil-merge migrate --git-events", code=1, HOME=str(tmp_path / "home")).stderr
+    assert "`anvil-merge share`" in said and workspace.log.read_bytes() == local.log.read_bytes()
