@@ -83,12 +83,12 @@ def test_a_kill_loses_nothing_and_the_command_can_be_repeated(case, tmp_path):
 
 
 def test_a_full_disk_loses_nothing(case):
-    """A limit on file size fails a write part of the way, as a full disk does."""
+    """A limit on file size fails a write part of the way, as a full disk does. It would cut a .pyc short too."""
     clone, command = case
     before = clone.log.read_bytes()
     size = len(before) + 50 if "add" in command else 700
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
-    done = clone(f"{sys.executable} -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
+    done = clone(f"{sys.executable} -B -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
     assert ("could not be written" if command == "rebuild" else "too large") in done.stderr
     assert clone.log.read_bytes() == before and not list(clone.root.glob(".anvil/**/*.tmp"))
     clone(f"anvil-merge {command} && anvil-merge verify --strict")
