@@ -32,7 +32,7 @@ main()
 
 # Imports first, as an unprivileged user may not be able to read the installation.
 UNPRIVILEGED = """
-import importlib, os, pkgutil, anvil_merge, encodings.utf_8_sig
+import getpass, importlib, os, pkgutil, anvil_merge, encodings.utf_8_sig
 for module in pkgutil.walk_packages(anvil_merge.__path__, "anvil_merge."):
     if "mcp" not in module.name:
         importlib.import_module(module.name)

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.store import logfile
+from anvil_merge.store import logfile, safekeeping
 from anvil_merge.store.layout import Folder
 from anvil_merge.upkeep.scrub import scrub
 from anvil_merge.upkeep.verify import verify
@@ -20,9 +20,10 @@ from support.shell import LOG, Clone, require, tree
 ALL = ["one", "three", "two"]
 
 
-def start(tmp_path, options=""):
+@pytest.fixture
+def ann(tmp_path):
     """No hook and no driver: pending writes need neither."""
-    clone = Clone.init(tmp_path / "ann", options)
+    clone = Clone.init(tmp_path / "ann")
     project = Project.init(clone.root, "demo", actor="ann")
     with project.batch():
         for title in ("one", "two", "three"):
@@ -30,11 +31,6 @@ def start(tmp_path, options=""):
     clone.write("code", "0\n")
     clone.commit("start")
     return clone
-
-
-@pytest.fixture
-def ann(tmp_path):
-    return start(tmp_path)
 
 
 def times_in_file(clone, receipt):
@@ -287,3 +283,22 @@ def test_another_worktrees_log_is_read_with_its_pending_events(ann):
     ann("git reset -q --hard")
     assert receipt["event_id"] in ids_in(logfile.contents(folder)) and logfile.stamp(folder) != before
     assert ann.is_clean
+
+
+def test_the_journal_of_a_removed_worktree_stays_and_is_not_inherited(ann):
+    ann("git worktree add -q --detach ../linked")
+    linked = Clone(ann.path.parent / "linked")
+    linked.api.add_task("left behind")
+    linked("git reset -q --hard")
+    assert "left behind" in linked.titles and ann.titles == ALL
+    ann("git worktree remove --force ../linked && git worktree add -q --detach ../linked")
+    assert linked.titles == ALL
+    ann(f"cat .git/anvil/project/pending/worktrees/linked-*/journal.jsonl >>{LOG} && anvil-merge reconcile")
+    assert "left behind" in ann.titles and is_sound(ann)
+
+
+def test_after_share_the_tracked_log_is_left_as_git_has_it(ann):
+    ann.api.add_task("pending")
+    ann("git stash -q && anvil-merge share && git stash drop -q")
+    safekeeping.put_back(ann.api.folder.as_tracked())
+    assert "pending" in ann.titles and ann.is_clean

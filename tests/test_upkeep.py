@@ -413,7 +413,7 @@ def test_a_lost_archive_is_restored_from_gits_history(alice, command):
 
 def test_a_log_that_is_sound_before_a_migration_is_sound_after_it(local):
     """In local mode anvil passes over a second submission under one claim. In git mode it must be in a carrier."""
-    local.api.submit("T001", ["true"])
+    Project(local.root, "ann").submit("T001", ["true"])
     first, *rest = local.events
     again = rest[-1] | {"payload_json": rest[-1]["payload_json"] | {"evidence_id": "V-again"}}
     events = [first, first | {"action": "state.initialized", "payload_json": {}}, *rest, again]

@@ -50,6 +50,7 @@ def caught_up(source: Source, wait: float = 1, appended: bool = False) -> sqlite
         db = sqlite3.connect(path, timeout=wait, isolation_level=None)
         with suppress(*databases.UNUSABLE), bulk():
             db.execute("PRAGMA synchronous = NORMAL")  # one flush fewer for each write
+            db.execute("PRAGMA secure_delete = ON")  # a line that leaves the log may have held a secret
             if update.catch_up(db, source.folder, source.file, source.stamp, appended):
                 return db
         db.close()

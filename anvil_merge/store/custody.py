@@ -43,8 +43,11 @@ def not_committed_here(journal: Journal, events: list[Event]) -> tuple[list[Even
 def not_committed_anywhere(journal: Journal, events: list[Event]) -> list[Event]:
     """Leave out what the reflog cannot show, such as an event that was stashed here and committed elsewhere."""
     repo, since = Repo(journal.worktree.top), max(int(journal.bookmark().started) - _CLOCK_SLACK_SECONDS, 0)
-    tips = ("--ignore-missing", "--branches", "--remotes", "--tags", "HEAD", "ORIG_HEAD")
-    commits = repo.ask("rev-list", "--full-history", f"--max-age={since}", *tips, "--", _pathspec(journal))
+    tips = ("--ignore-missing", f"--max-age={since}", "--branches", "HEAD", "ORIG_HEAD")
+    if journal.bookmark().reflog_entry:  # each version of a large log takes a while to read, so the tips must do
+        commits = repo.ask("rev-list", "--no-walk", *tips, "--")
+    else:
+        commits = repo.ask("rev-list", "--full-history", *tips, "--", f":(top,literal){journal.log_in_git}")
     return _in_none_of(repo, journal, commits.split(), events)
 
 
@@ -80,10 +83,6 @@ def _reflog(repo: Repo, ref: str, *options: str) -> list[str]:
     """List a reflog, newest first. Each entry starts with its commit."""
     style = ("--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     return list(filter(None, repo.ask("log", "--walk-reflogs", *style, *options, ref, "--").split("\n")))
-
-
-def _pathspec(journal: Journal) -> str:
-    return f":(top,literal){journal.log_in_git}"
 
 
 def _in_none_of(repo: Repo, journal: Journal, commits: Iterable[str], events: list[Event]) -> list[Event]:

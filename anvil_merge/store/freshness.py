@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from anvil_merge.store import aliases, stamps, tables
-from anvil_merge.store.layout import JOURNAL, Folder
+from anvil_merge.store.layout import FOLDER, JOURNAL, Folder
 
 Progress = Callable[[str, float], None]  # what is under way, and the part of the work that is done
 
 
 def with_journal(folder: Folder, log_stamp: str) -> str:
     """Add the journal's stamp to the log's. It cannot be racy, as every write changes its size or its inode."""
-    if log_stamp == stamps.RACY or folder.shared or not folder.worktree:
+    if log_stamp == stamps.RACY or not folder.worktree or folder.path != os.path.join(folder.root, FOLDER):
         return log_stamp
     return f"{log_stamp}, {stamps.of([os.path.join(folder.pending_in(folder.worktree), JOURNAL)])}"
 

@@ -29,6 +29,7 @@ class Journal:
         self.worktree = worktree
         self.log_in_git = os.path.join(folder.prefix, FOLDER, LOG)
         self._home = folder.pending_in(worktree)
+        self._of_the_clone = os.path.join(folder.data, "pending")
         self.path = os.path.join(self._home, JOURNAL)
         self._bookmark = os.path.join(self._home, "bookmark.json")
 
@@ -63,10 +64,22 @@ class Journal:
         """Make sure that the journal exists. Return False where git's folder is read-only, as in some sandboxes."""
         if not os.path.exists(self.path):
             with suppress(OSError):
-                os.makedirs(self._home, exist_ok=True)
+                self._make_home()
             if os.access(self._home, os.W_OK):
                 files.replace(self.path, b"")
         return os.access(self.path, os.W_OK) and os.access(self._home, os.W_OK)
+
+    def _make_home(self) -> None:
+        """`git worktree remove` deletes a linked worktree's git folder, so there the journal is only linked from it."""
+        worktree, parent = self.worktree, os.path.dirname(self._home)
+        if worktree.git_dir == worktree.common_dir:
+            os.makedirs(self._home, exist_ok=True)
+            return
+        os.makedirs(parent, exist_ok=True)
+        if not os.path.islink(self._home):
+            name = f"{os.path.basename(worktree.git_dir)}-{os.urandom(4).hex()}"  # a later one may have the same name
+            os.symlink(os.path.relpath(os.path.join(self._of_the_clone, "worktrees", name), parent), self._home)
+        os.makedirs(os.path.realpath(self._home), exist_ok=True)
 
     def add(self, lines: bytes) -> int:
         """Append lines and flush them to disk. Return the size from before, for `take_back`."""

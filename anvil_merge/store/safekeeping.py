@@ -57,6 +57,8 @@ def put_back(folder: Folder) -> None:
     journal = Journal.of(folder)
     if not journal or not journal.size():
         return
+    if os.path.exists(folder.as_shared().log):  # `share` took them along, and the tracked log is to stay as it is
+        return
     with suppress(Refusal, OSError):
         with logfile.opened(folder) as file:
             if not pending.absent(journal, file):
