@@ -31,9 +31,9 @@ def play(folder: Path, table: Table) -> None:
         if table.wants(_AGAIN):
             sh(f"{_CLEAN} && anvil-merge compact", repo)
             table.row(_AGAIN, Run("anvil-merge compact", repo, _WRITE))
-            before = _archived_bytes(repo)
+            archived = _archived_bytes(repo)
             sh(f"{_WRITE} && anvil-merge compact", repo)
-            print(f"| what that adds to the archive | {_archived_bytes(repo) - before:,} bytes | | | |", flush=True)
+            print(f"| what that adds to the archive | {_archived_bytes(repo) - archived:,} bytes | | | |", flush=True)
 
 
 def _project(repo: Path, size: int) -> Path:

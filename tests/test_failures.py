@@ -88,7 +88,9 @@ def test_a_full_disk_loses_nothing(case):
     before = clone.log.read_bytes()
     size = len(before) + 50 if "add" in command else 700
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
-    done = clone(f"{sys.executable} -B -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None)
+    done = clone(
+        f"{sys.executable} -B -c '{limit}; from anvil_merge.__main__ import main; main()' {command}", code=None
+    )
     assert ("could not be written" if command == "rebuild" else "too large") in done.stderr
     assert clone.log.read_bytes() == before and not list(clone.root.glob(".anvil/**/*.tmp"))
     clone(f"anvil-merge {command} && anvil-merge verify --strict")

@@ -30,13 +30,6 @@ def link_again(folder: Folder) -> None:
     protect(folder)
 
 
-def replace_log(folder: Folder, data: bytes) -> None:
-    linked = is_linked(folder)
-    files.replace(folder.log, data)
-    if linked:
-        link_again(folder)
-
-
 def is_linked(folder: Folder) -> bool:
     return os.path.exists(_link(folder)) and os.path.samefile(_link(folder), folder.log)
 
