@@ -10,13 +10,8 @@ from anvil_merge.log.lines import join
 from anvil_merge.secrets import findings
 
 from support.events import Branch, edited, state_of, token
+from support.gate import leak
 from support.shell import LOG, Clone, run
-
-
-def leak(clone, text=None):
-    event = Branch.after(clone.log.read_bytes()).note(text or f"used {token()} today")
-    clone.append(join([event]))
-    return event
 
 
 def history(clone):

@@ -5,12 +5,13 @@ import sqlite3
 import sys
 from contextlib import closing
 
+import pygit2
 import pytest
 
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 
-from support.shell import LOG, Clone, path_of_git_alone, run
+from support.shell import LOG, REPOSITORY_FORMATS, Clone, path_of_git_alone, run
 
 START = ["one", "three", "two"]
 
@@ -186,6 +187,31 @@ def test_a_fast_forward_to_a_union_merge_is_reconciled_but_not_staged(bob, hoste
     hosted("anvil-merge reconcile")
     assert hosted.log.read_bytes() == bob.log.read_bytes()
     assert not hosted.json("reconcile")["changed"]
+
+
+@pytest.mark.skipif(bool(REPOSITORY_FORMATS), reason="libgit2 opens only SHA-1 repositories with refs in files")
+def test_a_merge_by_libgit2_is_healed_by_the_next_installed_clone(alice, bob):
+    """Editors and hosts that are built on libgit2 run no driver and no hooks, even in an installed clone."""
+    compete(alice, bob)
+    client = alice.clone("client", installed=False)
+    client("git fetch -q ../bob main:theirs")
+    repo = pygit2.Repository(client.path)
+    theirs = repo.branches["theirs"].target
+    repo.merge(theirs)
+    author = pygit2.Signature("client", "client@example.com")
+    repo.create_commit("HEAD", author, author, "merge", repo.index.write_tree(), [repo.head.target, theirs])
+    assert "claim.superseded" not in client.log.read_text()
+    assert "Commit the log" in bob("git pull ../client main").stderr
+    bob("git commit -am healed && anvil-merge verify --strict")
+    assert bob.claims == [("alice", "active"), ("bob", "superseded")]
+
+
+def test_duplicates_from_a_clone_that_never_installed_are_taken_out(alice, plain):
+    plain.add("twice")
+    plain.append(plain.log.read_bytes().splitlines(keepends=True)[-1])
+    plain.commit()
+    assert "Commit the log" in alice("git pull plain main").stderr
+    assert_whole(alice, "twice")
 
 
 def test_a_checkout_reports_conflicts_and_changes_nothing(bob, hosted):

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,7 @@ from anvil_merge.git import doctor, install
 from anvil_merge.git.repo import Repo
 
 from support.gate import assert_gate_works
-from support.shell import LOG, Clone, require, run, tree
+from support.shell import LOG, Clone, run, tree
 
 
 def assert_works(clone, other):

@@ -1,0 +1,243 @@
+"""The gate's rules on files beside the log, on merges and on remotes, and its quick ways beside its long ones."""
+
+import json
+import random
+
+import pytest
+
+from anvil_merge.git import appends, commit_gate, versions
+from anvil_merge.git.repo import Repo
+from anvil_merge.log.lines import join
+
+from support.events import Branch, edited, respelled, token
+from support.gate import leak
+from support.shell import LOG, Clone, run
+
+PRD = "# Project: Billing\n\n## Summary\n\n{}\n"
+
+
+def untidy(rng, events):
+    """Spell a log as editors and other writers do."""
+    lines = [respelled(event) if rng.random() < 0.2 else event.line for event in events]
+    lines = [line.replace(b'"E-', b'"\\u0045-') if rng.random() < 0.05 else line for line in lines]
+    if rng.random() < 0.3:
+        rng.shuffle(lines)
+    return b"".join(line + rng.choice([b"\n"] * 6 + [b"\r\n", b"\n\n"]) for line in lines)
+
+
+def test_the_quick_way_passes_only_what_the_long_way_passes(tmp_path, request):
+    clone, rng = Clone.init(tmp_path / "clone"), random.Random(1)
+    clone.log.parent.mkdir()
+    outcomes = {"quick": 0, "long": 0, "refused": 0}
+    for _ in range(1500 if request.config.getoption("--full") else 80):
+        branch = Branch.with_tasks("T1", "T2")
+        old = rng.choice([b""] * 5 + [b"\xef\xbb\xbf"]) + untidy(rng, branch.events)
+        old += rng.choice([b""] * 8 + [b"junk\n", b'{"cut'])
+        new, victim = [branch.note(), branch.note()], rng.choice(branch.events)
+        extras = [[], [], [victim], [edited(victim, actor="other")], [edited(victim, lamport=99)]]
+        extras.append([branch.note(f"used {token()}")])
+        tail = untidy(rng, new + rng.choice(extras)) + rng.choice([b""] * 8 + [b"=======\n", b'{"cut'])
+        clone.log.write_bytes(old)
+        clone("git add -A && git commit -q --allow-empty -m old")
+        clone.log.write_bytes(rng.choice([old] * 9 + [old.partition(b"\n")[2]]) + tail)
+        clone("git add -A")
+        if rng.random() < 0.2:
+            clone.log.write_bytes(old + join(new))  # a clean working file says nothing of what is staged
+        repo = Repo(clone.path)
+        changes = versions.staged(repo)
+        quick, long = commit_gate.by_new_lines(repo, changes), commit_gate.by_whole_logs(repo, changes)
+        refused = bool(long.findings or long.damage or long.vanished)
+        assert not (quick and refused), clone("git diff --cached").stdout
+        assert not quick or quick.added[0][1] == long.added[0][1]
+        outcomes["quick" if quick else "refused" if refused else "long"] += 1
+    assert min(outcomes.values()) >= 5, outcomes
+
+
+@pytest.mark.parametrize("where", ["appended", "before the other", "twice among the new", "after an old clash"])
+def test_an_id_with_a_second_content_is_refused(alice, where):
+    branch = Branch.after(alice.log.read_bytes())
+    if where == "after an old clash":
+        alice.append(join([edited(branch.events[1], actor="other")]))
+        alice.commit()
+    if where == "twice among the new":
+        alice.append(join([branch.note()]))
+    rival = join([edited(branch.events[-1], actor="other")])
+    old = alice.log.read_bytes()
+    alice.log.write_bytes(rival + old if where == "before the other" else old + rival)
+    refusal = alice("git commit -am x", code="fail").stderr
+    assert refusal.count("a second, different event") == 1 and branch.events[-1].id in refusal
+
+
+@pytest.mark.parametrize("name", [".anvil/prd.md", ".anvil/notes/anything", ".anvil/config.yaml"])
+def test_any_file_of_the_project_is_gated_alone(bob, name):
+    bob.write(name, f"note: use {token()}\n")
+    assert name in bob(f"git add -f {name} && git commit -m x", code="fail").stderr
+    bob.commit()
+    assert name in bob("git push origin HEAD:x", code="fail").stderr
+    bob.write(name, f"note: use {token()}\nmore: text\n")
+    bob("git commit -am 'what is committed already passes'")
+
+
+def test_the_file_that_a_prd_was_read_from_is_gated_in_every_clone(alice):
+    alice.write("docs/plan.md", PRD.format("Clean."))
+    alice("anvil-merge prd parse docs/plan.md")
+    alice.commit(verify=True)
+    bob = alice.clone("bob")
+    bob.write("docs/other.md", f"# Not a PRD\n{token(1)}\n")
+    bob.commit(verify=True)
+    bob.write("docs/plan.md", PRD.format(f"Use {token()}.").replace("Billing", "Renamed"))
+    assert "docs/plan.md" in bob("git commit -am x", code="fail").stderr
+    bob.commit()
+    refusal = bob("git push origin HEAD:refs/heads/x", code="fail").stderr
+    assert "docs/plan.md" in refusal and "other.md" not in refusal
+
+
+def test_a_prd_that_was_committed_before_it_was_parsed_is_stopped_at_the_push(bob):
+    bob.write("plan.md", PRD.format(f"Use {token()}."))
+    bob.commit(verify=True)
+    bob("anvil-merge prd parse plan.md")
+    bob.commit(verify=True)
+    assert "plan.md" in bob("git push origin HEAD:refs/heads/x", code="fail").stderr
+
+
+def test_another_staged_file_that_holds_a_scrubbed_secret_is_named(alice):
+    leak(alice)
+    alice.write("deploy.sh", f"login {token()}\n")
+    assert "the staged deploy.sh still holds" in alice("git add -A && git commit -m x", code="fail").stderr
+
+
+def test_a_teams_rule_holds_at_commit_and_at_push(bob):
+    bob.write(".anvil/config.yaml", "secrets:\n  rules:\n    acme-key: 'acme_live_[0-9]{6}'\n")
+    bob.commit(verify=True)
+    leak(bob, "sent acme_live_123456")
+    bob("git add -A")
+    assert [finding.kind for _, finding in commit_gate.check(Repo(bob.path)).findings] == ["acme-key"]
+    bob("git commit -q --no-verify -m x && git checkout -q --detach origin/main")
+    assert "acme-key" in bob("git push origin main:x", code="fail").stderr
+
+
+@pytest.fixture
+def leaky_history(alice):
+    """A clone of a private remote, whose history holds a token."""
+    leak(alice)
+    alice.commit()
+    run("git init -q --bare public.git")
+    clone = alice.clone("carol")
+    clone.add("clean")
+    return clone
+
+
+@pytest.mark.parametrize("remote", ["origin", "{url}", "../alice", "again"])
+def test_what_the_remote_has_passes_however_it_is_named(alice, leaky_history, remote):
+    leaky_history("git remote add again ../alice")
+    leaky_history(f"git push {remote.format(url=alice.path.as_uri())} HEAD:refs/heads/new")
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        "git remote set-url origin ../public.git",
+        "git remote set-url --push origin ../public.git",
+        "git remote rename origin x && git remote add origin ../public.git && git fetch -q x main:refs/remotes/origin/a/b",
+    ],
+)
+def test_another_place_under_the_same_name_is_not_taken_to_have_it(leaky_history, naming):
+    leaky_history(f"git push origin HEAD:refs/heads/first && {naming}")
+    for _ in range(2):
+        assert "1 secret" in leaky_history("git push origin HEAD:refs/heads/new", code="fail").stderr
+
+
+def test_a_remote_is_asked_once(bob, tmp_path):
+    for branch in ("one", "two"):
+        bob.add(branch)
+        bob(f"git push origin HEAD:refs/heads/{branch}", GIT_TRACE=str(tmp_path / "trace"))
+    assert (tmp_path / "trace").read_text().count("built-in: git ls-remote") == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_checksums_find_the_same_added_lines_as_reading_every_version(tmp_path, monkeypatch, seed):
+    clone, rng, branch = Clone.init(tmp_path / "clone"), random.Random(seed), Branch.with_tasks("T1")
+    clone.log.parent.mkdir()
+    data, every_line = branch.data, set()
+    for step in range(12):
+        data += join([branch.note(f"secret{step:02}")])
+        if step % 4 == seed:  # a rewrite that keeps the size
+            data = data.replace(b"secret", bytes(rng.sample(b"secret", 6)), 1)
+        clone.log.write_bytes(data)
+        clone.commit()
+        every_line |= set(data.splitlines())
+    monkeypatch.setattr(appends, "_TOO_MUCH_TO_HASH", 0)
+    repo = Repo(clone.path)
+    assert set(versions.added_lines(repo, ["HEAD"])[0]) == every_line
+    size_of = versions.sizes(
+        repo, [change.new for change in versions.in_commits(repo, versions.commits_in(repo, ["HEAD"]))]
+    )
+    assert appends.prefixes_by_checksum(repo.objects, size_of, data) == appends.prefixes_among(size_of, data) != set()
+
+
+def test_a_merge_that_keeps_our_log_says_what_it_left_out(alice, bob):
+    alice.add("theirs")
+    bob.add("ours")
+    said = bob("git pull -s ours").stderr
+    assert "left out 1 event" in said
+    bob(said.split("`")[1])
+    assert "theirs" in bob.titles
+
+
+@pytest.mark.parametrize("take", ["git pull --squash", "git fetch -q && git cherry-pick origin/main"])
+def test_another_branchs_revert_may_drop_its_events_and_no_others(alice, take):
+    wrong = alice.add("wrong")
+    bob = alice.clone("bob")
+    alice(f"git revert -n {wrong}")
+    for clone in (alice, bob):
+        clone.write("file", clone.name)
+    alice.commit()
+    bob.add("ours")
+    bob(take, code="fail")
+    bob(f"git add -A && cp {LOG} ../merged && sed -i.bak 2d {LOG}")
+    assert "would drop 1 event" in bob("git commit -am x", code="fail").stderr
+    bob(f"cp ../merged {LOG} && git commit -am x")
+    assert "wrong" not in bob.titles
+
+
+def test_an_octopus_merge_loses_nothing(alice):
+    for branch in ("one", "two", "main"):
+        alice(f"git checkout -qB {branch} main")
+        alice.add(f"on {branch}")
+    start = alice.head
+    alice("git merge one two", code="fail")
+    assert alice.head == start and alice.is_clean
+    alice("git merge one && git merge two")
+    assert {"on one", "on two", "on main"} < set(alice.titles)
+
+
+def test_an_octopus_merge_that_stops_at_its_last_branch_cannot_drop_it(alice):
+    alice("git checkout -qb code")
+    alice.write("file", "x")
+    alice.commit()
+    for branch in ("last", "main"):
+        alice(f"git checkout -qB {branch} main")
+        alice.add(f"on {branch}")
+    alice("git merge code last", code="fail")
+    alice(f"cp {LOG} ../marked && git checkout HEAD -- {LOG}")
+    assert "would drop 1 event" in alice("git commit -m x", code="fail").stderr
+    alice(f"cp ../marked {LOG} && anvil-merge repair && git commit -am x")
+    assert {"on last", "on main"} < set(alice.titles)
+
+
+@pytest.mark.parametrize("framework", ["pre-commit", "prek"])
+def test_under_the_pre_commit_framework(plain, framework):
+    hook = {"id": "x", "name": "x", "entry": "anvil-merge hook pre-commit", "language": "system"}
+    hook |= {"always_run": True, "pass_filenames": False}
+    plain.write(".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]}))
+    start = plain.commit()
+    plain(f"{framework} install && {framework} run --all-files")
+    leak(plain)
+    assert "1 secret" in plain(f"{framework} run --all-files", code=1).output
+    plain("git add -A")
+    leak(plain, "unstaged")
+    refusal = plain("git commit -m x", code="fail").output
+    assert "scrubbed" not in refusal and "anvil-merge scrub" in refusal and "unstaged" in plain.log.read_text()
+    plain.commit()
+    for options in ("--all-files", f"--from-ref {start} --to-ref HEAD"):
+        assert "1 secret" in plain(f"{framework} run {options}", code=1).output
