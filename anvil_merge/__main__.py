@@ -8,6 +8,13 @@ import sys
 from anvil_merge.commands.text import say
 from anvil_merge.errors import Refusal
 
+# Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.
+_LEAVE_HOOKS_ALONE = (
+    *("install", "uninstall", "doctor", "init", "migrate", "share"),
+    *("hook", "textconv", "demo", "-h", "--help", "--version"),
+)
+_WRITES = ("feature", "task", "claim", "renew", "release", "submit", "review", "prd", "append", "keep")
+
 
 def main() -> None:
     """Exit at once when the work is done: freeing a large log's records one by one takes a tenth of the run."""
@@ -43,6 +50,11 @@ def _run(arguments: list[str]) -> int:
     command, rest = arguments[:1], arguments[1:]
     if command != ["mcp"]:
         gc.disable()  # the process is short, and its many records hold no cycles
+    if command and command[0] not in _LEAVE_HOOKS_ALONE and not {"-h", "--help"} & set(rest):
+        from anvil_merge.git.mending import mend
+
+        if line := mend(".", writing=command[0] in _WRITES):
+            say(line)
     plain = rest[1:] if rest[:1] == ["--"] else [] if any(word.startswith("-") for word in rest) else rest
     if command == ["driver"] and len(plain) in (3, 4):
         from anvil_merge.commands import driver

@@ -5,8 +5,9 @@ import pytest
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state.fold import RULES
+from anvil_merge.state.conflicts import explain
 from anvil_merge.state.history import no_archives
+from anvil_merge.state.rules import EFFECTS
 
 from support.events import Branch, state_of
 
@@ -38,7 +39,7 @@ def settled(*logs):
 
 def test_the_earliest_claim_wins_and_the_losers_work_is_suppressed(ann, ben):
     ann.claim("A")
-    lost = [ben.claim("B"), ben.submit("B"), ben.review("B")]
+    lost = [ben.claim("B"), ben.submit("B"), ben.review("B", "rejected")]
     assert outcome(ann, ben) == ("claimed", {"A": "active", "B": "superseded"})
     assert {aside.id for aside in state_of(ann, ben).set_aside.all()} == {event.id for event in lost}
 
@@ -137,7 +138,7 @@ def test_two_creations_with_one_hash_id_stay_apart(ann, ben):
     second, claim = ben.task("T-4f2a9c", title="ben's"), ben.claim("B", "T-4f2a9c")
     state = state_of(ann, ben)
     assert (state.tasks["T-4f2a9c"].title, state.tasks["T-4f2a9c"].status) == ("ann's", "ready")
-    assert "ben's" in state.set_aside[second.id].reason and state.set_aside[claim.id]
+    assert "ben's" in explain(state, [state.set_aside[second.id]])[0]["reason"] and state.set_aside[claim.id]
 
 
 def test_dependency_edits_that_make_a_cycle(ann, ben):
@@ -154,11 +155,11 @@ def test_any_value_in_any_field_is_survived(base, value):
         "dependencies expected_files operations edits subtasks proofs rejection member_claims lease_expires_at revision"
     )
     base.claim("A"), base.add("bundle.created", id="B", task_ids=["T2"])
-    for action in RULES:
+    for action in EFFECTS:
         for field in [*fields, *odd.split(), "decision", "generation", "requirements", "invalidation", "prd_id"]:
             base.add(action, **fields | {field: value})
     state = state_of(base)
-    assert all(type(text) is str for task in state.tasks.all() for text in task[:6])
+    assert all(isinstance(text, str) for task in state.tasks.all() for text in task[:6])
     assert {aside.kind for aside in state.set_aside.all()} >= {"lost", "invalid"}
 
 

@@ -117,7 +117,8 @@ class World:
 
 def dump(clone):
     with closing(sqlite3.connect(clone.folder.file("state.db"))) as db:
-        return [line for line in db.iterdump() if not line.startswith(('INSERT INTO "blocks"', 'INSERT INTO "undo"'))]
+        bookkeeping = ('INSERT INTO "blocks"', 'INSERT INTO "undo"')
+        return [line for line in db.iterdump() if not line.startswith(bookkeeping) and "_stamp'," not in line]
 
 
 @pytest.fixture(autouse=True)

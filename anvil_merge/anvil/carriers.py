@@ -5,18 +5,21 @@ from collections.abc import Iterable
 from anvil_merge.log.event import Event, Unreadable, parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state.fields import SYSTEM_ACTOR, recorded_reason
+from anvil_merge.state.fields import AUDIT_NOTE, ID_NOTE_STRATEGY, SYSTEM_ACTOR, IdNote, loose
+from anvil_merge.state.reasons import Cause, Reason
 
-ACTION = "sync.conflict_detected"
+ACTION = AUDIT_NOTE
+SET_ASIDE = "set_aside"  # every carrier's resolution. It gives no reason, so that every merge writes the same line.
+_GIVEN_UP_IN_FORMAT_1 = "it was given up with nothing submitted, so "
 
 
-def carry(event: Event, task_id: str, reason: str) -> Event:
+def carry(event: Event, task_id: str, reason: str = SET_ASIDE) -> Event:
     """Return a new carrier that holds the event."""
     payload = {
         "provider_id": SYSTEM_ACTOR,
         "task_id": task_id,
         "external_id": event.id,
-        "strategy": "set_aside",
+        "strategy": SET_ASIDE,
         "resolution": reason,
         "audit_note": event.line.decode(),
     }
@@ -36,8 +39,36 @@ def cargo(event: Event) -> Event | None:
     return held._replace(carrier=event) if held.id == event.target_id else None
 
 
+def real_id(line: Event) -> str:
+    """Return the id of the event that a line holds, carried or plain."""
+    return line.target_id if line.action == ACTION and line.target_kind == "event" else line.id
+
+
 def reason(carrier: Event) -> str:
-    return recorded_reason(carrier)
+    return loose(carrier.payload, "resolution")
+
+
+def recorded_cause(carrier: Event) -> Cause | None:
+    """Read the reason in a carrier of format 1, which gives it in words."""
+    words = reason(carrier)
+    if words == SET_ASIDE:
+        return None
+    if words.startswith(_GIVEN_UP_IN_FORMAT_1):
+        return Cause(Reason.GAVE_WAY, (words.removeprefix(_GIVEN_UP_IN_FORMAT_1).removesuffix(" stands"),))
+    return Cause(Reason.AS_RECORDED, (words,))
+
+
+def note_id(note: IdNote, last: Event) -> Event:
+    """Return a line to follow the last, so that the parent chain of all that anvil writes next leads to it."""
+    payload = {
+        "provider_id": SYSTEM_ACTOR,
+        "task_id": note.task_id,
+        "external_id": note.creation_id,
+        "strategy": ID_NOTE_STRATEGY,
+        "resolution": ID_NOTE_STRATEGY,
+        "audit_note": "",
+    }
+    return issue(envelope(last.instant, SYSTEM_ACTOR, ACTION, "task", note.task_id, payload), last.id, last.lamport + 1)
 
 
 def drop_originals(by_id: dict[str, Event]) -> None:

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, Payload
+from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import ANVIL_MARK, VERDICT
+from anvil_merge.state.fields import ANVIL_MARK
+from anvil_merge.state.reasons import Cause
+from anvil_merge.state.rules import ACTIONS
 
-# anvil dies on a payload that it does not expect, so in its logs we write only these.
-_APPENDABLE = ("progress.noted", "file_changed")
-_WRITABLE = ("claim.released", "claim.renewed", "claim.stale", "evidence.submitted", "task.applied", *_APPENDABLE)
+ALWAYS_CARRIED = {name for name, action in ACTIONS.items() if action.beside_anvil is BesideAnvil.CARRIED}
 _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil claim", "prd": "anvil prd"}
 
 
@@ -30,17 +32,24 @@ class AnvilDialect(Dialect):
         """anvil takes a rejection that names its evidence only with provenance that its own gates derive."""
         return super().review_fields(approve, evidence_id) if approve else {"decision": "rejected"}
 
+    def recorded_cause(self, event: Event) -> Cause | None:
+        return carriers.recorded_cause(event.carrier) if event.carrier else None
+
     def check_writable(self, action: str) -> None:
-        if action not in _WRITABLE:
+        if _beside_anvil(action) is BesideAnvil.NOTHING:
             command = _COMMANDS.get(action.partition(".")[0], "anvil")
             raise Refusal(f"anvil drives this log, and would not open it after our {action}. Use `{command}`.")
 
     def check_appendable(self, action: str) -> None:
-        if action not in _APPENDABLE:
+        if _beside_anvil(action) is not BesideAnvil.APPEND:
             raise Refusal(f"anvil drives this log, and would not open it after some {action} events. Use `anvil`.")
 
     def check_compactable(self) -> None:
         raise Refusal("anvil drives this log, and cannot open one that starts with a snapshot.")
+
+
+def _beside_anvil(action: str) -> BesideAnvil:
+    return ACTIONS[action].beside_anvil if action in ACTIONS else BesideAnvil.NOTHING
 
 
 def dialect(anvil: bool, local: bool = False) -> Dialect:
@@ -52,5 +61,5 @@ def dialect_of(events: Iterable[Event], local: bool = False) -> Dialect:
 
 
 def has_plain_verdict(dialect: Dialect, lines: Iterable[Event]) -> bool:
-    """anvil dies on a verdict that is not in a carrier."""
-    return dialect.uses_carriers and any(event.action == VERDICT for event in lines)
+    """anvil dies on a verdict or a choice that is not in a carrier."""
+    return dialect.uses_carriers and any(event.action in ALWAYS_CARRIED for event in lines)

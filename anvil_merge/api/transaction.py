@@ -8,17 +8,16 @@ from datetime import datetime
 
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files, modes
+from anvil_merge.log import modes
 from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
 from anvil_merge.log.lines import join, read
 from anvil_merge.merge import canonical
 from anvil_merge.secrets import redaction
-from anvil_merge.state import history, payloads
-from anvil_merge.state.context import NeedsHistory
+from anvil_merge.state import admission, history, payloads
 from anvil_merge.state.fields import task_named
-from anvil_merge.state.fold import resume
+from anvil_merge.state.model import State
 from anvil_merge.store import archives, config, logfile, originals, projection, safekeeping
 from anvil_merge.store import device as devices
 from anvil_merge.store.layout import Folder, shown
@@ -116,20 +115,12 @@ class Transaction:
         return event
 
     def _apply(self, event: Event) -> None:
-        """Fold the event in, or refuse it for the reason that replay would suppress it."""
-        state, mark = self.state, len(self.state.journal)
-        try:
-            resume(state, [event])
-        except NeedsHistory:
-            state.undo(mark)
-            log = canonical.load(
-                join(read(files.contents(self.folder.log)).events + self.pending + [event]), shown(self.folder.log)
-            )
-            state = history.evaluate(log.events, log.dialect, archives.reader(self.folder)).state
-        if aside := state.set_aside[event.id]:
-            self.state.undo(mark)
-            raise Refusal(f"{event.action} was not written: {aside.reason}.")
-        self.state = state
+        def replay_all() -> State:
+            written = read(logfile.contents(self.folder)).events
+            log = canonical.load(join([*written, *self.pending, event]), shown(self.folder.log))
+            return history.evaluate(log.events, log.dialect, archives.reader(self.folder)).state
+
+        self.state = admission.admit(self.state, event, replay_all, self.view.alias)
 
     def commit(self, log: LockedLog) -> Written:
         for original, scrub in self._scrubs:

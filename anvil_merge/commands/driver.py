@@ -1,16 +1,27 @@
 """`driver`, as git calls it."""
 
-from anvil_merge.commands.text import count, repair_advice, say, say_conflicts
+import os
+import sys
+
+from anvil_merge.commands.text import count, repair_advice, say
 from anvil_merge.log import files
+from anvil_merge.log.event import Event
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.store.layout import FOLDER, LOG, is_archive
+from anvil_merge.state.conflicts import Conflict
+from anvil_merge.store.layout import FOLDER, LOG, Folder, is_archive
 
 CONFLICT = 3
 
 
 def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int:
-    our_log = files.mapped(ours)
-    outcome = merge_logs(files.mapped(base), our_log, files.mapped(theirs), is_archive(path))
+    folder, our_log = Folder(os.path.dirname(path)), files.mapped(ours)
+
+    def archives(wanted: set[str]) -> list[Event]:
+        from anvil_merge.git import archived
+
+        return archived.events(folder, wanted)
+
+    outcome = merge_logs(files.mapped(base), our_log, files.mapped(theirs), is_archive(path), archives=archives)
     files.replace(ours, memoryview(our_log)[: outcome.shared], outcome.rest, durable=False)
     if damage := outcome.damage:
         remedy = f"Both sides are kept in the file. {repair_advice(path)}"
@@ -23,5 +34,15 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
     if outcome.revived:
         say(f"{path}: kept {count(outcome.revived, 'reverted event')}, as the other side has archived them.")
     if outcome.conflicts:
-        say_conflicts(f"{path}: settled competing work.", outcome.conflicts)
+        _tell(folder, path, outcome.conflicts)
     return 0
+
+
+def _tell(folder: Folder, path: str, conflicts: list[Conflict]) -> None:
+    from anvil_merge.state import reports
+    from anvil_merge.store import told
+
+    say(f"{path}: settled competing work.", reports.brief(conflicts))
+    is_heard = not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull))  # not so under an autostash
+    if is_heard:
+        told.note(folder, conflicts)

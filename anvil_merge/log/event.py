@@ -77,6 +77,10 @@ def timestamp_of(instant: datetime) -> str:
     return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
+def readable_time(timestamp: str) -> str:
+    return f"{instant_of(timestamp).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def parse(line: bytes) -> Event:
     """Read one line, given without its line ending."""
     fields = decode(line)

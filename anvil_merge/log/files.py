@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import time
+from _thread import get_ident
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -31,7 +32,7 @@ def mapped(path: str) -> bytes | mmap.mmap:
 def replace(path: str, *parts: bytes | memoryview, durable: bool = True, mode: int | None = None) -> None:
     """Give a file new contents by rename, keeping its mode unless another is given."""
     path = os.path.realpath(path)
-    temporary = f"{path}.{os.getpid()}.tmp"
+    temporary = f"{path}.{os.getpid()}-{get_ident()}.tmp"
     if mode is None and os.path.exists(path):
         mode = os.stat(path).st_mode
     try:
@@ -73,7 +74,7 @@ def locked(path: str, wait: float = LOCK_WAIT_SECONDS) -> Iterator[BinaryIO]:
 
 @contextmanager
 def folder_locked(path: str, wait: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
-    """Take the lock under which the projection and the aliases change. It is not anvil's, so it never delays anvil."""
+    """Lock a file or folder of our own. That is not anvil's lock, so it never delays anvil."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         _acquire(descriptor, path, time.monotonic() + wait)

@@ -87,7 +87,8 @@ def salvage(line: bytes) -> Iterator[Event]:
 def dedupe(events: Iterable[Event]) -> tuple[dict[str, Event], list[Event]]:
     """Index events by id. Also return those whose id was taken by other content.
 
-    Of two spellings of one event the shorter stays, whichever came first.
+    Of two spellings of one event the shorter stays, whichever came first. A snapshot's part and the stub that an
+    archive keeps of it are one event too, and there the longer stays.
     """
     by_id: dict[str, Event] = {}
     clashes = []
@@ -95,7 +96,9 @@ def dedupe(events: Iterable[Event]) -> tuple[dict[str, Event], list[Event]]:
         first = by_id.setdefault(event.id, event)
         if first is event:
             continue
-        if not same_content(first, event):
+        if event.action == first.action == "snapshot" and clock(event) == clock(first):
+            by_id[event.id] = max(first, event, key=lambda part: (len(part.line), part.line))
+        elif not same_content(first, event):
             clashes.append(event)
         elif (len(event.line), event.line) < (len(first.line), first.line):
             by_id[event.id] = event

@@ -1,61 +1,68 @@
 """Proof, without a replay, that two branches did not touch each other's work.
 
-Any doubt answers "no", which costs a replay and nothing else.
+Each action declares what it touches. Any doubt answers "no", which costs a replay and nothing else.
 """
 
 from collections.abc import Iterable
 
-from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event
-from anvil_merge.state import snapshots
-from anvil_merge.state.fates import ENDINGS
-from anvil_merge.state.fields import ANVIL_MARK, VERDICT, Malformed, loose, names, tasks_defined
-from anvil_merge.state.fold import RULES
-from anvil_merge.state.model import HELD
+from anvil_merge.state.action import Writer
+from anvil_merge.state.fates import ENDINGS, Role
+from anvil_merge.state.fields import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, loose, names, tasks_defined
+from anvil_merge.state.reasons import Malformed
+from anvil_merge.state.rules import ACTIONS, ROLES
+from anvil_merge.state.statuses import HELD
 
-# The actions that reach no further than the tasks, claims, files and conflict groups that they name.
-_CONFINED = {
-    *ENDINGS,
-    *("claim.created", "claim.renewed", "evidence.submitted", "task.applied"),
-    *("feature.created", "task.created", "task.scored", "task.status_changed"),
-}
-EFFECTIVE = {*RULES, ANVIL_MARK, VERDICT, carriers.ACTION, snapshots.ACTION}
-_NAMING_FIELDS = ("id", "task_id", "claim_id", "parent_task_id", "evidence_id")
+# The actions that the fold reads. Lines of any other need not be parsed.
+EFFECTIVE = {AUDIT_NOTE, *(name for name, one in ACTIONS.items() if one.effect or one.writer is not Writer.ANYONE)}
 
 
 def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]) -> bool:
     """`grouped` yields the shared events that may put a task in a conflict group."""
     ours, theirs = ([event for event in side if event.action in EFFECTIVE] for side in (ours, theirs))
-    if any(event.action not in _CONFINED or event.payload.get("invalidation") for event in ours + theirs):
+    mine, yours = touched_by(ours), touched_by(theirs)
+    if mine is None or yours is None or not mine.isdisjoint(yours):
         return False
     if _frees_unnamed_task(ours, theirs) or _frees_unnamed_task(theirs, ours):
         return False
+    if not all(map(_may_take_a_group, (ours, theirs))):
+        return True
     try:
-        mine, yours = _footprint(ours), _footprint(theirs)
-        if all(any(event.action in ("claim.created", "task.created") for event in side) for side in (ours, theirs)):
-            for event in grouped:
-                if event.action == snapshots.ACTION:
-                    return False
-                for task in tasks_defined(event):
-                    for footprint in (mine, yours):
-                        if loose(task, "id") in footprint:
-                            footprint.update(names(task, "conflict_groups"))
+        for event in grouped:
+            if event.action == SNAPSHOT:
+                return False
+            for task in tasks_defined(event):
+                for footprint in (mine, yours):
+                    if loose(task, "id") in footprint:
+                        footprint.update(names(task, "conflict_groups"))
     except Malformed:
         return False
     return mine.isdisjoint(yours)
 
 
-def _footprint(events: list[Event]) -> set[str]:
+def touched_by(events: Iterable[Event]) -> set[str] | None:
+    """Return the tasks, claims, files and groups that some effective events name, or None if they may reach further."""
     found: set[str] = set()
-    for event in events:
-        payload = event.payload
-        found.update(names(payload, "expected_files"), names(payload, "conflict_groups"))
-        found.update([event.target_id], (loose(payload, field) for field in _NAMING_FIELDS))
+    try:
+        for event in events:
+            action = ACTIONS.get(event.action)
+            touched = action.touches(event) if action and event.actor != SYSTEM_ACTOR else None
+            if touched is None:
+                return None
+            found.update(touched)
+    except Malformed:
+        return None
     return found - {""}
+
+
+def _may_take_a_group(side: list[Event]) -> bool:
+    """A claim takes its task's groups. A new definition, a renewal or a late submission changes what it holds."""
+    roles = (Role.CLAIMS, Role.SUBMITS, Role.RENEWS)
+    return any(ROLES.get(event.action) in roles or event.action == "task.created" for event in side)
 
 
 def _frees_unnamed_task(one: list[Event], other: list[Event]) -> bool:
     """A release names only its claim, so it may be about any task that the other side moves while claimed."""
-    return any(event.action in ENDINGS for event in one) and any(
+    return any(ROLES.get(event.action) in ENDINGS for event in one) and any(
         value in HELD for event in other if event.action == "task.status_changed" for value in event.payload.values()
     )

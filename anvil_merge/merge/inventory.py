@@ -7,6 +7,7 @@ from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event, same_content
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read, salvage
+from anvil_merge.state.fields import is_derived
 
 
 class Inventory:
@@ -39,6 +40,8 @@ class Inventory:
     def accounts_for(self, line: Event) -> bool:
         """Tell whether an event is here in any form. One with a sequence id may have been given another id."""
         event = carriers.cargo(line) or line
+        if is_derived(event):  # the fold adds and removes those
+            return True
         return _identity(event) in self._identities if is_sequence_id(event.id) else event.id in self.by_id
 
 

@@ -1,19 +1,19 @@
 """Writing the fold's outcomes into the log: a verdict for each losing claim and, for anvil, carriers."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Container, Set
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
+from anvil_merge.anvil import carriers, rendering
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log.event import Event
-from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state.conflicts import Conflict, explain
-from anvil_merge.state.context import Context, Fold, NeedsHistory
-from anvil_merge.state.fields import SYSTEM_ACTOR, VERDICT
+from anvil_merge.merge import verdicts
+from anvil_merge.state.conflicts import Conflict, all_settled, explain
+from anvil_merge.state.context import Context, Fold
 from anvil_merge.state.fold import resume
 from anvil_merge.state.history import Archives, evaluate
-from anvil_merge.state.model import LOST, Claim, State
+from anvil_merge.state.model import State
+from anvil_merge.state.reasons import NeedsHistory
 
 UNKNOWN_SIDES = Context({})
 
@@ -26,14 +26,36 @@ class Reconciled(NamedTuple):
     def conflicts(self, also: Set[str] = frozenset()) -> list[Conflict]:
         """Explain what was settled, the work under those claims, and any of some other events that do not count."""
         asides = self.state.set_aside.all()
-        claims = {aside.claim_id for aside in asides if aside.id in self.settled} - {""}
+        claims = {aside.claim_id for aside in asides if aside.id in self.settled and aside.action == "claim.created"}
         news = self.settled | also
-        return explain(self.state, (found for found in asides if found.id in news or found.claim_id in claims))
+        chosen = [aside for aside in asides if aside.id in news or aside.claim_id in claims]
+        blockers = {blocker for aside in chosen for blocker in aside.blockers}
+        winners = {line.id: line for line in self.lines if line.id in blockers} if blockers else {}
+        return explain(self.state, chosen, winners.get)
 
 
-def reconcile(lines: list[Event], archives: Archives, context: Context = UNKNOWN_SIDES) -> Reconciled:
-    """Settle a git-mode log."""
-    return _until_stable(lines, lambda events: evaluate(events, dialect_of(events), archives, context))
+def reconcile(
+    lines: list[Event], archives: Archives, context: Context = UNKNOWN_SIDES, published: Container[str] | None = None
+) -> Reconciled:
+    """Settle a git-mode log. If the ids of the `published` events are given, no other event beats their claims."""
+    dialect = dialect_of(lines)
+    return _until_stable(lines, lambda events: evaluate(events, dialect, archives, context), published)
+
+
+def reconcile_after(
+    state: State, lines: list[Event], context: Context, published: Container[str] | None = None
+) -> Reconciled:
+    """Settle lines that sort after all in a state, as `reconcile` would settle the whole, or raise NeedsHistory."""
+    mark = len(state.journal)
+
+    def refold(events: list[Event]) -> Fold:
+        state.undo(mark)
+        return resume(state, events, context=context)
+
+    result = _until_stable(lines, refold, published)
+    if not all_settled(state, state.set_aside.all()):
+        raise NeedsHistory
+    return result
 
 
 def sides_of_union_merges(written: list[Event]) -> Context:
@@ -46,52 +68,24 @@ def sides_of_union_merges(written: list[Event]) -> Context:
     return Context(sides)
 
 
-def reconcile_after(state: State, lines: list[Event], context: Context) -> Reconciled:
-    """Settle lines that sort after all in a state, as `reconcile` would settle the whole, or raise NeedsHistory."""
-    mark = len(state.journal)
-
-    def refold(events: list[Event]) -> Fold:
-        state.undo(mark)
-        return resume(state, events, context=context)
-
-    result = _until_stable(lines, refold)
-    open_ends = [found for found in explain(state, state.set_aside.all()) if not found["settled"]]
-    if any(found["event_id"] not in result.settled for found in open_ends):
-        raise NeedsHistory
-    return result
-
-
-def _until_stable(lines: list[Event], fold_of: Callable[[list[Event]], Fold]) -> Reconciled:
-    """Setting an event aside can strand others, so this repeats until all that is left holds."""
+def _until_stable(
+    lines: list[Event], fold_of: Callable[[list[Event]], Fold], published: Container[str] | None
+) -> Reconciled:
+    """New lines are events too, so this repeats until the fold of the lines calls for those very lines."""
     settled: set[str] = set()
+    carried_before = {line.target_id for line in lines if line.action == carriers.ACTION}
+    tried: set[frozenset[str]] = set()
     while True:
         fold = fold_of(carriers.unwrap(lines))
-        verdicts = _verdicts(fold)
-        lines = in_clock_order([*lines, *verdicts.values()]) if verdicts else lines
-        settled.update(verdicts)
+        if due := verdicts.due(fold, published):
+            settled.update(due)
+            lines = in_clock_order([*lines, *due.values()])
+            continue
         if not fold.state.dialect.uses_carriers:
             return Reconciled(lines, fold.state, settled)
-        reasons = {s.id: (s.task_id, s.reason) for s in fold.state.set_aside.all() if s.kind == LOST}
-        reasons |= {
-            event.id: (str(event.payload.get("task_id", "")), "a verdict") for event in lines if event.action == VERDICT
-        }
-        wrapped = {event.id: carriers.carry(event, *reasons[event.id]) for event in lines if event.id in reasons}
-        if not wrapped:
-            return Reconciled(lines, fold.state, settled)
-        lines = in_clock_order(wrapped.get(event.id, event) for event in lines)
-        settled.update(wrapped)
-
-
-def _verdicts(fold: Fold) -> dict[str, Event]:
-    """Return the verdicts that the log lacks, by the id of the losing event. A snapshot holds only settled claims."""
-    verdicts = {}
-    for claim in fold.state.claims.all():
-        if claim.superseded_by and not claim.has_verdict and claim.event_id in fold.by_id:
-            verdicts[claim.event_id] = _verdict(claim, fold.by_id[claim.event_id])
-    return verdicts
-
-
-def _verdict(claim: Claim, made: Event) -> Event:
-    payload = {"claim_id": claim.id, "task_id": claim.task_id, "superseded_by": claim.superseded_by}
-    fields = envelope(made.instant, SYSTEM_ACTOR, VERDICT, "claim", claim.id, payload)
-    return issue(fields, made.id, made.lamport + 1)
+        rendered = rendering.render(lines, fold)
+        if rendered == lines or (outcome := frozenset(line.id for line in rendered)) in tried:
+            newly_carried = {event.id for event in fold.events if event.carrier} - carried_before
+            return Reconciled(lines, fold.state, settled | newly_carried)
+        tried.add(outcome)
+        lines = rendered

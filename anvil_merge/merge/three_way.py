@@ -24,6 +24,7 @@ class Merged(NamedTuple):
     lines: list[Event]
     sides: tuple[list[Event], list[Event]]  # the lines that only one side held, as that side ordered them
     removed: list[Event]
+    base: list[Event]  # after what it shares with the sides
     in_base_alone: set[str]
     forked: bool  # a side holds a merge of its own, which no driver may have seen
     torn: int
@@ -41,14 +42,10 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
     local = modes.is_local(sides[0].events + sides[1].events)
     old, mine, yours = (side.events if local else strays.adopt_strays(side.events) for side in (before, *sides))
     by_id, clashes = dedupe(mine + yours)
-    in_base, in_ours, in_theirs = ({event.id for event in events} for events in (old, mine, yours))
+    in_base, in_ours, in_theirs = ({line.id for line in lines} for lines in (old, mine, yours))
 
     cut_short = {event_id for side in sides for event_id in _cut_short(side, old)}
-    removed = (in_base & (in_ours ^ in_theirs)) - cut_short
-    carried = {
-        event.target_id for event in by_id.values() if event.action == carriers.ACTION and event.id not in removed
-    }
-    dropped = [by_id.pop(id_) for id_ in removed]
+    removed = _remove(by_id, old, cut_short, mine, yours) if old else []
     carriers.drop_originals(by_id)
 
     kept = list(by_id.values())
@@ -58,12 +55,29 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
         shared=shared.size,
         lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else in_clock_order(kept),
         sides=([e for e in mine if e.id not in in_theirs], [e for e in yours if e.id not in in_ours]),
-        removed=[event for event in dropped if event.id not in carried],
+        removed=removed,
+        base=old,
         in_base_alone=in_base - in_ours - in_theirs,
         forked=any(a.lamport >= b.lamport for side in (mine, yours) for a, b in pairwise(side)),
         torn=sum(bool(side.torn) for side in sides),
         local=local,
     )
+
+
+def _remove(
+    by_id: dict[str, Event], base: list[Event], cut_short: set[str], ours: list[Event], theirs: list[Event]
+) -> list[Event]:
+    """Take out and return the events that one side removed, in whatever form the other side has them.
+
+    A side that only put an event into a carrier, or took it out of one, has not removed it.
+    """
+    in_ours, in_theirs = (set(map(carriers.real_id, side)) for side in (ours, theirs))
+    gone = {carriers.real_id(line) for line in base if line.id not in cut_short} & (in_ours ^ in_theirs)
+    on_one_side = {line.id for line in ours} ^ {line.id for line in theirs}
+    for line in base:
+        if line.id in on_one_side and line.id != (event_id := carriers.real_id(line)) and event_id in by_id:
+            by_id.pop(line.id, None)
+    return [by_id.pop(line.id) for line in list(by_id.values()) if carriers.real_id(line) in gone]
 
 
 def _cut_short(side: Reading, base: list[Event]) -> list[str]:

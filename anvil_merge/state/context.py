@@ -1,27 +1,18 @@
-"""What a rule sees while the fold runs, and how it turns an event down."""
+"""One pass of the fold: the state so far, and all else that an action's effect may ask."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state.fates import Fates
+from anvil_merge.state.fates import Fates, fate_of, reviews_of
 from anvil_merge.state.fields import claim_named, task_named
-from anvil_merge.state.model import LOST, Rivals, SetAside, State, Task, is_hash_suffixed
+from anvil_merge.state.model import Claim, Index, SetAside, State
 from anvil_merge.state.prd_policy import Policy
-
-
-class Suppressed(Exception):
-    """A precondition fails. The fold undoes what the rule did, and records the reason."""
-
-    def __init__(self, reason: str, kind: str = LOST, rests_on: str = "") -> None:
-        super().__init__(reason)
-        self.kind = kind
-        self.rests_on = rests_on  # a claim whose fate decided this
-
-
-class NeedsHistory(Exception):
-    """A resumed fold cannot be sure of its result without the events before it."""
+from anvil_merge.state.precedence import Precedence, Work
+from anvil_merge.state.reasons import Cause, wording
+from anvil_merge.state.reasons import NeedsHistory as NeedsHistory
 
 
 class Context(NamedTuple):
@@ -35,6 +26,20 @@ class Context(NamedTuple):
 ALONE = Context()
 
 
+class Rulings:
+    """What earlier passes of the fold have decided. See `rulings.py`."""
+
+    def __init__(self) -> None:
+        self.overruled: dict[str, Cause] = {}  # events that give way to protected work
+        self.failed: dict[str, Cause] = {}  # events that a pass looked ahead to, and that then did not count
+        self.displaced: set[str] = set()  # creations of tasks that must leave their id to another, by namesake key
+        self.displaced_by_work: set[str] = set()  # those of them that leave it to protected work, and not to a plan
+        self.new_ids: dict[str, str] = {}  # creations of tasks that count under this id, by namesake key
+
+    def __len__(self) -> int:
+        return len(self.overruled) + len(self.displaced) + len(self.new_ids)
+
+
 class Fold:
     def __init__(
         self,
@@ -42,21 +47,32 @@ class Fold:
         events: list[Event],
         resumed: bool,
         context: Context,
-        failed_batches: Mapping[str, str],
+        fates: Fates,
+        precedence: Precedence,
+        rulings: Rulings,
     ) -> None:
         self.state = state
         self.events = events
         self.resumed = resumed
         self.context = context
-        self.fates = Fates(events)
-        self.failed_batches = failed_batches
+        self.fates = fates
+        self.precedence = precedence
+        self.rulings = rulings
+        self.excluded: dict[str, Cause] = {}  # the events that are set aside before their preconditions are asked
         self.prd_policy = Policy({})
         self.marks: list[int] = []  # the length of the journal before each event, and after the last
-        self._descent: dict[str, dict[str | None, bool]] = {}
+        self.causes: dict[str, Cause] = {}  # of each event that this pass has set aside
+        self.relied_on: set[str] = set()  # the events that an outcome assumed to count
+        self.rests_on: list[str] = []  # the `contested` keys of the event that is being applied
+        self.derived: list[Event] = []  # the lines that stand in for events that anvil cannot replay as written
+        self.meanings: dict[str, dict[str, str]] = {}  # what `namesakes.py` has worked out, by task id
 
     @cached_property
     def by_id(self) -> dict[str, Event]:
-        return {event.id: event for event in self.events}
+        """Return the events by id. A later event may name one by its carrier's id."""
+        by_id = {event.carrier.id: event for event in self.events if event.carrier}
+        by_id.update((event.id, event) for event in self.events)
+        return by_id
 
     @cached_property
     def _other_parents(self) -> Mapping[str, str | None]:
@@ -70,54 +86,88 @@ class Fold:
             raise NeedsHistory
         return self._other_parents.get(event_id)
 
-    def suppress(self, event: Event, reason: str, kind: str = LOST) -> None:
-        claim_id = claim_named(event)
-        claim = self.state.claims[claim_id]
-        task_id = task_named(event) or (claim.task_id if claim else "")
-        about = event.action, event.actor, event.timestamp, task_id, claim_id
-        self.state.set_aside.put(SetAside(event.id, kind, *about, reason, event.carrier is not None))
+    def chain(self, event_id: str | None) -> Iterator[str]:
+        """Yield an event's id, then its parent's, and so on."""
+        seen = set()
+        while event_id is not None and event_id not in seen:
+            seen.add(event_id)
+            yield event_id
+            event_id = self.parent_of(event_id)
 
-    def task(self, event: Event, task_id: str) -> Task:
-        """Return the task that an event names, if it is the one that the event's writer meant."""
-        task = self.state.tasks[task_id]
-        if task is None:
-            raise Suppressed(f"task {task_id} does not exist")
-        if (rivals := self.state.rivals[task_id]) and event.parent != task.event_id:
-            for loser, carrier, title in zip(rivals.event_ids, rivals.carrier_ids, rivals.titles, strict=True):
-                unaware = not carrier or self.concurrent(event, carrier)
-                another_task = title != task.title or is_hash_suffixed(task_id)
-                if unaware and another_task and self.descends(event, loser):
-                    raise Suppressed(f"it means the {task_id} that {loser} added, which was set aside")
-        return task
-
-    def add_rival(self, loser: Event, task_id: str, title: str) -> None:
-        """Remember that a losing event, and the work built on it, meant another task by this id."""
-        carrier = loser.carrier.id if loser.carrier else ""
-        if carrier and carrier not in (self.context.sides or ()):
-            return  # everyone who wrote since has seen it lose
-        _, event_ids, carrier_ids, titles = self.state.rivals[task_id] or Rivals(task_id)
-        self.state.rivals.put(Rivals(task_id, (*event_ids, loser.id), (*carrier_ids, carrier), (*titles, title)))
+    def descends(self, event: Event, ancestor_id: str) -> bool:
+        return ancestor_id in self.chain(event.parent)
 
     def concurrent(self, event: Event, other_id: str) -> bool:
-        """Tell whether a merge is bringing two events together, neither of whose writers saw the other.
+        """Tell whether an event's writer may not have seen another event. It matters only where anvil's digests bind.
 
-        The events alone cannot always show that. So it decides things only in anvil's logs, where carriers record them.
+        The log does not show that, but a merge knows its sides. The carrier that it writes keeps the doubt alive.
         """
         sides = self.context.sides
-        if sides is None or not self.state.dialect.uses_carriers or event.id == other_id:
+        if not self.state.dialect.uses_carriers or event.id == other_id:
+            return False
+        if event.carrier:
+            return True
+        if sides is None:
             return False
         if event.id in sides and other_id in sides:
             return sides[event.id] ^ sides[other_id] == 1
         return other_id in self.by_id and self.by_id[other_id].lamport == event.lamport
 
-    def descends(self, event: Event, ancestor_id: str) -> bool:
-        """Tell whether an event's parent chain reaches another event."""
-        known = self._descent.setdefault(ancestor_id, {ancestor_id: True, None: False})
-        path: dict[str | None, None] = {}
-        step = event.parent
-        while step is not None and step not in known and step not in path:
-            path[step] = None
-            step = self.parent_of(step)
-        found = known.get(step, False)
-        known.update(dict.fromkeys(path, found))
-        return found
+    def protected(self, event_id: str) -> Work | None:
+        """Return the chosen or accepted work that an event is part of."""
+        work = None if self.state.dialect.local else self.precedence.work_of(event_id)
+        if work:
+            self.rests_on += [reviews_of(work.task_id), fate_of(work.claim_id)]
+        return work
+
+    def is_given_up(self, claim: Claim, now: Event) -> bool:
+        self.rests_on.append(fate_of(claim.id))
+        return self.fates.is_given_up(claim, now, self._ahead(claim, now))
+
+    def delivers(self, claim: Claim, now: Event) -> list[Event]:
+        """Return the submissions under a claim that are still to come."""
+        submissions = self.fates.submissions(self._ahead(claim, now))
+        if submissions:
+            self.rests_on.append(fate_of(claim.id))
+        return submissions
+
+    def _ahead(self, claim: Claim, now: Event) -> list[Event]:
+        ahead = self.fates.ahead(claim.id, now, self.excluded)
+        self.relied_on.update(event.id for event in self.fates.submissions(ahead))
+        return ahead
+
+    def set_aside(self, event: Event, cause: Cause) -> None:
+        claim_id, device, code = claim_named(event), device_of(event.payload), cause.reason.code
+        claim = self.state.claims[claim_id]
+        record = SetAside(
+            id=event.id,
+            kind=cause.kind,
+            action=event.action,
+            actor=event.actor,
+            timestamp=event.timestamp,
+            task_id=task_named(event) or (claim.task_id if claim else ""),
+            claim_id=claim_id,
+            reason=wording(code, cause.details),
+            carried=event.carrier is not None,
+            code=code,
+            details=cause.details,
+            blockers=cause.blockers,
+            device=device.id,
+            device_label=device.label,
+        )
+        self.state.set_aside.put(record)
+        self.causes[event.id] = cause
+
+    def set_claim_aside(self, claim: Claim, cause: Cause) -> None:
+        """Set aside a claim that has counted so far."""
+        made = self.by_id.get(claim.event_id)
+        if made is None:
+            raise NeedsHistory
+        self.relied_on.add(made.id)
+        self.set_aside(made, cause)
+
+    def note_contested(self) -> None:
+        for key in self.rests_on:
+            if not self.state.contested[key]:
+                self.state.contested.put(Index(key))
+        self.rests_on = []

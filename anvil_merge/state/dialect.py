@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log.event import Payload
+from anvil_merge.log.event import Event, Payload
+from anvil_merge.state.reasons import Cause
 
 
 class Dialect:
@@ -44,6 +45,10 @@ class Dialect:
         if approve:
             return {"decision": "accepted", "schema_version": 1, "review_attempt_id": evidence_id}
         return {"decision": "rejected", "review_attempt_id": evidence_id}
+
+    def recorded_cause(self, event: Event) -> Cause | None:
+        """Return why an event is set aside, if the log records that and the fold need not work it out."""
+        return None
 
     def check_writable(self, action: str) -> None:
         """Refuse an action that our own commands may not write to this log."""

@@ -1,54 +1,106 @@
-"""What becomes of each claim. Who wins a contest depends on events that sort after it."""
+"""Looking ahead. Whether a claim wins depends on what becomes of it, and so on events that sort after it.
+
+An outcome that looked ahead leaves a key in the `contested` table. A fold that resumes from a stored state asks for
+the whole history if a new event has that key.
+"""
+
+from collections.abc import Container, Mapping
+from enum import Enum, auto
 
 from anvil_merge.log.event import Event, clock
-from anvil_merge.state.fields import VERDICT, claim_named, instant, loose
+from anvil_merge.state.fields import claim_named, claims_made, instant, loose, task_named
 from anvil_merge.state.model import Claim, State
+from anvil_merge.state.statuses import ClaimStatus
 
-SUBMISSION = "evidence.submitted"
-ENDINGS = {"claim.released": "released", "claim.stale": "stale"}
-_ACTIONS = frozenset((VERDICT, SUBMISSION, "claim.renewed", *ENDINGS))
+
+class Role(Enum):
+    CLAIMS = auto()
+    RENEWS = auto()
+    RELEASES = auto()
+    EXPIRES = auto()
+    SUBMITS = auto()
+    REVIEWS = auto()
+    VERDICT = auto()  # on a claim
+    OVERRULES = auto()  # a verdict on any other event
+    CHOOSES = auto()
+
+
+Roles = Mapping[str, Role]
+ENDINGS = {Role.RELEASES: ClaimStatus.RELEASED, Role.EXPIRES: ClaimStatus.STALE}
+_UNDER_A_CLAIM = (Role.RENEWS, Role.SUBMITS, *ENDINGS)
+
+
+def creation_of(claim_id: str) -> str:
+    return f"creation of {claim_id}"
+
+
+def fate_of(claim_id: str) -> str:
+    return f"fate of {claim_id}"
+
+
+def reviews_of(task_id: str) -> str:
+    return f"reviews of {task_id}"
 
 
 class Fates:
-    def __init__(self, events: list[Event]) -> None:
-        self.verdicts: dict[str, str] = {}
-        self._about: dict[str, list[Event]] = {}
+    def __init__(self, events: list[Event], roles: Roles) -> None:
+        self.roles = roles
+        by_action: dict[str, list[Event]] = {action: [] for action in roles}
+        self._under: dict[str, list[Event]] = {}
+        under_a_claim = {action for action, role in roles.items() if role in _UNDER_A_CLAIM}
         for event in events:
-            if event.action == VERDICT:
-                self.verdicts.setdefault(claim_named(event), loose(event.payload, "superseded_by"))
-            elif event.action in _ACTIONS:
-                self._about.setdefault(claim_named(event), []).append(event)
+            if event.action in by_action:
+                by_action[event.action].append(event)
+                if event.action in under_a_claim:
+                    self._under.setdefault(claim_named(event), []).append(event)
+        self._by_action = by_action
+        self.verdicts: dict[str, list[str]] = {}  # the winners that verdicts name, by the claim that lost
+        for verdict in self.with_role(Role.VERDICT):
+            self.verdicts.setdefault(claim_named(verdict), []).append(loose(verdict.payload, "superseded_by"))
 
-    def _ahead(self, claim_id: str, now: Event) -> list[Event]:
-        return [event for event in self._about.get(claim_id, ()) if clock(event) > clock(now) and not event.carrier]
+    def with_role(self, role: Role) -> list[Event]:
+        lists = [events for action, events in self._by_action.items() if self.roles[action] is role]
+        return lists[0] if len(lists) == 1 else sorted((event for events in lists for event in events), key=clock)
 
-    def delivers(self, claim_id: str, now: Event) -> bool:
-        return any(event.action == SUBMISSION for event in self._ahead(claim_id, now))
+    def ahead(self, claim_id: str, now: Event, excluded: Container[str]) -> list[Event]:
+        """Return the renewals, endings and submissions of a claim that sort after an event."""
+        later = (event for event in self._under.get(claim_id, ()) if clock(event) > clock(now))
+        return [event for event in later if event.id not in excluded]
 
-    def gave_up(self, claim: Claim, now: Event) -> bool:
+    def submissions(self, events: list[Event]) -> list[Event]:
+        return [event for event in events if self.roles[event.action] is Role.SUBMITS]
+
+    def is_given_up(self, claim: Claim, now: Event, ahead: list[Event]) -> bool:
         """Tell whether a claim submits nothing, and is released, goes stale, or has no lease left by now."""
-        if claim.evidence_id or claim.bundle_claim_id or self.delivers(claim.id, now):
+        if claim.evidence_id or claim.bundle_claim_id or self.submissions(ahead):
             return False
-        ahead = self._ahead(claim.id, now)
-        if claim.status != "active" or any(event.action in ENDINGS for event in ahead):
+        if claim.status != ClaimStatus.ACTIVE or any(self.roles[event.action] in ENDINGS for event in ahead):
             return True
         leases = [claim.lease_expires_at, *(loose(event.payload, "lease_expires_at") for event in ahead)]
         ends = [end for end in map(instant, leases) if end]
         return bool(ends) and max(ends) <= now.instant
 
-    def ending(self, claim_id: str) -> str:
-        """Return the last status of a claim that gave up."""
-        return next(
-            (ENDINGS[event.action] for event in self._about.get(claim_id, ()) if event.action in ENDINGS), "stale"
-        )
+    def ending(self, claim_id: str) -> ClaimStatus | None:
+        """Return the status in which a release or an expiry leaves a claim, if the log has one."""
+        roles = (self.roles[event.action] for event in self._under.get(claim_id, ()))
+        return next((ENDINGS[role] for role in roles if role in ENDINGS), None)
 
 
-def reopen_the_past(state: State, events: list[Event]) -> bool:
+def reopen_the_past(state: State, events: list[Event], roles: Roles) -> bool:
     """Tell whether adding or removing these events could change an outcome that the state already holds."""
-    for event in events:
-        if event.action in _ACTIONS and (claim := state.claims[claim_named(event)]):
-            if event.action == VERDICT or claim.contested:
-                return True
-            if event.action == SUBMISSION and claim.generation and claim.status != "active":
-                return True
-    return False
+    return any(_reopens(state, event, roles[event.action]) for event in events if event.action in roles)
+
+
+def _reopens(state: State, event: Event, role: Role) -> bool:
+    if role in (Role.CHOOSES, Role.OVERRULES):
+        return True
+    if role is Role.CLAIMS:
+        return any(state.contested[creation_of(claim_id)] for claim_id in claims_made(event))
+    if role is Role.REVIEWS:
+        return bool(state.contested[reviews_of(task_named(event))])
+    claim = state.claims[claim_named(event)]
+    if claim is None:
+        return False
+    if role is Role.VERDICT or state.contested[fate_of(claim.id)]:
+        return True
+    return role is Role.SUBMITS and bool(claim.generation) and claim.status != ClaimStatus.ACTIVE

@@ -1,19 +1,29 @@
 """Typed reading of payloads, which may hold anything."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from anvil_merge.log.event import Event, Payload, instant_of
+from anvil_merge.log.ids import operation_id
+from anvil_merge.state.reasons import Malformed
 
 DEFAULT_PRD = "default"
 SYSTEM_ACTOR = "anvil-merge"  # the actor of every event that derives from others
 VERDICT = "claim.superseded"
+OVERRULING = "event.superseded"  # a verdict on an event that is no claim
+CHOICE = "choice.made"
+SNAPSHOT = "snapshot"
+AUDIT_NOTE = "sync.conflict_detected"  # anvil only records it, so carriers and id notes are of this action
+ID_NOTE_STRATEGY = "id_settled"
 ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 BATCH = "planning.batch_applied"
 
 
-class Malformed(Exception):
-    def __init__(self, key: str) -> None:
-        super().__init__(f"its payload has no usable {key}")
+class IdNote(NamedTuple):
+    """A merge's note of which task has an id that two branches used."""
+
+    task_id: str
+    creation_id: str  # "" if neither has it
 
 
 def text(payload: Payload, key: str, default: str | None = None) -> str:
@@ -67,13 +77,47 @@ def instant(timestamp: str) -> datetime | None:
 def operations(batch: Event) -> list[Event]:
     """Return the operations of a planning batch, as events that share its id and clock."""
     return [
-        batch._replace(action=loose(op, "action"), target_id=loose(op, "target_id"), payload=nested(op, "payload_json"))
+        batch._replace(
+            action=loose(op, "action"),
+            target_kind=loose(op, "target_kind"),
+            target_id=loose(op, "target_id"),
+            payload=nested(op, "payload_json"),
+        )
         for op in objects(batch.payload, "operations")
     ]
 
 
-def recorded_reason(carrier: Event) -> str:
-    return loose(carrier.payload, "resolution")
+def content_operation(plan: Payload) -> tuple[str, Payload] | None:
+    """Return the id and the fields of the parse or revision that a plan stands in for."""
+    found = [
+        (operation_id(index, operation), operation)
+        for index, operation in enumerate(objects(plan, "operations"))
+        if operation.get("action") in ("prd.parsed", "prd.revised")
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def is_derived(event: Event) -> bool:
+    """Tell whether a line stands in for another event. See `stand_ins.py`."""
+    return event.actor == SYSTEM_ACTOR and event.action not in (VERDICT, OVERRULING, SNAPSHOT, AUDIT_NOTE)
+
+
+def id_note(event: Event) -> IdNote | None:
+    if event.action == AUDIT_NOTE and event.payload.get("strategy") == ID_NOTE_STRATEGY:
+        return IdNote(event.target_id, loose(event.payload, "external_id"))
+    return None
+
+
+def claims_made(event: Event) -> list[str]:
+    """Return the id of a new claim, or those of the claims on a bundle's members."""
+    if members := objects(event.payload, "member_claims"):
+        return [loose(member, "id") for member in members]
+    return [loose(event.payload, "id") or event.target_id]
+
+
+def submission_judged(review: Event) -> str:
+    """Return the id of the submission that a review names, or "" if it names none."""
+    return loose(nested(review.payload, "rejection"), "review_attempt_id") or loose(review.payload, "review_attempt_id")
 
 
 def task_named(event: Event) -> str:

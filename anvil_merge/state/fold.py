@@ -1,117 +1,32 @@
-"""Replay: the one fold from ordered events to state."""
+"""Replay: the one fold from ordered events to state.
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+The state depends on the events alone, and not on which of them are in carriers. Most logs need one pass. Another
+follows if a pass assumed that an event counts and it does not, or if chosen or accepted work was set aside.
+"""
+
+from collections.abc import Sequence
 
 from anvil_merge.log.event import Event
-from anvil_merge.log.ids import operation_id
-from anvil_merge.state import prd_facts
-from anvil_merge.state.context import ALONE, Context, Fold, NeedsHistory, Suppressed
+from anvil_merge.state import prd_facts, rulings, stand_ins
+from anvil_merge.state.action import BesideAnvil
+from anvil_merge.state.context import ALONE, Context, Fold
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fates import reopen_the_past
-from anvil_merge.state.fields import (
-    ANVIL_MARK,
-    BATCH,
-    DEFAULT_PRD,
-    Malformed,
-    loose,
-    number,
-    objects,
-    operations,
-    recorded_reason,
-    tasks_defined,
-    text,
-)
-from anvil_merge.state.model import INVALID, REDUNDANT, SKIPPED, State, is_hash_suffixed
-from anvil_merge.state.prd_policy import Policy
-from anvil_merge.state.rules import bundles, claims, prds, reviews, tasks
-
-Rule = Callable[[Fold, Event], None]
-
-# A PRD rule also takes the id by which later events cite this one. Inside a batch that is not the event's id.
-_PRD_RULES = {
-    "prd.parsed": prds.parsed,
-    "prd.revised": prds.revised,
-    "prd.reviewed": prds.reviewed,
-    "prd.approved": prds.approved,
-}
+from anvil_merge.state.fates import Fates, Role, reopen_the_past
+from anvil_merge.state.fields import ANVIL_MARK, BATCH, claim_named, is_derived
+from anvil_merge.state.model import Index, State
+from anvil_merge.state.precedence import Precedence
+from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Unmet
+from anvil_merge.state.rules import ACTIONS, EFFECTS, ROLES
+from anvil_merge.state.rules.plans import Displaces
 
 
-def _prd_event(fold: Fold, event: Event) -> None:
-    if loss := fold.prd_policy.losses.get(event.id):
-        raise Suppressed(loss, SKIPPED)
-    _PRD_RULES[event.action](fold, event, event.id)
-
-
-def _batch_applied(fold: Fold, batch: Event) -> None:
-    """A batch applies whole or not at all."""
-    if loss := fold.failed_batches.get(batch.id) or fold.prd_policy.losses.get(batch.id):
-        raise Suppressed(loss)
-    prd = fold.state.prds[text(batch.payload, "prd_id", DEFAULT_PRD)]
-    planned = number(batch.payload, "expected_prd_revision")
-    if fold.prd_policy.facts[batch.id].kind == "plan" and prd and planned and prd.revision != planned:
-        raise Suppressed(f"it plans revision {planned} of PRD {prd.id}, which is at revision {prd.revision}")
-    written = objects(batch.payload, "operations")
-    for index, operation in enumerate(operations(batch)):
-        try:
-            if operation.action in _PRD_RULES:
-                _PRD_RULES[operation.action](fold, operation, operation_id(index, written[index]))
-            elif rule := _BATCH_RULES.get(operation.action):
-                rule(fold, operation)
-        except Suppressed as failure:
-            if failure.kind != REDUNDANT:
-                raise Suppressed(f"its {operation.action} fails: {failure}") from None
-
-
-# An action that is not listed has no effect on the state, and passes through.
-RULES: dict[str, Rule] = {
-    "project.created": tasks.project_created,
-    **dict.fromkeys(_PRD_RULES, _prd_event),
-    BATCH: _batch_applied,
-    "feature.created": tasks.feature_created,
-    "feature.deleted": tasks.feature_deleted,
-    "task.created": tasks.task_created,
-    "task.expanded": tasks.task_expanded,
-    "task.edited": tasks.task_edited,
-    "task.scored": tasks.task_scored,
-    "task.status_changed": tasks.status_changed,
-    "task.synced_from_remote": tasks.task_synced,
-    "task.dependencies_batch_edited": tasks.dependencies_edited,
-    "task.deleted": tasks.task_deleted,
-    "sync_mapping.upserted": tasks.link_upserted,
-    "sync_mapping.deleted": tasks.link_deleted,
-    "claim.created": claims.claim_created,
-    "claim.renewed": claims.claim_renewed,
-    "claim.released": claims.claim_ended,
-    "claim.stale": claims.claim_ended,
-    "progress.attested": claims.progress_attested,
-    "evidence.submitted": reviews.evidence_submitted,
-    "task.applied": reviews.task_applied,
-    "bundle.created": bundles.bundle_created,
-    "bundle.claimed": bundles.bundle_claimed,
-    "bundle.claim_renewed": bundles.claim_renewed,
-    "bundle.claim_released": bundles.claim_ended,
-    "bundle.claim_stale": bundles.claim_ended,
-    "bundle.status_changed": bundles.status_changed,
-    "bundle.superseded": bundles.bundle_superseded,
-    "bundle.checkpoint_recorded": bundles.checkpoint_recorded,
-    "bundle.review_recorded": bundles.bundle_noted,
-    "bundle.agent_observed": bundles.bundle_noted,
-}
-_BATCH_RULES: dict[str, Rule] = {
-    **{action: rule for action, rule in RULES.items() if action.startswith(("feature.", "task."))},
-    "task.created": tasks.task_planned,
-}
+class _StartAgain(Exception):
+    """A pass has learnt something that changes what it has already done."""
 
 
 def replay(events: list[Event], dialect: Dialect, context: Context = ALONE) -> Fold:
-    """Fold a whole history. A batch that fails can change which others the policy keeps, so the fold then restarts."""
-    failed: dict[str, str] = {}
-    while True:
-        fold = Fold(State(dialect), events, False, context, failed)
-        if (failure := _run(fold)) is None:
-            return fold
-        failed.update([failure])
+    """Fold a whole history."""
+    return _fold(State(dialect), events, False, context, weigh_prds=True)
 
 
 def resume(state: State, events: list[Event], undone: Sequence[Event] = (), context: Context = ALONE) -> Fold:
@@ -120,79 +35,117 @@ def resume(state: State, events: list[Event], undone: Sequence[Event] = (), cont
     `undone` are events that were taken back off the state. It may hold outcomes that looked ahead to them.
     """
     changed = [*undone, *events]
-    if reopen_the_past(state, changed) or any(event.action == ANVIL_MARK for event in changed):
+    if reopen_the_past(state, changed, ROLES) or any(event.action == ANVIL_MARK for event in changed):
         raise NeedsHistory
-    fold = Fold(state, events, True, context, {})
-    if _run(fold, any(event.action in prd_facts.KINDS for event in changed)):
-        raise NeedsHistory
-    return fold
+    return _fold(state, events, True, context, any(event.action in prd_facts.KINDS for event in changed))
 
 
-def _run(fold: Fold, weigh_prds: bool = True) -> tuple[str, str] | None:
-    """Apply every event. Stop at a batch that the policy keeps but that fails, and return its id and why."""
-    state, journal, marks = fold.state, fold.state.journal, fold.marks
+def _fold(state: State, events: list[Event], resumed: bool, context: Context, weigh_prds: bool) -> Fold:
+    start = len(state.journal)
+    fates = Fates(events, ROLES)
+    precedence = Precedence(events, fates, state if resumed else None)
+    ruled = rulings.written_in(fates, precedence)
+    while True:
+        fold = Fold(state, events, resumed, context, fates, precedence, ruled)
+        try:
+            _one_pass(fold, weigh_prds)
+            if not _note_failures(fold):
+                if not rulings.rule_on(fold):
+                    return fold
+                ruled.failed.clear()  # they may have failed for the sake of what is now overruled
+        except _StartAgain:
+            pass
+        state.undo(start)
+
+
+def _one_pass(fold: Fold, weigh_prds: bool) -> None:
+    state, marks = fold.state, fold.marks
+    fold.excluded = _recorded_causes(fold) | fold.rulings.failed | fold.rulings.overruled
     if weigh_prds:
-        fold.prd_policy = Policy(prd_facts.gather(fold, fold.failed_batches))
-        if fold.resumed:
-            _check_earlier_facts(fold)
-    policy = fold.prd_policy
+        prd_facts.weigh(fold)
+    facts, excluded, journal = fold.prd_policy.facts, fold.excluded, state.journal
     for event in fold.events:
         mark = len(journal)
         marks.append(mark)
-        if (rule := RULES.get(event.action)) is None:
+        if (effect := EFFECTS.get(event.action)) is None:
+            continue
+        if is_derived(event):
+            stand_ins.note_line(fold, event)
             continue
         try:
+            if event.id in excluded:
+                raise Unmet.of(excluded[event.id])
+            effect(fold, event)
             if event.carrier:
-                raise Suppressed(recorded_reason(event.carrier))
-            rule(fold, event)
-        except (Suppressed, Malformed) as failure:
+                _note_needless_carrier(fold, event)
+        except Displaces as displacement:
+            _displace(fold, displacement.key)
+        except Unmet as unmet:
             state.undo(mark)
-            _record_loss(fold, event, failure)
-            if event.action == BATCH and event.id in policy.facts and event.id not in policy.losses:
-                return event.id, str(failure)
-        if fact := policy.facts.get(event.id):
-            state.prd_facts.put(fact._replace(loss=policy.losses.get(event.id, "")))
+            _handle_failure(fold, event, unmet)
+        if fold.rests_on:
+            fold.note_contested()
+        if event.id in facts:
+            prd_facts.store(fold, event.id)
     marks.append(len(journal))
     if weigh_prds:
-        _settle_titles(state, policy)
-    return None
+        prd_facts.settle_titles(fold)
 
 
-def _check_earlier_facts(fold: Fold) -> None:
-    """The policy must judge the facts that the state holds as it did before."""
-    state = fold.state
-    if any(fact.loss != fold.prd_policy.losses.get(fact.id, "") for fact in state.prd_facts.all()):
+def _recorded_causes(fold: Fold) -> dict[str, Cause]:
+    """A carrier of format 1 is final, as its merge knew things that the log does not show. Protected work lifts it."""
+    dialect, precedence = fold.state.dialect, fold.precedence
+    recorded = {}
+    for event in [event for event in fold.events if event.carrier] if dialect.uses_carriers else []:
+        cause = dialect.recorded_cause(event)
+        if cause and not precedence.work_of(event.id) and not precedence.work_under(claim_named(event)):
+            recorded[event.id] = cause
+    return recorded
+
+
+def _handle_failure(fold: Fold, event: Event, unmet: Unmet) -> None:
+    cause = stand_ins.restate(fold, event, unmet)
+    fold.rests_on += cause.rests_on
+    cause = cause._replace(rests_on=tuple(fold.rests_on))
+    policy = fold.prd_policy
+    if event.action == BATCH and event.id in policy.facts and event.id not in policy.losses:
+        fold.rulings.failed[event.id] = cause  # the policy may keep other plans and revisions without it
+        raise _StartAgain
+    explain = ACTIONS[event.action].when_set_aside
+    if explain and cause.kind in (Kind.LOST, Kind.SKIPPED):
+        stand_ins.salvage(fold, event, explain(fold, event, cause))
+    fold.set_aside(event, cause)
+    if event.carrier and cause.kind not in (Kind.LOST, Kind.RESTATED):
+        _note_needless_carrier(fold, event)
+
+
+def _note_needless_carrier(fold: Fold, event: Event) -> None:
+    if ACTIONS[event.action].beside_anvil is not BesideAnvil.CARRIED:
+        fold.state.unsettled.put(Index(event.id))
+
+
+def _displace(fold: Fold, key: str) -> None:
+    if fold.resumed:
         raise NeedsHistory
-    if any(aside.action == BATCH for aside in state.set_aside.all()):
+    fold.rulings.displaced.add(key)
+    fold.rulings.failed.clear()
+    raise _StartAgain
+
+
+def _note_failures(fold: Fold) -> bool:
+    """anvil never sees an event that is set aside, so in its logs no outcome may assume one. Return whether any did.
+
+    Submissions come last, as one may have failed only because of the others.
+    """
+    if not fold.state.dialect.uses_carriers:
+        return False
+    failed = {
+        event_id: cause
+        for event_id, cause in fold.causes.items()
+        if event_id in fold.relied_on and event_id not in fold.excluded and cause.kind is Kind.LOST
+    }
+    if failed and not fold.by_id.keys() >= failed.keys():
         raise NeedsHistory
-
-
-def _settle_titles(state: State, policy: Policy) -> None:
-    for prd in state.prds.all():
-        applied = [f for f in policy.facts.values() if f.prd_id == prd.id and f.substance and not state.set_aside[f.id]]
-        title = policy.titles.get(prd.id, applied[-1].title if applied else prd.title)
-        if title != prd.title:
-            state.prds.put(prd._replace(title=title))
-
-
-def _record_loss(fold: Fold, event: Event, failure: Suppressed | Malformed) -> None:
-    if isinstance(failure, Malformed):
-        fold.suppress(event, str(failure), INVALID)
-        return
-    if claim := fold.state.claims[failure.rests_on]:
-        fold.state.claims.put(claim._replace(contested=True))
-    if event.action == "claim.created":
-        with suppress(Malformed):
-            claims.claim_lost(fold, event)
-    orphaned = []
-    for payload in tasks_defined(event):
-        task_id, title = loose(payload, "id"), loose(payload, "title")
-        task = fold.state.tasks[task_id]
-        same_task = (
-            task and not is_hash_suffixed(task_id) and (task.title == title or fold.descends(event, task.event_id))
-        )
-        if task_id and not same_task:
-            fold.add_rival(event, task_id, title)
-            orphaned.append(f'{task_id} "{title}"')
-    note = f"; set aside with it: {', '.join(orphaned)}" if orphaned and not event.carrier else ""
-    fold.suppress(event, f"{failure}{note}", failure.kind)
+    first = {key: cause for key, cause in failed.items() if ROLES.get(fold.by_id[key].action) is not Role.SUBMITS}
+    fold.rulings.failed.update(first or failed)
+    return bool(failed)

@@ -1,18 +1,19 @@
 """The state: tables of immutable records, with a journal from which any change can be undone.
 
-Each record's first field is its key. The projection and snapshots store these records field for field.
+Each record's first field is its key. The projection and snapshots store these records by the names of their fields.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from anvil_merge.log.actors import Actor
+from anvil_merge.state import statuses
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import Malformed
+from anvil_merge.state.reasons import Kind, Malformed
 
 Names = tuple[str, ...]
 
-HELD = ("claimed", "in_progress", "blocked")  # the statuses of a task under an active claim
+HELD, REDUNDANT, INVALID = statuses.HELD, Kind.REDUNDANT, Kind.INVALID
 
 
 def is_hash_suffixed(entity_id: str) -> bool:
@@ -69,7 +70,8 @@ class Claim(NamedTuple):
     has_verdict: bool = False  # a claim.superseded event says so
     bundle_claim_id: str = ""
     attestation: str = ""
-    contested: bool = False  # an outcome rests on what becomes of this claim
+    ended_by: str = ""  # the release, expiry or submission
+    spans_repositories: bool = False
     device: str = ""
     device_label: str = ""
 
@@ -98,6 +100,7 @@ class Bundle(NamedTuple):
     claim_id: str = ""  # its active bundle claim
     member_claims: Names = ()
     renewed_at: str = ""
+    changed_by: str = ""
 
 
 class Prd(NamedTuple):
@@ -133,44 +136,46 @@ class PrdFact(NamedTuple):
     known_as: Names  # the ids by which a review may cite it
     content_event_id: str  # set on a bound review or approval
     review_event_id: str
-    loss: str = ""  # why the policy skips it
+    loss: str = ""  # the code and details of why the policy skips it
+    bridged: bool = False  # it has a device. anvil in git mode ignores a return to an earlier title, and only there.
 
 
-class Roster(NamedTuple):
-    """An entry of an index."""
-
-    id: str
-    members: Names
-
-
-class Rivals(NamedTuple):
-    """The losing events that meant another task by this id."""
+class Index(NamedTuple):
+    """A key, and the ids that are filed under it."""
 
     id: str
-    event_ids: Names = ()
-    carrier_ids: Names = ()
-    titles: Names = ()
+    members: Names = ()
+
+
+class Namesake(NamedTuple):
+    """A task that an event added, and that does not have its id. See `namesakes.py`."""
+
+    id: str
+    task_id: str
+    event_id: str
+    title: str
+    new_id: str = ""  # under which it counts
+    old_carrier_id: str = ""  # if a merge of format 1 set its event aside
 
 
 class SetAside(NamedTuple):
-    """Why an event has no effect."""
+    """Why an event does not count as it was written."""
 
     id: str
-    kind: str
+    kind: str  # a `reasons.Kind`
     action: str
     actor: str
     timestamp: str
     task_id: str
     claim_id: str
-    reason: str
+    reason: str = ""  # `code` and `details` in words. Snapshots leave it out.
     carried: bool = False
+    code: str = ""
+    details: Names = ()
+    blockers: Names = ()  # the events that stand in its way
+    device: str = ""
+    device_label: str = ""
 
-
-# The kinds of aside.
-LOST = "lost"  # a precondition fails
-SKIPPED = "skipped"  # a PRD event that the policy passes over, as anvil's does
-REDUNDANT = "redundant"  # its effect is already there
-INVALID = "invalid"  # its payload does not fit its action
 
 R = TypeVar("R", bound=tuple[Any, ...])
 Change = tuple["Table[Any]", str, Any]  # a table, a key, and the record that was there before
@@ -223,9 +228,15 @@ class State:
         self.prds = Table(Prd, self.journal)
         self.prd_facts = Table(PrdFact, self.journal)
         self.set_aside = Table(SetAside, self.journal)
-        self.holds = Table(Roster, self.journal)  # a file or conflict group: the active claims on it
-        self.links = Table(Roster, self.journal)  # an item in an outside tracker: the task that it maps to
-        self.rivals = Table(Rivals, self.journal)
+        self.holds = Table(Index, self.journal)  # a file or conflict group: the active claims on it
+        self.links = Table(Index, self.journal)  # an item in an outside tracker: the task that it maps to
+        self.namesakes = Table(Namesake, self.journal)
+        self.rivals = Table(Index, self.journal)  # a task id: the namesakes that lack it
+        self.removed = Table(Index, self.journal)  # a task or feature: the event that deleted it
+        self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `fates.py`.
+        self.choices = Table(Index, self.journal)  # an event that was kept: who chose it
+        self.derived = Table(Index, self.journal)  # an event: the lines that stand in for it
+        self.unsettled = Table(Index, self.journal)  # a line that anvil's log lacks, or has and should not
         self.tables: dict[str, Table[Any]] = {
             _STORED_AS.get(name, name): table for name, table in vars(self).items() if isinstance(table, Table)
         }

@@ -3,9 +3,22 @@
 from collections.abc import Iterator
 
 from anvil_merge.state.model import PrdFact
+from anvil_merge.state.reasons import Cause, Kind, Reason
+from anvil_merge.state.statuses import FactKind, PrdStatus
 
-_CONTENT = ("parse", "revision")
-_OBSERVED = {"review": ("reviewed", "approved"), "approval": ("approved",)}
+_CONTENT = (FactKind.PARSE, FactKind.REVISION)
+_OBSERVED: dict[str, tuple[PrdStatus, ...]] = {
+    FactKind.REVIEW: (PrdStatus.REVIEWED, PrdStatus.APPROVED),
+    FactKind.APPROVAL: (PrdStatus.APPROVED,),
+}
+
+
+def _loss(reason: Reason, *details: object, blockers: tuple[str, ...] = ()) -> Cause:
+    return Cause(reason, tuple(map(str, details)), Kind.SKIPPED, blockers)
+
+
+def _beaten(fact: PrdFact, winner: PrdFact) -> Cause:
+    return _loss(Reason.PRD_REVISED, winner.id, fact.prd_id, blockers=(winner.id,))
 
 
 def ancestors(facts: dict[str, PrdFact], fact: PrdFact) -> Iterator[PrdFact]:
@@ -27,7 +40,7 @@ def _same_substance(one: PrdFact, other: PrdFact) -> bool:
 class Policy:
     def __init__(self, facts: dict[str, PrdFact]) -> None:
         self.facts = facts
-        self.losses: dict[str, str] = {}  # why each losing fact loses
+        self.losses: dict[str, Cause] = {}  # why each losing fact loses
         self.titles: dict[str, str] = {}  # the title of each PRD that a current revision names
         self.heads: dict[str, PrdFact] = {}  # the final content of each PRD
         self._successors: dict[str, PrdFact] = {}  # for each content, the material revision that replaced it
@@ -40,7 +53,7 @@ class Policy:
         self._judge_revisions()
         self.heads = {f.prd_id: f for f in facts.values() if f.kind in _CONTENT and f.id not in self.losses}
         self._judge_plans()
-        for fact in self._current("review", "approval"):
+        for fact in self._current(FactKind.REVIEW, FactKind.APPROVAL):
             if loss := self._judge_lifecycle(fact):
                 self.losses[fact.id] = loss
 
@@ -48,7 +61,12 @@ class Policy:
         fact, base = self.facts[fact_id], self._bases[fact_id]
         return fact.current and base is not None and _same_substance(fact, base)
 
-    def _current(self, *kinds: str) -> list[PrdFact]:
+    def _without(self, base: PrdFact | None) -> Cause:
+        """Whatever beat some content also stands in the way of what builds on it."""
+        loss = self.losses.get(base.id) if base else None
+        return _loss(Reason.CONTENT_SET_ASIDE, blockers=loss.blockers if loss else ())
+
+    def _current(self, *kinds: FactKind) -> list[PrdFact]:
         return [fact for fact in self.facts.values() if fact.kind in kinds and fact.current]
 
     def _descends(self, fact: PrdFact, ancestor: PrdFact) -> bool:
@@ -56,10 +74,10 @@ class Policy:
 
     def _judge_parses(self) -> None:
         """The first writer wins a create-if-absent parse."""
-        for parse in self._current("parse"):
+        for parse in self._current(FactKind.PARSE):
             first = self._first_parses.setdefault(parse.prd_id, parse)
             if first is not parse:
-                self.losses[parse.id] = f"{first.id} created PRD {parse.prd_id} first"
+                self.losses[parse.id] = _loss(Reason.PRD_EXISTS, first.id, parse.prd_id, blockers=(first.id,))
 
     def _judge_revisions(self) -> None:
         """Of the revisions made to one substance, the earliest that changes it wins. Titles are settled apart."""
@@ -69,25 +87,24 @@ class Policy:
             if fact.kind in _CONTENT:
                 base = self._bases[fact.id]
                 roots[fact.id] = roots[base.id] if base and _same_substance(fact, base) else fact
-                if fact.kind == "revision" and fact.current and base:
+                if fact.kind == FactKind.REVISION and fact.current and base:
                     groups.setdefault(roots[base.id].id, []).append(fact)
-                elif fact.kind == "revision" and fact.current:
-                    self.losses[fact.id] = "the PRD content or plan that it builds on does not count"
+                elif fact.kind == FactKind.REVISION and fact.current:
+                    self.losses[fact.id] = self._without(None)
         titled: list[tuple[int, bool, int, PrdFact]] = []
         for root_id, group in groups.items():
             root = self.facts[root_id]
             if root_id in self.losses:
-                self.losses |= {fact.id: f"it revises {root_id}, which does not count" for fact in group}
+                self.losses |= {fact.id: self._without(root) for fact in group}
                 continue
-            titled += [
-                (f.revision, True, f.rank, f) for f in group if _same_substance(f, root) and f.title != root.title
-            ]
+            retitlings = (f for f in group if _same_substance(f, root) and (f.title != root.title or f.bridged))
+            titled += [(fact.revision, True, fact.rank, fact) for fact in retitlings]
             if winner := next((fact for fact in group if not _same_substance(fact, root)), None):
                 titled.append((winner.revision, False, winner.rank, winner))
                 self._successors[root_id] = winner
                 for fact in group:
                     if fact is not winner and not self._descends(winner, fact):
-                        self.losses[fact.id] = f"{winner.id} changed the substance of PRD {fact.prd_id} first"
+                        self.losses[fact.id] = _beaten(fact, winner)
         self.titles = {fact.prd_id: fact.title for *_, fact in sorted(titled)}
 
     def _judge_plans(self) -> None:
@@ -95,38 +112,38 @@ class Policy:
         on_the_way = {
             up.id for head in self.heads.values() for up in ancestors(self.facts, head) if up.prd_id == head.prd_id
         }
-        for plan in self._current("plan"):
+        for plan in self._current(FactKind.PLAN):
             base = self._bases[plan.id]
             if (
                 not base
                 or base.id in self.losses
                 or (base.revision, base.source_sha256) != (plan.revision, plan.source_sha256)
             ):
-                self.losses[plan.id] = "the PRD content that it plans does not count"
+                self.losses[plan.id] = self._without(base)
             elif base is not (head := self.heads[plan.prd_id]) and plan.id not in on_the_way:
-                self.losses[plan.id] = f"it plans revision {plan.revision}, and {head.id} revised the PRD meanwhile"
+                self.losses[plan.id] = _beaten(plan, head)
 
-    def _judge_lifecycle(self, fact: PrdFact) -> str:
+    def _judge_lifecycle(self, fact: PrdFact) -> Cause | None:
         """A review or approval is bound to the content that it descends from, and to the status that it saw."""
         base, first = self._bases[fact.id], self._first_parses.get(fact.prd_id)
         if not base or base.id in self.losses or (first and self._roots[fact.id] != first.id):
-            return "the PRD content that it judges does not count"
+            return self._without(base)
         if base.revision != fact.revision:
-            return f"it judges revision {fact.revision} but follows revision {base.revision}"
+            return _loss(Reason.PRD_AT_OTHER_REVISION, fact.revision, fact.prd_id, base.revision)
         if fact.content_event_id:
             digests_match = (fact.source_sha256, fact.material_sha256) == (base.source_sha256, base.material_sha256)
             if not digests_match or fact.content_event_id not in base.known_as:
-                return f"it is bound to other content than {base.id}"
+                return _loss(Reason.OTHER_CONTENT, base.id)
             review = self.facts.get(fact.review_event_id)
-            if fact.kind == "approval" and not (
+            if fact.kind == FactKind.APPROVAL and not (
                 review
                 and review.id not in self.losses
                 and review.content_event_id == fact.content_event_id
                 and self._descends(fact, review)
             ):
-                return "the review that it follows does not count"
+                return _loss(Reason.REVIEW_SET_ASIDE)
         successor = self._successors.get(base.id)
         if successor and not self._descends(successor, fact):
             seen = fact.rank < successor.rank and successor.observed_status in _OBSERVED[fact.kind]
-            return "" if seen else f"{successor.id} changed the substance of PRD {fact.prd_id} meanwhile"
-        return ""
+            return None if seen else _beaten(fact, successor)
+        return None

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from anvil_merge.log.event import Event, Payload, encode
 from anvil_merge.log.ids import digest, envelope, issue
-from anvil_merge.state.context import NeedsHistory
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import SYSTEM_ACTOR, loose, number
-from anvil_merge.state.model import State
+from anvil_merge.state.fields import SNAPSHOT, SYSTEM_ACTOR, loose, number
+from anvil_merge.state.model import SetAside, State, Table
+from anvil_merge.state.reasons import NeedsHistory, wording
 
-ACTION = "snapshot"
-FORMAT = 1  # of the records. A snapshot in another format is passed over, and the archives are replayed.
+ACTION = SNAPSHOT
+FORMAT = 2  # of the rules and the records. The archives are replayed in place of a snapshot of another format.
 PART_BYTES = 256 * 1024
 
 
@@ -23,21 +23,31 @@ class Snapshot(NamedTuple):
     def whole(self) -> bool:
         return len(self.parts) == number(self.parts[0].payload, "parts")
 
-    def state(self) -> State:
+    @property
+    def format(self) -> int:
+        return number(self.parts[0].payload, "format")
+
+    def state(self, oldest_format: int = FORMAT) -> State:
+        """Raise NeedsHistory if the snapshot is incomplete, damaged, or of a format that may not be used."""
+        if not self.whole or not oldest_format <= self.format <= FORMAT:
+            raise NeedsHistory
         state = State(Dialect())
         try:
-            for part in self.parts:
-                if not self.whole or part.payload["format"] != FORMAT:
-                    raise NeedsHistory
-                if "table" in part.payload:
-                    table = state.tables[part.payload["table"]]
-                    table.update(
-                        (row[0], table.record(*[tuple(v) if type(v) is list else v for v in row]))
-                        for row in part.payload["rows"]
-                    )
+            for payload in (part.payload for part in self.parts if "table" in part.payload):
+                _load(state.tables[payload["table"]], payload["columns"], payload["rows"])
         except (KeyError, TypeError, IndexError):
             raise NeedsHistory from None
         return state
+
+
+def _load(table: Table[Any], columns: list[str], rows: list[list[Any]]) -> None:
+    """Columns are matched by name. One that the record lacks is left out, and one that is missing has its default."""
+    known = [(place, name) for place, name in enumerate(columns) if name in table.record._fields]
+    for row in rows:
+        record = table.record(**{name: tuple(row[at]) if type(row[at]) is list else row[at] for at, name in known})
+        if isinstance(record, SetAside) and record.code:
+            record = record._replace(reason=wording(record.code, record.details))
+        table[record.id] = record
 
 
 def find(events: list[Event]) -> list[Snapshot]:
@@ -61,6 +71,8 @@ def take(state: State, covers: set[str], last: Event) -> list[Event]:
     step = PART_BYTES // 16
     bodies: list[Payload] = [{"covers": " ".join(ids[at : at + step])} for at in range(0, len(ids), step)]
     for name, rows in state.contents().items():
+        if name == state.set_aside.name:  # words may change between releases, and a snapshot's id may not
+            rows = [row._replace(reason="") if row.code else row for row in rows]
         heading = {"covers": "", "table": name, "columns": state.tables[name].record._fields}
         bodies += [heading | {"rows": batch} for batch in _batches(rows)]
     name = "S-" + digest("snapshot", [FORMAT, ids])[:12]

@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 
 from anvil_merge.anvil.dialect import dialect
 from anvil_merge.log import files
+from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
+from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import Table
-from anvil_merge.store import databases, freshness, stamps, tables
+from anvil_merge.store import databases, freshness, stamps, tables, told
 from anvil_merge.store.databases import existing as existing
 from anvil_merge.store.freshness import Progress as Progress
 from anvil_merge.store.layout import Folder
@@ -52,8 +54,17 @@ class Projection:
         alias = self.value("SELECT id FROM aliases WHERE alias = ?", name.upper())
         return alias or self.value("SELECT new_id FROM id_mapping WHERE old_id = ?", name) or name
 
-    def conflicts(self) -> list[conflicts.Conflict]:
-        return conflicts.explain(self.state, self.state.set_aside.all())
+    def conflicts(self) -> list[Conflict]:
+        return conflicts.explain(self.state, self.state.set_aside.all(), self.event)
+
+    def event(self, event_id: str) -> Event | None:
+        line = self.value("SELECT line FROM events WHERE id = ?", event_id)
+        return parse(line.encode()) if line else None
+
+    def news(self, folder: Folder) -> list[Conflict]:
+        """Return the conflicts that this worktree has lost and has not been told of, and count them as told."""
+        lost = {row[0] for row in self.db.execute("SELECT id FROM suppressed WHERE kind IN ('lost', 'skipped')")}
+        return told.news(folder, lost, lambda ids: [found for found in self.conflicts() if found["event_id"] in ids])
 
     def is_settled(self) -> bool:
         """Tell whether `reconcile` has nothing to add."""
@@ -62,7 +73,7 @@ class Projection:
             "NOT carried AND (? OR claim_id IN (SELECT id FROM claims WHERE id = claim_id AND NOT has_verdict))",
             "1" if self.state.dialect.uses_carriers else "0",
         )
-        return not self.meta["untidy"] and all(found["settled"] for found in conflicts.explain(self.state, suspects))
+        return not self.meta["untidy"] and conflicts.all_settled(self.state, suspects)
 
 
 def read(

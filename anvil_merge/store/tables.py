@@ -14,7 +14,7 @@ from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
 from anvil_merge.store.databases import APPLICATION_ID
 
-SCHEMA = 4  # raise it with any change to the tables or to the rules
+SCHEMA = 5  # raise it with any change to the tables or to the rules
 VERSION = f"{SCHEMA} {__version__}"
 
 _FIXED = f"""

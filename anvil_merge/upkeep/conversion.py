@@ -9,15 +9,11 @@ from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state.fields import BATCH, loose, nested
 from anvil_merge.state.prd_facts import content_operation
+from anvil_merge.state.rules import ACTIONS
 from anvil_merge.upkeep import plain
 
 # For each action that creates an entity: the letter of its id, and the payload field that holds it.
-CREATIONS = {
-    "task.created": ("T", "id"),
-    "feature.created": ("F", "id"),
-    "claim.created": ("C", "id"),
-    "evidence.submitted": ("V", "evidence_id"),
-}
+CREATIONS = {name: action.creates for name, action in ACTIONS.items() if action.creates}
 
 
 def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Event], dict[str, str]]:

@@ -8,16 +8,16 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
-from anvil_merge.anvil import carriers
+from anvil_merge.anvil import carriers, rendering
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, Unreadable, clock, exact, expect, parse
 from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, in_clock_order, split
 from anvil_merge.merge import canonical
 from anvil_merge.state import payloads
-from anvil_merge.state.fields import ANVIL_MARK, SYSTEM_ACTOR
-from anvil_merge.state.fold import RULES as EFFECTS
-from anvil_merge.state.prd_facts import content_operation
+from anvil_merge.state.fields import ANVIL_MARK, SYSTEM_ACTOR, content_operation, is_derived
+from anvil_merge.state.rules import EFFECTS
 from anvil_merge.store.layout import shown
 from anvil_merge.upkeep import plain, stubs
 from anvil_merge.upkeep.problems import RECONCILE, REPAIR, Problem, error, warning
@@ -68,8 +68,14 @@ class Survey:
             self._out_of_order(name)
         return Surveyed(kept if in_order else in_clock_order(kept))
 
-    def finish(self, pending: Set[str]) -> None:
-        """Judge the events that came before their parents. A parent may be `pending`, and away in a stash."""
+    def finish(self, pending: Set[str], lines: list[Event]) -> None:
+        """Judge the events that came before their parents.
+
+        A parent may be `pending`, and away in a stash. Or it was the carrier of one of the `lines`, which counts again.
+        """
+        lacking = any(event.parent not in self.lamports for _, event in self._orphans)
+        if lacking and dialect_of(lines).uses_carriers:
+            pending = {*pending, *(rendering.carrier_for(line).id for line in lines)}
         for where, event in self._orphans:
             if event.parent in self.lamports:
                 self._check_lamport(where, event, self.lamports[event.parent])
@@ -120,7 +126,8 @@ class Survey:
             self._check_lamport(f"{name}:{number}", event, lamport_of_parent or 0)
 
     def _check_lamport(self, where: str, event: Event, of_parent: int) -> None:
-        if event.lamport <= of_parent:
+        stands_in_for_it = event.lamport == of_parent and is_derived(event)
+        if event.lamport <= of_parent and not stands_in_for_it:
             message = f"{event.id} has lamport {event.lamport}, which is not above its parent's. Restore it from git."
             self.problems.append(error(where, message))
 

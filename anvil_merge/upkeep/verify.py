@@ -14,7 +14,8 @@ from anvil_merge.state import conflicts, snapshots
 from anvil_merge.state.context import Context, NeedsHistory
 from anvil_merge.state.fields import VERDICT
 from anvil_merge.state.fold import replay
-from anvil_merge.state.model import INVALID, State
+from anvil_merge.state.model import State
+from anvil_merge.state.reasons import Kind
 from anvil_merge.store import archives, logfile, pending, projection, safekeeping, stamps, tables
 from anvil_merge.store.journal import Journal
 from anvil_merge.store.layout import Folder, shown
@@ -55,7 +56,7 @@ def _logs(folder: Folder, away: set[str]) -> tuple[list[Problem], bool]:
     survey, stamp = Survey(), stamps.of([folder.log])
     archived = [survey.read(path) for path in folder.archives()]
     live = survey.read(folder.log)
-    survey.finish(away)
+    survey.finish(away, live.lines)
     problems, left_out = survey.problems, survey.parents
     if any(log.damaged for log in [*archived, live]):
         return problems, True
@@ -86,13 +87,15 @@ def _history(live: Surveyed, archived: list[Surveyed], covered: set[str]) -> lis
 
 
 def _unsettled(folder: Folder, state: State, live: Surveyed) -> Iterator[Problem]:
-    for conflict in conflicts.explain(state, state.set_aside.all()):
-        if not conflict["settled"]:
-            yield error(conflict["event_id"], f"{conflict['action']} is in an unreconciled conflict. {RECONCILE}")
+    for aside in state.set_aside.all():
+        if not conflicts.is_settled(state, aside):
+            yield error(aside.id, f"{aside.action} is in an unreconciled conflict. {RECONCILE}")
+    for line in state.unsettled.all() if state.dialect.uses_carriers else []:
+        yield error(line.id, f"anvil does not see this event as the log's other events say that it should. {RECONCILE}")
     if has_plain_verdict(state.dialect, live.lines):
         yield error(shown(folder.log), f"anvil cannot open a log with a plain {VERDICT} line. {RECONCILE}")
     for aside in state.set_aside.all():
-        if aside.kind == INVALID:
+        if aside.kind == Kind.INVALID:
             yield warning(aside.id, f"{aside.action} has no effect: {aside.reason}.")
 
 

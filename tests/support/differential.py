@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import cache
 from itertools import combinations_with_replacement
 
 from anvil_merge.log.lines import join
@@ -61,12 +62,22 @@ def check(merged, *inputs):
     assert reconcile(lines, no_archives).lines == lines
 
 
+def finished(data):
+    """Return the titles of the tasks that anvil itself holds to be done."""
+    return {title for title, status, _ in anvil_state(data)["tasks"].values() if status == "done"}
+
+
 def judge(merge, base, ours, theirs, expected):
     try:
         state = anvil_state(merge(base, ours, theirs))
     except Exception:
         return "will not open"
     return "right" if state == (expected or our_state(state_of(merge(base, ours, theirs)))) else "another state"
+
+
+@cache
+def _finished(side):
+    return finished(healed(side))  # anvil cannot open a log with a stray line
 
 
 def tally(merge_case):
@@ -76,5 +87,6 @@ def tally(merge_case):
     counts = Counter({(merge.__name__, judge(merge, *sides, expected)): 1 for merge in (union, driver)})
     counts["union, reconcile", judge(reconciled_union, *sides, None)] = 1
     counts["driver", "lost an event"] = not (ids_in(sides[1]) | ids_in(sides[2])) - {"E000001"} <= ids_in(merged)
+    counts["driver", "undid finished work"] = not _finished(sides[1]) | _finished(sides[2]) <= finished(merged)
     counts["driver", "needed a carrier"] = b'"set_aside"' in merged
     return name, counts

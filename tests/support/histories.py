@@ -228,9 +228,9 @@ FAMILIES = {
 }
 
 
-def record(folder, actors=("ann", "ben")):
+def record(folder, actors=("ann", "ben"), migrate=True, families=FAMILIES):
     """Return, for each family, the shared log and each history's log as each actor records it."""
-    start, families = Anvil.create(folder / "start"), {}
+    start, recorded = Anvil.create(folder / "start", migrate), {}
     start("anvil-merge uninstall")
     start.write(".git/info/exclude", "state.db*\npackets/\n.evidence-buffer/\n")
 
@@ -240,7 +240,7 @@ def record(folder, actors=("ann", "ben")):
         action(clone)
         return clone
 
-    for family, (prepare, histories) in FAMILIES.items():
+    for family, (prepare, histories) in families.items():
         base = branch(start, family, prepare)
         logs = {}
         for name, history in histories.items():
@@ -249,5 +249,5 @@ def record(folder, actors=("ann", "ben")):
             except Exception as error:
                 error.add_note(f"while recording {family}: {name}")
                 raise
-        families[family] = base.log.read_bytes(), logs
-    return families
+        recorded[family] = base.log.read_bytes(), logs
+    return recorded

@@ -1,1 +1,9 @@
-"""One rule for each action: its preconditions, then its effect. `fold.RULES` lists them."""
+"""Every action that we know, each declared once beside its effect. Any other has no effect, and passes through."""
+
+from anvil_merge.state.rules import bundles, claims, features, notes, plans, prds, reviews, system, tasks
+
+_MODULES = (bundles, claims, features, notes, plans, prds, reviews, system, tasks)
+
+ACTIONS = {action.name: action for module in _MODULES for action in module.ACTIONS}
+EFFECTS = {name: action.effect for name, action in ACTIONS.items() if action.effect}
+ROLES = {name: action.role for name, action in ACTIONS.items() if action.role}

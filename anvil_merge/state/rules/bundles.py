@@ -1,26 +1,33 @@
 """Bundles: sets of tasks that one coordinator claims together."""
 
+from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, instant_of
-from anvil_merge.state.context import Fold, Suppressed
+from anvil_merge.state import namesakes
+from anvil_merge.state.action import Action
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import instant, loose, names, objects, text
-from anvil_merge.state.model import LOST, REDUNDANT, Bundle, Claim, State, Task
+from anvil_merge.state.model import Bundle, Claim, State, Task
+from anvil_merge.state.reasons import Kind, Reason, Unmet
 from anvil_merge.state.rules import claims, holds
+from anvil_merge.state.statuses import CLOSED_BUNDLE, BundleStatus, ClaimStatus, TaskStatus
 
 
 def bundle_created(fold: Fold, event: Event) -> None:
     state = fold.state
-    bundle = Bundle(text(event.payload, "id"), "planned", names(event.payload, "task_ids"), event.id, event.timestamp)
+    members = names(event.payload, "task_ids")
+    bundle = Bundle(text(event.payload, "id"), BundleStatus.PLANNED, members, event.id, event.timestamp)
     if taken := state.bundles[bundle.id]:
-        raise Suppressed(f"the id {bundle.id} already names the bundle that {taken.event_id} made")
+        raise Unmet(Reason.ID_TAKEN, bundle.id, "bundle", taken.event_id, blockers=[taken.event_id])
     for task_id in bundle.task_ids:
-        task = fold.task(event, task_id)
-        if other := claims.open_bundle(state, task, "replan_required"):
-            raise Suppressed(f"{task_id} is in bundle {other}")
-        if (claim := state.claims[task.claim_id]) and claim.status == "active":
-            if not fold.fates.gave_up(claim, event):
-                raise Suppressed(f"{task_id} is claimed by {claim.id}", rests_on=claim.id)
-            claims.give_way(fold, claim.id, f"bundle {bundle.id}")
-            task = fold.task(event, task_id)
+        task = namesakes.task(fold, event, task_id)
+        if other := claims.open_bundle(state, task, BundleStatus.REPLAN_REQUIRED):
+            raise Unmet(Reason.IN_BUNDLE, task_id, other.id, blockers=[other.event_id])
+        if (claim := state.claims[task.claim_id]) and claim.status == ClaimStatus.ACTIVE:
+            if not fold.is_given_up(claim, event):
+                raise Unmet(Reason.CLAIMED, task_id, claim.id, blockers=[claim.event_id])
+            claims.give_way(fold, claim.id, event, f"bundle {bundle.id}")
+            task = namesakes.task(fold, event, task_id)
         state.tasks.put(task._replace(bundles=(*task.bundles, bundle.id)))
     state.bundles.put(bundle)
 
@@ -30,7 +37,8 @@ def named(fold: Fold, event: Event) -> Bundle:
     bundle_id = text(event.payload, "bundle_id")
     bundle = fold.state.bundles[bundle_id]
     if bundle is None or bundle.event_id != text(event.payload, "creation_event_id", bundle.event_id):
-        raise Suppressed(f"the bundle {bundle_id} that it means does not exist")
+        creation = fold.state.set_aside[loose(event.payload, "creation_event_id")]
+        raise Unmet(Reason.NO_BUNDLE, bundle_id, blockers=creation.blockers if creation else ())
     return bundle
 
 
@@ -41,8 +49,8 @@ def bundle_noted(fold: Fold, event: Event) -> None:
 def _for_update(fold: Fold, event: Event) -> Bundle:
     bundle = named(fold, event)
     if instant_of(bundle.updated_at) > event.instant:
-        raise Suppressed(f"bundle {bundle.id} changed later than this")
-    return bundle._replace(updated_at=event.timestamp)
+        raise Unmet(Reason.BUNDLE_CHANGED, bundle.id, blockers=[bundle.changed_by])
+    return bundle._replace(updated_at=event.timestamp, changed_by=event.id)
 
 
 def checkpoint_recorded(fold: Fold, event: Event) -> None:
@@ -51,32 +59,57 @@ def checkpoint_recorded(fold: Fold, event: Event) -> None:
 
 def bundle_claimed(fold: Fold, event: Event) -> None:
     state, payload = fold.state, event.payload
-    bundle = _for_update(fold, event)
-    if bundle.status != "planned" or bundle.claim_id:
-        raise Suppressed(f"bundle {bundle.id} is {bundle.status}, not planned")
-    members = {text(m, "id"): fold.task(event, text(m, "task_id")) for m in objects(payload, "member_claims")}
-    if tuple(dict.fromkeys(path for task in members.values() for path in task.files)) != names(
-        payload, "expected_files"
-    ):
-        raise Suppressed(f"the files of bundle {bundle.id} changed meanwhile")
+    last_change, bundle = named(fold, event).changed_by, _for_update(fold, event)
+    if bundle.status != BundleStatus.PLANNED or bundle.claim_id:
+        raise Unmet(Reason.STATUS, bundle.id, bundle.status, BundleStatus.PLANNED, blockers=[last_change])
+    members = {
+        text(m, "id"): namesakes.task(fold, event, text(m, "task_id")) for m in objects(payload, "member_claims")
+    }
+    files = tuple(dict.fromkeys(path for task in members.values() for path in task.files))
+    if files != names(payload, "expected_files"):
+        edits = [task.edited_by for task in members.values() if task.edited_by != task.event_id]
+        raise Unmet(Reason.BUNDLE_FILES_CHANGED, bundle.id, blockers=edits)
     actor, lease = text(payload, "claimed_by"), text(payload, "lease_expires_at")
     for task in members.values():
         _check_claimable(state, task, bundle, actor)
     for claim_id, task in members.items():
-        generation = claims.next_generation(state.claims[task.claim_id])
-        claim = Claim(claim_id, task.id, actor, "active", event.timestamp, lease, task.files, event.id, generation)
-        holds.start(state, claim._replace(previous_id=task.claim_id, bundle_claim_id=text(payload, "id")), task)
-    state.bundles.put(bundle._replace(status="active", claim_id=text(payload, "id"), member_claims=tuple(members)))
+        claim = Claim(
+            id=claim_id,
+            task_id=task.id,
+            claimed_by=actor,
+            status=ClaimStatus.ACTIVE,
+            created_at=event.timestamp,
+            lease_expires_at=lease,
+            files=task.files,
+            event_id=event.id,
+            generation=claims.next_generation(state.claims[task.claim_id]),
+            previous_id=task.claim_id,
+            bundle_claim_id=text(payload, "id"),
+            device=device_of(payload).id,
+            device_label=device_of(payload).label,
+        )
+        holds.start(state, claim, task)
+    state.bundles.put(
+        bundle._replace(status=BundleStatus.ACTIVE, claim_id=text(payload, "id"), member_claims=tuple(members))
+    )
 
 
 def _check_claimable(state: State, task: Task, bundle: Bundle, actor: str) -> None:
-    if task.status != "ready" or task.barred == actor:
-        raise Suppressed(f"{task.id} is {task.status}, and {actor} cannot claim it")
+    if task.barred == actor:
+        raise Unmet(Reason.BARRED, actor, task.id)
+    if task.status != TaskStatus.READY:
+        claim = state.claims[task.claim_id]
+        raise Unmet(Reason.STATUS, task.id, task.status, TaskStatus.READY, blockers=[claim.event_id if claim else ""])
     for name in task.dependencies:
-        if name not in bundle.task_ids and not ((needed := state.tasks[name]) and needed.status == "done"):
-            raise Suppressed(f"{task.id} depends on {name}, which is not done")
+        if name not in bundle.task_ids and not ((needed := state.tasks[name]) and needed.status == TaskStatus.DONE):
+            raise Unmet(
+                Reason.DEPENDENCY_OPEN,
+                task.id,
+                name,
+                blockers=[task.edited_by] if task.edited_by != task.event_id else [],
+            )
     for key, other in holds.overlaps(state, task.files, task):
-        raise Suppressed(f"claim {other.id} holds {key}")
+        raise Unmet(Reason.HELD, other.id, key, blockers=[other.event_id])
 
 
 def _members(state: State, bundle: Bundle) -> list[Claim]:
@@ -84,30 +117,32 @@ def _members(state: State, bundle: Bundle) -> list[Claim]:
 
 
 def _active_members(state: State, bundle: Bundle) -> list[Claim]:
-    return [claim for claim in _members(state, bundle) if claim.status == "active"]
+    return [claim for claim in _members(state, bundle) if claim.status == ClaimStatus.ACTIVE]
 
 
 def _claimed(fold: Fold, event: Event) -> Bundle:
     bundle = named(fold, event)
     if bundle.claim_id != text(event.payload, "bundle_claim_id"):
-        raise Suppressed(f"that claim on bundle {bundle.id} is not active")
+        raise Unmet(Reason.BUNDLE_CLAIM_ENDED, bundle.id)
     return bundle
 
 
-def _end_claim(state: State, bundle: Bundle, status: str) -> Bundle:
+def _end_claim(state: State, bundle: Bundle, status: ClaimStatus, event: Event) -> Bundle:
     for claim in _active_members(state, bundle):
-        holds.end(state, claim, status)
-    return bundle._replace(claim_id="", status="replan_required" if bundle.status == "active" else bundle.status)
+        holds.end(state, claim, status, event.id)
+    if bundle.status == BundleStatus.ACTIVE:
+        bundle = bundle._replace(status=BundleStatus.REPLAN_REQUIRED)
+    return bundle._replace(claim_id="")
 
 
-def _check_not_renewed_since(bundle: Bundle, event: Event, kind: str) -> None:
+def _check_not_renewed_since(bundle: Bundle, event: Event, kind: Kind) -> None:
     if bundle.renewed_at and instant_of(bundle.renewed_at) > event.instant:
-        raise Suppressed(f"the claim on bundle {bundle.id} was renewed later than this", kind)
+        raise Unmet(Reason.BUNDLE_RENEWED, bundle.id, kind=kind)
 
 
 def claim_renewed(fold: Fold, event: Event) -> None:
     bundle = _claimed(fold, event)
-    _check_not_renewed_since(bundle, event, REDUNDANT)
+    _check_not_renewed_since(bundle, event, Kind.REDUNDANT)
     fold.state.bundles.put(bundle._replace(renewed_at=event.timestamp))
     for claim in _active_members(fold.state, bundle):
         fold.state.claims.put(claim._replace(lease_expires_at=text(event.payload, "lease_expires_at")))
@@ -116,14 +151,15 @@ def claim_renewed(fold: Fold, event: Event) -> None:
 def claim_ended(fold: Fold, event: Event) -> None:
     bundle, state = _claimed(fold, event), fold.state
     stale = event.action == "bundle.claim_stale"
-    _check_not_renewed_since(bundle, event, LOST)
+    _check_not_renewed_since(bundle, event, Kind.LOST)
     for claim in _active_members(state, bundle):
         claims.check_undelivered(fold, claim, event)
         if stale and (instant(claim.lease_expires_at) or event.instant) > event.instant:
-            raise Suppressed(f"the claim on bundle {bundle.id} was renewed meanwhile")
-    state.bundles.put(
-        _end_claim(state, bundle if stale else _for_update(fold, event), "stale" if stale else "released")
-    )
+            raise Unmet(Reason.BUNDLE_RENEWED, bundle.id)
+    if stale:
+        state.bundles.put(_end_claim(state, bundle, ClaimStatus.STALE, event))
+    else:
+        state.bundles.put(_end_claim(state, _for_update(fold, event), ClaimStatus.RELEASED, event))
 
 
 def status_changed(fold: Fold, event: Event) -> None:
@@ -131,16 +167,18 @@ def status_changed(fold: Fold, event: Event) -> None:
     before = loose(payload, "from_status") or text(payload, "from")
     after = loose(payload, "to_status") or text(payload, "to")
     if (status := named(fold, event).status) != before:
-        raise Suppressed(f"bundle {event.target_id} is {status}, not {before}", REDUNDANT if status == after else LOST)
+        raise Unmet(
+            Reason.STATUS, event.target_id, status, before, kind=Kind.REDUNDANT if status == after else Kind.LOST
+        )
     bundle = _for_update(fold, event)
     if bundle.claim_id and bundle.claim_id != payload.get("bundle_claim_id"):
-        raise Suppressed(f"bundle {bundle.id} is held by claim {bundle.claim_id}")
-    if after in ("active", "implemented_unreviewed", "reviewed_unintegrated") and not bundle.claim_id:
-        raise Suppressed(f"bundle {bundle.id} has no active claim")
-    if after == "implemented_unreviewed" and not all(claim.evidence_id for claim in _members(state, bundle)):
-        raise Suppressed(f"not every task of bundle {bundle.id} has a submission that counts")
+        raise Unmet(Reason.BUNDLE_HELD, bundle.id, bundle.claim_id)
+    if after in (BundleStatus.ACTIVE, BundleStatus.IMPLEMENTED, BundleStatus.REVIEWED) and not bundle.claim_id:
+        raise Unmet(Reason.BUNDLE_CLAIM_ENDED, bundle.id)
+    if after == BundleStatus.IMPLEMENTED and not all(claim.evidence_id for claim in _members(state, bundle)):
+        raise Unmet(Reason.BUNDLE_UNFINISHED, bundle.id)
     if payload.get("release_claim"):
-        bundle = _end_claim(state, bundle, "released")
+        bundle = _end_claim(state, bundle, ClaimStatus.RELEASED, event)
     state.bundles.put(bundle._replace(status=after))
 
 
@@ -148,10 +186,28 @@ def bundle_superseded(fold: Fold, event: Event) -> None:
     state = fold.state
     bundle = _for_update(fold, event)
     successor = state.bundles[text(event.payload, "replacement_bundle_id")]
-    if not successor or bundle.status in claims.CLOSED_BUNDLE or successor.status in claims.CLOSED_BUNDLE:
-        raise Suppressed(f"bundle {bundle.id} or its replacement is not open")
-    state.bundles.put(_end_claim(state, bundle, "released")._replace(status="superseded"))
+    if not successor or bundle.status in CLOSED_BUNDLE or successor.status in CLOSED_BUNDLE:
+        raise Unmet(Reason.BUNDLE_CLOSED, bundle.id)
+    state.bundles.put(_end_claim(state, bundle, ClaimStatus.RELEASED, event)._replace(status=BundleStatus.SUPERSEDED))
     for claim in _members(state, bundle):
         task = state.tasks[claim.task_id]
-        if task and task.id in successor.task_ids and (task.status, task.claim_id) == ("needs_review", claim.id):
-            state.tasks.put(task._replace(status="ready"))
+        if (
+            task
+            and task.id in successor.task_ids
+            and (task.status, task.claim_id) == (TaskStatus.NEEDS_REVIEW, claim.id)
+        ):
+            state.tasks.put(task._replace(status=TaskStatus.READY))
+
+
+ACTIONS = (
+    Action("bundle.created", bundle_created),
+    Action("bundle.claimed", bundle_claimed, role=Role.CLAIMS),
+    Action("bundle.claim_renewed", claim_renewed),
+    Action("bundle.claim_released", claim_ended),
+    Action("bundle.claim_stale", claim_ended),
+    Action("bundle.status_changed", status_changed),
+    Action("bundle.superseded", bundle_superseded),
+    Action("bundle.checkpoint_recorded", checkpoint_recorded),
+    Action("bundle.review_recorded", bundle_noted),
+    Action("bundle.agent_observed", bundle_noted),
+)

@@ -4,23 +4,26 @@ Inside a planning batch anvil checks what an operation expected to find, so ther
 """
 
 from anvil_merge.log.event import Event
-from anvil_merge.state.context import Fold, Suppressed
+from anvil_merge.state.action import Action, Field, Schema
+from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, loose, number, objects, text
-from anvil_merge.state.model import SKIPPED, Prd
+from anvil_merge.state.model import Prd
+from anvil_merge.state.reasons import Kind, Reason, Unmet
+from anvil_merge.state.statuses import PrdStatus
 
 
 def _named(fold: Fold, event: Event) -> Prd:
     prd_id = text(event.payload, "prd_id", DEFAULT_PRD)
     if prd := fold.state.prds[prd_id]:
         return prd
-    raise Suppressed(f"PRD {prd_id} does not exist", SKIPPED)
+    raise Unmet(Reason.NO_PRD, prd_id, kind=Kind.SKIPPED)
 
 
 def _content(event: Event, own_id: str, revision: int, requirement_ids: tuple[str, ...]) -> Prd:
     payload = event.payload
     digests = loose(payload, "source_sha256"), loose(payload, "material_sha256")
     prd_id, title = text(payload, "prd_id", DEFAULT_PRD), text(payload, "title", "")
-    return Prd(prd_id, title, "draft", revision, *digests, own_id, requirement_ids, event.id)
+    return Prd(prd_id, title, PrdStatus.DRAFT, revision, *digests, own_id, requirement_ids, event.id)
 
 
 def _requirement_ids(event: Event, key: str) -> tuple[str, ...]:
@@ -29,8 +32,8 @@ def _requirement_ids(event: Event, key: str) -> tuple[str, ...]:
 
 def parsed(fold: Fold, event: Event, own_id: str) -> None:
     prd = _content(event, own_id, 1, _requirement_ids(event, "requirements"))
-    if event.payload.get("expected_absent") is True and fold.state.prds[prd.id]:
-        raise Suppressed(f"PRD {prd.id} already exists", SKIPPED)
+    if event.payload.get("expected_absent") is True and (old := fold.state.prds[prd.id]):
+        raise Unmet(Reason.PRD_EXISTS, old.changed_by, prd.id, kind=Kind.SKIPPED)
     fold.state.prds.put(prd)
 
 
@@ -43,14 +46,14 @@ def revised(fold: Fold, event: Event, own_id: str) -> None:
         _expect(old, "status", payload.get("expected_status"))
         _expect(old, "content_event_id", payload.get("parent_content_event_id"))
     if fold.state.dialect.needs_references and (twice := set(added) & set(old.requirement_ids)):
-        raise Suppressed(f"requirement {min(twice)} already exists")
+        raise Unmet(Reason.REQUIREMENT_EXISTS, min(twice))
     prd = _content(event, own_id, revision, (*old.requirement_ids, *added))
     if bound:
         keeps_status = prd.material_sha256 == old.material_sha256
         keeps_status &= old.reviewed_content_id == payload.get("parent_content_event_id")
     else:
         keeps_status = fold.state.dialect.keeps_unbound_status and fold.prd_policy.only_retitles(event.id)
-    if keeps_status and old.status != "draft":
+    if keeps_status and old.status != PrdStatus.DRAFT:
         prd = prd._replace(status=old.status, reviewed_content_id=own_id, review_event_id=old.review_event_id)
     fold.state.prds.put(prd)
 
@@ -59,7 +62,9 @@ def reviewed(fold: Fold, event: Event, own_id: str) -> None:
     prd = _lifecycle(fold, event, own_id)
     if prd:
         content_id = loose(event.payload, "content_event_id") or prd.content_event_id
-        fold.state.prds.put(prd._replace(status="reviewed", reviewed_content_id=content_id, review_event_id=own_id))
+        fold.state.prds.put(
+            prd._replace(status=PrdStatus.REVIEWED, reviewed_content_id=content_id, review_event_id=own_id)
+        )
 
 
 def approved(fold: Fold, event: Event, own_id: str) -> None:
@@ -68,19 +73,19 @@ def approved(fold: Fold, event: Event, own_id: str) -> None:
         _expect(prd, "content_event_id", event.payload.get("content_event_id"))
         _expect(prd, "review_event_id", event.payload.get("review_event_id"))
     if prd:
-        fold.state.prds.put(prd._replace(status="approved"))
+        fold.state.prds.put(prd._replace(status=PrdStatus.APPROVED))
 
 
 def _lifecycle(fold: Fold, event: Event, own_id: str) -> Prd | None:
     """Check what a review or approval observed. Return the PRD to promote, if it promotes one."""
     prd = _named(fold, event)._replace(changed_by=event.id)
     if event.payload.get("binding_version") is None and not fold.state.dialect.keeps_unbound_status:
-        fold.state.prds.put(prd._replace(status="draft", reviewed_content_id="", review_event_id=""))
+        fold.state.prds.put(prd._replace(status=PrdStatus.DRAFT, reviewed_content_id="", review_event_id=""))
         return None
     _expect(prd, "status", event.payload.get("expected_status"))
     judged = event.payload.get("content_event_id")
     if fold.state.dialect.needs_references and judged != prd.content_event_id:
-        raise Suppressed(f"it judges {judged}, and {prd.content_event_id} retitled PRD {prd.id} meanwhile")
+        raise Unmet(Reason.PRD_RETITLED, judged, prd.content_event_id, prd.id)
     if own_id != event.id:
         _expect(prd, "revision", event.payload.get("expected_revision"))
         _expect(prd, "content_event_id", event.payload.get("content_event_id"))
@@ -89,4 +94,24 @@ def _lifecycle(fold: Fold, event: Event, own_id: str) -> Prd | None:
 
 def _expect(prd: Prd, field: str, expected: object) -> None:
     if expected is not None and getattr(prd, field) != expected:
-        raise Suppressed(f"PRD {prd.id} has {field} {getattr(prd, field)}, and it expected {expected}", SKIPPED)
+        raise Unmet(Reason.PRD_UNEXPECTED, prd.id, field, getattr(prd, field), expected, kind=Kind.SKIPPED)
+
+
+# Each also takes the id by which later events cite this one. Inside a plan that is not the event's id.
+EFFECTS = {"prd.parsed": parsed, "prd.revised": revised, "prd.reviewed": reviewed, "prd.approved": approved}
+
+
+def _on_its_own(fold: Fold, event: Event) -> None:
+    if loss := fold.prd_policy.losses.get(event.id):
+        raise Unmet.of(loss)
+    EFFECTS[event.action](fold, event, event.id)
+
+
+_CONTENT = Schema(optional={"prd_id": Field.NAME, "title": Field.TITLE})
+
+ACTIONS = (
+    Action("prd.parsed", _on_its_own, _CONTENT),
+    Action("prd.revised", _on_its_own, _CONTENT),
+    Action("prd.reviewed", _on_its_own),
+    Action("prd.approved", _on_its_own),
+)

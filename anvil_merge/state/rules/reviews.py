@@ -1,81 +1,159 @@
 """Submissions and their reviews."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state.context import Fold, Suppressed
-from anvil_merge.state.fields import instant, loose, nested, number, objects, text
-from anvil_merge.state.model import HELD, LOST, REDUNDANT, Claim, Evidence, Task
-from anvil_merge.state.rules import claims, holds
-from anvil_merge.state.rules.tasks import prerequisites
+from anvil_merge.state import namesakes
+from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fates import Role
+from anvil_merge.state.fields import instant, nested, number, objects, submission_judged, task_named, text
+from anvil_merge.state.model import Claim, Evidence, Task
+from anvil_merge.state.reasons import Kind, Reason, Unmet
+from anvil_merge.state.rules import claims, holds, permits
+from anvil_merge.state.rules.tasks import prerequisites, status_change
+from anvil_merge.state.statuses import HELD, ClaimStatus, Decision, TaskStatus
 
-_NOT_STARTED = ("proposed", "drafted", "reviewed", "ready", "blocked", "rejected")
+_NOT_STARTED = (
+    *(TaskStatus.PROPOSED, TaskStatus.DRAFTED, TaskStatus.REVIEWED),
+    *(TaskStatus.READY, TaskStatus.BLOCKED, TaskStatus.REJECTED),
+)
 
 
 def evidence_submitted(fold: Fold, event: Event) -> None:
     state, payload = fold.state, event.payload
     claim = claims.active(fold, event)
-    task = fold.task(event, text(payload, "task_id", claim.task_id))
+    task = namesakes.task(fold, event, text(payload, "task_id", claim.task_id))
     if task.id != claim.task_id:
-        raise Suppressed(f"claim {claim.id} is on {claim.task_id}")
-    for proof in objects(payload, "proofs"):
-        if binding := nested(proof, "attribution") or nested(proof, "evidence_core"):
-            _check_proof(fold, event, binding, claim, task)
+        raise Unmet(Reason.CLAIM_ON_OTHER_TASK, claim.id, claim.task_id)
+    try:
+        for proof in objects(payload, "proofs"):
+            _check_proof(fold, event, nested(proof, "attribution") or nested(proof, "evidence_core"), claim, task)
+    except Unmet as outdated:
+        stand_ins = [event._replace(payload=_without_proofs(payload))] if fold.protected(event.id) else []
+        raise Unmet.of(outdated.cause, stand_ins) from None
     evidence_id = text(payload, "evidence_id", event.id)
     if taken := state.evidence[evidence_id]:
-        raise Suppressed(f"the id {evidence_id} already names the evidence of {taken.event_id}")
+        raise Unmet(Reason.ID_TAKEN, evidence_id, "submission", taken.event_id)
     holds.let_go(state, claim, task)
-    state.claims.put(claim._replace(status="released", evidence_id=evidence_id))
-    state.tasks.put(
-        task._replace(status="needs_review" if task.status in HELD else task.status, evidence_id=evidence_id)
-    )
+    state.claims.put(claim._replace(status=ClaimStatus.RELEASED, evidence_id=evidence_id, ended_by=event.id))
+    status = TaskStatus.NEEDS_REVIEW if task.status in HELD else task.status
+    state.tasks.put(task._replace(status=status, evidence_id=evidence_id))
     state.evidence.put(Evidence(evidence_id, task.id, claim.id, text(payload, "submitted_by", event.actor), event.id))
 
 
 def _check_proof(fold: Fold, event: Event, binding: Payload, claim: Claim, task: Task) -> None:
+    if not binding:
+        return
     prd, revision = fold.state.prds[task.prd_id], number(binding, "prd_revision")
     if prd and prd.revision != revision:
-        raise Suppressed(f"its proof is for revision {revision} of PRD {prd.id}, which is at revision {prd.revision}")
+        raise Unmet(Reason.PROOF_FOR_OLD_REVISION, revision, prd.id, prd.revision, blockers=[prd.content_event_id])
     if number(binding, "generation") not in (0, claim.generation):
-        raise Suppressed(f"its proof is for another generation of claim {claim.id}")
+        raise Unmet(Reason.PROOF_FOR_OTHER_GENERATION, claim.id)
     if (lease_end := instant(claim.lease_expires_at)) and lease_end <= event.instant:
-        raise Suppressed(f"its proof came after the lease of claim {claim.id} ended")
+        raise Unmet(Reason.PROOF_AFTER_LEASE, claim.id)
     if not binding.get("repository_id") and fold.concurrent(event, task.edited_by):
-        raise Suppressed(f"its proof is for {task.id} as it was before {task.edited_by}")
+        raise Unmet(Reason.CHANGED_MEANWHILE, task.id, task.edited_by)
+
+
+def _without_proofs(payload: Payload) -> Payload:
+    return payload | {"proofs": []} if payload.get("proofs") else payload
 
 
 def task_applied(fold: Fold, event: Event) -> None:
     state, payload = fold.state, event.payload
-    task = fold.task(event, text(payload, "task_id", event.target_id))
+    task = namesakes.task(fold, event, text(payload, "task_id", event.target_id))
     decision, reviewer = text(payload, "decision"), text(payload, "reviewer", event.actor)
-    rejection, invalidation = nested(payload, "rejection"), nested(payload, "invalidation")
-    attempt = loose(rejection, "review_attempt_id") or loose(payload, "review_attempt_id")
-    evidence = state.evidence[task.evidence_id]
-    outcome = "done" if decision == "accepted" else "drafted"
-    if attempt and attempt != task.evidence_id:
-        raise Suppressed(f"evidence {attempt} is not the submission that counts for {task.id}")
-    if rejection.get("reason_code") == "evidence_incomplete" and fold.concurrent(event, task.edited_by):
-        raise Suppressed(f"it judges {task.id} as it was before {task.edited_by}")
+    invalidation, evidence = nested(payload, "invalidation"), state.evidence[task.evidence_id]
+    accepted = decision == Decision.ACCEPTED
+    outcome = TaskStatus.DONE if accepted else TaskStatus.DRAFTED
+    if submission_judged(event) not in ("", task.evidence_id):
+        raise Unmet(Reason.OTHER_SUBMISSION, task.id, blockers=[evidence.event_id if evidence else ""])
     if invalidation:
         _check_invalidation(fold, event, invalidation, task, evidence)
-    elif evidence and evidence.decision and task.status != "needs_review":
-        kind = REDUNDANT if (evidence.decision, task.status) == (decision, outcome) else LOST
-        raise Suppressed(f"{evidence.reviewer} had already {evidence.decision} evidence {evidence.id}", kind)
-    elif task.status != "needs_review":
-        raise Suppressed(f"{task.id} is {task.status}, not awaiting review")
-    barred = reviewer if invalidation else "" if decision == "accepted" else task.barred
+    elif evidence and evidence.decision and task.status != TaskStatus.NEEDS_REVIEW:
+        kind = Kind.REDUNDANT if (evidence.decision, task.status) == (decision, outcome) else Kind.LOST
+        details = evidence.reviewer, evidence.decision, evidence.id
+        raise Unmet(Reason.ALREADY_REVIEWED, *details, kind=kind, blockers=[evidence.review_event_id])
+    elif task.status != TaskStatus.NEEDS_REVIEW:
+        restated = evidence and fold.protected(event.id)
+        stand_ins = [status_change(event, task, TaskStatus.NEEDS_REVIEW), event] if restated else []
+        raise Unmet(Reason.STATUS, task.id, task.status, "awaiting review", stand_ins=stand_ins)
+    elif rejection := nested(payload, "rejection"):
+        _check_rejection(fold, event, rejection, task, evidence)
+    barred = reviewer if invalidation else "" if accepted else task.barred
     state.tasks.put(task._replace(status=outcome, barred=barred))
     if evidence:
         state.evidence.put(evidence._replace(decision=decision, reviewer=reviewer, review_event_id=event.id))
 
 
+def _check_rejection(fold: Fold, event: Event, rejection: Payload, task: Task, evidence: Evidence | None) -> None:
+    """anvil binds a rejection to a digest of the submission, and one for incomplete evidence to the task's too."""
+    if rejection.get("reason_code") == "evidence_incomplete" and fold.concurrent(event, task.edited_by):
+        raise Unmet(Reason.CHANGED_MEANWHILE, task.id, task.edited_by)
+    in_a_merge = event.carrier or event.id in (fold.context.sides or ())
+    if in_a_merge and evidence and (derived := fold.state.derived[evidence.event_id]):
+        stand_in = event._replace(payload=_without_provenance(event.payload))
+        raise Unmet(Reason.CHANGED_MEANWHILE, evidence.id, derived.members[-1], stand_ins=[stand_in])
+
+
+def _without_provenance(payload: Payload) -> Payload:
+    if "rejection" not in payload or payload.get("decision") == Decision.ACCEPTED:
+        return payload
+    return {
+        key: value for key, value in payload.items() if key in ("task_id", "reviewer", "decision", "notes", "device")
+    }
+
+
 def _check_invalidation(fold: Fold, event: Event, invalidation: Payload, task: Task, evidence: Evidence | None) -> None:
     """Voiding an acceptance binds a digest of the task and its PRD, and needs all that depends on it to be idle."""
     state = fold.state
-    if task.status != "done" or not evidence or evidence.review_event_id != invalidation.get("accepted_event_id"):
-        raise Suppressed(f"the acceptance that it voids is not the one that counts for {task.id}")
+    acceptance = evidence.review_event_id if evidence else ""
+    if derived := state.derived[acceptance]:
+        acceptance = derived.members[-1]
+    if task.status != TaskStatus.DONE or not acceptance or acceptance != invalidation.get("accepted_event_id"):
+        raise Unmet(Reason.OTHER_ACCEPTANCE, task.id)
     prd = state.prds[task.prd_id]
     for change in (task.edited_by, prd.changed_by if prd else ""):
         if fold.concurrent(event, change):
-            raise Suppressed(f"it judges {task.id} as it was before {change}")
+            raise Unmet(Reason.CHANGED_MEANWHILE, task.id, change)
     for other in sorted(state.tasks.all()):
         if other.status not in _NOT_STARTED and task.id in prerequisites(state, other.id):
-            raise Suppressed(f"{other.id} depends on {task.id} and is {other.status}")
+            raise Unmet(Reason.DEPENDENT_STARTED, other.id, task.id, other.status)
+
+
+def _review_touches(event: Event) -> list[str] | None:
+    return None if event.payload.get("invalidation") else [event.target_id, task_named(event)]
+
+
+ACTIONS = (
+    Action(
+        "evidence.submitted",
+        evidence_submitted,
+        Schema(
+            required=dict.fromkeys(("task_id", "claim_id", "submitted_by", "evidence_id"), Field.NAME),
+            optional={
+                "commands_run": Field.NAMES,
+                "files_changed": Field.NAMES,
+                "output_excerpt": Field.TEXT,
+                "known_limitations": Field.TEXT,
+            },
+        ),
+        permit=permits.to_work_under,
+        beside_anvil=BesideAnvil.COMMAND,
+        touches=naming("task_id", "claim_id", "evidence_id"),
+        creates=Creates("V", "evidence_id"),
+        role=Role.SUBMITS,
+        restate=_without_proofs,
+    ),
+    Action(
+        "task.applied",
+        task_applied,
+        Schema(
+            required={"task_id": Field.NAME, "reviewer": Field.NAME, "decision": Field.DECISION},
+            optional={"notes": Field.TEXT, "schema_version": Field.VERSION, "review_attempt_id": Field.NAME},
+        ),
+        beside_anvil=BesideAnvil.COMMAND,
+        touches=_review_touches,
+        role=Role.REVIEWS,
+        restate=_without_provenance,
+    ),
+)

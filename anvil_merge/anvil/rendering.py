@@ -1,0 +1,54 @@
+"""Writing the fold's outcome as lines that anvil can replay to the same state.
+
+An event that is set aside goes into a carrier, and one that counts again comes out of it. Derived events become
+lines. All of this follows from the fold, so every clone that holds the same events writes the same lines.
+"""
+
+from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import ALWAYS_CARRIED
+from anvil_merge.log.event import Event
+from anvil_merge.log.lines import in_clock_order
+from anvil_merge.state import namesakes
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fields import VERDICT, IdNote, id_note, is_derived, task_named
+from anvil_merge.state.reasons import Kind
+
+
+def render(lines: list[Event], fold: Fold) -> list[Event]:
+    """Return the lines that a fold calls for, given those that it has read."""
+    state = fold.state
+    wrong = {line.id for line in state.unsettled.all()}
+    to_carry = {aside.id for aside in state.set_aside.all() if aside.kind in (Kind.LOST, Kind.RESTATED)}
+    rendered = {line.id: line for line in fold.derived}
+    for line in lines:
+        if line.id in to_carry or line.action in ALWAYS_CARRIED:
+            line = carrier_for(line)
+        elif line.target_id in wrong and (held := carriers.cargo(line)):
+            line = held._replace(carrier=None)
+        elif line.id in wrong and is_derived(line):
+            continue
+        rendered[line.id] = line
+    if rendered.keys() != {line.id for line in lines}:
+        return in_clock_order(rendered.values())
+    return [*lines, *_id_notes(fold, lines[-1])] if lines else lines
+
+
+def carrier_for(event: Event) -> Event:
+    return carriers.carry(event, task_named(event), "a verdict" if event.action == VERDICT else carriers.SET_ASIDE)
+
+
+def _id_notes(fold: Fold, last: Event) -> list[Event]:
+    """anvil hangs its next event under the last line. From there, a shared id must mean the task that has it."""
+    state = fold.state
+    if not state.rivals.all():
+        return []
+    noted = {note.task_id for event in fold.events if (note := id_note(event))}
+    lost_here = (one for one in state.namesakes.all() if one.event_id in fold.by_id and not one.old_carrier_id)
+    notes, start = [], last.id
+    for task_id in sorted(noted | {namesake.task_id for namesake in lost_here}):
+        seen = namesakes.creation_seen(fold, start, task_id)
+        if task_id not in noted or any(namesake.event_id == seen for namesake in namesakes.of(state, task_id)):
+            holder = state.tasks[task_id]
+            last = carriers.note_id(IdNote(task_id, holder.event_id if holder else ""), last)
+            notes.append(last)
+    return notes

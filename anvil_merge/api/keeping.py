@@ -1,0 +1,168 @@
+"""`keep`: a person's choice, which outranks every other rule of who wins."""
+
+import re
+from typing import TYPE_CHECKING
+
+from anvil_merge.api.reader import refusing_bad_text
+from anvil_merge.api.results import Receipt
+from anvil_merge.api.writer import Writer
+from anvil_merge.errors import Refusal
+from anvil_merge.state import conflicts, namesakes
+from anvil_merge.state.conflicts import Conflict
+from anvil_merge.state.fields import CHOICE
+from anvil_merge.state.model import Namesake, SetAside, State, is_hash_suffixed
+from anvil_merge.state.reasons import Kind, Reason
+
+if TYPE_CHECKING:
+    from anvil_merge.api.transaction import Transaction
+
+_LOST = (Kind.LOST, Kind.SKIPPED)
+
+
+class Kept(Receipt):
+    """What a choice did. `id` is that of the claim or event that was kept, or the id under which a task came back."""
+
+    counts_again: list[str]  # event ids
+    set_aside: list[Conflict]  # its rivals
+    to_redo: list[str]
+
+
+class Keeping(Writer):
+    def keep(self, id: str) -> Kept:
+        """Make a claim, submission or task that was set aside the one that counts, and set its rival aside.
+
+        A task whose id is taken comes back under a free one. `conflicts` gives the ids that can be kept.
+        """
+        if self._transaction:
+            raise Refusal("`keep` rewrites the log, so it cannot be part of a batch.")
+        with refusing_bad_text(), self._writing() as work:
+            if work.state.dialect.local:
+                raise Refusal("a local-mode log has one history, so nothing in it has a rival to be kept over.")
+            before = _lost(work.state)
+            target = _target(work, id, before)
+            if tasks := _namesakes_of(work.state, target):
+                name, *_ = [self._bring_back(work, namesake) for namesake in tasks]
+            else:
+                name = self._choose(work, target)
+            result = _outcome(work, name, target, tasks, before)
+            _hide_from_anvil(work)
+        self._settle(result["set_aside"])
+        result["alias"] = self._read(lambda view: view.alias(name))
+        result["notices"] = [*work.receipts[-1].get("notices", []), *self._take_notices()]
+        return result
+
+    def _choose(self, work: "Transaction", target: SetAside) -> str:
+        payload = {"event_id": target.id, "task_id": target.task_id or None}
+        work.add(self.actor, CHOICE, "choice", target.id, payload)
+        if (still := work.state.set_aside[target.id]) and still.kind in _LOST:
+            raise Refusal(f"{target.id} cannot be kept: {still.reason}. Nothing was written.")
+        return target.claim_id if target.action == "claim.created" else target.id
+
+    def _bring_back(self, work: "Transaction", namesake: Namesake) -> str:
+        old = namesake.task_id
+        if is_hash_suffixed(old) and work.state.tasks[old]:
+            new = work.new_id("T", self.actor)
+        else:
+            new = _free_id(work.state, old)
+        payload = {"event_id": namesake.event_id, "task_id": new, "old_task_id": old, "new_task_id": new}
+        work.add(self.actor, CHOICE, "choice", namesake.event_id, payload)
+        if not work.state.tasks[new]:
+            raise Refusal(f'{old} "{namesake.title}" cannot come back, as its feature or parent is gone. Add it anew.')
+        return new
+
+    def _settle(self, shown: list[Conflict]) -> None:
+        """Write the verdicts and carriers that follow from the choice."""
+        from anvil_merge.store import settle, told
+
+        settle.settle(self.folder)
+        told.note(self.folder, shown)
+        if self.folder.shared:
+            from anvil_merge.sharing import watch
+
+            self.notices += watch.pass_on(self.folder)
+
+
+def _lost(state: State) -> dict[str, SetAside]:
+    return {aside.id: aside for aside in state.set_aside.all() if aside.kind in _LOST}
+
+
+def _target(work: "Transaction", name: str, lost: dict[str, SetAside]) -> SetAside:
+    """Return the event that a name means: an event's id, or that of the claim, submission or task that it made."""
+    state, key = work.state, work.view.resolve(name)
+    submitted = "SELECT id FROM events WHERE action = 'evidence.submitted' AND instr(line, ?)"
+    candidates = [key, *(row[0] for row in work.view.db.execute(submitted, [f'"evidence_id":"{key}"']))]
+    if claim := state.claims[key]:
+        candidates = [claim.event_id]
+    elif left_out := [one.event_id for one in namesakes.of(state, key) if not one.new_id]:
+        candidates = left_out
+    elif state.tasks[key]:
+        candidates = [one.id for one in lost.values() if (one.task_id, one.action) == (key, "claim.created")]
+    found = [lost[event_id] for event_id in candidates if event_id in lost]
+    if len(found) > 1:
+        choices = ", ".join(f"{aside.claim_id or aside.id} ({aside.actor})" for aside in found)
+        raise Refusal(f"{name} has more than one rival that is set aside. Keep one of {choices}.")
+    if not found:
+        raise Refusal(f"nothing named {name} is set aside. `anvil-merge conflicts` lists what is.")
+    return lost.get(found[0].details[1], found[0]) if found[0].code == Reason.OTHER_TASK.code else found[0]
+
+
+def _namesakes_of(state: State, creation: SetAside) -> list[Namesake]:
+    return sorted(one for one in state.namesakes.all() if one.event_id == creation.id and not one.new_id)
+
+
+def _free_id(state: State, old: str) -> str:
+    """Return the old id if it is free, or else the next number: T014 after T013, and next:T002 after next:T001."""
+    if not state.tasks[old]:
+        return old
+    prefix = old[: old.rfind(":") + 1]
+    used = [*(task.id for task in state.tasks.all()), *(one.task_id for one in state.namesakes.all())]
+    used += [removal.id.removeprefix("task ") for removal in state.removed.all()]
+    numbers = [int(found[1]) for name in used if (found := re.match(rf"{re.escape(prefix)}T(\d+)", name))]
+    return f"{prefix}T{max(numbers, default=0) + 1:03d}"
+
+
+def _outcome(
+    work: "Transaction", name: str, target: SetAside, tasks: list[Namesake], before: dict[str, SetAside]
+) -> Kept:
+    state, receipt = work.state, work.receipts[-1]
+    after = _lost(state)
+    again = sorted(before.keys() - after.keys(), key=lambda event_id: before[event_id].timestamp)
+    rivals = [aside for aside in after.values() if aside.id not in before]
+    return Kept(
+        id=name,
+        alias=name,
+        event_id=receipt["event_id"],
+        action=receipt["action"],
+        redacted=receipt["redacted"],
+        notices=[],
+        counts_again=again,
+        set_aside=[conflict | {"settled": True} for conflict in conflicts.explain(state, rivals)],
+        to_redo=_to_redo(state, target, tasks, before, again),
+    )
+
+
+def _to_redo(
+    state: State, target: SetAside, tasks: list[Namesake], before: dict[str, SetAside], again: list[str]
+) -> list[str]:
+    claims = {before[event_id].claim_id for event_id in again} - {""}
+    found = []
+    for aside in sorted(_lost(state).values(), key=lambda aside: aside.timestamp):
+        on_the_task = aside.code == Reason.OTHER_TASK.code and aside.details[1] == target.id
+        if aside.id in before and (on_the_task or aside.claim_id in claims):
+            found.append(f"Repeat {aside.actor}'s {aside.action} {aside.id}, which stays set aside: {aside.reason}.")
+    for event_id in again:
+        if state.derived[event_id] and before[event_id].action == "evidence.submitted":
+            found.append(f"Submission {event_id} counts without its proofs, if it had any.")
+    if state.dialect.anvil:
+        for old in tasks:
+            new_id = moved.new_id if (moved := state.namesakes[old.id]) else old.task_id
+            found.append(f'Put "{old.title}" in the PRD as {new_id}, or `anvil plan` will take it for deleted.')
+    return found
+
+
+def _hide_from_anvil(work: "Transaction") -> None:
+    """anvil dies on an action that it does not know, so the choice is never in its log outside a carrier."""
+    from anvil_merge.anvil.rendering import carrier_for
+
+    if work.state.dialect.uses_carriers:
+        work.pending[:] = map(carrier_for, work.pending)

@@ -1,0 +1,57 @@
+"""Verdicts: lines that record which claim won, so that a loser is never revived behind its holder's back."""
+
+from collections.abc import Container
+
+from anvil_merge.log.event import Event
+from anvil_merge.log.ids import envelope, issue
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fates import Role
+from anvil_merge.state.fields import OVERRULING, SYSTEM_ACTOR, VERDICT, claims_made, task_named
+from anvil_merge.state.reasons import NeedsHistory
+
+
+def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
+    """Return the verdicts that the log lacks, by the id of the losing event. A snapshot holds only settled claims."""
+    if not fold.causes:
+        return {}
+    found = _for_published_claims(fold, published) if published is not None else {}
+    if not found:
+        for event_id in fold.causes:
+            loser = fold.by_id[event_id]
+            claim = fold.state.claims[claims_made(loser)[0]] if loser.action == "claim.created" else None
+            if claim and claim.event_id == event_id and claim.superseded_by and not claim.has_verdict:
+                found[event_id] = _verdict(loser, claim.superseded_by)
+    return {event_id: verdict for event_id, verdict in found.items() if verdict.id not in fold.by_id}
+
+
+def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:
+    """Whatever is unpublished and stands in a published claim's way gives way, unless it is chosen or accepted."""
+    found = {}
+    for event_id, cause in fold.causes.items():
+        claimed = fold.by_id[event_id]
+        if event_id not in published or fold.fates.roles.get(claimed.action) is not Role.CLAIMS:
+            continue
+        winner = claims_made(claimed)[0]
+        if fold.fates.ending(winner) and not fold.fates.submissions(fold.fates.ahead(winner, claimed, ())):
+            continue  # it was given up
+        for blocker in cause.blockers:
+            if blocker in published or fold.precedence.work_of(blocker):
+                continue
+            if blocker not in fold.by_id:
+                raise NeedsHistory
+            verdict = _verdict(fold.by_id[blocker], winner)
+            if verdict.id not in fold.by_id:
+                found[blocker] = verdict
+    return found
+
+
+def _verdict(loser: Event, winner_id: str) -> Event:
+    """Every field derives from the loser and the winner, so clones that settle one contest write the same line."""
+    if loser.action == "claim.created":
+        claim_id = claims_made(loser)[0]
+        payload = {"claim_id": claim_id, "task_id": task_named(loser), "superseded_by": winner_id}
+        fields = envelope(loser.instant, SYSTEM_ACTOR, VERDICT, "claim", claim_id, payload)
+    else:
+        payload = {"event_id": loser.id, "superseded_by": winner_id}
+        fields = envelope(loser.instant, SYSTEM_ACTOR, OVERRULING, "verdict", loser.id, payload)
+    return issue(fields, loser.id, loser.lamport + 1)

@@ -1,0 +1,120 @@
+"""Two tasks with one id.
+
+Two branches each add a T003. One keeps the id, and the other is a **namesake**: it is set aside with its work, or
+counts under a new id. Work must never be credited to the wrong one, so each event that names T003 has a meaning, which
+its parent chain gives. The chain leads to the creation that its writer saw, or to a note that a merge left.
+"""
+
+from anvil_merge.log.event import Event
+from anvil_merge.log.ids import digest
+from anvil_merge.state.context import Fold
+from anvil_merge.state.fields import BATCH, content_operation, id_note
+from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed
+from anvil_merge.state.reasons import Reason, Unmet
+
+_CONTENT = ("prd.parsed", "prd.revised")
+
+
+class MeansNamesake(Unmet):
+    def __init__(self, namesake: Namesake) -> None:
+        super().__init__(Reason.OTHER_TASK, namesake.task_id, namesake.event_id)
+        self.namesake = namesake
+
+
+def key_of(event_id: str, task_id: str) -> str:
+    return f"{event_id} {task_id}"
+
+
+def of(state: State, task_id: str) -> list[Namesake]:
+    index = state.rivals[task_id]
+    return [namesake for key in (index.members if index else ()) if (namesake := state.namesakes[key])]
+
+
+def add(fold: Fold, namesake: Namesake) -> None:
+    state = fold.state
+    others = state.rivals[namesake.task_id] or Index(namesake.task_id)
+    state.namesakes.put(namesake)
+    state.rivals.put(others._replace(members=(*others.members, namesake.id)))
+    fold.meanings.pop(namesake.task_id, None)
+
+
+def derived_id(namesake: Namesake) -> str:
+    """Return an id that every clone works out alike, and that no plan will use: T003.48210937, which anvil takes."""
+    hashed = digest("namesake", namesake.id)
+    if is_hash_suffixed(namesake.task_id):
+        return f"T-{hashed[:12]}"
+    return f"{namesake.task_id}.{10**7 + int(hashed, 16) % (9 * 10**7)}"
+
+
+def task(fold: Fold, event: Event, task_id: str) -> Task:
+    """Return the task that an event names, if it is the one that the event's writer meant."""
+    state = fold.state
+    if state.rivals[task_id] and (namesake := _meant_by(fold, event, task_id)):
+        raise MeansNamesake(namesake)
+    if found := state.tasks[task_id]:
+        return found
+    removal = state.removed[key_of("task", task_id)]
+    raise Unmet(Reason.NO_TASK, task_id, blockers=removal.members if removal else ())
+
+
+def _meant_by(fold: Fold, event: Event, task_id: str) -> Namesake | None:
+    candidates = [namesake for namesake in of(fold.state, task_id) if _may_mean(fold, event, namesake)]
+    if not candidates:
+        return None
+    creation = creation_seen(fold, event.parent, task_id)
+    return next((namesake for namesake in candidates if namesake.event_id == creation), None)
+
+
+def _may_mean(fold: Fold, event: Event, namesake: Namesake) -> bool:
+    """Merges of format 1 left no note. There, an event that has seen the namesake's carrier means the other task."""
+    carrier_id = namesake.old_carrier_id
+    return not carrier_id or bool(event.carrier) or fold.concurrent(event, carrier_id)
+
+
+def creation_seen(fold: Fold, start: str | None, task_id: str) -> str:
+    """Return the event that added the task which had this id for whoever wrote after `start`, or ""."""
+    known = fold.meanings.get(task_id)
+    if known is None:
+        known = fold.meanings[task_id] = _landmarks(fold, task_id)
+    holder = fold.state.tasks[task_id]
+    path, found = [], ""
+    for step in fold.chain(start):
+        found = holder.event_id if holder and step == holder.event_id else known.get(step, "")
+        if found or step in known:
+            break
+        path.append(step)
+    known.update(dict.fromkeys(path, found))
+    return found
+
+
+def _landmarks(fold: Fold, task_id: str) -> dict[str, str]:
+    """Return the events that show what an id means, each with the creation that it stands for.
+
+    anvil hangs a PRD event under the PRD's content, so a chain through one skips all that came between. The revision
+    that a namesake's plan was made for therefore stands for that plan. And a PRD event that counts and follows a note
+    stands for the note.
+    """
+    landmarks, holder = {}, fold.state.tasks[task_id]
+    for namesake in of(fold.state, task_id):
+        landmarks[namesake.event_id] = namesake.event_id
+        revision = _revision_planned(fold, namesake.event_id)
+        if revision and not (holder and revision in fold.chain(holder.event_id)):
+            landmarks.setdefault(revision, namesake.event_id)
+    noted = ""
+    for event in fold.events:
+        if (note := id_note(event)) and note.task_id == task_id:
+            noted = landmarks[event.id] = note.creation_id or event.id
+        elif noted and event.id in fold.prd_policy.facts and event.id not in fold.prd_policy.losses:
+            landmarks.setdefault(event.id, noted)
+    return landmarks
+
+
+def _revision_planned(fold: Fold, creation_id: str) -> str:
+    creation = fold.by_id.get(creation_id)
+    if creation is None or creation.action != BATCH:
+        return ""
+    for step in fold.chain(creation_id):
+        event = fold.by_id.get(step)
+        if event and (event.action in _CONTENT or (event.action == BATCH and content_operation(event.payload))):
+            return step
+    return ""

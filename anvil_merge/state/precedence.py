@@ -1,0 +1,153 @@
+"""The work that no merge may undo, and the verdicts that still stand.
+
+Who wins, in order: a person's choice, accepted work, a verdict, and the earliest claim. This module finds the first
+three in a log. The last is in `rules/claims.py`, and `rulings.py` clears the way for the first two.
+"""
+
+from bisect import bisect_left
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from anvil_merge.log.event import Event, clock
+from anvil_merge.state.fates import Fates, Role
+from anvil_merge.state.fields import claim_named, claims_made, loose, nested, submission_judged, task_named
+from anvil_merge.state.model import State
+from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.statuses import Decision
+
+
+class Rank(IntEnum):
+    CHOSEN = 1
+    ACCEPTED = 2
+    VOIDED = 3  # accepted and then voided. It still beats an idle claim, as the voiding may be set aside.
+
+
+class Work(NamedTuple):
+    """Events that must count together: a claim, the submission under it, and the review of that."""
+
+    rank: Rank
+    decided_by: Event  # the choice or the acceptance
+    events: list[Event]
+    claim_id: str
+    task_id: str
+    whole: bool  # False if its claim or submission is not among the folded events
+
+
+class Precedence:
+    def __init__(self, events: list[Event], fates: Fates, earlier: State | None) -> None:
+        """`earlier` is the state from which a fold resumes."""
+        self._events, self._fates, self._earlier = events, fates, earlier
+
+    @cached_property
+    def work(self) -> list[Work]:
+        """List the protected work, strongest first: later choices, and then acceptances by their claim's clock."""
+        accepted = [self._work_of(rank, review, review) for rank, review in self._acceptances()]
+        accepted.sort(key=lambda work: (work.rank, work.whole, clock(work.events[0])))
+        return [*self._chosen(), *accepted]
+
+    @cached_property
+    def _strongest(self) -> dict[str, Work]:
+        return {event.id: work for work in reversed(self.work) for event in work.events}
+
+    def work_of(self, event_id: str) -> Work | None:
+        return self._strongest.get(event_id)
+
+    @cached_property
+    def _accepted(self) -> set[str]:
+        return {event.id for work in self.work if work.rank is not Rank.CHOSEN for event in work.events}
+
+    def is_accepted(self, event_id: str) -> bool:
+        return event_id in self._accepted
+
+    def work_under(self, claim_id: str) -> Work | None:
+        claim = self._claims.get(claim_id)
+        return self.work_of(claim.id) if claim else None
+
+    def verdict_on(self, claim_id: str) -> str:
+        """Return the claim that a standing verdict prefers to this one, or "".
+
+        If verdicts lead round in a circle, as they do once the acceptance that reversed one is reverted, none stands.
+        """
+        winner = step = self._named_winner(claim_id)
+        seen = set()
+        while step and step not in seen:
+            if step == claim_id:
+                return ""
+            seen.add(step)
+            step = self._named_winner(step)
+        return winner
+
+    def has_claim(self, claim_id: str) -> bool:
+        if claim_id in self._claims:
+            return True
+        if self._earlier and not self._earlier.claims[claim_id]:
+            raise NeedsHistory  # the members of a bundle claim that was set aside have no record
+        return self._earlier is not None
+
+    def _named_winner(self, claim_id: str) -> str:
+        winners = self._fates.verdicts.get(claim_id)
+        if not winners or self.work_under(claim_id):
+            return ""
+        return next(filter(self.has_claim, winners), "")
+
+    @cached_property
+    def _claims(self) -> dict[str, Event]:
+        made = reversed(self._fates.with_role(Role.CLAIMS))
+        return {claim_id: event for event in made for claim_id in claims_made(event)}
+
+    @cached_property
+    def _submissions(self) -> dict[str, Event]:
+        submitted = reversed(self._fates.with_role(Role.SUBMITS))
+        return {loose(event.payload, "evidence_id") or event.id: event for event in submitted}
+
+    @cached_property
+    def _submissions_by_task(self) -> dict[str, list[Event]]:
+        by_task: dict[str, list[Event]] = {}
+        for event in self._fates.with_role(Role.SUBMITS):
+            by_task.setdefault(task_named(event), []).append(event)
+        return by_task
+
+    def _judged(self, review: Event) -> Event | None:
+        """Return the submission that a review is of. One that names none is of its task's latest."""
+        if evidence_id := submission_judged(review):
+            return self._submissions.get(evidence_id)
+        submissions = self._submissions_by_task.get(task_named(review), [])
+        before = bisect_left(submissions, clock(review), key=clock)
+        return submissions[before - 1] if before else None
+
+    def _acceptances(self) -> list[tuple[Rank, Event]]:
+        """The first review of a submission stands, so an acceptance after a rejection is not protected."""
+        reviews = self._fates.with_role(Role.REVIEWS)
+        voided = {loose(nested(review.payload, "invalidation"), "accepted_event_id") for review in reviews}
+        judged, found = set(), []
+        for review in reviews:
+            submission = self._judged(review)
+            if submission and submission.id in judged:
+                continue
+            if review.payload.get("decision") == Decision.ACCEPTED:
+                found.append((Rank.VOIDED if review.id in voided else Rank.ACCEPTED, review))
+            if submission:
+                judged.add(submission.id)
+        return found
+
+    def _chosen(self) -> list[Work]:
+        choices = self._fates.with_role(Role.CHOOSES)
+        by_id = {event.id: event for event in self._events} if choices else {}
+        return [
+            self._work_of(Rank.CHOSEN, choice, kept)
+            for choice in reversed(choices)
+            if (kept := by_id.get(loose(choice.payload, "event_id"))) and not choice.payload.get("new_task_id")
+        ]
+
+    def _work_of(self, rank: Rank, decided_by: Event, last: Event) -> Work:
+        """Follow a review back to its submission, and that to its claim."""
+        events, role = [last], self._fates.roles.get(last.action)
+        if role is Role.CLAIMS:
+            return Work(rank, decided_by, events, next(iter(claims_made(last)), ""), task_named(last), True)
+        if role is Role.REVIEWS and (submission := self._judged(last)):
+            events.insert(0, submission)
+        claim_id = claim_named(events[0])
+        if claim := self._claims.get(claim_id):
+            events.insert(0, claim)
+        return Work(rank, decided_by, events, claim_id, task_named(last), claim is not None)

@@ -1,0 +1,107 @@
+"""Clearing the way for chosen and accepted work.
+
+bob's work on T001 was accepted, and then a merge brings alice's idle claim, which is earlier. The first pass of the
+fold lets alice's claim count, and sets bob's aside with alice's as its blocker. The ruling is that hers gives way, and
+the fold starts again. Rulings are only ever added, so this ends.
+"""
+
+from anvil_merge.state import namesakes
+from anvil_merge.state.context import Fold, Rulings
+from anvil_merge.state.fates import Fates, Role, creation_of, fate_of, reviews_of
+from anvil_merge.state.fields import loose
+from anvil_merge.state.model import Namesake
+from anvil_merge.state.precedence import Precedence, Rank, Work
+from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Reason
+
+_COUNTS = (Kind.REDUNDANT, Kind.RESTATED)
+
+
+def written_in(fates: Fates, precedence: Precedence) -> Rulings:
+    """Return the rulings that events state: the new id of a task that was kept, and verdicts on other events."""
+    rulings = Rulings()
+    for choice in fates.with_role(Role.CHOOSES):
+        payload = choice.payload
+        if new_id := loose(payload, "new_task_id"):
+            rulings.new_ids[namesakes.key_of(loose(payload, "event_id"), loose(payload, "old_task_id"))] = new_id
+    for verdict in fates.with_role(Role.OVERRULES):
+        loser, winner = loose(verdict.payload, "event_id"), loose(verdict.payload, "superseded_by")
+        if precedence.has_claim(winner) and not precedence.work_of(loser):
+            cause = Cause(Reason.BEATEN_BY_VERDICT, (winner,), winner=winner, rests_on=(creation_of(winner),))
+            rulings.overruled.setdefault(loser, cause)
+    return rulings
+
+
+def rule_on(fold: Fold) -> bool:
+    """Add the rulings that a finished pass calls for. Return whether there are any."""
+    if not fold.causes or fold.state.dialect.local:
+        return False
+    rulings, before = fold.rulings, len(fold.rulings)
+    stronger: set[str] = set()  # the events of the work that has not lost
+    finished: set[str] = set()  # the ids of the tasks whose protected work counts
+    waiting: set[str] = set()  # the tasks on which this pass has ruled. Weaker work on them is judged in the next.
+    for work in fold.precedence.work:
+        cause = _first_failure(fold, work)
+        if cause is None:
+            stronger.update(event.id for event in work.events)
+            if not _is_moved(fold, work):
+                finished.add(work.task_id)
+        elif fold.resumed and not (work.whole and cause.blockers and fold.by_id.keys() >= set(cause.blockers)):
+            raise NeedsHistory
+        elif work.task_id in waiting or any(event.id in rulings.overruled for event in work.events):
+            continue
+        elif _make_way(fold, work, cause, stronger, work.task_id in finished):
+            stronger.update(event.id for event in work.events)
+            waiting.add(work.task_id)
+    return len(rulings) > before
+
+
+def _first_failure(fold: Fold, work: Work) -> Cause | None:
+    causes = (fold.causes.get(event.id) for event in work.events)
+    return next((cause for cause in causes if cause and cause.kind not in _COUNTS), None)
+
+
+def _is_moved(fold: Fold, work: Work) -> bool:
+    cause = fold.causes.get(work.events[-1].id)
+    return cause is not None and cause.reason is Reason.MOVED
+
+
+def _make_way(fold: Fold, work: Work, cause: Cause, stronger: set[str], id_is_earned: bool) -> bool:
+    if cause.reason is not Reason.OTHER_TASK:
+        return stronger.isdisjoint(cause.blockers) and _overrule(fold, work, cause.blockers)
+    task_id, creation_id = cause.details
+    namesake = fold.state.namesakes[namesakes.key_of(creation_id, task_id)]
+    return namesake is not None and _bring_back(fold, work, namesake, stronger, id_is_earned)
+
+
+def _bring_back(fold: Fold, work: Work, namesake: Namesake, stronger: set[str], id_is_earned: bool) -> bool:
+    """Give a finished task its own id if it can have it, best by letting its PRD revision win. Else give it another."""
+    rulings, holder = fold.rulings, fold.state.tasks[namesake.task_id]
+    if namesake.id in rulings.new_ids:
+        return False
+    if not (id_is_earned or namesake.old_carrier_id or namesake.id in rulings.displaced_by_work):
+        lost_to = fold.causes[namesake.event_id].blockers
+        revisions = tuple(blocker for blocker in lost_to if not (holder and blocker == holder.event_id))
+        if stronger.isdisjoint(revisions) and _overrule(fold, work, revisions):
+            return True
+        if holder and (key := namesakes.key_of(holder.event_id, holder.id)) not in rulings.displaced:
+            rulings.displaced.add(key)
+            rulings.displaced_by_work.add(key)
+            if namesake.id not in rulings.displaced:
+                return True
+            holder = None
+    rulings.new_ids[namesake.id] = namesakes.derived_id(namesake) if holder else namesake.task_id
+    return True
+
+
+def _overrule(fold: Fold, work: Work, blockers: tuple[str, ...]) -> bool:
+    if work.rank is Rank.CHOSEN:
+        reason, details = Reason.BEATEN_BY_CHOICE, (work.decided_by.actor, work.claim_id or work.events[-1].id)
+        cause = Cause(reason, details)
+    else:
+        cause = Cause(Reason.BEATEN_BY_ACCEPTED_WORK, (work.claim_id,))
+    rests_on = (reviews_of(work.task_id), fate_of(work.claim_id), creation_of(work.claim_id))
+    cause = cause._replace(blockers=(work.events[-1].id,), winner=work.claim_id, rests_on=rests_on)
+    own = {event.id for event in work.events}
+    new = [blocker for blocker in blockers if blocker not in fold.rulings.overruled and blocker not in own]
+    fold.rulings.overruled.update(dict.fromkeys(new, cause))
+    return bool(new)
