@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from enum import Enum, auto
 
+from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.names import Role, words, wordset
 from anvil_merge.secrets.randomness import is_filler, looks_random, roughness
 
@@ -35,7 +36,7 @@ _REFERENCE = r"""(?xa)
     | \*{3} | \.{3} | […•●] | ^(?:pk_(?:live|test)_|pk\.eyJ|phc_|age1|ssh-|ecdsa-|sb_publishable_|AAAA[BC]3Nza)
     | ^0x[0-9a-fA-F]{40}$ | ^\d{4}-\d\d-\d\d | ^[~^=<>v]*\d+(?:\.\d+)+ | ^[\w.+-]+@[a-z0-9.-]+\.(?:com|org|net|io)$
     | ^\d{1,2}:\d+[.\d] | [+~](?:deb|dfsg|ubuntu|bpo|git)\d | \dubuntu\d | ^[A-Za-z@][A-Za-z_/@.-]*=*\d+\.\d+\.\d
-    | \[(?:a-[fz]|A-[FZ]|0-9) | \w\(\)$
+    | \[(?:a-[fz]|A-[FZ]|0-9) | \w\(\)$ | ^(?:\\x(?:[67][0-9a-f]|20)){4} | ^\*?[A-Z]+_[A-Z\d]+(?:_\w+)?\(
 """
 _PLACEHOLDER = r"(?ia)example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not.?a.?real"
 _CODE = r"[(\[\]{!&*@-]*+([A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+)(!?[(\[<{]|[,;)\]}]|$)?"
@@ -74,8 +75,10 @@ _GENERIC = wordset(
     "passwort yourpassword userpass dbpass x oauth basic ci only not for s sha"
 )
 # Passwords that manuals use, and the starts of the specimen tokens in RFC 6749, 6750 and 7009, which libraries quote.
-_SPECIMENS = wordset("hunter2 qwerty letmein opensesame swordfish anoncvs pserver:anoncvs")
+_SPECIMENS = wordset("hunter2 qwerty letmein opensesame swordfish secr3t s3cr3t p4ssw0rd anoncvs pserver:anoncvs")
 _RFC_SPECIMENS = tuple(wordset("2YotnFZF tGzv3JOk mF_9.B5f gX1fBat3 czZCaGRS 7Fjfp0ZB 45ghiukl 8xLOxBtZ SlAV32hk"))
+# Manuals quote JWTs that expired years ago. The date is fixed, so that every scan of a log gives the same result.
+_START_OF_2022 = 1_640_995_200
 _NAMING = wordset("secret secrets tls cert creds credentials key token prod production staging dev test app db v")
 # Words of messages, labels and settings, which a chosen password seldom has.
 _PROSE = wordset(
@@ -95,8 +98,19 @@ def is_token(text: str) -> bool:
     return generated and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
 
 
+def is_specimen_jwt(text: str) -> bool:
+    if not text.startswith("eyJ") or text.count(".") != 2:
+        return False
+    claims = from_base64(text.split(".")[1].replace("-", "+").replace("_", "/")) or ""
+    if expiry := re.search(r'"exp": ?(\d{10})\b', claims):
+        return int(expiry[1]) < _START_OF_2022
+    return ('"John Doe"' in claims and '"1234567890"' in claims) or claims == '{"some":"payload"}'
+
+
 def fits(role: Role, value: str, style: Style) -> bool:
     """Tell whether a value is a secret, given the role of its name and how it is written."""
+    if is_specimen_jwt(value):
+        return False
     value = value[:512]
     if (
         style in (Style.BARE, Style.SPOKEN)

@@ -55,6 +55,22 @@ def _read_value(text: str, position: int) -> tuple[int, int, bool]:
     return start, end, False
 
 
+def _is_from_a_manual(text: str, start: int, end: int) -> bool:
+    """Tell whether a password is one plain word for a host such as example.org, which cannot exist."""
+    word = text[start:end]
+    is_plain = len(word) < 12 and word.isalpha() and word.islower()
+    return is_plain and re.search(r"example\W{1,3}(?:com|org|net)", text[max(0, start - 60) : end + 40]) is not None
+
+
+def passwords(matches: Matches) -> Found:
+    for match in matches:
+        start, end = match.span("secret")
+        if values.fits(Role.PASSWORD, match["secret"], Style.LITERAL) and not _is_from_a_manual(
+            match.string, start, end
+        ):
+            yield start, end, ""
+
+
 def _is_next_variable(text: str, start: int) -> bool:
     """Tell whether a name was given no value, as in `PASSWORD= USER=bob` and `token: retries:3`."""
     if not text.endswith((" ", "\t"), 0, start):
@@ -83,7 +99,7 @@ def assigned(describe: Callable[[re.Match[str]], Reading]) -> Check:
                 done = end
             if quoted and style != Style.SPOKEN:
                 style = Style.QUOTED
-            if values.fits(role, text[start:end], style):
+            if values.fits(role, text[start:end], style) and not _is_from_a_manual(text, start, end):
                 yield start, end, role.kind
 
     return check
@@ -113,7 +129,6 @@ def cookies(matches: Matches) -> Found:
 
 random_tokens = where(lambda text: values.is_token(text) and roughness(text)[1] >= 0.45)
 credentials = where(lambda text: values.fits(Role.TOKEN, text, Style.LITERAL))
-passwords = where(lambda text: values.fits(Role.PASSWORD, text, Style.LITERAL))
 password_follows = assigned(lambda _: (Role.PASSWORD, Style.LITERAL))
 password_may_follow = assigned(lambda _: (Role.PASSWORD, Style.BARE))
 token_follows = assigned(lambda _: (Role.TOKEN, Style.LITERAL))

@@ -234,10 +234,10 @@ RULES = (
     Rule(
         kind="password",
         triggers=["stdin", "sudo -s", "--with-token"],
-        pattern=rf"{_ECHO}{_PIPED}(?:--password-stdin|--stdin|--with-token|sudo (?-i:-S)))",
+        pattern=rf"{_ECHO}{_PIPED}(?:--password-stdin|(?:passwd|login).{{0,40}} --stdin|--with-token|sudo (?-i:-S)))",
         check=password_follows,
         leaks=['echo "«<a24>»" | docker login -u bob --password-stdin'],
-        lookalikes=['echo "$PASSWORD" | docker login -u bob --password-stdin'],
+        lookalikes=['echo "$PASSWORD" | docker login -u bob --password-stdin', "echo release | git rev-list --stdin"],
     ),
     Rule(
         kind="token",

@@ -1,9 +1,6 @@
 """The token formats of code hosts, package registries, databases and monitoring, and the standard ones."""
 
-import re
-
 from anvil_merge.secrets import values
-from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.rules.checks import random_tokens
 from anvil_merge.secrets.rules.formats import (
     ALNUM,
@@ -20,16 +17,9 @@ from anvil_merge.secrets.rules.formats import (
 )
 from anvil_merge.secrets.rules.rule import where
 
-# Manuals quote tokens that expired years ago. The date is fixed, so that every scan of a log gives the same result.
-_START_OF_2022 = 1_640_995_200
-
 
 def _is_jwt(text: str) -> bool:
-    claims = from_base64(text.split(".")[1].replace("-", "+").replace("_", "/")) or ""
-    is_specimen = ('"John Doe"' in claims and '"1234567890"' in claims) or claims == '{"some":"payload"}'
-    expiry = re.search(r'"exp": ?(\d{10})\b', claims)
-    is_long_dead = expiry is not None and int(expiry[1]) < _START_OF_2022
-    return not is_specimen and not is_long_dead and values.is_token(text.rpartition(".")[2])
+    return not values.is_specimen_jwt(text) and values.is_token(text.rpartition(".")[2])
 
 
 _SOURCE_AND_PACKAGES = (

@@ -28,10 +28,10 @@ _FILES = (
     Rule(
         kind="password",
         triggers=[":543", ":643", ":*:"],
-        pattern=r"""(?<![^\s"'])[\w.*-]{1,200}+:(?:[56]43\d|\*):[\w*-]{1,64}+:[\w.@*-]{1,64}+:(?P<secret>[^\s"']++)""",
+        pattern=r"""(?<![^\s"'])[\w.*-]{1,200}+:(?:[56]43\d|\*):(?!\d++:)[\w*-]{1,64}+:[\w.@*-]{1,64}+:(?P<secret>[^\s"']++)""",
         check=passwords,
         leaks=["db.internal:5432:app:bob:«<a14>»"],
-        lookalikes=["db.internal:5432:app:bob:$PASSWORD"],
+        lookalikes=["root:*:0:0:System Administrator:/var/root", "db.internal:5432:app:bob:$PASSWORD"],
     ),
     Rule(
         kind="password-hash",

@@ -193,6 +193,8 @@ RULES = (
             "encryption_key: AES-256-GCM",
             'password = "PBKDF2WithHmacSHA256"',
             "Signing key: <H16>",
+            r'MASTER_SECRET_LABEL_KEY = "\x6d\x61\x73\x74\x65\x72\x20\x6b\x65\x79"',
+            "EVP_PKEY *EVP_PKCS82PKEY(const PKCS8_INFO *p8);",
             "RELEASE_KEY=<H40>",
             "Revert the leaked token: <h40>",
             "AWS_KMS_KEY_ID=<g1>",

@@ -33,6 +33,7 @@ _URLS = (
         ],
         lookalikes=[
             "postgres://postgres:postgres@localhost/app",
+            "deb https://apt:debian@example.org/debian",
             "https://jo:a%20secret@a.internal",
             "postgres://{user}:{password}@{host}/app",
             "redis://:$REDIS_PASSWORD@cache:6379",
