@@ -94,6 +94,8 @@ def test_a_false_alarm_is_undone_with_one_command(alice):
     alice("anvil-merge verify --strict && anvil-merge scan --range HEAD~..HEAD")
     alice.clone("other")("anvil-merge scan")
     leak(alice, alarm)
+    alice("git commit -am 'allowed wherever it recurs'")
+    leak(alice, real)
     alice("git commit -am x", code="fail")
 
 

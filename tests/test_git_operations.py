@@ -49,11 +49,10 @@ def test_unrelated_work_merges_in_silence(alice, bob, pull):
 def test_the_earlier_claim_wins_in_either_direction(alice, bob, option):
     compete(alice, bob)
     bob.api.submit("T001")
-    bob.api.review("T001", approve=True)
     bob.commit()
     alice("git fetch -q bob")
     told = bob(f"git pull {option}").stderr + alice(f"git pull {option} . bob/main").stderr
-    assert told.count("alice's claim") >= 2 and "evidence.submitted" in told and "task.applied" in told
+    assert told.count("alice's claim") >= 2 and "evidence.submitted" in told
     assert alice.log.read_bytes() == bob.log.read_bytes()
     assert alice.is_clean and bob.is_clean
     assert bob.claims == [("alice", "active"), ("bob", "superseded")]
@@ -214,6 +213,17 @@ def test_duplicates_from_a_clone_that_never_installed_are_taken_out(alice, plain
     assert_whole(alice, "twice")
 
 
+def test_a_fast_forward_tells_the_loser_once(alice, bob):
+    alice.api.claim("T001")
+    bob.api.claim("T001")
+    for clone in (alice, bob):
+        clone.commit(verify=True)
+    alice("git pull bob main")
+    assert "work of yours was set aside" in bob("git pull --ff-only").stderr
+    alice.add("more")
+    assert "set aside" not in bob("git pull --ff-only").stderr
+
+
 def test_a_checkout_reports_conflicts_and_changes_nothing(bob, hosted):
     assert "anvil-merge reconcile" in bob("git checkout -b look host/main").stderr
     assert bob.is_clean
@@ -280,10 +290,12 @@ def test_the_next_read_is_right_where_no_hook_ran(alice, bob):
     assert_whole(bob)
     bob.api.add_task("stashed")
     bob("git stash")
-    assert_whole(bob)
+    assert_whole(bob, "stashed")  # a write counts until it is committed or discarded
+    assert "stashed" not in bob.log.read_text()
+    bob("git stash pop")
     for clone in (alice, bob):
         clone.write("file", clone.name)
         clone.add(clone.name)
     bob("git pull", code="fail")
     bob("git commit -qam 'finished by hand'")
-    assert_whole(bob, "alice", "bob")
+    assert_whole(bob, "alice", "bob", "stashed")

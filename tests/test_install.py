@@ -100,7 +100,7 @@ def test_a_sparse_checkout_without_the_log(alice, bob):
     for side in (alice, bob):
         side.api.claim("T001")
         side.commit()
-    bob("rm -r .anvil/.local .anvil/state.db && git sparse-checkout set elsewhere && git pull")
+    bob("git clean -qfxd && git sparse-checkout set elsewhere && git pull")
     assert not bob.log.exists() and "claim.superseded" in bob(f"git show HEAD:{LOG}").stdout
 
 

@@ -34,7 +34,14 @@ def user(source, tmp_path_factory):
 
 
 def assert_demo(output):
-    for line in ("is superseded", "tree is clean", "hold the same bytes", "token is not in the commit"):
+    for line in (
+        "T001 is held by bob",
+        "tree is clean",
+        "hold the same bytes",
+        "token is not in the commit",
+        "took different tasks",
+        "Exactly one of them got it",
+    ):
         assert line in output
 
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from anvil_merge.commands.text import count, finding_lines, repair_advice, say, say_conflicts
+from anvil_merge.commands.text import count, finding_lines, repair_advice, say
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.mending import mend
 from anvil_merge.git.repo import Repo
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from anvil_merge.git.commit_gate import Verdict
     from anvil_merge.log.event import Event
     from anvil_merge.secrets.findings import Finding
+    from anvil_merge.state.conflicts import Conflict
 
 HOOKS = ("pre-commit", "pre-push", "post-merge", "post-checkout", "post-rewrite", "publish", "take-in")
 ALLOW_DROP = "ANVIL_MERGE_ALLOW_DROP"
 FALSE_ALARM = "if one is a false alarm, run `anvil-merge allow FINGERPRINT`."
+SET_ASIDE = "work of yours was set aside."
 _MOST_LISTED = 20
 
 
@@ -63,18 +65,39 @@ def _report_drops(repo: Repo) -> None:
 
 
 def _refresh(repo: Repo, folder: Folder, name: str) -> None:
-    from anvil_merge.git.refresh import refresh
+    from anvil_merge.git.refresh import Outcome, refresh
+    from anvil_merge.store import config, unmigrated
 
-    if folder.shared:  # a tracked log then stays as it is, and the next sync takes in what it has gained
+    # Beside shared state a tracked log stays as it is, and the next sync takes in what it has gained.
+    if folder.shared or config.is_local(folder):
         return
-    result, log = refresh(repo, folder, name), shown(folder.log)
-    if result.reconciled:
-        say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", result.conflicts)
-    elif result.unsettled:
-        say_conflicts(f"{log} holds competing work that is not settled. Run `anvil-merge reconcile`.", result.conflicts)
-    if result.survivor:
-        remedy = f"Run `anvil-merge migrate --git-events --from {shlex.quote(shown(result.survivor))}` to merge it."
+    (outcome, conflicts), log = refresh(repo, folder, name), shown(folder.log)
+    if outcome is Outcome.RECONCILED:
+        _say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", conflicts)
+    elif outcome is Outcome.UNSETTLED:
+        _say_conflicts(f"{log} holds a merge that is not settled. Run `anvil-merge reconcile`.", conflicts)
+    elif conflicts:
+        _say_conflicts(SET_ASIDE, conflicts)
+    if survivor := unmigrated.survivor(folder):
+        remedy = f"Run `anvil-merge migrate --git-events --from {shlex.quote(shown(survivor))}` to merge it."
         say(f"git replaced this clone's own {log} with the tracked one. Yours is kept.", [remedy])
+
+
+def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
+    from anvil_merge.state import reports
+
+    say(heading, reports.brief(conflicts))
+
+
+def _watch_claims(folder: Folder, events: "list[Event]") -> None:
+    """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
+    from anvil_merge.git.elsewhere.warnings import taken_claims
+    from anvil_merge.git.refresh import news
+
+    _say_each(taken_claims(folder, events))
+    with suppress(Refusal, OSError):  # neither may fail a commit that the gate has passed
+        if conflicts := news(folder):
+            _say_conflicts(SET_ASIDE, conflicts)
 
 
 def _under_framework() -> bool:
@@ -89,7 +112,9 @@ def _is_run_by_hand() -> bool:
 
 def _check_files(repo: Repo) -> int:
     """Judge a range of commits under `pre-commit run --from-ref`, and else all that is tracked."""
-    from anvil_merge.git import commit_gate, push_gate
+    from anvil_merge.git import install, push_gate
+    from anvil_merge.store.secret_policy import policy_of
+    from anvil_merge.upkeep.scan import scan_project
 
     if start := os.environ.get("PRE_COMMIT_FROM_REF"):
         end = os.environ.get("PRE_COMMIT_TO_REF") or "HEAD"
@@ -97,7 +122,8 @@ def _check_files(repo: Repo) -> int:
     elif code := _pre_commit(repo):
         return code
     else:
-        found = commit_gate.scan_worktree(repo)
+        projects = install.projects(repo, "--cached")
+        found = [finding for folder in projects for finding in scan_project(folder, policy_of(folder))]
     if not found:
         return 0
     say(f"found {count(len(found), 'secret')}.", finding_lines(found))
@@ -114,9 +140,7 @@ def _pre_commit(repo: Repo) -> int:
         return 1
     for folder, events in verdict.added:
         if any(event.action == "claim.created" for event in events):
-            from anvil_merge.git.elsewhere.warnings import taken_claims
-
-            _say_each(taken_claims(folder, events))
+            _watch_claims(folder, events)
     if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
         say(line)
     return 0
@@ -150,7 +174,7 @@ def _refuse_secrets(repo: Repo, verdict: "Verdict") -> int:
         _scrub(Folder(path))
     _name_other_copies(repo, found)
     if not all(finding.event_id for finding in found):
-        say("take each secret that is not in an event out of its file, and stage the file again.")
+        say("take each secret that is not in an event out of its file, and stage it again. For a PRD, `scrub` does so.")
     return say(FALSE_ALARM)
 
 
@@ -164,23 +188,25 @@ def _name_other_copies(repo: Repo, found: "list[Finding]") -> None:
 
 
 def _scrub(folder: Folder) -> None:
-    stage = f"git add {shlex.quote(shown(folder.path))}"
     if not os.path.exists(folder.log):
         say(f"{shown(folder.log)} is not checked out. Check it out, and commit again.")
         return
     if _under_framework():  # it stashes unstaged changes while we run, and rolls back ours if they collide
-        say(f"run `anvil-merge scrub && {stage}`, and commit again.")
+        say(f"run `anvil-merge scrub && git add {shlex.quote(shown(folder.path))}`, and commit again.")
         return
+    from anvil_merge.commands.scrub_text import rewritten_lines
     from anvil_merge.upkeep.scrub import scrub
 
     try:
-        scrub(folder, wait=0)
+        result = scrub(folder, wait=0)
     except Busy:
         say("the log is in use, so it was not scrubbed. Run `anvil-merge scrub`.")
     except Refusal as refusal:
         say(str(refusal))
     else:
-        say(f"the working log is scrubbed. Run `{stage}` and commit again.")
+        outside = [path for path in result.files if not path.startswith(folder.path + os.sep)]
+        stage = shlex.join(["git", "add", *map(shown, [folder.path, *outside])])
+        say(f"the working log is scrubbed. Run `{stage}` and commit again.", rewritten_lines(result))
 
 
 def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:

@@ -16,6 +16,7 @@ from anvil_merge.merge.inventory import Inventory
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.store.layout import Folder
+from anvil_merge.store.secret_policy import policy_of
 
 _PLAIN_ID = re.compile(r"E-?[0-9a-f]+")
 _ESCAPED_ID_CHARACTER = rb"\\u00(?:2[dD]|3[0-9]|45|6[1-6])"
@@ -38,22 +39,9 @@ def check(repo: Repo) -> Verdict:
     logs = [change for change in changes if change.is_log]
     verdict = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
     for folder, change in documents.owned(repo, changes):
-        found = documents.scan(repo, change, documents.working_policy(folder), lambda: _indexed_logs(repo).values())
+        found = documents.scan(repo, change, policy_of(folder), lambda: _indexed_logs(repo).values())
         verdict.findings.extend((folder, finding) for finding in found)
     return verdict
-
-
-def scan_worktree(repo: Repo) -> list[Finding]:
-    """Scan the whole of each tracked file that the gate judges, as it is in the worktree."""
-    tracked, found = versions.in_index(repo), []
-    for path in (file.path for file in tracked if file.is_log):
-        lines = enumerate(split(files.contents(os.path.join(repo.top, path))), 1)
-        policy = documents.working_policy(Folder.of(repo.top, path))
-        found += findings.in_lines([(line, f"{path}:{number}") for number, line in lines], policy)
-    for folder, file in documents.owned(repo, tracked):
-        text = files.contents(os.path.join(repo.top, file.path))
-        found += findings.in_text(text, documents.working_policy(folder), file.path)
-    return found
 
 
 def by_new_lines(repo: Repo, changes: list[Change]) -> Verdict | None:
@@ -64,7 +52,7 @@ def by_new_lines(repo: Repo, changes: list[Change]) -> Verdict | None:
     added = []
     for change in changes:
         folder, events = Folder.of(repo.top, change.path), _appended(repo, change, size_of)
-        policy = documents.working_policy(folder)
+        policy = policy_of(folder)
         if events is None or any(findings.in_line(event.line, policy) for event in events):
             return None
         added.append((folder, events))
@@ -119,7 +107,7 @@ def by_whole_logs(repo: Repo, changes: list[Change]) -> Verdict:
         new = [event for event in events if not before.has_text_of(event)]
         old = before.damaged | ({event.line for event in events} - {event.line for event in new})
         lines = [(line, f"{path}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
-        found = findings.in_lines(lines, documents.working_policy(folder), (event.line for event in before.lines))
+        found = findings.in_lines(lines, policy_of(folder), (event.line for event in before.lines))
         verdict.findings.extend((folder, finding) for finding in found)
         verdict.added.append((folder, new))
     if verdict.vanished:

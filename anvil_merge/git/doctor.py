@@ -11,6 +11,7 @@ from typing import TypedDict
 
 from anvil_merge.git import install, proof, scripts
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
@@ -101,7 +102,9 @@ def _driver_merges(repo: Repo) -> bool:
         parts = command.split("%%")
         for placeholder, word in words.items():
             parts = [part.replace(placeholder, word) for part in parts]
-        done = subprocess.run("%".join(parts), shell=True, cwd=repo.top, capture_output=True)
+        done = subprocess.run(
+            "%".join(parts), shell=True, cwd=repo.top, env=repo.environment({PROBE: "1"}), capture_output=True
+        )
         return done.returncode == 0 and files.contents(os.path.join(scratch, "A")) == join([first, second])
 
 

@@ -18,16 +18,9 @@ from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.store.layout import Folder
-from anvil_merge.store.secret_policy import policy_of
 
 _SOURCE = "source_text"
 _REDACTED = "[REDACTED"
-
-
-def working_policy(folder: Folder) -> Policy:
-    """Return the rules that hold for a project in this worktree. Once its state is shared, so are they."""
-    live = Folder.find(folder.root)
-    return policy_of(live if live and live.shared else folder)
 
 
 def owned(repo: Repo, changes: Iterable[Change], tips: Iterable[str] = ()) -> list[tuple[Folder, Change]]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from anvil_merge.git import marked, scripts
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
@@ -47,7 +48,7 @@ def call(name: str) -> str:
         )
     return (
         f"case ${{0##*/}} in {name} | {name}.legacy)\n{run}\n"  # another hook may be a link to this file
-        f'[ -z "${{{scripts.PROBE}-}}" ] || exit 1\n'  # a trial of our hook must not start theirs
+        f'[ -z "${{{PROBE}-}}" ] || exit 1\n'  # a trial of our hook must not start theirs
         "esac\n"
     )
 

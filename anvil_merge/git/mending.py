@@ -13,7 +13,7 @@ from anvil_merge.git.stamp import Place
 def mend(start: str = ".", writing: bool = False) -> str:
     """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
     place = Place.above(start)
-    if place is None:
+    if place is None or stamp.PROBE in os.environ:
         return ""
     if not place.is_installed:
         return _never_installed(place, start) if writing else ""

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from anvil_merge.errors import Refusal
 from anvil_merge.git import config_hooks, hook_files, hookup, scripts
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
@@ -55,7 +56,7 @@ class _Trial:
         scripts.write(os.path.join(objects, "info", "alternates"), os.fsencode(worktree.git_path("objects")))
         self.env = {"GIT_INDEX_FILE": os.path.join(scratch, "index"), "GIT_OBJECT_DIRECTORY": objects}
         self.env |= {f"GIT_{role}_{part}": "trial" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-        self.env[scripts.PROBE] = "1"
+        self.env[PROBE] = "1"
         if hook == "pre-commit" and worktree.commit("HEAD"):
             self._git("read-tree", "HEAD")
         blob = self._git("hash-object", "-w", "--stdin", stdin=_leaky_log())

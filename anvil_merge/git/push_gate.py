@@ -14,7 +14,7 @@ from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.store.layout import Folder
-from anvil_merge.store.secret_policy import BASELINE
+from anvil_merge.store.secret_policy import BASELINE, policy_of
 
 
 class Update(NamedTuple):
@@ -76,7 +76,7 @@ def _scan(repo: Repo, changes: list[Change], tips: list[str]) -> list[Finding]:
 
 def _policy(repo: Repo, tips: list[str], path: str) -> Policy:
     folder = Folder(path)
-    policy = documents.working_policy(folder)
+    policy = policy_of(folder)
     for tip in tips:
         paths = (folder.config, folder.allowed, os.path.join(repo.top, BASELINE))
         config, allowed, baseline = (repo.blob(f"{tip}:{repo.relative(path)}") or b"" for path in paths)

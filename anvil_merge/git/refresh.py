@@ -1,44 +1,53 @@
 """What the hooks do after git has changed a log."""
 
 import os
+from enum import Enum, auto
 from typing import NamedTuple
 
 from anvil_merge.git.repo import Repo
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import config, logfile, projection, settle, unmigrated
+from anvil_merge.store import logfile, projection, settle, told
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 
 
+class Outcome(Enum):
+    IN_ORDER = auto()
+    UNSETTLED = auto()  # a merge that no driver saw left something open, and this is no moment to change the log
+    RECONCILED = auto()
+
+
 class Refreshed(NamedTuple):
-    reconciled: bool = False
-    unsettled: bool = False
-    conflicts: list[Conflict] = []  # noqa: RUF012
-    survivor: str = ""
+    outcome: Outcome
+    conflicts: list[Conflict]  # those that were open, or else those that this worktree has lost and not heard of
 
 
 def refresh(repo: Repo, folder: Folder, hook: str) -> Refreshed:
     """Update the projection, and reconcile if this is a moment to. Raise Busy rather than wait for anyone."""
-    if config.is_local(folder):
-        return Refreshed()
     with logfile.locked(folder, wait=0):
         pass  # `anvil claim` holds this lock while it runs a checkout, and must not be kept waiting
     # After `checkout -f` the next git command expects a clean tree, so pending events are not put back then.
-    result = projection.read(folder, _unsettled, wait=0, put_back=hook != "post-checkout")
-    result = result._replace(survivor=unmigrated.survivor(folder))
-    if not result.unsettled or hook == "post-checkout":
-        return Refreshed() if result.unsettled and _in_mid_operation(repo, hook) else result
-    if _in_mid_operation(repo, hook) or not repo.ask("symbolic-ref", "--quiet", "HEAD"):
-        return result
+    put_back = hook != "post-checkout"
+    still_open = projection.read(folder, _open_conflicts, wait=0, put_back=put_back)
+    if still_open is None:
+        return Refreshed(Outcome.IN_ORDER, news(folder))
+    in_mid_operation = _in_mid_operation(repo, hook)
+    if hook == "post-checkout" and in_mid_operation:  # a rebase's first step; its last one reports
+        return Refreshed(Outcome.IN_ORDER, [])
+    if hook == "post-checkout" or in_mid_operation or not repo.ask("symbolic-ref", "--quiet", "HEAD"):
+        return Refreshed(Outcome.UNSETTLED, still_open)
     conflicts = settle.settle(folder, wait=0).conflicts
-    projection.read(folder, _unsettled, wait=0)
-    return result._replace(reconciled=True, unsettled=False, conflicts=conflicts)
+    told.note(folder, conflicts)
+    return Refreshed(Outcome.RECONCILED, conflicts + news(folder))
 
 
-def _unsettled(view: Projection) -> Refreshed:
-    if view.is_settled():
-        return Refreshed()
-    return Refreshed(unsettled=True, conflicts=[found for found in view.conflicts() if not found["settled"]])
+def news(folder: Folder) -> list[Conflict]:
+    return projection.read(folder, lambda view: view.news(folder), wait=0, put_back=False)
+
+
+def _open_conflicts(view: Projection) -> list[Conflict] | None:
+    """Return None if `reconcile` would change nothing. It may have work with no conflict, such as a duplicate line."""
+    return None if view.is_settled() else [found for found in view.conflicts() if not found["settled"]]
 
 
 def _in_mid_operation(repo: Repo, hook: str) -> bool:

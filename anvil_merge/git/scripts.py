@@ -12,7 +12,6 @@ ON_FETCH = "reference-transaction"
 HOOKS = (*GATES, "post-merge", "post-checkout", "post-rewrite", ON_FETCH)
 NAMES = (*HOOKS, "driver", "common.sh")
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
-PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook
 
 _MOST_INTERPRETERS = 8
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 HOME = "anvil-merge"
+PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook or the driver
 
 Signatures = dict[str, str]  # by path
 
