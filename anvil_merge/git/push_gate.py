@@ -32,13 +32,15 @@ def updates_in(text: str) -> list[Update]:
 
 def check_push(repo: Repo, destination: Destination, updates: list[Update]) -> dict[Update, list[Finding]]:
     """Scan what is sent, less what the remote has. Tell the refs apart only if there is a finding."""
-    tips = [update.sent for update in updates]
-    has = {update.replaced for update in updates if update.replaced.strip("0")}
     if not updates:
         return {}
+    tips = [update.sent for update in updates]
+    has = {update.replaced for update in updates if update.replaced.strip("0")}
     tracked = set().union(*destination.tracked.values())
-    if versions.commits_in(repo, tips, has | tracked) != versions.commits_in(repo, tips, has):
+    has_new_ref = len(has) < len(updates)
+    if has_new_ref or versions.commits_in(repo, tips, has | tracked) != versions.commits_in(repo, tips, has):
         has |= destination.probably_has()
+    has = has or set(destination.advertised)  # asking is quicker than scanning all of history
     if not _check(repo, versions.commits_in(repo, tips, has), tips):
         return {}
     has |= destination.advertised  # a refusal is worth a question, as the remote may have more than we knew
