@@ -191,7 +191,7 @@ def test_theirs_and_ours_run_in_a_moved_clone_and_in_its_worktrees(old_git, plai
 def test_an_older_git_in_a_clone_that_a_newer_one_installed(plain):
     old, new = path_with_git("files"), path_with_git("config")
     before = settings(plain)
-    plain("anvil-merge install", PATH=new)
+    assert "--hook-files" in plain("anvil-merge install", PATH=f"{new}:{old}").stdout
     assert tree(plain.path / ".git/hooks") == {name[6:]: file for name, file in before[0].items() if "hooks/" in name}
     assert "in place again" in plain("anvil-merge status", PATH=old).stderr
     for path in (old, new):

@@ -182,6 +182,7 @@ def test_install_does_not_report_success_where_the_gate_cannot_see_the_log(alice
 
 
 def test_doctor_suggests_what_to_do_with_a_large_log(alice):
+    install.install(Repo(alice.path), files_too=True)
     assert doctor.advice(Repo(alice.path)) == []
     alice.append(b"\n" * doctor.LARGE_LOG)
     [advice] = doctor.advice(Repo(alice.path))

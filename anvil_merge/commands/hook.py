@@ -35,6 +35,8 @@ def run(name: str, arguments: list[str]) -> int:
         from anvil_merge.sharing import hooked
 
         _say_each(hooked.on_push(repo.top) if name == "publish" else hooked.on_fetch(repo.top))
+        if name == "publish" and (line := mend(repo.top)):  # beside anvil, this may be the only code of ours that runs
+            say(line)
         return 0
     if name == "post-merge":
         _report_drops(repo)

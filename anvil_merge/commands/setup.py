@@ -34,7 +34,7 @@ def install(diff: bool | None, hook_files: bool) -> None:
         lines = [f"{check['name']}: {check['fault']}." for check in faults]
         lines += [f"Run `{check['fix']}`." for check in faults if check["fix"] != examination.INSTALL]
         sys.exit(say("the hooks do not all run, so the secret gate may be off. Mend this, and install again:", lines))
-    out([f"Installed the merge driver and hooks in {repo.top}.", *notes])
+    out([f"Installed the merge driver and hooks in {repo.top}.", *notes, *examination.unserved_git(repo)])
 
 
 @click.command(epilog="Example: anvil-merge uninstall")

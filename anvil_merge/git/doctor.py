@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TypedDict
 
-from anvil_merge.git import install, proof, scripts
+from anvil_merge.git import config_hooks, hookup, install, proof, scripts
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
@@ -63,10 +63,20 @@ def gate(repo: Repo) -> list[Check]:
     return checks
 
 
+def unserved_git(repo: Repo) -> list[str]:
+    """Name an older git on this machine that would run none of our hooks."""
+    if hookup.uses_files(repo) or not (program := config_hooks.older_git(repo)):
+        return []
+    return [
+        f"The hooks are in git's config, which {program} is too old to read. If anything commits with that git, "
+        "run `anvil-merge install --hook-files`."
+    ]
+
+
 def advice(repo: Repo) -> list[str]:
     """Return what is worth doing, though nothing is wrong."""
     sizes = {log: os.path.getsize(log) for log in repo.logs("--cached")}
-    return [
+    return unserved_git(repo) + [
         f"{shown(log)} is {size / 1e6:.0f} MB, and git stores it anew with each commit. `anvil-merge compact` archives "
         "finished work, and `anvil-merge share` moves the log off your branches."
         for log, size in sizes.items()
