@@ -25,23 +25,13 @@ class Difference(NamedTuple):
         return [event for event in unwrapped(self.lines) if event.id not in known]
 
 
-class AllBut:
-    """Every id except a few: the published ones, without listing a hundred thousand."""
-
-    def __init__(self, events: list[Event]) -> None:
-        self._ids = {event.id for event in events}
-
-    def __contains__(self, event_id: object) -> bool:
-        return event_id not in self._ids
-
-
 def unwrapped(lines: list[Event]) -> list[Event]:
     return [carriers.cargo(line) or line for line in lines]
 
 
 def without(lines: list[Event], ids: set[str]) -> list[Event]:
     """Leave out some events, whether they stand plain or in a carrier."""
-    return [line for line in lines if (carriers.cargo(line) or line).id not in ids]
+    return [line for line in lines if carriers.real_id(line) not in ids]
 
 
 def _parsed(lines: list[bytes], unless_in: set[bytes]) -> list[Event]:

@@ -49,7 +49,7 @@ def merge(ours: bytes, theirs: Published, name: str) -> Merged:
         return Merged(ours, [])
     if _extends(theirs.log, ours):
         return Merged(theirs.log, [])
-    outcome = merge_logs(b"", ours, theirs.log)
+    outcome = merge_logs(b"", ours, theirs.log, published=True)
     if outcome.damage:
         canonical.load(ours, name)  # which refuses, if the fault is on our side
         raise BadBranch(theirs.version.commit, f"holds a line that {outcome.damage.reason}")
@@ -139,7 +139,8 @@ def _settled(folder: Folder, before: bytes, events: list[Event], unseen: set[str
         return Merged(before, [])
     sides = dict.fromkeys(unseen, 0) | {line.id: 1 for line in new}
     lines = canonical.load(join([*old.lines, *new]), shown(folder.log)).lines
-    result = reconcile(lines, no_archives, Context(sides))
+    unpublished = {event.id for event in published.unpublished(folder, before)}
+    result = reconcile(lines, no_archives, Context(sides), {event.id for event in old.events} - unpublished)
     return Merged(join(result.lines), result.conflicts())
 
 
