@@ -13,6 +13,8 @@ from anvil_merge.log import files
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.sharing.results import Holder, Holding, Synced
 from anvil_merge.state.fields import instant
+from anvil_merge.state.statuses import ClaimStatus
+from anvil_merge.store import told
 from anvil_merge.store.projection import Projection
 
 
@@ -52,8 +54,10 @@ class Sharing(Writer):
         self._refuse_in_batch("sync")
         self.folder = start.join(self.folder.root)
         result = Sync(self.folder).run(republish).result()
+        told.note(self.folder, result["conflicts"])
         if task is not None:
             result["task"] = holding(self, task)
+        result["notices"] += self._take_notices()
         return result
 
     def _refuse_in_batch(self, name: str) -> None:
@@ -74,7 +78,7 @@ def holding(project: Writer, name: str) -> Holding:
         if task is None:
             raise Unknown(name, "task")
         alias, claim = view.alias(task.id), view.state.claims[task.claim_id]
-        if claim is None or claim.status != "active":
+        if claim is None or claim.status != ClaimStatus.ACTIVE:
             message = f"{alias} is {task.status}, and nobody holds it."
             return Holding(task_id=task.id, alias=alias, held=False, holder=None, message=message)
         # Agents give their names to anvil alone, so beside anvil the question is whether this device holds the task.

@@ -6,12 +6,14 @@ import sys
 import click
 
 from anvil_merge.commands.output import json_option, print_json
-from anvil_merge.commands.text import count, out, say, say_conflicts
+from anvil_merge.commands.text import count, out, say
 from anvil_merge.sharing import start
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place
 from anvil_merge.sharing.remote import Rejected, Unreachable
 from anvil_merge.sharing.results import Synced, SyncFailed
 from anvil_merge.sharing.sync import Report, Sync
+from anvil_merge.state import reports
+from anvil_merge.store import told
 from anvil_merge.store.layout import Folder, shown
 
 
@@ -28,8 +30,8 @@ def share(remote: str | None, off: bool, as_json: bool) -> None:
         if as_json:
             return print_json({"log": log})
         return out([f"This clone no longer shares its state. Every event is in {shown(log)}."])
-    _, report = start.share(".", remote, attended=_is_attended())
-    result = _result_or_exit(report, as_json)
+    folder, report = start.share(".", remote, attended=_is_attended())
+    result = _result_or_exit(folder, report, as_json)
     if as_json:
         return print_json(result)
     _describe(result)
@@ -53,7 +55,7 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
     folder = start.join(".", attended=_is_attended())
     if not (before and before.shared) and not as_json:
         out([f"This clone uses the shared state of {folder.root}, and has the hooks installed."])
-    result = _result_or_exit(Sync(folder, attended=_is_attended()).run(republish), as_json)
+    result = _result_or_exit(folder, Sync(folder, attended=_is_attended()).run(republish), as_json)
     if task is not None:
         from anvil_merge.api.sharing import holding
         from anvil_merge.api.writer import Writer
@@ -73,7 +75,8 @@ def _is_attended() -> bool:
     return os.isatty(0) and os.isatty(2)
 
 
-def _result_or_exit(report: Report, as_json: bool) -> Synced:
+def _result_or_exit(folder: Folder, report: Report, as_json: bool) -> Synced:
+    told.note(folder, report.conflicts)
     try:
         return report.result()
     except SyncFailed as failure:
@@ -91,7 +94,7 @@ def _describe(result: Synced, finished: bool = True) -> None:
     for notice in result["notices"]:
         say(notice)
     if result["conflicts"]:
-        say_conflicts("competing work was settled.", result["conflicts"])
+        say("competing work was settled.", reports.brief(result["conflicts"]))
     where = place(result["remote"] or THIS_CLONE)
     if result["received"] or result["sent"]:
         out([f"Received {count(result['received'], 'event')} and sent {result['sent']:,} ({where})."])

@@ -20,10 +20,11 @@ from anvil_merge.sharing.ledger import Ledger, Version
 from anvil_merge.sharing.published import Published
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.context import Context, NeedsHistory
+from anvil_merge.state.context import Context
 from anvil_merge.state.fields import SYSTEM_ACTOR
 from anvil_merge.state.fold import resume
 from anvil_merge.state.history import no_archives
+from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog

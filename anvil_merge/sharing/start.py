@@ -50,6 +50,7 @@ def share(start: str, remote_name: str | None = None, attended: bool = False) ->
     sync = Sync(folder, attended)
     sync.cleared = cleared
     report = sync.run()
+    _install_for_anvil(folder)
     if workspace.points_at_tracked_log(folder.root):
         report.notices.append("unset ANVIL_STATE_LAYOUT and ANVIL_ROOT, so that anvil works from its own workspace.")
     return folder, report
@@ -121,6 +122,7 @@ def join(start: str, attended: bool = False) -> Folder:
         raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
     _join(folder, remote, tip)
     install.install(remote.repo)
+    _install_for_anvil(folder)
     return folder
 
 
@@ -140,6 +142,7 @@ def join_if_fetched(start: str) -> tuple[Folder, list[str]] | None:
     others = Neighbours(folder)
     others.take_from_worktrees()
     others.give_to_anvil()
+    _install_for_anvil(folder)
     return folder, others.notices
 
 
@@ -149,6 +152,15 @@ def _join(folder: Folder, remote: Remote, tip: str) -> None:
             return
         theirs = published.load(remote.repo, folder, tip, Version(), files.contents(folder.as_tracked().log))
         _begin(folder, remote, theirs.version, live.merge(b"", theirs, BRANCH).log)
+
+
+def _install_for_anvil(folder: Folder) -> None:
+    """The hook that passes a fetch on to anvil is installed only where the bridge has its folder."""
+    if exchange.is_anvils(folder):
+        from anvil_merge.bridge.table import DIRECTORY
+
+        folder.private(DIRECTORY)
+        install.install(published.repo_of(folder))
 
 
 def leave(folder: Folder) -> str:
