@@ -8,12 +8,13 @@ import os
 import threading
 import zlib
 from contextlib import suppress
+from mmap import mmap
 
 _ADLER_MODULUS = 65521
 _TOO_MUCH_TO_HASH = 1 << 28  # bytes, about a quarter of a second
 
 
-def is_prefix(blob_id: str, size: int, data: bytes) -> bool:
+def is_prefix(blob_id: str, size: int, data: bytes | mmap) -> bool:
     """Tell whether a blob is the first `size` bytes of some data, and ends with a whole line."""
     if data[size - 1 : size] != b"\n":
         return False
@@ -22,7 +23,7 @@ def is_prefix(blob_id: str, size: int, data: bytes) -> bool:
     return digest.hexdigest() == blob_id
 
 
-def prefixes_among(size_of: dict[str, int], data: bytes) -> set[str]:
+def prefixes_among(size_of: dict[str, int], data: bytes | mmap) -> set[str]:
     """Return those of some blobs that the data starts with. Two threads share the work, as hashlib lets them."""
     blobs, found = list(size_of), set()
 

@@ -64,7 +64,8 @@ def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event
     if not change.new or not change.olds:
         return None
     old, size = change.olds[0], size_of[change.olds[0]]
-    data = files.contents(os.path.join(repo.top, change.path))  # hashing this beats inflating the blob
+    working = os.path.join(repo.top, change.path)
+    data = files.mapped(working) if os.path.isfile(working) else b""  # hashing this beats inflating the blob
     prefixes = appends.prefixes_among({old: size, change.new: len(data)}, data)
     if change.new not in prefixes:  # what is staged is not the working file
         data = repo.fetched_blob(change.new)
