@@ -102,7 +102,7 @@ def test_a_worktrees_own_buffer_is_found_and_then_copied_to_the_clone(alice, lin
     sha256 = hashlib.sha256(b"old").hexdigest()
     linked.write(f".anvil/.evidence-buffer/output-{sha256[:16]}.txt", "old")
     assert buffer.find_output(alice.api.folder, sha256) == b"old"
-    linked.api.status()
+    linked("rm -f .anvil/state.db && anvil-merge status")  # as an upgrade also starts with a rebuild
     alice("git worktree remove ../linked")
     assert buffer.find_output(alice.api.folder, sha256) == b"old"
 

@@ -71,7 +71,7 @@ def test_a_write_that_git_removes_is_put_back(ann, command):
     "command", ["git revert --no-edit HEAD", "git reset -q --hard HEAD~", "git checkout -q -b old HEAD~"]
 )
 def test_what_was_committed_is_not_revived(ann, command, reflogs):
-    ann(f"git config core.logAllRefUpdates {reflogs} && rm -r .git/logs")
+    ann(f"git config core.logAllRefUpdates {reflogs} && git reflog expire --expire=all --all && rm -rf .git/logs")
     ann.add("committed")
     ann(command)
     assert ann.titles == ALL and ann.is_clean
