@@ -41,6 +41,7 @@ class Survey:
         self._orphans: list[tuple[str, Event]] = []  # with where each is. Their parents may come later.
         self._good_envelopes: set[tuple[str, str, str]] = set()
         self._texts: dict[str, str] = {}
+        self._is_anvils = False
 
     def read(self, path: str) -> Surveyed:
         name = shown(path)
@@ -151,7 +152,9 @@ class Survey:
             if type(value) is str and len(value) < 24:
                 payload[key] = share(value, value)
         names = [share(text, text) for text in event[5:9]]
-        return Event._make([*event[:5], *names, payload, event.line, None])
+        self._is_anvils = self._is_anvils or event.action == ANVIL_MARK
+        line = event.line if self._is_anvils else b""  # only a carrier is made from the line itself
+        return Event._make([*event[:5], *names, payload, line, None])
 
 
 def _events(path: str) -> Iterator[tuple[int, Event | None]]:
