@@ -13,8 +13,7 @@ from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import envelope, sequence_id
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.state.fields import BATCH, loose, nested, objects
-from anvil_merge.state.prd_facts import content_operation
+from anvil_merge.state.fields import BATCH, content_operation, loose, nested, objects
 
 HELPER = "anvil-merge.bridge"  # the actor of a line that only one workspace needs, and that is never sent
 REDACTED = "[REDACTED:"
@@ -148,7 +147,7 @@ def renames_between(line: Event, twin: Event) -> dict[str, str]:
     rewriter.fields(line, shared)
     renames = rewriter.renames
     if line.action == "evidence.submitted":
-        pairs = [(digests._evidence_digest(local), digests._evidence_digest(shared))]
+        pairs = [(digests.evidence_digest(local), digests.evidence_digest(shared))]
     else:
         pairs = [(loose(content_of(local), key), loose(content_of(shared), key)) for key in _OWN_DIGESTS]
     return renames | {old: new for old, new in pairs if old != new}

@@ -84,6 +84,8 @@ class Crossing:
         def translate(shared: Settled) -> outward.Outgoing | None:
             if not self.table.ids and not self._is_same_project(lines, shared):
                 return None
+            if outward.lacks_some(table, shared):
+                outward.match_again(read(self.data[: table.size]).events, table, shared)
             twins = outward.find_twins(lines, table, shared)
             return outward.send(lines, twins, table, shared, stamp, policy)
 

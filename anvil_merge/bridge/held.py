@@ -58,7 +58,10 @@ def notes(outgoing: Outgoing, table: Table) -> list[str]:
             )
         else:
             local_id = local_ids.get(outgoing.redaction.renames.get(found.event_id, ""), found.event_id)
-            said.append(f"a secret ({found.kind}) in {found.field} of anvil's {local_id} went out redacted.")
+            said.append(
+                f"anvil's {local_id} holds a secret ({found.kind}) in {found.field}. The shared copy is redacted. "
+                f"Before that is published, run {allow}."
+            )
     return said
 
 

@@ -38,6 +38,25 @@ def find_twins(lines: list[Event], table: Table, shared: Settled) -> dict[str, E
     return twins
 
 
+def lacks_some(table: Table, shared: Settled) -> bool:
+    """`scrub` and `allow` give unpublished events new ids, and `discard` removes some."""
+    missing = set(table.ids.values()) - shared.actions.keys() - {NOT_SHARED}
+    return bool(missing - {parse(line.encode()).id for line in table.held})
+
+
+def match_again(covered: list[Event], table: Table, shared: Settled) -> None:
+    """Follow events to their new ids. One that was removed keeps its entry, and the next rewrite takes it out."""
+    present = [line for line in covered if table.ids[line.id] in shared.actions]
+    twins = dict(zip((line.id for line in present), shared.events(table.ids[line.id] for line in present), strict=True))
+    moved = find_twins([line for line in covered if line.id not in twins], table, shared)
+    table.tip = {table.ids[local_id]: twin.id for local_id, twin in moved.items()}.get(table.tip or "", table.tip)
+    twins |= moved
+    table.renames = {}
+    for line in covered:
+        if line.id in twins:
+            _enter(table, line, twins[line.id])
+
+
 def send(
     lines: list[Event], twins: dict[str, Event], table: Table, shared: Settled, device: Payload, policy: Policy
 ) -> Outgoing:

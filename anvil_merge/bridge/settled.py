@@ -7,13 +7,14 @@ from typing import NamedTuple
 from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event, expect, parse
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state.fields import VERDICT
+from anvil_merge.state.fields import AUDIT_NOTE, CHOICE, OVERRULING, SNAPSHOT, SYSTEM_ACTOR, VERDICT
 from anvil_merge.state.history import no_archives
-from anvil_merge.state.model import REDUNDANT, State
+from anvil_merge.state.model import State
+from anvil_merge.state.reasons import Kind
 from anvil_merge.store.projection import Projection
 
 # anvil dies on an action that it does not know. Any other action that we do not know is a newer anvil's.
-_OURS = (VERDICT,)
+_OURS = (VERDICT, OVERRULING, CHOICE, SNAPSHOT, "task.edited")
 
 
 class Settled(NamedTuple):
@@ -35,7 +36,8 @@ def of_projection(view: Projection) -> Settled:
         return list(map(parse, lines))
 
     actions = dict(view.db.execute("SELECT id, action FROM events ORDER BY seq"))
-    carried = {event_id for (event_id,) in view.db.execute("SELECT id FROM events WHERE carrier_id != ''")}
+    notes = "SELECT id FROM events WHERE carrier_id != '' OR (action = ? AND actor = ?)"
+    carried = {event_id for (event_id,) in view.db.execute(notes, [AUDIT_NOTE, SYSTEM_ACTOR])}
     last = "SELECT coalesce(nullif(carrier_id, ''), id), lamport FROM events ORDER BY seq DESC LIMIT 1"
     last_line, last_lamport = view.db.execute(last).fetchone() or (None, 0)
     return Settled(view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events)
@@ -46,12 +48,16 @@ def of_lines(lines: list[Event]) -> Settled:
     result = reconcile(lines, no_archives)
     by_id = {event.id: event for event in carriers.unwrap(result.lines)}
     actions = {event.id: event.action for event in by_id.values()}
-    counting = _counting(actions, {event.id for event in by_id.values() if event.carrier}, result.state)
+    carried = {e.id for e in by_id.values() if e.carrier or (e.action, e.actor) == (AUDIT_NOTE, SYSTEM_ACTOR)}
+    counting = _counting(actions, carried, result.state)
     last_line, last_lamport = (lines[-1].id, lines[-1].lamport) if lines else (None, 0)
     return Settled(result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids])
 
 
 def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:
-    """The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild."""
-    left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != REDUNDANT}
+    """`carried` also has the notes that a merge leaves for itself.
+
+    The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild.
+    """
+    left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != Kind.REDUNDANT}
     return [event_id for event_id, action in actions.items() if event_id not in left_out and action not in _OURS]
