@@ -34,7 +34,9 @@ def play(folder: Path, table: Table) -> None:
     if table.wants("fleet: status --all, next, claim --next, claim_next, diff, conflicts BRANCH, first call"):
         for size in (1_000, 10_000):
             table.heading(f"{size:,} events, {WORKTREES} worktrees, {BRANCHES} branches")
-            _time(build(folder / f"fleet-{size}", size), table)
+            repo = build(folder / f"fleet-{size}", size)
+            _commands(repo, table)
+        _programs(repo, table)
 
 
 def build(folder: Path, size: int) -> Path:
@@ -63,7 +65,7 @@ def build(folder: Path, size: int) -> Path:
     return repo
 
 
-def _time(repo: Path, table: Table) -> None:
+def _commands(repo: Path, table: Table) -> None:
     def run(command: str, before: str = "") -> Run:
         return Run(f"anvil-merge {command}", repo, before)
 
@@ -84,10 +86,13 @@ def _time(repo: Path, table: Table) -> None:
         run(f"claim {spare} --here --actor bench", give_back),
     )
     sh(give_back, repo)
+    table.row("diff", run("diff main...agent-9"))
+    table.row("conflicts BRANCH", run("conflicts agent-9"))
+
+
+def _programs(repo: Path, table: Table) -> None:
     for name, program in (("Python", PYTHON_CLAIMS), ("MCP", MCP_CLAIMS)):
         for here in (False, True):
             (repo.parent / f"{name}-{here}.py").write_text(program.format(here=here))
         alone = Run(f"python ../{name}-True.py", repo, name="the same with here=True")
         table.row(f"claim_next and release, 10 times by {name}", Run(f"python ../{name}-False.py", repo), alone)
-    table.row("diff", run("diff main...agent-9"))
-    table.row("conflicts BRANCH", run("conflicts agent-9"))
