@@ -233,3 +233,11 @@ def test_the_whole_clone_is_what_git_would_merge(alice, monkeypatch, seed):
     for agent in agents:
         agent(f"{GIT} commit -qam work", code=None), alice(f"{GIT} merge -q {agent.name}")
     assert summary(alice.api.status()) == foreseen and alice.api.conflicts() == []
+
+
+def test_late_work_is_refused_only_once_another_worktree_has_the_task(alice):
+    w1 = worktree(alice, "w1")
+    w1.api.claim("T001", 5), w1.api.claim("T002", 5)
+    later(alice, 6).claim("T001")
+    assert "has ended, and T001 is claimed by alice in worktree" in refusal(later(w1, 7).submit, "T001")
+    later(w1, 7).submit("T002")

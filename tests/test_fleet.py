@@ -11,6 +11,7 @@ import pytest
 from anvil_merge.api import Refusal, results
 
 from support.fleet import GIT, finish, free, later, on_branch, worktree
+from support.shell import Clone
 
 
 @pytest.fixture(autouse=True)
@@ -182,3 +183,11 @@ def test_prd_parse_and_append_say_what_they_do_not_do(alice):
     assert has_no_effect("task.updated", title="x")
     assert not has_no_effect("progress.noted", notes="x")
     assert not has_no_effect("task.edited", task_id="T001", title="x")
+
+
+@pytest.mark.parametrize("command", ["status", "show T002", "claim T404", "conflicts"])
+def test_a_loss_that_no_merge_reported_here_is_told_once(rivals, command):
+    b1 = Clone(rivals.path.parent / "b1")
+    rivals("git merge -q b1"), b1(f"{GIT} merge -q --ff-only main")
+    assert b1(f"anvil-merge {command}", code=None).output.count("is superseded") == 1
+    assert b1.api.status()["notices"] == []

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from anvil_merge.store import projection
+from anvil_merge.store import building, projection
 
 from support.events import Branch
 
@@ -150,7 +150,7 @@ def test_a_terminal_gets_a_table_and_a_pipe_gets_tabs(alice):
 def test_long_work_reports_its_progress(alice, monkeypatch):
     from anvil_merge.api import Project
 
-    monkeypatch.setattr(projection, "_LONG_WORK_BYTES", 0)
+    monkeypatch.setattr(building, "_LONG_WORK_BYTES", 0)
     steps = []
     Project(alice.root, progress=lambda step, done: steps.append(done)).rebuild()
     assert steps == sorted(steps) and (steps[0], steps[-1]) == (0, 1)

@@ -214,6 +214,8 @@ def test_local_mode(tmp_path, config):
         lambda api: api.claim("\udcff"),
         lambda api: api.add_task("x", files="x.py"),
         lambda api: api.add_task("x", files=[""]),
+        lambda api: api.add_task("x", priority="urgent"),
+        lambda api: api.edit_task("T001", title=" "),
         lambda api: api.append("x.y", payload=json.loads('{"a":' * 600 + "1" + "}" * 600)),
     ],
 )
@@ -229,3 +231,34 @@ def test_init_never_starts_over_a_project_that_git_holds(alice, hide):
     with pytest.raises(Refusal, match="git"):
         Project.init(alice.root)
     assert not alice.log.exists() or not alice.log.read_bytes()
+
+
+def test_append_cannot_act_on_anothers_claim_or_an_old_one(alice):
+    old = alice.api.claim("T001")["id"]
+    alice.api.release("T001")
+    bob = Project(alice.root, "bob")
+    bob.claim("T001"), bob.submit("T001"), bob.review("T001", approve=True)
+    held, before = bob.claim("T002")["id"], alice.log.read_bytes()
+    release = {"claim_id": held, "released_by": "alice"}
+    late = {"task_id": "T001", "claim_id": old, "submitted_by": "alice", "evidence_id": "V-123456"}
+    for action, target, payload, message in (
+        ("claim.released", held, release, "claimed by bob, not by alice"),
+        ("evidence.submitted", "T001", late, "is released"),
+    ):
+        with pytest.raises(Refusal, match=message):
+            alice.api.append(action, target, payload)
+        assert message in alice(f"anvil-merge append {action} {target} --payload -", 1, json.dumps(payload)).stderr
+    assert alice.log.read_bytes() == before
+
+
+def test_a_late_submission_does_not_undo_accepted_work_on_its_file(alice):
+    for title in "ab":
+        alice.api.add_task(title, files=["x.py"])
+    alice.commit(), alice("git checkout -qb late")
+    alice.api.claim("T004", lease_minutes=0.0001), alice.commit(), alice("git checkout -q main")
+    bob = Project(alice.root, "bob")
+    bob.claim("T005"), bob.submit("T005"), bob.review("T005", approve=True)
+    alice.commit(), alice("git merge -q late")
+    alice("anvil-merge submit T004")
+    assert alice.api.show("T005")["status"] == "done" and alice.api.conflicts() == []
+    alice("anvil-merge verify")

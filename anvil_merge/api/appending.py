@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from anvil_merge.api import lookup
 from anvil_merge.api.claiming import Claiming
 from anvil_merge.api.results import Receipt
+from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.api.writer import again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere import obstacles
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
-from anvil_merge.state import snapshots
-from anvil_merge.state.fields import ANVIL_MARK, VERDICT, loose
+from anvil_merge.state import admission
+from anvil_merge.state.fields import loose
+from anvil_merge.state.rules import EFFECTS
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -28,14 +30,13 @@ _ID_FIELDS = (
 )
 
 
-class Appending(Claiming):
+class Appending(Claiming, Reviewing):
     @again_after_rebuild
     def append(
         self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
     ) -> Receipt:
         """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
-        if action in (VERDICT, ANVIL_MARK, snapshots.ACTION) or kind == "event":
-            raise Refusal(f"{action} events of that kind derive from the log, and cannot be appended.")
+        admission.check_appendable(action, kind)
         with self._writing() as work:
             work.state.dialect.check_appendable(action)
             fields: Payload = _with_ids(work, payload or {})
@@ -46,9 +47,10 @@ class Appending(Claiming):
                 fields = {"task_id": task.id, "actor": self.actor, "noted_at": timestamp_of(work.clock())} | fields
             if action == "claim.created":
                 self._refuse_if_taken(work, loose(fields, "task_id"), bool(fields.get("force")))
-            state, changes = work.state, len(work.state.journal)
+            if action == "evidence.submitted" and (claim := work.state.claims[loose(fields, "claim_id")]):
+                self._refuse_if_overtaken(work, claim)
             receipt = work.add(self.actor, action, kind or _kind_of(work, action, target), target, fields)
-            if action != _NOTE and work.state is state and len(state.journal) == changes:
+            if action != _NOTE and action not in EFFECTS:
                 self.notices.append(f"{action} is in the log, but has no effect on the state.")
             return receipt
 

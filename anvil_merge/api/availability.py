@@ -16,6 +16,7 @@ from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.rules import holds
 from anvil_merge.state.rules.claims import open_bundle
+from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 from anvil_merge.store.projection import Projection
 
 PRIORITIES = ("critical", "high", "medium", "low")
@@ -50,11 +51,11 @@ class Availability:
     def obstacle(self, task: Task, claimant: Actor = NOBODY, force: bool = False) -> Obstacle | None:
         """Return the first thing in the way of a claim. A claim whose lease has ended is in nobody's way."""
         holder = self.state.claims[task.claim_id]
-        if holder and holder.status == "active":
+        if holder and holder.status == ClaimStatus.ACTIVE:
             if not lease_has_ended(holder, self.now):
                 return self._claimed(task, holder, claimant)
         elif not self._is_ready(task):
-            cause = Cause.REVIEW if task.status == "needs_review" else Cause.NOT_READY
+            cause = Cause.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Cause.NOT_READY
             return Obstacle(cause, f"is {task.status}", "Only a ready or rejected task can be claimed.")
         if bundle := open_bundle(self.state, task):
             return Obstacle(Cause.NOT_READY, f"is in bundle {bundle}", "Use `anvil bundle`.")
@@ -71,15 +72,13 @@ class Availability:
 
     def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
         """Yield the active claims here on other tasks that cannot stand beside a claim on this one."""
-        for key, other in holds.overlaps(self.state, task.files, task):
-            if holds.clashes(key, other, claimant.name, force):
-                yield key, other
+        return holds.clashing(self.state, task.files, task, claimant, force)
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are not done, by priority and then age."""
         stored = self.view.select(self.state.tasks, "status != 'done'")
         current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
-        return sorted((task for task in current if task and task.status != "done"), key=_urgency)
+        return sorted((task for task in current if task and task.status != TaskStatus.DONE), key=_urgency)
 
     def survey(self, limit: int | None = None) -> Next:
         """Sort the open tasks into those that are free and those that are not."""
@@ -108,8 +107,8 @@ class Availability:
 
     def _is_ready(self, task: Task) -> bool:
         """A rejected task is `drafted`. Our own `claim` reopens it, but anvil's does not."""
-        rejected = task.status == "drafted" and bool(task.evidence_id)
-        return task.status == "ready" or (rejected and not self.state.dialect.anvil)
+        rejected = task.status == TaskStatus.DRAFTED and bool(task.evidence_id)
+        return task.status == TaskStatus.READY or (rejected and not self.state.dialect.anvil)
 
     def _claimed(self, task: Task, holder: Claim, claimant: Actor) -> Obstacle:
         name = self.view.alias(task.id)
@@ -123,7 +122,7 @@ class Availability:
         name = self.view.alias(needed_id)
         if merged := self.elsewhere.view:
             needed = merged.state.tasks[needed_id]
-            if needed and needed.status == "done" and (place := self.elsewhere.place_of(needed_id)):
+            if needed and needed.status == TaskStatus.DONE and (place := self.elsewhere.place_of(needed_id)):
                 reason = f"depends on {name}, which is done in {place} but not merged here"
                 return Obstacle(Cause.DEPENDENCY, reason, "Merge it, or use --force.")
         return Obstacle(Cause.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")

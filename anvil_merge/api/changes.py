@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
 from anvil_merge.api.results import Change
-from anvil_merge.state.model import HELD, Feature, Prd, State, Task
+from anvil_merge.state.model import Feature, Prd, State, Task
+from anvil_merge.state.statuses import HELD, TaskStatus
 
 _EDITABLE = ("title", "priority", "files", "dependencies", "feature_id")
 
@@ -78,17 +79,21 @@ def _progress(old: Task | None, new: Task) -> What | None:
     status, claim_id, evidence_id = (old.status, old.claim_id, old.evidence_id) if old else ("", "", "")
     if (status, claim_id, evidence_id) == (new.status, new.claim_id, new.evidence_id):
         return None
-    if new.status == "done":
+    if new.status == TaskStatus.DONE:
         return What.FINISHED
-    if status == "done":
+    if status == TaskStatus.DONE:
         return What.REOPENED
-    if new.status == "needs_review":
+    if new.status == TaskStatus.NEEDS_REVIEW:
         return What.SUBMITTED
     if new.status in HELD and new.claim_id != claim_id:
         return What.CLAIMED
-    if new.status == "drafted" and new.evidence_id and (status == "needs_review" or new.evidence_id != evidence_id):
+    if (
+        new.status == TaskStatus.DRAFTED
+        and new.evidence_id
+        and (status == TaskStatus.NEEDS_REVIEW or new.evidence_id != evidence_id)
+    ):
         return What.REJECTED
-    if new.status == "ready" and status in HELD:
+    if new.status == TaskStatus.READY and status in HELD:
         return What.RELEASED
     return What.MOVED if old and status != new.status else None
 

@@ -11,11 +11,11 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.api.sharing import published_first
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
-from anvil_merge.git.elsewhere.obstacles import lease_has_ended
 from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.rules.claims import next_generation
+from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -41,7 +41,7 @@ class Claiming(Writer):
                 raise Refusal(f"{task} is only in {place}. Merge that first.")
             wanted = lookup.task(work, task)
             held = work.state.claims[wanted.claim_id]
-            if force and held and held.status == "active" and is_on_another_device(held, self._me):
+            if force and held and held.status == ClaimStatus.ACTIVE and is_on_another_device(held, self._me):
                 self._take_over(work, held)
                 wanted, available.state = lookup.task(work, task), work.state
             if obstacle := available.obstacle(wanted, self._me, force):
@@ -67,9 +67,7 @@ class Claiming(Writer):
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         with self._writing() as work:
             self._lock_clone()  # the lease may be about to end
-            claim = lookup.own_claim(work, self._me, id)
-            if lease_has_ended(claim, work.clock()):
-                raise Refusal(f"the lease of {claim.id} ended at {claim.lease_expires_at}. Claim the task again.")
+            claim = lookup.active_claim(work, self._me, id)
             payload = {
                 "claim_id": claim.id,
                 "lease_expires_at": _lease_end(work, lease_minutes),
@@ -82,7 +80,7 @@ class Claiming(Writer):
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
         with self._writing() as work:
-            claim = lookup.own_claim(work, self._me, id, anyones=force)
+            claim = lookup.active_claim(work, self._me, id)
             payload = {"claim_id": claim.id, "released_by": self.actor, "release_reason": reason, "force": force}
             return work.add(self.actor, "claim.released", "claim", claim.id, payload)
 
@@ -127,13 +125,13 @@ class Claiming(Writer):
     def _clear_the_way(self, work: "Transaction", available: Availability, task: Task, force: bool) -> None:
         """Record the ended leases on the task and its files, and reopen it if it was rejected."""
         ended = {other.id: other for _, other in available.clashing(task, self._me, force)}
-        if (holder := work.state.claims[task.claim_id]) and holder.status == "active":
+        if (holder := work.state.claims[task.claim_id]) and holder.status == ClaimStatus.ACTIVE:
             ended[holder.id] = holder
         for claim in ended.values():
             payload = {"claim_id": claim.id, "task_id": claim.task_id, "expired_at": claim.lease_expires_at}
             payload |= {"detected_at": timestamp_of(work.clock()), "reason": "lease_expired"}
             work.add(self.actor, "claim.stale", "claim", claim.id, payload)
-        if task.status == "drafted":
+        if task.status == TaskStatus.DRAFTED:
             change = {"task_id": task.id, "from": "drafted", "to": "ready", "reason": "claimed again after a rejection"}
             work.add(self.actor, "task.status_changed", "task", task.id, change)
 

@@ -40,11 +40,12 @@ def preview(folder: Folder, branch: str) -> list[Conflict]:
 
 
 def _merged(base: bytes, ours: LogVersion, theirs: LogVersion) -> LogVersion:
-    outcome = merge_logs(base, ours.live, theirs.live)
+    both = LogVersion(ours.folder, "the merge", b"", ours.archived + theirs.archived)
+    outcome = merge_logs(base, ours.live, theirs.live, published=ours.folder.shared, archives=both.from_archives)
     if damage := outcome.damage:
         raise Refusal(f"the logs of {ours.name} and {theirs.name} would not merge: a line {damage.reason}.")
     live = ours.live[: outcome.shared] + outcome.rest
-    return LogVersion(ours.folder, "the merge", live, ours.archived + theirs.archived)
+    return LogVersion(ours.folder, both.name, live, both.archived)
 
 
 def _new(conflicts: list[Conflict], *earlier: LogVersion) -> list[Conflict]:

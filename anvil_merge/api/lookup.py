@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log.actors import Actor, Names
+from anvil_merge.log.actors import Actor
 from anvil_merge.state.model import Claim, Task
+from anvil_merge.state.statuses import ClaimStatus
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -26,28 +27,24 @@ def project_id(work: "Transaction") -> str:
     return min((project.id for project in work.state.projects.all()), default="project")
 
 
-def own_claim(work: "Transaction", me: Actor, name: str | None, anyones: bool = False) -> Claim:
-    """Return the active claim that a name means: the claim's own, its task's, or none for the actor's only one."""
+def active_claim(work: "Transaction", me: Actor, name: str | None) -> Claim:
+    """Return the active claim that a name means: the claim's own, its task's, or none for the actor's only one.
+
+    Whether the actor may act on it is for the transaction to say.
+    """
     claims = work.state.claims
     if name is None:
         stored = work.view.select(claims, "status = 'active' AND claimed_by = ?", me.name)
         current = (claims[key] for key in {*(claim.id for claim in stored), *claims})
-        mine = [claim.id for claim in current if claim and claim.status == "active" and claim.holder.same_as(me)]
+        mine = [
+            claim.id for claim in current if claim and claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(me)
+        ]
         if len(mine) != 1:
             raise Refusal(f"{me.name} has {len(mine)} active claims. Name the task or claim that you mean.")
         name = mine[0]
     claim = claims[work.view.resolve(name)] or claims[task(work, name).claim_id]
-    if not claim or claim.status != "active":
+    if not claim or claim.status != ClaimStatus.ACTIVE:
         raise Refusal(f"{name} has no active claim. `anvil-merge show {name}` gives its history.")
-    if claim.claimed_by != me.name and not anyones:
-        raise Refusal(f"{name} is claimed by {claim.claimed_by}, not by {me.name}. If that is you, give --actor.")
-    if not claim.holder.same_as(me) and not anyones:
-        raise Refusal(
-            f"{name} is claimed by {Names([claim.holder, me]).of(claim.holder)}, on another device. "
-            f"If that is you, take it over with `anvil-merge claim {work.view.alias(claim.task_id)} --force`."
-        )
-    if claim.bundle_claim_id:
-        raise Refusal(f"{name} is claimed as part of a bundle. Use `anvil bundle`.")
     return claim
 
 

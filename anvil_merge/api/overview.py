@@ -7,7 +7,8 @@ from anvil_merge.api import task_rows
 from anvil_merge.api.results import ClaimRow, Conflict, FeatureRow, PrdRow, Status
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.state import conflicts
-from anvil_merge.state.model import HELD, State, Task
+from anvil_merge.state.model import State, Task
+from anvil_merge.state.statuses import HELD, TaskStatus
 from anvil_merge.store.projection import Projection
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ def _place(elsewhere: "Elsewhere", state: State, task: Task) -> str:
     """Name the place of the event that gave a task its status. A note that someone else left does not move it."""
     if task.status in HELD and task.claim_id:
         return elsewhere.place_of(task.claim_id)
-    if task.status != "ready" and elsewhere.place_of(task.id) and (evidence := state.evidence[task.evidence_id]):
+    if (
+        task.status != TaskStatus.READY
+        and elsewhere.place_of(task.id)
+        and (evidence := state.evidence[task.evidence_id])
+    ):
         return elsewhere.place_of(evidence.review_event_id or evidence.event_id)
     return elsewhere.place_of(task.event_id) or elsewhere.place_of(task.claim_id)

@@ -6,6 +6,7 @@ from anvil_merge.api.appending import Appending
 from anvil_merge.api.claiming import Claiming
 from anvil_merge.api.discarding import Discarding
 from anvil_merge.api.identity import Identity
+from anvil_merge.api.keeping import Keeping
 from anvil_merge.api.planning import Planning
 from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
@@ -17,7 +18,7 @@ from anvil_merge.store import config, logfile
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
 
-class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding):
+class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding, Keeping):
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
     One instance serves one thread. Any number of threads and processes may each have their own.

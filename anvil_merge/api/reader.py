@@ -10,10 +10,9 @@ from anvil_merge.api import overview
 from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import Conflict, Details, Diff, EventRow, Next, Status
 from anvil_merge.errors import Refusal
-from anvil_merge.store import projection
+from anvil_merge.store import projection, told
 from anvil_merge.store.layout import Folder
-from anvil_merge.store.projection import Projection
-from anvil_merge.store.update import Progress
+from anvil_merge.store.projection import Progress, Projection
 
 if TYPE_CHECKING:
     from anvil_merge.git.elsewhere.union import Elsewhere
@@ -139,15 +138,18 @@ class Reader:
         With `branch`, list what merging it would newly set aside, and change nothing. With `since`, a commit, leave
         out what was already set aside there.
         """
-        if branch is None and since is None:
-            return self._read(Projection.conflicts)
         if branch is not None and since is not None:
             raise Refusal("give a branch to preview or a commit to start from, and not both.")
-        from anvil_merge.api import comparing
+        if branch is None and since is None:
+            found = self._read(Projection.conflicts, tell=False)
+        else:
+            from anvil_merge.api import comparing
 
-        if branch is not None:
-            return self._read(lambda _: comparing.preview(self.folder, branch))
-        return self._read(lambda view: comparing.conflicts_since(self.folder, view, since or ""))
+            if branch is not None:
+                return self._read(lambda _: comparing.preview(self.folder, branch))
+            found = self._read(lambda view: comparing.conflicts_since(self.folder, view, since or ""), tell=False)
+        told.note(self.folder, found)
+        return found
 
     def diff(self, revisions: str | None = None) -> Diff:
         """Say how the state changed, such as which tasks were added, claimed and finished.
@@ -165,9 +167,11 @@ class Reader:
             self._keep_out_of_git(view)
             return int(view.value("SELECT count(*) FROM events"))
 
-    def _read(self, query: Callable[[Projection], T], archives: bool = False) -> T:
+    def _read(self, query: Callable[[Projection], T], archives: bool = False, tell: bool = True) -> T:
         def run(view: Projection) -> T:
             self._keep_out_of_git(view)
+            if tell:
+                self._hear_of_losses(view)
             if archives and view.meta["compacted"] and not view.meta["archived"]:
                 with closing(projection.with_archives(self.folder)) as whole:
                     return query(whole)
@@ -185,6 +189,13 @@ class Reader:
             from anvil_merge.sharing import watch
 
             self.notices += watch.catch_up(self.folder)
+
+    def _hear_of_losses(self, view: Projection) -> None:
+        """Tell the loser once. git hides the driver's report under `pull --autostash`, and a fast-forward has none."""
+        if news := view.news(self.folder):
+            from anvil_merge.state import reports
+
+            self.notices += reports.notices(news)
 
     def _take_notices(self) -> list[str]:
         taken, self.notices = list(dict.fromkeys(self.notices)), []

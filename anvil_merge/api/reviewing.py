@@ -8,8 +8,11 @@ from anvil_merge.api import lookup
 from anvil_merge.api.results import Receipt
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
+from anvil_merge.git.elsewhere import obstacles
+from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import Payload
-from anvil_merge.state.model import Task
+from anvil_merge.state.model import Claim, Task
+from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.store import buffer
 
 if TYPE_CHECKING:
@@ -23,8 +26,8 @@ class Reviewing(Writer):
     ) -> Receipt:
         """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
         with self._writing() as work:
-            self._lock_clone()  # the lease may be about to end
-            claim = lookup.own_claim(work, self._me, task)
+            claim = lookup.active_claim(work, self._me, task)
+            self._refuse_if_overtaken(work, claim)
             payload: Payload = {
                 "task_id": claim.task_id,
                 "claim_id": claim.id,
@@ -44,16 +47,33 @@ class Reviewing(Writer):
         """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
         with self._writing() as work:
             judged = lookup.task(work, task)
-            if judged.status != "needs_review":
+            if judged.status != TaskStatus.NEEDS_REVIEW:
                 raise Refusal(f"{task} is {judged.status}. {self._where_to_review(work, judged)}")
             payload = {"task_id": judged.id, "reviewer": self.actor, "notes": notes}
             payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
             return work.add(self.actor, "task.applied", "task", judged.id, payload)
 
+    def _refuse_if_overtaken(self, work: "Transaction", claim: Claim) -> None:
+        """Late work is welcome, unless it would beat a claim made elsewhere once the lease had ended."""
+        self._lock_clone()
+        if not obstacles.lease_has_ended(claim, work.clock()):
+            return
+        with self._elsewhere(work.view, turned_off()) as elsewhere:
+            task = lookup.task(work, claim.task_id)
+            if reason := obstacles.taken(elsewhere, task, work.clock(), but_for=claim.id):
+                raise Refusal(
+                    f"the lease of {claim.id} has ended, and {work.view.alias(task.id)} {reason}. "
+                    "To submit all the same, and let the merge decide, set ANVIL_MERGE_HERE=1."
+                )
+
     def _where_to_review(self, work: "Transaction", task: Task) -> str:
         """A review can only be written where the submission is."""
         with self._elsewhere(work.view) as elsewhere:
-            if elsewhere.view and (merged := elsewhere.view.state.tasks[task.id]) and merged.status == "needs_review":
+            if (
+                elsewhere.view
+                and (merged := elsewhere.view.state.tasks[task.id])
+                and merged.status == TaskStatus.NEEDS_REVIEW
+            ):
                 evidence = elsewhere.view.state.evidence[merged.evidence_id]
                 if evidence and (place := elsewhere.place_of(evidence.event_id)):
                     return f"It was submitted in {place}. Review it there, or merge that first."

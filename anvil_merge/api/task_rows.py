@@ -5,6 +5,7 @@ from datetime import datetime
 from anvil_merge.api.results import TaskRow
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import State, Task
+from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 HERE = "here"
 
@@ -26,16 +27,16 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         place=HERE,
         note=None,
     )
-    if task.status == "done":
+    if task.status == TaskStatus.DONE:
         return found
     found["blocked_by"] = unfinished_dependencies(state, task)
     if claim := state.claims[task.claim_id]:
-        if claim.status == "active" or task.status == "needs_review":
+        if claim.status == ClaimStatus.ACTIVE or task.status == TaskStatus.NEEDS_REVIEW:
             found["holder"] = claim.claimed_by
-        if claim.status == "active" and (end := instant(claim.lease_expires_at)):
+        if claim.status == ClaimStatus.ACTIVE and (end := instant(claim.lease_expires_at)):
             found["lease_seconds_left"] = (end - now).total_seconds()
     return found
 
 
 def unfinished_dependencies(state: State, task: Task) -> list[str]:
-    return [key for key in task.dependencies if (needed := state.tasks[key]) and needed.status != "done"]
+    return [key for key in task.dependencies if (needed := state.tasks[key]) and needed.status != TaskStatus.DONE]

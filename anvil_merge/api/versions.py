@@ -40,7 +40,7 @@ class LogVersion:
     @cached_property
     def state(self) -> State:
         with bulk():
-            return history.evaluate(self._log.events, self._log.dialect, self._from_archives).state
+            return history.evaluate(self._log.events, self._log.dialect, self.from_archives).state
 
     @cached_property
     def event_ids(self) -> set[str]:
@@ -49,10 +49,14 @@ class LogVersion:
         parts = {part.id for snapshot in found for part in snapshot.parts}
         return ({event.id for event in self._log.events} | snapshots.covered(found)) - parts
 
-    def conflicts(self) -> list[Conflict]:
-        return conflicts.explain(self.state, self.state.set_aside.all())
+    @cached_property
+    def _by_id(self) -> dict[str, Event]:
+        return {event.id: event for event in self._log.events}
 
-    def _from_archives(self, wanted: set[str]) -> list[Event]:
+    def conflicts(self) -> list[Conflict]:
+        return conflicts.explain(self.state, self.state.set_aside.all(), self._by_id.get)
+
+    def from_archives(self, wanted: set[str]) -> list[Event]:
         held = {event.id: event for text in self.archived for event in self._load(text).lines}
         return archives.pick(self.folder, held, wanted)
 

@@ -13,7 +13,7 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.store import logfile
-from anvil_merge.store.update import Progress
+from anvil_merge.store.projection import Progress
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -79,6 +79,7 @@ class Writer(Reader):
         self._catch_up()
         with self._until_written, transaction.writing(self.folder, self._clock, self.progress, self._device) as work:
             self._keep_out_of_git(work.view)
+            self._hear_of_losses(work.view)
             self._transaction, self._holds_clone = work, False
             try:
                 yield work

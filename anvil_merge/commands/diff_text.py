@@ -5,7 +5,8 @@ from itertools import groupby
 
 from anvil_merge.api.results import Change, Diff
 from anvil_merge.commands import markdown
-from anvil_merge.commands.text import conflict_lines, count
+from anvil_merge.commands.text import count
+from anvil_merge.state import reports
 
 
 def as_text(diff: Diff) -> Iterator[str]:
@@ -15,7 +16,7 @@ def as_text(diff: Diff) -> Iterator[str]:
         yield from (f"  {_describe(change, change['alias'], str)}" for change in changes)
     if diff["conflicts"]:
         yield from ("", "Set aside")
-        yield from (f"  {line}" for line in conflict_lines(diff["conflicts"]))
+        yield from (f"  {line}" for line in reports.lines(diff["conflicts"]))
 
 
 def as_markdown(diff: Diff) -> Iterator[str]:

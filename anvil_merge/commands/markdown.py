@@ -20,7 +20,8 @@ def summary(conflicts: list[Conflict]) -> Iterator[str]:
 
 
 def bullet(found: Conflict) -> str:
-    return f"- {code(found['action'])} by {code(found['actor'])} does not count: {code(found['reason'])}"
+    text = f"- {code(found['action'])} by {code(found['actor'])} does not count: {code(found['reason'])}"
+    return f"{text}. To make it count, run {code(found['keep'])}." if found["keep"] else text
 
 
 def _picture(subject: str, group: list[Conflict]) -> Iterator[str]:

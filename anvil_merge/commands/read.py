@@ -4,7 +4,7 @@ import click
 
 from anvil_merge.api.reader import Reader
 from anvil_merge.commands.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
-from anvil_merge.commands.text import conflict_lines, out, say
+from anvil_merge.commands.text import out, say
 
 format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
 all_option = click.option("--all", "everywhere", is_flag=True, help="Across the clone's worktrees and branches.")
@@ -112,6 +112,7 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     With BRANCH, say what merging it would set aside, and change nothing.
     """
     from anvil_merge.commands import markdown
+    from anvil_merge.state import reports
 
     found = _reader().conflicts(branch, since)
     if as_json or form == "json":
@@ -121,8 +122,8 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     elif not found:
         out(["No conflicts."])
     elif branch:
-        out([f"Nothing is merged yet. After a merge of {branch}:", *conflict_lines(found)])
+        out([f"Nothing is merged yet. After a merge of {branch}:", *reports.lines(found)])
     else:
-        out(conflict_lines(found))
+        out(reports.lines(found))
         if not all(conflict["settled"] for conflict in found):
             say("the log does not record all of this yet. Run `anvil-merge reconcile`.")

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -54,20 +53,15 @@ def repair_advice(path: str) -> str:
 
 
 def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:
-    for (task_id, title), group in groupby(conflicts, lambda found: (found["task_id"], found["task_title"])):
-        yield f'{task_id} "{title}"' if title else task_id or "The plan"
-        for found in group:
-            what = f"{found['action']} ({found['event_id']}) no longer counts"
-            if found["winner"]:
-                what = f"claim {found['claim_id']} is superseded"
-            yield f"  {found['actor']}'s {what}: {found['reason']}."
-            if found["remedy"]:
-                yield f"    {found['remedy']}"
+    from anvil_merge.state import reports
+
+    return reports.lines(conflicts)
 
 
-def say_conflicts(heading: str, conflicts: "list[Conflict]", most: int = 40) -> None:
-    more = [f"and {len(conflicts) - most:,} more. `anvil-merge conflicts` lists them all."] * (len(conflicts) > most)
-    say(heading, [*conflict_lines(conflicts[:most]), *more])
+def say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
+    from anvil_merge.state import reports
+
+    say(heading, reports.brief(conflicts))
 
 
 def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:

@@ -7,7 +7,7 @@ from io import BytesIO
 from anvil_merge.git.elsewhere.cache import Cache, Version, together
 from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.store.layout import FOLDER, Folder, is_log
-from anvil_merge.store.update import Progress
+from anvil_merge.store.projection import Progress
 
 UNFETCHED = Version(fault="this partial clone has not fetched its log")
 _MANY_BLOBS = 8  # from here on, a progress bar and several readers are worth starting

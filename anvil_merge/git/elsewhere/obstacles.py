@@ -4,8 +4,9 @@ from datetime import datetime
 
 from anvil_merge.git.elsewhere.union import Elsewhere
 from anvil_merge.state.fields import instant
-from anvil_merge.state.model import HELD, Claim, State, Task
+from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.rules import holds
+from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
 
 
 def lease_has_ended(claim: Claim, now: datetime) -> bool:
@@ -37,7 +38,7 @@ def taken(elsewhere: Elsewhere, task: Task, now: datetime, force: bool = False, 
 
 
 def _held(elsewhere: Elsewhere, claim: Claim, now: datetime, but_for: str) -> str:
-    if claim.status != "active" or claim.id == but_for or lease_has_ended(claim, now):
+    if claim.status != ClaimStatus.ACTIVE or claim.id == but_for or lease_has_ended(claim, now):
         return ""
     place = elsewhere.place_of(claim.id)
     return f"{claim.claimed_by} in {place} until {claim.lease_expires_at}" if place else ""
@@ -46,11 +47,11 @@ def _held(elsewhere: Elsewhere, claim: Claim, now: datetime, but_for: str) -> st
 def _moved_on(elsewhere: Elsewhere, state: State, task: Task, merged: Task) -> str:
     evidence = state.evidence[merged.evidence_id]
     if evidence and evidence.id != task.evidence_id and (place := elsewhere.place_of(evidence.event_id)):
-        if merged.status == "done":
+        if merged.status == TaskStatus.DONE:
             return f"was done by {evidence.submitted_by} in {elsewhere.place_of(evidence.review_event_id) or place}"
         if evidence.decision:  # a claim that has not seen the rejection would lose to the rejected work
             return f"was submitted by {evidence.submitted_by} and rejected in {place}, which is not merged here"
         return f"was submitted by {evidence.submitted_by} in {place}"
-    if merged.status not in (task.status, "ready", *HELD) and (place := elsewhere.place_of(task.id)):
+    if merged.status not in (task.status, TaskStatus.READY, *HELD) and (place := elsewhere.place_of(task.id)):
         return f"is {merged.status} in {place}"
     return ""

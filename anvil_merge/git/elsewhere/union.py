@@ -20,8 +20,7 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import FOLDER, Folder
-from anvil_merge.store.projection import Projection
-from anvil_merge.store.update import Progress
+from anvil_merge.store.projection import Progress, Projection
 
 _MOST_NAMED = 5
 

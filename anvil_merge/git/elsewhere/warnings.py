@@ -10,6 +10,7 @@ from anvil_merge.git.elsewhere import obstacles, union
 from anvil_merge.log.event import Event
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import Task
+from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.store import projection
 from anvil_merge.store.layout import Folder
 
@@ -28,7 +29,7 @@ def _warnings(folder: Folder, claims: list[Event]) -> list[str]:
     with closing(projection.current(folder, wait=2)) as view, union.look(folder) as elsewhere:
         for event in claims:
             claim, task = view.state.claims[claim_named(event)], view.state.tasks[task_named(event)]
-            if not claim or not task or (claim.status != "active" and not claim.evidence_id):
+            if not claim or not task or (claim.status != ClaimStatus.ACTIVE and not claim.evidence_id):
                 continue
             forced = bool(event.payload.get("force"))
             why = obstacles.taken(elsewhere, task, datetime.now(UTC), forced, but_for=claim.id)
