@@ -58,12 +58,6 @@ def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:
     return reports.lines(conflicts)
 
 
-def say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
-    from anvil_merge.state import reports
-
-    say(heading, reports.brief(conflicts))
-
-
 def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:
     for found in findings:
         place = " ".join(filter(None, (found.where, found.event_id, found.field)))
