@@ -18,10 +18,12 @@ FORMAT_1 = Path(__file__).parent / "golden" / "format-1"
 UNCHANGED = ("verdict", "carriers", "snapshot", "local", "migrated", "secrets")
 UNDONE = ("undone-own", "undone-anvil")
 
-# The projection is disposable, so its own tables and columns may change. Each change is declared here, so that nothing
-# drops out of the comparison unnoticed.
-RENAMED_TABLES = {}
-NOT_COMPARED = {("suppressed", "reason"), ("prd_facts", "loss")}  # words for people
+# The projection's own columns may change. Each that is left out is named here, so that none drops out unnoticed.
+NOT_COMPARED = {
+    ("suppressed", "reason"),  # words for people
+    ("prd_facts", "loss"),  # the same
+    ("claims", "contested"),  # a hint that a resumed fold must start again, and no part of the outcome
+}
 
 
 def opened(name, tmp_path):
@@ -42,12 +44,19 @@ def restricted(found, expected):
 def assert_state_is(clone, expected):
     stored = tables(clone.root)
     for name, rows in expected["tables"].items():
-        found = stored[RENAMED_TABLES.get(name, name)]
+        if name == "rivals":  # it has become `namesakes`, which the test of the archive compares
+            continue
+        found = stored[name]
         assert found.keys() == rows.keys(), name
         for key, row in rows.items():
             wanted = {column: value for column, value in row.items() if (name, column) not in NOT_COMPARED}
             assert restricted(found[key], wanted) == wanted, name
-    for part, found in observe(clone.root).items():
+    observed = observe(clone.root)
+    # `log` lists the archived events too while a snapshot of an older format is passed over.
+    archives = b"".join(path.read_bytes() for path in clone.root.glob(".anvil/events-archive-*"))
+    archived = {json.loads(line)["id"] for line in archives.splitlines()}
+    observed["events"] = [event for event in observed["events"] if event["id"] not in archived]
+    for part, found in observed.items():
         assert restricted(found, expected[part]) == expected[part], part
 
 
@@ -94,6 +103,10 @@ def test_an_archive_gives_the_history_and_a_new_compaction_the_same_state(tmp_pa
     clone, expected = opened("snapshot", tmp_path)
     actions = [event["action"] for event in clone.api.log("T002", action="claim")]
     assert actions == ["claim.created", "claim.released", "claim.created"]
+    [rival] = expected["tables"]["rivals"].values()
+    [namesake] = tables(clone.root)["namesakes"].values()
+    assert namesake["task_id"] == rival["id"]
+    assert [[namesake["event_id"]], [namesake["title"]]] == [json.loads(rival[key]) for key in ("event_ids", "titles")]
     clone("anvil-merge compact && anvil-merge verify --strict")
     assert restricted(clone.api.status(), expected["status"]) == expected["status"]
 
