@@ -157,6 +157,13 @@ TOOLS = (
         uses_network=True,
     ),
     Tool(
+        "keep",
+        "Make a claim, submission or task that was set aside count, and set its rival aside. This overrules the merge, "
+        "so do it only when the team has chosen that work.",
+        Effect.REPLACES,
+        {"id": "What was set aside, as `conflicts` names it."},
+    ),
+    Tool(
         "discard",
         "Take back a write that is not committed yet, and every later one in this worktree, whoever made it. They go "
         "to a backup.",
