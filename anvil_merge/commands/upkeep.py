@@ -5,7 +5,7 @@ import sys
 import click
 
 from anvil_merge.commands.output import ProgressBar, dry_run_option, json_option, print_json
-from anvil_merge.commands.text import conflict_lines, count, out
+from anvil_merge.commands.text import count, out
 from anvil_merge.store.layout import Folder, shown
 
 since_option = click.option("--since", metavar="REV", help="Also look for events that REV or a later commit held.")
@@ -28,18 +28,22 @@ def rebuild(as_json: bool) -> None:
 @json_option
 def reconcile(dry_run: bool, as_json: bool) -> None:
     """Settle a merge that no driver saw."""
+    from anvil_merge.state import reports
+    from anvil_merge.store import told
     from anvil_merge.store.settle import Settled, settle
     from anvil_merge.upkeep.recovery import refill_archives
 
     folder = Folder.above(".")
     restored = refill_archives(folder, dry_run)
     result = Settled(True, []) if restored and dry_run else settle(folder, dry_run)
+    if not dry_run:
+        told.note(folder, result.conflicts)
     changed = result.changed or restored > 0
     if as_json:
         return print_json({"changed": changed, "conflicts": result.conflicts, "restored": restored})
     if restored:
         out([f"{'Would restore' if dry_run else 'Restored'} {count(restored, 'archived event')} from git's history."])
-    out(conflict_lines(result.conflicts))
+    out(reports.lines(result.conflicts))
     if not changed:
         out(["Nothing to reconcile."])
     elif dry_run:
@@ -72,6 +76,7 @@ def verify(since: str | None, strict: bool, signed: bool, as_json: bool) -> None
 @json_option
 def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
     """Mend markers, broken lines, duplicates and order."""
+    from anvil_merge.state import reports
     from anvil_merge.upkeep.repair import repair_above
 
     results = repair_above(".", since, dry_run)
@@ -83,7 +88,7 @@ def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
         else:
             out([f"Repaired {shown(path)}. The old one is {shown(backup)}." if backup else f"Restored {shown(path)}."])
         out(f"  {what}: {times:,}" for what, times in done.items())
-        out(f"  {line}" for line in conflict_lines(conflicts))
+        out(f"  {line}" for line in reports.lines(conflicts))
     if not results:
         out(["Nothing to repair."])
 

@@ -19,7 +19,6 @@ from anvil_merge.state.fold import resume
 from anvil_merge.state.model import State, is_hash_suffixed
 from anvil_merge.store import aliases, archives, blocks, stamps, tables
 from anvil_merge.store.blocks import Block
-from anvil_merge.store.freshness import Progress as Progress
 from anvil_merge.store.freshness import other_inputs
 from anvil_merge.store.layout import Folder
 

@@ -13,10 +13,11 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.merge import canonical, parallel
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings
+from anvil_merge.secrets.policy import Policy
 from anvil_merge.state import history
 from anvil_merge.state.fold import replay
 from anvil_merge.state.model import State
@@ -91,21 +92,36 @@ def _check_is_ours(folder: Folder) -> None:
 
 
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
+    """Convert a log, or refuse. The scan for secrets takes as long as all the rest, so it runs on a second core."""
     policy = policy_of(folder)
-    for found in findings.in_lines([(event.line, "") for event in old], policy):
+    (lines, mapping), secret = parallel.both(lambda: _converted(old), lambda: _first_secret(old, policy))
+    if secret:
+        event_id, kind, field, fingerprint = secret
         raise Refusal(
-            f"nothing was migrated: {found.event_id} holds a secret ({found.kind}) in {found.field}. "
-            f"Run `anvil-merge scrub` first, or `anvil-merge allow {found.fingerprint}` if it is a false alarm."
+            f"nothing was migrated: {event_id} holds a secret ({kind}) in {field}. "
+            f"Run `anvil-merge scrub` first, or `anvil-merge allow {fingerprint}` if it is a false alarm."
         )
+    return lines, mapping
+
+
+def _first_secret(old: list[Event], policy: Policy) -> tuple[Any, ...]:
+    for event in old:
+        for found in findings.in_line(event.line, policy):
+            return found.event_id, str(found.kind), found.field, found.fingerprint
+    return ()
+
+
+def _converted(old: list[Event]) -> tuple[Any, ...]:
+    """Return the new lines and the mapping of ids, if they give the same state."""
     lines, mapping = convert(old)
     # In git mode anvil refuses an event that it passes over in local mode, such as a second submission.
-    lines, after, _ = reconcile(lines, history.no_archives)
+    reconciled = reconcile(lines, history.no_archives)
     before = replay(old, dialect_of(old, True)).state
-    for was, becomes in zip_longest(_outcome(before, mapping), _outcome(after, {})):
+    for was, becomes in zip_longest(_outcome(before, mapping), _outcome(reconciled.state, {})):
         if was != becomes:
             kind, name, _ = was or becomes
             raise Refusal(f"nothing was migrated: {kind} {name} would not keep its status. Please report this.")
-    return lines, mapping
+    return reconciled.lines, mapping
 
 
 def _outcome(state: State, mapping: dict[str, str]) -> list[tuple[str, str, str]]:

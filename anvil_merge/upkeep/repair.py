@@ -17,7 +17,7 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
-from anvil_merge.store import archives, buffer, logfile, safekeeping
+from anvil_merge.store import archives, buffer, logfile, safekeeping, told
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep import recovery, stubs
 from anvil_merge.upkeep.conversion import CREATIONS, convert
@@ -55,6 +55,7 @@ def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> l
             new = {path: one.text for path, one in mended.items()}
             live.replace(new.pop(folder.log, texts[folder.log]), new)
     if not dry_run:
+        told.note(folder, (conflict for one in mended.values() for conflict in one.conflicts))
         safekeeping.put_back(folder)
     return [
         Repaired(path, backups.get(path, ""), dict(+done) or {"files put in canonical form": 1}, conflicts)
