@@ -57,10 +57,45 @@ def test_an_offline_claim_that_nobody_contests_is_confirmed_by_a_sync(hub, bob):
     bob.go_online(hub)
     assert bob.sync("T002")["task"]["held"]
     assert bob.sync("T003")["task"]["holder"] is None
-    later = Project(bob.root, "bob", clock=lambda: datetime.now(UTC) + timedelta(days=1))
-    assert not later.sync("T002")["task"]["held"]
+    assert not hours_later(bob, 24).sync("T002")["task"]["held"]
     with pytest.raises(Refusal, match="T999"):
         bob.sync("T999")
+
+
+def hours_later(machine, hours):
+    return Project(machine.root, machine.name, clock=lambda: datetime.now(UTC) + timedelta(hours=hours))
+
+
+def test_a_late_submission_does_not_undo_the_claim_that_followed_its_lease(alice, bob):
+    alice.api.claim("T001", lease_minutes=30)
+    alice.api.submit("T001")
+    assert hours_later(bob, 1).claim("T001")["confirmed"]
+    assert "alice" in {lost["actor"] for lost in alice.sync()["conflicts"]}
+    assert bob.sync("T001")["task"]["held"]
+
+
+def test_a_published_renewal_beats_an_offline_end_of_the_lease(hub, alice, bob):
+    alice.api.claim("T001", lease_minutes=30)
+    bob.sync()
+    bob.go_offline()
+    alice.api.renew("T001", lease_minutes=600)
+    alice.sync()
+    assert hours_later(bob, 1).claim("T001")["confirmed"] is False
+    bob.go_online(hub)
+    assert not bob.sync("T001")["task"]["held"]
+    assert alice.sync("T001")["task"]["held"]
+
+
+def test_keep_travels_and_its_loser_is_told(hub, alice, bob):
+    bob.go_offline()
+    offline = bob.api.claim("T001")
+    alice.api.claim("T001")
+    bob.go_online(hub)
+    bob.sync()
+    bob(f"anvil-merge keep {offline['id']}")
+    assert bob.sync("T001")["task"]["held"]
+    done = alice("anvil-merge sync T001", code=1)
+    assert "alice's claim" in done.stderr and "held by bob" in done.stderr
 
 
 def test_a_claim_in_a_batch_is_unconfirmed(alice):
@@ -151,7 +186,7 @@ def test_a_sync_leaves_the_refs_of_the_users_own_fetch_alone(alice, bob):
 def test_events_that_reach_the_tracked_log_later_are_taken_in(hub, alice, bob):
     alice.api.claim("T001")
     carol = hub.clone("carol")  # who has not joined, and whose clock is behind
-    early = Project(carol.root, "carol", clock=lambda: datetime.now(UTC) - timedelta(hours=1))
+    early = hours_later(carol, -1)
     early.claim("T001")
     early.add_task("from a branch")
     carol.commit()
