@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from anvil_merge.git import appends, commit_gate, versions
+from anvil_merge.anvil import carriers
+from anvil_merge.git import appends, commit_gate, documents, versions
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 
@@ -25,7 +26,7 @@ def untidy(rng, events):
     return b"".join(line + rng.choice([b"\n"] * 6 + [b"\r\n", b"\n\n"]) for line in lines)
 
 
-def test_the_quick_way_passes_only_what_the_long_way_passes(tmp_path, request):
+def test_the_quick_way_passes_only_what_the_long_way_passes(tmp_path, request, monkeypatch):
     clone, rng = Clone.init(tmp_path / "clone"), random.Random(1)
     clone.log.parent.mkdir()
     outcomes = {"quick": 0, "long": 0, "refused": 0}
@@ -43,6 +44,7 @@ def test_the_quick_way_passes_only_what_the_long_way_passes(tmp_path, request):
         clone("git add -A")
         if rng.random() < 0.2:
             clone.log.write_bytes(old + join(new))  # a clean working file says nothing of what is staged
+        monkeypatch.setattr(commit_gate, "_WORTH_IMPORTING_RE2", rng.choice([0, 1 << 23]))
         repo = Repo(clone.path)
         changes = versions.staged(repo)
         quick, long = commit_gate.by_new_lines(repo, changes), commit_gate.by_whole_logs(repo, changes)
@@ -92,6 +94,21 @@ def test_the_file_that_a_prd_was_read_from_is_gated_in_every_clone(alice):
     assert "docs/plan.md" in refusal and "other.md" not in refusal
 
 
+def test_every_prd_is_known_by_its_heading_in_whatever_event(tmp_path):
+    clone, branch = Clone.init(tmp_path / "clone"), Branch.with_tasks()
+    branch.add("prd.parsed", source_text="\ufeff---\nkey: value\n---\n# Plain\r\n")
+    branch.add("planning.batch_applied", operations=[{"payload_json": {"source_text": "# Nested"}}])
+    branch.add("prd.revised", source_text="# With [REDACTED:github-token] in it")
+    carried = carriers.carry(branch.add("prd.revised", source_text="No heading"), "", "set_aside")
+    clone.write(LOG, join([*branch.events[:-1], carried]).decode().rstrip())
+    texts = {"a.md": "# Plain", "b.MD": "\n# Nested\n", "c.txt": "# With x in it", "PRD": "No heading"}
+    for name, text in (texts | {"other.md": "---\n# Plainer", "empty.md": ""}).items():
+        clone.write(name, text)
+    clone("git add -A")
+    repo = Repo(clone.path)
+    assert {change.path for _, change in documents.owned(repo, versions.staged(repo))} == set(texts)
+
+
 def test_a_prd_that_was_committed_before_it_was_parsed_is_stopped_at_the_push(bob):
     bob.write("plan.md", PRD.format(f"Use {token()}."))
     bob.commit(verify=True)
@@ -103,6 +120,7 @@ def test_a_prd_that_was_committed_before_it_was_parsed_is_stopped_at_the_push(bo
 def test_another_staged_file_that_holds_a_scrubbed_secret_is_named(alice):
     leak(alice)
     alice.write("deploy.sh", f"login {token()}\n")
+    alice.write("empty", "")
     assert "the staged deploy.sh still holds" in alice("git add -A && git commit -m x", code="fail").stderr
 
 

@@ -52,7 +52,7 @@ def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:
     """Return the staged files, of any kind, that hold one of these secrets. A scrub changes only working files."""
     secrets = list(found)
     changes = versions.staged(repo, paths=[":/"]) if secrets else []
-    texts = ((change.path, repo.blob(change.new) or b"") for change in changes if change.new)
+    texts = ((change.path, repo.blob(change.new) or b"") for change in changes)
     return [path for path, text in texts if any(findings.occurs(finding, [text]) for finding in secrets)]
 
 
