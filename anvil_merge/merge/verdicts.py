@@ -6,12 +6,23 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
-from anvil_merge.state.fields import OVERRULING, SYSTEM_ACTOR, VERDICT, claims_made, task_named
+from anvil_merge.state.fields import (
+    OVERRULING,
+    SYSTEM_ACTOR,
+    VERDICT,
+    claim_named,
+    claims_made,
+    instant,
+    loose,
+    task_named,
+)
 from anvil_merge.state.reasons import NeedsHistory
 
 
 def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
     """Return the verdicts that the log lacks, by the id of the losing event. A snapshot holds only settled claims."""
+    if published is not None and (early := _for_renewed_claims(fold, published)):
+        return early
     if not fold.causes:
         return {}
     found = _for_published_claims(fold, published) if published is not None else {}
@@ -32,16 +43,33 @@ def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Ev
         if event_id not in published or fold.fates.roles.get(claimed.action) is not Role.CLAIMS:
             continue
         winner = claims_made(claimed)[0]
-        if fold.fates.ending(winner) and not fold.fates.submissions(fold.fates.ahead(winner, claimed, ())):
+        if fold.fates.ending(winner) and not fold.fates.under(winner, Role.SUBMITS):
             continue  # it was given up
         for blocker in cause.blockers:
-            if blocker in published or fold.precedence.work_of(blocker):
+            # A published claim that had expired does not win because a late submission turns up.
+            stood = blocker in published and not fold.fates.ending(cause.winner)
+            if stood or fold.precedence.work_of(blocker):
                 continue
             if blocker not in fold.by_id:
                 raise NeedsHistory
             verdict = _verdict(fold.by_id[blocker], winner)
             if verdict.id not in fold.by_id:
                 found[blocker] = verdict
+    return found
+
+
+def _for_renewed_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:
+    """An offline machine takes a lease for ended, but its holder has published a renewal. The renewal stands."""
+    found = {}
+    for expiry in fold.fates.with_role(Role.EXPIRES):
+        if expiry.id in published or fold.state.set_aside[expiry.id]:
+            continue
+        claim_id = claim_named(expiry)
+        renewals = [event for event in fold.fates.under(claim_id, Role.RENEWS) if event.id in published]
+        ends = [instant(loose(renewal.payload, "lease_expires_at")) for renewal in renewals]
+        verdict = _verdict(expiry, claim_id)
+        if any(end and end > expiry.instant for end in ends) and verdict.id not in fold.by_id:
+            found[expiry.id] = verdict
     return found
 
 

@@ -62,6 +62,9 @@ class Fates:
         lists = [events for action, events in self._by_action.items() if self.roles[action] is role]
         return lists[0] if len(lists) == 1 else sorted((event for events in lists for event in events), key=clock)
 
+    def under(self, claim_id: str, role: Role) -> list[Event]:
+        return [event for event in self._under.get(claim_id, ()) if self.roles[event.action] is role]
+
     def ahead(self, claim_id: str, now: Event, excluded: Container[str]) -> list[Event]:
         """Return the renewals, endings and submissions of a claim that sort after an event."""
         later = (event for event in self._under.get(claim_id, ()) if clock(event) > clock(now))
