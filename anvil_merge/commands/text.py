@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from anvil_merge.secrets.findings import Finding
-    from anvil_merge.state.conflicts import Conflict
 
 
 def safe(text: object) -> str:
@@ -50,12 +49,6 @@ def repair_advice(path: str) -> str:
     project, folder, name = path.rpartition(".anvil/")
     advice = f"Run `anvil-merge repair`, then `git add {folder}{name}`"
     return f"{advice}, both in {project}." if project else f"{advice}."
-
-
-def conflict_lines(conflicts: "Iterable[Conflict]") -> Iterator[str]:
-    from anvil_merge.state import reports
-
-    return reports.lines(conflicts)
 
 
 def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:
