@@ -128,6 +128,21 @@ def test_writes_among_the_steps_of_a_rebase_do_not_stop_it(ann):
     assert len(ann.events) == 7 and is_sound(ann)
 
 
+@pytest.mark.parametrize("backend", ["--merge", "--apply"])
+def test_a_committed_claim_counts_while_a_rebase_has_yet_to_replay_it(ann, backend):
+    ann("git checkout -qb upstream && echo 1 >code && git commit -qam 1")
+    ann("git checkout -q main && echo 2 >code && git commit -qam 2")
+    ann.api.claim("T001")
+    ann.commit()
+    ann(f"! git rebase {backend} upstream")
+    assert len(ann.events) == 4 and ann.claims == [("ann", "active")]
+    with pytest.raises(Refusal, match="ann"):
+        Project(ann.root, "ben").claim("T001", here=True)
+    ann.api.submit("T001", ["true"])
+    ann("git rebase --skip")
+    assert ann.api.show("T001")["status"] == "needs_review" and len(ann.events) == 6 and is_sound(ann)
+
+
 @pytest.mark.parametrize("ending", ["git merge --abort", "git commit -qam merged"])
 def test_a_write_during_a_stopped_merge_says_that_it_waits(ann, ending):
     ann("git checkout -qb other && echo 1 >code")

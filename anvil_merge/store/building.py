@@ -37,7 +37,7 @@ def source_of(folder: Folder) -> Iterator[Source]:
     with logfile.opened(folder) as file:
         log_stamp = stamps.of([file.fileno()])
         stamp = freshness.with_journal(folder, stamps.of([file.fileno()], before=now))
-        if missing := pending.missing(Journal.of(folder), file):
+        if missing := pending.counting(Journal.of(folder), file):
             file.seek(0)
             yield Source(folder, BytesIO(presence.merged(file.read(), missing)), stamps.RACY, stamps.RACY)
         else:

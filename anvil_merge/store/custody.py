@@ -1,4 +1,4 @@
-"""Asking git where the events are that a working log lacks: in a commit, or in a stash.
+"""Asking git where the events are that a working log lacks: in a commit, in a stash, or in a rebase.
 
 It needs no hook. HEAD's reflog lists every commit that a worktree has made, even one that was then reset away.
 """
@@ -56,6 +56,14 @@ def not_stashed(journal: Journal, events: list[Event]) -> list[Event]:
     stashes = [entry.split()[0] for entry in _reflog(repo, "refs/stash")]
     untracked = [f"{stash}^3" for stash in stashes]  # where `git stash -u` puts a log that was never committed
     return _in_none_of(repo, journal, stashes + untracked, events)
+
+
+def being_rebased(journal: Journal, start: str, onto: str) -> list[Event]:
+    """Return the events of the commits that a rebase is replaying."""
+    repo = Repo(journal.worktree.top)
+    base = repo.ask("merge-base", start, onto)
+    before = repo.blob(f"{base}:{journal.log_in_git}") if base else None
+    return presence.new_in(repo.blob(f"{start}:{journal.log_in_git}") or b"", before or b"")
 
 
 def is_with_hook_runner(events: list[Event]) -> bool:

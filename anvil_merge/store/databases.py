@@ -4,10 +4,11 @@ import os
 import sqlite3
 from contextlib import suppress
 
-from anvil_merge.anvil.dialect import dialect
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.store.layout import Folder
 
+_BESIDE_ANVIL = "merge.db"
+_NAMES = ("state.db", _BESIDE_ANVIL)
 APPLICATION_ID = int.from_bytes(b"AnMe")
 # Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
 UNUSABLE = (sqlite3.DatabaseError, KeyError, ValueError)
@@ -16,14 +17,14 @@ DRAFT = ".tmp"  # ends the name of a database that is being built
 
 def existing(folder: Folder) -> list[str]:
     """List the databases that are ours. anvil's own state.db is never so much as opened by SQLite."""
-    paths = (folder.file(dialect(anvil).projection) for anvil in (False, True))
+    paths = map(folder.file, _NAMES)
     return [path for path in paths if _head(path, 72)[68:] == APPLICATION_ID.to_bytes(4)]
 
 
 def path_for(folder: Folder, of_log: Dialect) -> str:
     path = folder.file(of_log.projection)
     if b"execution_bundles" in _head(path, 1 << 18) and path not in existing(folder):
-        return folder.file(dialect(anvil=True).projection)  # anvil made that one, on some other branch
+        return folder.file(_BESIDE_ANVIL)  # anvil made that one, on some other branch
     return path
 
 
@@ -36,7 +37,7 @@ def remove(folder: Folder, but: str = "") -> None:
     doomed = [path for path in ours if path != but]
     doomed += [path + suffix for path in {*ours, but} if path for suffix in ("-journal", "-wal", "-shm")]
     if not but:
-        doomed += [folder.file(dialect(anvil).projection + DRAFT) for anvil in (False, True)]
+        doomed += [folder.file(name + DRAFT) for name in _NAMES]
     for path in doomed:
         with suppress(FileNotFoundError):
             os.unlink(path)

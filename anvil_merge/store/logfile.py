@@ -5,12 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
-from anvil_merge.log.lines import join, read, split
-from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.log.lines import join, read
 from anvil_merge.store import aliases, buffer, databases, operations, presence, stamps, unmigrated
 from anvil_merge.store import pending as pending_events
 from anvil_merge.store.journal import Journal
@@ -84,7 +82,7 @@ class LockedLog:
                 pending_events.forget(self.journal, dropped)
             self._swap(data)
             if self.journal and dropped:
-                self.journal.add(join(_new_in(data, old + b"\n" + join(self._lent))))
+                self.journal.add(join(presence.new_in(data, old + b"\n" + join(self._lent))))
         for path, text in archives.items():
             if not text:
                 with suppress(FileNotFoundError):
@@ -128,14 +126,6 @@ class LockedLog:
     def _check_not_replaced(self) -> None:
         if not files.is_at(self.file, self.folder.log):
             raise Replaced(self.folder)
-
-
-def _new_in(data: bytes, old: bytes) -> list[Event]:
-    """Return the events that people wrote among the lines that are new. Verdicts and carriers derive from those."""
-    known = set(split(old))
-    new = [event for line in split(data) if line not in known for event in read(line).events]
-    written = (carriers.cargo(event) or event for event in new)
-    return presence.absent([event for event in written if event.actor != SYSTEM_ACTOR and event.lamport], old)
 
 
 def _flush_folder(path: str) -> None:
@@ -186,7 +176,7 @@ def opened(folder: Folder) -> Iterator[BinaryIO]:
 def contents(folder: Folder) -> bytes:
     """Read the log of any worktree with its pending events. This takes no lock and changes nothing."""
     with opened(folder) as file:
-        missing = pending_events.missing(Journal.of(folder), file)
+        missing = pending_events.counting(Journal.of(folder), file)
         file.seek(0)
         return presence.merged(file.read(), missing)
 
@@ -195,6 +185,6 @@ def stamp(folder: Folder) -> str:
     """Return a short text that changes whenever `contents` may have. Raise OSError if there is no log."""
     os.stat(folder.log)
     journal = Journal.of(folder)
-    if not journal or not journal.size():
+    if not journal or not (journal.size() or operations.rebase(journal.worktree)):
         return stamps.of([folder.log])
     return f"{stamps.of([folder.log, journal.path])}, {operations.head_stamp(journal.worktree)}"

@@ -3,6 +3,7 @@
 import os
 import time
 
+from anvil_merge.log import files
 from anvil_merge.store import stamps
 from anvil_merge.store.clone import Worktree
 
@@ -37,6 +38,19 @@ def under_way(worktree: Worktree) -> str:
             if not answer.endswith(b" missing"):
                 return _SIGNS[sign]
     return ""
+
+
+def rebase(worktree: Worktree) -> tuple[str, str] | None:
+    """Return the commit that a running rebase started from, with any autostash, and the one that it builds on."""
+    for name in ("rebase-merge", "rebase-apply"):
+        if os.path.isdir(home := os.path.join(worktree.git_dir, name)):
+            autostash, head, onto = (
+                files.contents(os.path.join(home, part)).strip().decode(errors="replace")
+                for part in ("autostash", "orig-head", "onto")
+            )
+            if (autostash or head).isalnum() and onto.isalnum():
+                return autostash or head, onto
+    return None
 
 
 def wait_for_brief_command(worktree: Worktree) -> None:

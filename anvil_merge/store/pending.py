@@ -15,6 +15,24 @@ from anvil_merge.store.journal import Journal
 _NEAR_THE_END = 1 << 20
 
 
+def counting(journal: Journal | None, file: BinaryIO) -> list[Event]:
+    """Return the events that count though a log lacks them: pending ones, and those that a rebase has yet to replay.
+
+    A rebase starts by taking the branch's own commits out. Without their events, an agent's claim would seem gone.
+    """
+    lacking = missing(journal, file)
+    if not journal or not (rebase := operations.rebase(journal.worktree)):
+        return lacking
+    from anvil_merge.store import custody
+
+    file.seek(0)
+    if config.has_local_ids(file):
+        return lacking
+    file.seek(0)
+    replayed = presence.absent(custody.being_rebased(journal, *rebase), file.read())
+    return list({event.id: event for event in replayed + lacking}.values())
+
+
 def missing(journal: Journal | None, file: BinaryIO) -> list[Event]:
     """Return the pending events that a log lacks. This changes nothing, and starts git only if the log lacks some."""
     if not journal or not (gone := absent(journal, file)):

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event, clock
-from anvil_merge.log.lines import in_clock_order, join, read
+from anvil_merge.log.lines import in_clock_order, join, read, split
 from anvil_merge.state import snapshots
+from anvil_merge.state.fields import SYSTEM_ACTOR
 
 # An event's id in its own line or, with the quotes escaped, in a carrier. Also the mark of a snapshot's list of ids.
 _ID = re.compile(rb'"id\\?" ?: ?\\?"(E-[0-9a-f]+)')
@@ -41,6 +42,17 @@ def merged(data: bytes, events: list[Event]) -> bytes:
         cut = start
         later += found
     return data[:cut] + join(in_clock_order(later + events))
+
+
+def new_in(data: bytes, old: bytes) -> list[Event]:
+    """Return the events that people wrote among the lines that are new. Verdicts and carriers derive from those."""
+    if old.endswith(b"\n") and data.startswith(old):
+        new = read(data[len(old) :]).events
+    else:
+        known = set(split(old))
+        new = [event for line in split(data) if line not in known for event in read(line).events]
+    written = (carriers.cargo(event) or event for event in new)
+    return absent([event for event in written if event.actor != SYSTEM_ACTOR and event.lamport], old)
 
 
 def _holds(line: bytes, event: Event) -> bool:
