@@ -6,14 +6,13 @@ Most of the time the files' stamps show that it is current. What it takes to cat
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cached_property
 from typing import Any, TypeVar
 
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.model import State, Table
+from anvil_merge.state.model import Table
 from anvil_merge.store import databases, freshness, stamps, tables, told
 from anvil_merge.store.databases import existing as existing
 from anvil_merge.store.freshness import Progress as Progress
@@ -31,12 +30,7 @@ class Projection:
         self.rebuilt = rebuilt
         self.log_stamp = log_stamp  # of the log that it shows, unless that lacks pending events
         self.meta = dict(db.execute("SELECT key, value FROM meta"))
-
-    @cached_property
-    def state(self) -> State:
-        from anvil_merge.anvil.dialect import dialect  # it loads every rule, and `status` needs none
-
-        return tables.stored_state(self.db, dialect(bool(self.meta["anvil"]), bool(self.meta["local"])))
+        self.state = tables.stored_state(db, tables.dialect_in(self.meta))
 
     def close(self) -> None:
         self.db.close()

@@ -50,6 +50,14 @@ def create(db: sqlite3.Connection) -> None:
         db.execute(f"CREATE TABLE {name} ({columns}, PRIMARY KEY (id)) WITHOUT ROWID")
 
 
+def dialect_in(meta: dict[str, Any]) -> Dialect:
+    if not meta["anvil"]:
+        return Dialect(bool(meta["local"]))
+    from anvil_merge.anvil.dialect import AnvilDialect  # it loads every rule, and `status` needs none
+
+    return AnvilDialect(bool(meta["local"]))
+
+
 def stored_state(db: sqlite3.Connection, dialect: Dialect) -> State:
     """Return a state that reads its records from the database as it needs them."""
     state = State(dialect)
@@ -63,17 +71,16 @@ def _fetch(db: sqlite3.Connection, table: Table[Any], key: str | None) -> Iterat
 
 
 def select(db: sqlite3.Connection, table: Table[Any], condition: str = "1", *values: str) -> Iterator[Any]:
-    lists, flags = _columns_of(table.name, Names), _columns_of(table.name, bool)
-    for row in map(list, db.execute(f"SELECT * FROM {table.name} WHERE {condition}", values).fetchall()):
-        for column in lists:
-            row[column] = names_in(row[column])
-        for column in flags:
-            row[column] = bool(row[column])
-        yield table.record._make(row)
-
-
-def names_in(column: str) -> Names:
-    return () if column == "[]" else tuple(json.loads(column))
+    rows = db.execute(f"SELECT * FROM {table.name} WHERE {condition}", values).fetchall()
+    if not rows:
+        return iter(())
+    columns: list[Iterable[Any]] = list(zip(*rows, strict=True))
+    for column in _columns_of(table.name, Names):
+        # One call parses the whole column, which for a large table is several times as fast.
+        columns[column] = map(tuple, json.loads(f"[{','.join(columns[column])}]"))
+    for column in _columns_of(table.name, bool):
+        columns[column] = map(bool, columns[column])
+    return map(table.record._make, zip(*columns, strict=True))
 
 
 def save(db: sqlite3.Connection, table: Table[Any], keys: Iterable[str]) -> None:

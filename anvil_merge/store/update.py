@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from anvil_merge.anvil import dialect as anvil_dialect
 from anvil_merge.anvil.dialect import has_plain_verdict
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, clock, parse
@@ -87,7 +86,7 @@ def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str,
     file.seek(restart.stop)
     db.execute("BEGIN IMMEDIATE")
     with suppress(NeedsHistory, sqlite3.IntegrityError), db:
-        _replace_tail(db, folder, anvil_dialect.dialect(bool(meta["anvil"]), bool(meta["local"])), restart, file.read())
+        _replace_tail(db, folder, tables.dialect_in(meta), restart, file.read())
         _note(db, news | {"aliases": aliases.mark(folder)})
         return True
     return False
