@@ -25,8 +25,10 @@ from anvil_merge.sharing.published import Published
 from anvil_merge.sharing.remote import Rejected, Remote, default_remote
 from anvil_merge.sharing.results import Synced, SyncFailed
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import logfile
+from anvil_merge.state.fields import OVERRULING, VERDICT
+from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import Folder
+from anvil_merge.store.projection import Projection
 
 PATIENCE_SECONDS = 120.0  # for a turn on a busy branch
 _LONGEST_PAUSE_SECONDS = 1.0
@@ -154,7 +156,7 @@ class Sync:
             try:
                 return self._publish(taken, make_draft)
             except Rejected as failure:
-                rejection, rejected_at = failure, tip
+                rejection, rejected_at = failure, taken.published.version.commit
             self.report.retries += 1
             time.sleep(random.uniform(0, min(0.02 * 2**self.report.retries, _LONGEST_PAUSE_SECONDS)))
 
@@ -181,7 +183,16 @@ class Sync:
         mine = {event.id for event in self._unanswered}
         self.report.received += sum(event.id not in mine for event in taken.received)
         self.report.conflicts += taken.conflicts
+        self._report_verdicts(taken.received)
         return taken
+
+    def _report_verdicts(self, received: list[Event]) -> None:
+        """Also say who lost a contest that another machine settled. A verdict's parent is the event that lost."""
+        losers = {event.parent for event in received if event.action in (VERDICT, OVERRULING)}
+        losers -= {conflict["event_id"] for conflict in self.report.conflicts}
+        if losers:
+            conflicts = projection.read(self.folder, Projection.conflicts)
+            self.report.conflicts += [conflict for conflict in conflicts if conflict["event_id"] in losers]
 
     def _arrived_after_all(self, taken: live.TakenIn) -> bool:
         """A connection can break after the remote took a push and before it said so."""
