@@ -179,6 +179,9 @@ def test_an_event_in_a_carrier_is_not_missing(tmp_path):
     assert submitted["event_id"] in ids_in(carried) and not times_in_file(clone, submitted)
     clone.api.status()
     assert clone.log.read_bytes() == carried
+    clone("git stash -q && git stash drop -q")
+    assert clone.api.show("T1")["status"] == "needs_review" and times_in_file(clone, submitted) == 1
+    clone.log.write_bytes(carried)
     clone.commit()
     clone("git reset -q --hard HEAD~")
     assert clone.claims == [("ann", "active")] and clone.is_clean
@@ -197,7 +200,8 @@ def test_a_write_outlasts_a_compaction_that_is_thrown_away(ann):
 def test_the_stash_and_rollback_of_a_hook_runner(ann, runner, rolls_back):
     require(runner)
     ann.write("../agent", agent("from the hook") + (f" && echo >>{LOG}" if rolls_back else ""))
-    hook = {"id": "agent", "name": "agent", "language": "system", "entry": "sh ../agent", "pass_filenames": False}
+    outsider = "env -u PRE_COMMIT sh ../agent"  # as an agent in another terminal would run
+    hook = {"id": "agent", "name": "agent", "language": "system", "entry": outsider, "pass_filenames": False}
     ann.write(".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]}))
     ann(f"git add -A && {runner} install")
     ann.api.add_task("unstaged")
@@ -231,12 +235,20 @@ def test_after_a_scrub_neither_the_secret_nor_the_old_events_come_back(ann):
     secret = "acme_" + "0123456789ab"
     leaky = ann.api.add_task(f"use {secret}")
     ann("git checkout -- .anvil/config.yaml")
+
+    def copies():
+        everything = tree(ann.path, skip=["evidence", "originals"])
+        return sorted(
+            name for name, (data, _) in everything.items() if secret.encode() in data or token().encode() in data
+        )
+
+    assert copies() == [LOG, ".anvil/state.db", ".git/anvil/project/pending/journal.jsonl"]
     scrub(Folder.above(str(ann.root)))
+    assert copies() == []
     ann("git reset -q --hard")
     assert len(ann.titles) == 5 and "child" in ann.titles
     assert not {child["event_id"], leaky["event_id"]} & ids_in(ann.log.read_bytes())
-    everything = tree(ann.path, skip=["evidence", "originals"])
-    assert [name for name, (data, _) in everything.items() if secret.encode() in data or token().encode() in data] == []
+    assert copies() == []
 
 
 def test_discard_drops_pending_events_into_a_backup(ann):
