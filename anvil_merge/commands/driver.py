@@ -14,15 +14,17 @@ CONFLICT = 3
 
 
 def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int:
-    folder, our_log = Folder(os.path.dirname(path)), files.mapped(ours)
+    folder = Folder(os.path.dirname(path))
 
     def archives(wanted: set[str]) -> list[Event]:
         from anvil_merge.git import archived
 
         return archived.events(folder, wanted)
 
-    outcome = merge_logs(files.mapped(base), our_log, files.mapped(theirs), is_archive(path), archives=archives)
-    files.replace(ours, memoryview(our_log)[: outcome.shared], outcome.rest, durable=False)
+    outcome = merge_logs(
+        files.mapped(base), files.mapped(ours), files.mapped(theirs), archive=is_archive(path), archives=archives
+    )
+    files.replace_end(ours, outcome.shared, outcome.rest)
     if damage := outcome.damage:
         remedy = f"Both sides are kept in the file. {repair_advice(path)}"
         say(f"{path}: line {damage.number} {damage.reason}.", [remedy])

@@ -29,6 +29,25 @@ def mapped(path: str) -> bytes | mmap.mmap:
         return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if os.fstat(file.fileno()).st_size else file.read()
 
 
+def replace_end(path: str, keep: int, end: bytes) -> None:
+    """Give a file of lines a new end without writing the rest again.
+
+    The old end is first copied to beyond the new one. So if the process is killed, every old line is still there.
+    """
+    with open(path, "r+b") as file:
+        file.seek(keep)
+        old = file.read()
+        try:
+            file.write(b"\n" * (1 + max(len(end) - len(old), 0)) + old)
+            file.flush()
+        except OSError:
+            os.truncate(path, keep + len(old))
+            raise
+        file.seek(keep)
+        file.write(end)
+        file.truncate()
+
+
 def replace(path: str, *parts: bytes | memoryview, durable: bool = True, mode: int | None = None) -> None:
     """Give a file new contents by rename, keeping its mode unless another is given."""
     path = os.path.realpath(path)

@@ -20,6 +20,8 @@ EFFECTIVE = {AUDIT_NOTE, *(name for name, one in ACTIONS.items() if one.effect o
 def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]) -> bool:
     """`grouped` yields the shared events that may put a task in a conflict group."""
     ours, theirs = ([event for event in side if event.action in EFFECTIVE] for side in (ours, theirs))
+    if any(event.actor == SYSTEM_ACTOR for event in ours + theirs):  # an earlier merge's work, which may not hold now
+        return False
     mine, yours = touched_by(ours), touched_by(theirs)
     if mine is None or yours is None or not mine.isdisjoint(yours):
         return False
@@ -46,7 +48,7 @@ def touched_by(events: Iterable[Event]) -> set[str] | None:
     try:
         for event in events:
             action = ACTIONS.get(event.action)
-            touched = action.touches(event) if action and event.actor != SYSTEM_ACTOR else None
+            touched = action.touches(event) if action else None
             if touched is None:
                 return None
             found.update(touched)

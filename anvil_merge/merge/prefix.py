@@ -52,7 +52,7 @@ def common_size(one: Buffer, other: Buffer, limit: int) -> int:
     limit = min(limit, len(one), len(other))
     while step:
         stop = size + step
-        if stop <= limit and one[size:stop] == other[size:stop]:
+        if stop <= limit and one[size:stop].startswith(memoryview(other)[size:stop]):  # `==` would copy both
             size = stop
         else:
             step //= 2
@@ -67,14 +67,22 @@ def chunks(data: Buffer, size: int, step: int = CHUNK, start: int = 0) -> Iterat
         start = stop
 
 
-def lines_with(data: Buffer, size: int, needle: bytes, unless_followed_by: bytes) -> Iterator[Event]:
-    """Parse only those lines of a prefix that hold some text."""
-    at = 0
-    while (at := data.find(needle, at, size)) >= 0:
-        at += len(needle)
-        if data[at : at + len(unless_followed_by)] != unless_followed_by:
-            start, at = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
-            yield parse(data[start:at])
+def lines_with(
+    data: Buffer, size: int, needles: list[bytes], but_not: Sequence[bytes] = ()
+) -> Iterator[tuple[int, Event]]:
+    """Parse only those lines of a prefix that hold one of some texts, and yield each with its offset.
+
+    A text does not count where it is the start of one in `but_not`.
+    """
+    from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+    if not needles or not size:
+        return
+    search, stop = BytesAhoCorasick([*but_not, *needles], matchkind=MatchKind.LeftmostFirst), 0
+    for needle, at, _ in search.find_matches_as_indexes(memoryview(data)[:size]):
+        if needle >= len(but_not) and at >= stop:
+            start, stop = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
+            yield start, parse(data[start:stop])
 
 
 def _lines_of(data: Buffer, size: int) -> Iterator[list[bytes]]:

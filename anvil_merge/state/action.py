@@ -47,6 +47,14 @@ class BesideAnvil(Enum):
     CARRIED = auto()  # anvil does not know the action, so the line is always in a carrier
 
 
+class Reach(Enum):
+    """Which merges must read an event of the shared history."""
+
+    NAMED = auto()  # those that dispute something that it names
+    SETTING = auto()  # all: it is part of what every task rests on, as a PRD or a feature is
+    EVERYTHING = auto()  # all, and with it every other event
+
+
 class Creates(NamedTuple):
     letter: str  # of the new id, as in T-4f2a9c
     key: str  # the payload field that holds it
@@ -93,6 +101,7 @@ class Action(NamedTuple):
     permit: Callable[[Write], None] | None = None  # raises Refusal if this actor may not write it now
     beside_anvil: BesideAnvil = BesideAnvil.NOTHING
     touches: Touches = anything
+    reach: Reach = Reach.NAMED
     creates: Creates | None = None
     role: Role | None = None  # the part that it plays in deciding who wins
     # The payload without what anvil's digests bind, if the event can follow its task to another id.

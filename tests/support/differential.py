@@ -87,6 +87,8 @@ def tally(merge_case):
     counts = Counter({(merge.__name__, judge(merge, *sides, expected)): 1 for merge in (union, driver)})
     counts["union, reconcile", judge(reconciled_union, *sides, None)] = 1
     counts["driver", "lost an event"] = not (ids_in(sides[1]) | ids_in(sides[2])) - {"E000001"} <= ids_in(merged)
-    counts["driver", "undid finished work"] = not _finished(sides[1]) | _finished(sides[2]) <= finished(merged)
+    finished_on_a_side = (_finished(sides[1]) | _finished(sides[2])) - _finished(sides[0])
+    counts["driver", "had finished work"] = bool(finished_on_a_side)
+    counts["driver", "undid finished work"] = not finished_on_a_side <= finished(merged)
     counts["driver", "needed a carrier"] = b'"set_aside"' in merged
     return name, counts

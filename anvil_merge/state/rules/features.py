@@ -1,7 +1,7 @@
 """The project, and the features under which its tasks are grouped."""
 
 from anvil_merge.log.event import Event
-from anvil_merge.state.action import Action, Creates, Field, Schema, naming
+from anvil_merge.state.action import Action, Creates, Field, Reach, Schema, naming
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, text
 from anvil_merge.state.model import Feature, Index, Project, is_hash_suffixed
@@ -40,7 +40,8 @@ ACTIONS = (
         feature_created,
         Schema(required={"id": Field.NAME, "title": Field.NAME}, optional={"description": Field.TEXT}),
         touches=naming("id"),
+        reach=Reach.SETTING,
         creates=Creates("F", "id"),
     ),
-    Action("feature.deleted", feature_deleted),
+    Action("feature.deleted", feature_deleted, reach=Reach.EVERYTHING),
 )

@@ -3,7 +3,7 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import namesakes
-from anvil_merge.state.action import Action
+from anvil_merge.state.action import Action, Reach
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
@@ -114,4 +114,4 @@ def _renamed(payload: Payload, new_ids: dict[str, str]) -> Payload:
     return renamed
 
 
-ACTIONS = (Action(BATCH, plan_applied, when_set_aside=_plan_set_aside),)
+ACTIONS = (Action(BATCH, plan_applied, reach=Reach.SETTING, when_set_aside=_plan_set_aside),)

@@ -4,7 +4,7 @@ Inside a planning batch anvil checks what an operation expected to find, so ther
 """
 
 from anvil_merge.log.event import Event
-from anvil_merge.state.action import Action, Field, Schema
+from anvil_merge.state.action import Action, Field, Reach, Schema
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, loose, number, objects, text
 from anvil_merge.state.model import Prd
@@ -110,8 +110,8 @@ def _on_its_own(fold: Fold, event: Event) -> None:
 _CONTENT = Schema(optional={"prd_id": Field.NAME, "title": Field.TITLE})
 
 ACTIONS = (
-    Action("prd.parsed", _on_its_own, _CONTENT),
-    Action("prd.revised", _on_its_own, _CONTENT),
-    Action("prd.reviewed", _on_its_own),
-    Action("prd.approved", _on_its_own),
+    Action("prd.parsed", _on_its_own, _CONTENT, reach=Reach.SETTING),
+    Action("prd.revised", _on_its_own, _CONTENT, reach=Reach.SETTING),
+    Action("prd.reviewed", _on_its_own, reach=Reach.SETTING),
+    Action("prd.approved", _on_its_own, reach=Reach.SETTING),
 )

@@ -1,7 +1,7 @@
 """Actions about the log itself. The fold reads verdicts and choices before it starts, as they decide earlier events."""
 
 from anvil_merge.log.event import Event
-from anvil_merge.state.action import Action, BesideAnvil, Field, Schema, Writer
+from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, text
@@ -13,8 +13,16 @@ def choice_made(fold: Fold, event: Event) -> None:
 
 
 ACTIONS = (
-    Action(VERDICT, writer=Writer.NOBODY, beside_anvil=BesideAnvil.CARRIED, role=Role.VERDICT),
-    Action(OVERRULING, writer=Writer.NOBODY, beside_anvil=BesideAnvil.CARRIED, role=Role.OVERRULES),
+    Action(
+        VERDICT,
+        writer=Writer.NOBODY,
+        beside_anvil=BesideAnvil.CARRIED,
+        touches=naming("claim_id", "task_id", "superseded_by"),
+        role=Role.VERDICT,
+    ),
+    Action(
+        OVERRULING, writer=Writer.NOBODY, beside_anvil=BesideAnvil.CARRIED, reach=Reach.EVERYTHING, role=Role.OVERRULES
+    ),
     Action(
         CHOICE,
         choice_made,
@@ -24,8 +32,9 @@ ACTIONS = (
         ),
         writer=Writer.OWN_COMMAND,
         beside_anvil=BesideAnvil.CARRIED,
+        reach=Reach.EVERYTHING,
         role=Role.CHOOSES,
     ),
-    Action(SNAPSHOT, writer=Writer.NOBODY),
-    Action(ANVIL_MARK, writer=Writer.NOBODY),
+    Action(SNAPSHOT, writer=Writer.NOBODY, reach=Reach.EVERYTHING),
+    Action(ANVIL_MARK, writer=Writer.NOBODY, reach=Reach.SETTING),
 )
