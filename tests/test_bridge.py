@@ -70,6 +70,16 @@ def test_the_second_claim_exits_1_and_anvil_shows_it(tmp_path):
     assert ann.statuses["T005"] == "done"
 
 
+def test_only_the_last_backups_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("anvil_merge.bridge.crossing._BACKUPS", 2)
+    monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)
+    _, ann, _ = fresh_pair(tmp_path)
+    for torn in (b'{"a', b'{"b', b'{"c'):
+        ann.append(torn)
+        ann.sync()
+    assert sorted(path.read_bytes()[-1:] for path in ann.path.glob(".git/anvil/*/evidence/workspace-*")) == [b"b", b"c"]
+
+
 def test_work_on_other_tasks_is_appended(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
     ann.finish("T001")

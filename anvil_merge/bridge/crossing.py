@@ -25,6 +25,7 @@ from anvil_merge.store.secret_policy import policy_of
 
 T = TypeVar("T")
 
+_BACKUPS = 10
 _NO_WORK = {"project.created", ANVIL_MARK, "file_changed"}  # all that a workspace holds after `anvil init`
 
 
@@ -75,7 +76,7 @@ class Crossing:
                     incoming = self._plan()
                 self._write(incoming, log)
         else:
-            self._follow_prds(incoming.table, [self.data])
+            self._follow_prds(incoming, [self.data])
             if incoming.table != self.table:
                 tables.save(self.table_path, incoming.table)
         self._keep_local_mode()
@@ -141,8 +142,6 @@ class Crossing:
 
     def _plan(self) -> inward.Incoming:
         def plan(shared: Settled) -> inward.Incoming:
-            self.final_texts = inward.final_texts(shared)
-            self.project = next(iter(shared.state.projects.all()), None)
             incoming = inward.plan(self.table, shared, self.anew)
             self._note_namesakes(incoming.new, shared)
             return incoming
@@ -162,16 +161,16 @@ class Crossing:
                 )
 
     def _write(self, incoming: inward.Incoming, log: BinaryIO) -> None:
-        if not os.path.exists(self.workspace.config) and self.project:
+        if not os.path.exists(self.workspace.config) and incoming.project:
             from anvil_merge.bridge import settings
 
-            settings.seed(self.workspace, self.folder, self.project)
+            settings.seed(self.workspace, self.folder, incoming.project)
         # The files go first: afterwards nothing would show which revision an unedited file was of.
-        self._follow_prds(incoming.table, [incoming.data] if incoming.rewrite else [self.data, incoming.data])
+        self._follow_prds(incoming, [incoming.data] if incoming.rewrite else [self.data, incoming.data])
         if incoming.rewrite:
             if self.data:
                 self.rewritten = True
-                backup = buffer.back_up(self.folder, self.data)
+                backup = self._back_up()
                 self.notes.append(f"anvil's log was written anew, and anvil will replay it. The old one is {backup}.")
             else:
                 self.notes.append(f"anvil has the project in a new workspace, {self.workspace.path}.")
@@ -182,8 +181,15 @@ class Crossing:
         self.table = incoming.table
         self.received += len(incoming.new)
 
-    def _follow_prds(self, table: tables.Table, log: list[bytes]) -> None:
-        self.notes += prd_files.follow(self.workspace, table, self.final_texts, log)
+    def _back_up(self) -> str:
+        """A busy fleet loses many claims, and each backup is a whole log. All its events are in the shared one too."""
+        older = sorted(buffer.paths(self.folder, "workspace-", ".bak"), key=os.path.getmtime, reverse=True)
+        for path in older[_BACKUPS - 1 :]:
+            os.unlink(path)
+        return buffer.keep(self.folder, self.data, "workspace-{}.bak")
+
+    def _follow_prds(self, incoming: inward.Incoming, log: list[bytes]) -> None:
+        self.notes += prd_files.follow(self.workspace, incoming.table, incoming.final_texts, log)
 
     def _keep_local_mode(self) -> None:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", files.contents(self.workspace.config)):

@@ -18,7 +18,7 @@ from anvil_merge.bridge.table import NOT_SHARED, Table
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
 from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
-from anvil_merge.state.model import PrdFact
+from anvil_merge.state.model import PrdFact, Project
 from anvil_merge.state.prd_facts import KINDS
 
 _TASK_EDITS = (BATCH, "task.created", "task.expanded", "task.scored", "task.synced_from_remote")
@@ -29,6 +29,8 @@ class Incoming(NamedTuple):
     rewrite: bool  # they replace the log, and do not follow it
     table: Table  # as it will be once they are written
     new: list[Event]  # the events that the workspace did not have
+    final_texts: dict[str, PrdFact]  # for each PRD, the last parse or revision that counts
+    project: Project | None
 
 
 def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
@@ -36,7 +38,8 @@ def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
     applied = set(table.ids.values()) - {NOT_SHARED}
     new_ids = [event_id for event_id in shared.counting if event_id not in applied]
     some_stopped_counting = len(applied) + len(new_ids) > len(shared.counting)
-    new, titles = shared.events(new_ids), _titles(shared)
+    new, final_texts = shared.events(new_ids), _final_texts(shared)
+    titles = _titles(shared, final_texts)
     rewrite = anew or some_stopped_counting or _must_rewrite(table, shared, new, titles)
     if rewrite:
         table, events = table.emptied(), shared.events(shared.counting) if applied else new
@@ -45,23 +48,22 @@ def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
     data = join(_translate(events, table, shared, titles)) if events else b""
     table.extend_over(data)
     table.tip = shared.last_line
-    return Incoming(data, rewrite, table, new)
+    return Incoming(data, rewrite, table, new, final_texts, next(iter(shared.state.projects.all()), None))
 
 
-def final_texts(shared: Settled) -> dict[str, PrdFact]:
-    """Return, for each PRD, the last parse or revision that counts."""
+def _final_texts(shared: Settled) -> dict[str, PrdFact]:
     facts = sorted(shared.state.prd_facts.all(), key=lambda fact: fact.rank)
     contents = (fact for fact in facts if fact.kind in ("parse", "revision") and not shared.state.set_aside[fact.id])
     return {fact.prd_id: fact for fact in contents}
 
 
-def _titles(shared: Settled) -> dict[str, str | None]:
+def _titles(shared: Settled, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
     """One side retitles a PRD and the other changes its substance: the title is the first's, the text the second's.
 
     Return the title that each PRD's final text must take, or None where it has the right one.
     """
     titles = {}
-    for prd_id, fact in final_texts(shared).items():
+    for prd_id, fact in final_texts.items():
         prd = shared.state.prds[prd_id]
         titles[fact.id] = prd.title if prd and prd.title != fact.title else None
     return titles
