@@ -161,7 +161,10 @@ def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
 
 
 def _unconfirmed(receipt: Receipt, why: str) -> Receipt:
-    notice = f"this claim is unconfirmed, and gives way if another is published first: {why} `sync TASK` confirms it."
+    notice = (
+        "this claim is unconfirmed, and gives way if another is published first. `anvil-merge sync TASK` will tell. "
+        f"It was not published because: {why}"
+    )
     receipt["confirmed"] = False
     receipt["notices"] = [*receipt.get("notices", []), notice]
     return receipt

@@ -71,10 +71,8 @@ def checks(start: str) -> Iterator[tuple[str, str, str]]:
     """Yield doctor's checks: a name, the fault or "", and the command that mends it. The network is not used."""
     repo, folder = Repo(start), shared_folder(start)
     if not folder:
-        from anvil_merge.sharing.start import has_left
-
         found = Folder.find(start)
-        if repo.ask("for-each-ref", tracking_ref("**")) and not (found and has_left(found)):
+        if watch.awaits_joining(found) if found else repo.ask("for-each-ref", tracking_ref("**")):
             yield "shared state", f"the team shares its state on {BRANCH}, and this clone does not", "anvil-merge sync"
         return
     remote, remotes = ledger.load(folder).remote, repo.ask("remote").splitlines()

@@ -15,6 +15,7 @@ from anvil_merge.store.layout import Folder
 
 BRANCH = "anvil-state"
 THIS_CLONE = "."  # git's name for the repository itself, which stands in for a remote where there is none
+LEFT = "left-shared-state"  # this file keeps `install` from joining again after `share --off`
 
 
 class Version(NamedTuple):
@@ -81,6 +82,10 @@ def counted(folder: Folder) -> int | None:
     """Return the number of unpublished events, if neither the log nor the tip has changed since they were counted."""
     known = memo(folder)
     return known.unpublished if known.counted == f"{load(folder).tip} {stamp(folder.log)}" else None
+
+
+def has_left(folder: Folder) -> bool:
+    return os.path.exists(os.path.join(folder.data, LEFT)) and not os.path.exists(folder.as_shared().log)
 
 
 def stamp(path: str) -> str:

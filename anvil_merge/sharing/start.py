@@ -30,8 +30,6 @@ from anvil_merge.store import buffer, logfile
 from anvil_merge.store.clone import Worktree
 from anvil_merge.store.layout import FOLDER, Folder, shown
 
-_LEFT = "left-shared-state"  # keeps `install` from joining again after `share --off`
-
 
 def share(start: str, remote_name: str | None = None, attended: bool = False) -> tuple[Folder, Report]:
     """Share the project at a path, install, and publish. One that is shared already can move to another remote."""
@@ -93,7 +91,7 @@ def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None
     settings.take_in(remote.repo, folder, version, Version())
     ledger.save(folder, Ledger(remote.name, version))
     with suppress(FileNotFoundError):
-        os.unlink(os.path.join(folder.data, _LEFT))
+        os.unlink(os.path.join(folder.data, ledger.LEFT))
     logfile.create(folder, log)
 
 
@@ -118,7 +116,7 @@ def join(start: str, attended: bool = False) -> Folder:
         raise Refusal(f"there is no {place(remote.name)}. Run `anvil-merge share` to start sharing this project.")
     remote.complete(tip)
     folder = found.as_shared() if found else _folder_named_by(worktree, remote.repo, tip)
-    if has_left(folder):
+    if ledger.has_left(folder):
         raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
     _join(folder, remote, tip)
     install.install(remote.repo)
@@ -136,7 +134,7 @@ def join_if_fetched(start: str) -> tuple[Folder, list[str]] | None:
         return None
     remote.complete(tip)
     folder = _folder_named_by(worktree, remote.repo, tip)
-    if has_left(folder):
+    if ledger.has_left(folder):
         return None
     _join(folder, remote, tip)
     others = Neighbours(folder)
@@ -177,7 +175,7 @@ def leave(folder: Folder) -> str:
         else:
             _write_back(folder, canonical.load(text, shown(folder.log)))
             successor = tracked.log
-        files.replace(os.path.join(folder.data, _LEFT), b"")
+        files.replace(os.path.join(folder.data, ledger.LEFT), b"")
         os.unlink(folder.log)
         shutil.rmtree(folder.path, ignore_errors=True)
     return successor
@@ -207,10 +205,6 @@ def _copy_settings(source: Folder, target: Folder) -> None:
         if os.path.isfile(source.file(name)) and not os.path.exists(target.file(name)):
             files.replace(target.file(name), files.contents(source.file(name)))
     settings.pool(target, files.contents(source.file(ALLOWED)))
-
-
-def has_left(folder: Folder) -> bool:
-    return os.path.exists(os.path.join(folder.data, _LEFT)) and not os.path.exists(folder.as_shared().log)
 
 
 def _folder_named_by(worktree: Worktree, repo: Repo, tip: str) -> Folder:

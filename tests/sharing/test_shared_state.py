@@ -199,6 +199,23 @@ def test_events_that_reach_the_tracked_log_later_are_taken_in(hub, alice, bob):
     assert alice.claims == [("alice", "active"), ("carol", "superseded")]
 
 
+def test_a_clone_that_has_fetched_the_branch_must_join_before_it_claims(hub, monkeypatch):
+    monkeypatch.delenv("ANVIL_MERGE_HERE")
+    alice = hub.founder()
+    bob = hub.clone("bob")
+    alice.share()
+    bob("git fetch -q")
+    for machine in (bob, hub.clone("carol")):  # a loose ref, and a packed one
+        with pytest.raises(Refusal, match="`anvil-merge sync` to join"):
+            machine.api.claim_next()
+    Project.init(bob.root / "docs", "another project").add_task("write")
+    assert "confirmed" not in Project(bob.root / "docs").claim_next()
+    bob.sync()
+    assert bob.api.claim_next()["confirmed"]
+    bob.api.unshare()
+    assert "confirmed" not in bob.api.claim_next()
+
+
 def test_archives_are_shared_and_off_writes_everything_back(hub):
     alice = hub.founder()
     history = ids_in(alice.log.read_bytes())
