@@ -6,6 +6,7 @@ CI takes a seeded sample. `tests/run.sh -n0 -s --all-merges -k every_pair` takes
 import json
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -16,7 +17,7 @@ from anvil_merge.secrets import findings
 
 from support import histories
 from support.anvil import anvil_state
-from support.differential import check, driver, healed, pairs, shifted, tally, union
+from support.differential import check, driver, finished, healed, pairs, shifted, tally, union
 from support.events import state_of
 
 
@@ -45,6 +46,12 @@ def commits(base, log):
     return [base + b"".join(new[:count]) for count in range(len(new) + 1)]
 
 
+def is_a_contested_review(name):
+    """One side approves and the other rejects the same submission. The first review stands."""
+    family, _, histories = name.partition(": ")
+    return family in ("claimed", "submitted") and "reject" in histories and "approve" in histories
+
+
 def test_every_pair_opens_and_agrees_with_us(merges, request):
     chosen = merges if request.config.getoption("--all-merges") else sample(merges, 0, 400)
     results = dict(map(tally, chosen))
@@ -57,6 +64,9 @@ def test_every_pair_opens_and_agrees_with_us(merges, request):
     assert [name for name, counts in results.items() if not counts["driver", "right"]] == []
     unhealed = [name for name, counts in results.items() if not counts["union, reconcile", "right"]]
     assert all(name.endswith("+0 | bundle, complete +50") for name in unhealed), "only the limit in docs/anvil.md"
+    undone = [name for name, counts in results.items() if counts["driver", "undid finished work"]]
+    print(*undone, sep="\n")
+    assert [name for name in undone if not is_a_contested_review(name)] == []
     assert totals["driver", "lost an event"] == 0 < totals["union", "will not open"]
 
 
@@ -97,17 +107,60 @@ def test_unrelated_or_identical_work_gets_no_carrier(families, case):
 
 
 def test_both_add_a_t003(families):
-    logs = sides(families, "add T003", "add T003, finish it")
+    logs = sides(families, "add T003, claim it", "add T003, claim it")
     [batch] = [found for found in merge_logs(*logs).conflicts if found["action"] == "planning.batch_applied"]
-    assert 'T003 "ben task"' in batch["reason"] and "anvil plan" in batch["remedy"]
-    assert anvil_state(driver(*logs))["tasks"]["T003"][:2] == ("ann task", "ready")
+    assert 'T003 "ben task"' in batch["reason"] and batch["keep"] == f"anvil-merge keep {batch['event_id']}"
+    assert anvil_state(driver(*logs))["tasks"]["T003"][:2] == ("ann task", "claimed")
+
+
+@pytest.mark.parametrize("finisher", ["add T003, finish it", "add T003 by planning, finish it", "add T003, prove it"])
+def test_the_finished_t003_keeps_its_id_and_its_prd(families, finisher):
+    base, ours, theirs = sides(families, "add T003, claim it", finisher)
+    steps, log = commits(base, theirs), ours
+    for before, after in pairwise(steps):
+        log = driver(before, log, after)
+        check(log, ours, after)
+        assert anvil_state(log)["tasks"]["T003"][:2] == (("ben task", "done") if after == theirs else ("ann task", "claimed"))
+    for result in (log, driver(base, ours, theirs)):
+        state, tasks = state_of(result), anvil_state(result)["tasks"]
+        assert [task[:2] for key, task in tasks.items() if key.startswith("T003")] == [("ben task", "done")]
+        assert state.prds["default"].source_sha256 == state_of(theirs).prds["default"].source_sha256
+
+
+def test_two_finished_tasks_with_one_id_are_both_done(families):
+    tasks = anvil_state(driver(*sides(families, "add T003, prove it", "add T003, prove it")))["tasks"]
+    [second] = [key for key in tasks if key.startswith("T003.")]
+    assert (tasks["T003"][:2], tasks[second][:2]) == (("ann task", "done"), ("ben task", "done"))
+
+
+def test_tasks_that_each_side_adds_both_stay_with_their_work(families):
+    log = driver(*sides(families, "add a task, finish it", "add a task, finish it"))
+    tasks = anvil_state(log)["tasks"]
+    assert (tasks["T012"][:2], tasks["T013"][:2]) == (("ann task", "done"), ("ben task", "done"))
+    lines = [json.loads(line) for line in log.splitlines()]
+    carried = {line["target_id"] for line in lines if line["target_kind"] == "event"}
+    derived = [line for line in lines if line["actor"] == "anvil-merge" and not line["action"].startswith("sync.")]
+    assert [line["action"] for line in derived] == ["task.created", "task.status_changed"]
+    assert all(line["parent_event_id"] in carried for line in derived)
+
+
+def test_a_claim_that_counts_again_gets_its_own_line_back(families):
+    base, ours, theirs = sides(families, "claim", "finish")
+    claimed = commits(base, theirs)[1]
+    first = driver(base, ours, claimed)
+    second = driver(claimed, first, theirs)
+    line = claimed.splitlines()[-1]
+    assert line not in first.splitlines() and line in second.splitlines()
+    check(second, ours, theirs)
+    assert second == driver(claimed, theirs, first) and anvil_state(second)["tasks"]["T001"][1] == "done"
 
 
 def test_more_work_on_a_t003_that_was_set_aside_does_not_finish_the_other(families):
     base, ours, theirs = sides(families, "add T003", "add T003, finish it")
     planned = commits(base, theirs)[-4]
-    again = driver(planned, driver(base, ours, planned), theirs)
-    check(again, ours, theirs)
+    submitted = commits(base, theirs)[-2]
+    again = driver(planned, driver(base, ours, planned), submitted)
+    check(again, ours, submitted)
     assert anvil_state(again)["tasks"]["T003"][:2] == ("ann task", "ready")
 
 
@@ -143,11 +196,12 @@ def test_merging_again_after_more_work_on_both_sides(merges):
 
 
 def test_a_rebase_of_several_commits(merges):
-    for _, base, ours, theirs in sample(merges, 4):
+    for name, base, ours, theirs in sample(merges, 4, 30) + sample([m for m in merges if "finish" in m[0]], 4, 30):
         head, steps = ours, commits(base, theirs)
-        for before, after in zip(steps, steps[1:], strict=False):  # noqa: RUF007
+        for before, after in pairwise(steps):
             head = driver(before, head, after)
         check(head, ours, theirs)
+        assert is_a_contested_review(name) or finished(head) >= finished(driver(base, ours, theirs)), name
 
 
 def test_a_cherry_pick_that_depends_on_unpicked_events(merges):

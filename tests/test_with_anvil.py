@@ -47,7 +47,7 @@ def test_work_on_different_tasks_is_all_there(ann, ben):
 @pytest.mark.parametrize("option", ["--no-rebase", "--rebase"])
 def test_after_a_conflict_both_databases_open_and_work_goes_on(ann, ben, option):
     ann.claim(), ann.commit()
-    ben.claim(), ben.commit(), ben.submit(), ben.commit(), ben.approve(), ben.commit()
+    ben.claim(), ben.commit(), ben.submit(), ben.commit()
     database = tree(ben.root / ".anvil")["state.db"]
     assert "ann's claim" in ben(f"git pull {option}").stderr
     assert tree(ben.root / ".anvil")["state.db"] == database and ben.is_clean
@@ -72,10 +72,35 @@ def test_work_on_the_surviving_t003_counts_after_the_merge(ann, ben):
     assert anvil_state(ben.log.read_bytes())["tasks"]["T003"][:2] == ("ann task", "done")
 
 
+def test_keep_brings_a_t003_back_under_a_free_id_and_anvil_finishes_it(ann, ben):
+    for clone in (ann, ben):
+        histories.add_t003(clone), clone.replan()
+    ben.claim("T003"), ben.capture(), ben.submit("T003")
+    ann.commit(), ben.commit()
+    report = ben("git pull -X theirs").stderr
+    said = ben(re.search("`(anvil-merge keep .*?)`", report)[1]).stdout
+    assert "Kept T006" in said and "without its proofs" in said and 'Put "ben task" in the PRD as T006' in said
+    assert (ben.statuses["T003"], ben.statuses["T006"]) == ("ready", "needs_review")
+    ben.approve("T006"), ben.finish("T003"), ben.commit(verify=True)
+    ann("git pull ben main && anvil-merge verify --strict")
+    tasks = anvil_state(ann.log.read_bytes())["tasks"]
+    assert (tasks["T003"][:2], tasks["T006"][:2]) == (("ann task", "done"), ("ben task", "done"))
+
+
+def test_keep_reverses_a_verdict_and_anvil_goes_on_with_the_kept_claim(ann, ben):
+    ann.claim(), ann.commit()
+    claim = ben.claim()
+    ben.commit()
+    ben(f"git pull && anvil-merge keep {claim} && anvil-merge verify --strict")
+    ben.submit(), ben.approve(), ben.commit(verify=True)
+    ann("git pull ben main && anvil-merge verify --strict")
+    assert ann.statuses["T001"] == "done" and ann.claims[0] == ("ann", "superseded")
+
+
 def test_reconcile_heals_what_union_and_the_edit_hook_broke(ann):
     ben = ann.clone("ben", installed=False)
     ben.write(".git/info/exclude", "state.db*\npackets/\n")
-    ann.claim(), ben.finish()
+    ann.claim(), ben.claim(), ben.submit()
     for clone in (ann, ben):
         clone.anvil(f"hook record-file-change --file x.py --tool Edit --actor {clone.name}")
         clone.commit(verify=True)

@@ -1,6 +1,5 @@
 """Event ids, as released anvil computes them, and new lines that carry them."""
 
-import hashlib
 import json
 from datetime import datetime
 from typing import Any
@@ -19,13 +18,19 @@ def hash_id(fields: Payload) -> str:
         fields.get("actor", ""),
         instant_of(fields["timestamp"]).isoformat(),
     )
-    return "E-" + hashlib.sha256("\x1f".join(parts).encode(errors="surrogatepass")).hexdigest()[:12]
+    return "E-" + _sha256("\x1f".join(parts))[:12]
 
 
 def digest(domain: str, value: Any) -> str:
     """Return anvil's domain-separated digest of a JSON value."""
     text = json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(f"{domain}\0{text}".encode(errors="surrogatepass")).hexdigest()
+    return _sha256(f"{domain}\0{text}")
+
+
+def _sha256(text: str) -> str:
+    import hashlib  # loading OpenSSL takes 2 ms, and a merge without conflicts hashes nothing
+
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def operation_id(index: int, operation: Payload) -> str:

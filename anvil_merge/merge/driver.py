@@ -6,7 +6,7 @@ from typing import NamedTuple
 from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event, Unreadable
 from anvil_merge.log.lines import Damage, join
-from anvil_merge.merge import canonical, contest, footprint, prefix, removals, three_way
+from anvil_merge.merge import footprint, prefix, removals, three_way
 from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.conflicts import Conflict
@@ -44,9 +44,13 @@ def merge_logs(
         outcome = Outcome(merged.shared, b"", None, len(merged.removed), merged.torn, revived)
         if simple and footprint.independent(*merged.sides, _grouping_events(ours, merged)):
             return outcome._replace(rest=join(merged.lines))
+        from anvil_merge.merge import contest  # most merges need no fold, and so need not import one
+
         settled = contest.settle(ours, merged, published, archives)
         return outcome._replace(shared=settled.shared, rest=join(settled.lines), conflicts=settled.conflicts)
     except (three_way.Unmergeable, Unreadable):
+        from anvil_merge.merge import canonical
+
         text = three_way.both_sides(ours, theirs)
         damage = canonical.inspect(text).damage
         return Outcome(0, text, next((found for found in damage if found.line not in three_way.MARKERS), damage[0]))

@@ -13,12 +13,15 @@ from anvil_merge.state.reasons import Kind, Malformed
 
 Names = tuple[str, ...]
 
-HELD, REDUNDANT, INVALID = statuses.HELD, Kind.REDUNDANT, Kind.INVALID
-
 
 def is_hash_suffixed(entity_id: str) -> bool:
     """Such an id, like T-4f2a9c, names one creation. anvil's T001 names a slot, which a replan fills again."""
     return entity_id[1:2] == "-" and len(entity_id) >= 8 and not entity_id[2:].strip("0123456789abcdef")
+
+
+def key_of(first: str, second: str) -> str:
+    """Return the key of a record that two things name: a namesake by event and task, a removal by kind and id."""
+    return f"{first} {second}"
 
 
 class Project(NamedTuple):

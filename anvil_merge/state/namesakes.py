@@ -9,7 +9,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.ids import digest
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, content_operation, id_note
-from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed
+from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 
 _CONTENT = ("prd.parsed", "prd.revised")
@@ -19,10 +19,6 @@ class MeansNamesake(Unmet):
     def __init__(self, namesake: Namesake) -> None:
         super().__init__(Reason.OTHER_TASK, namesake.task_id, namesake.event_id)
         self.namesake = namesake
-
-
-def key_of(event_id: str, task_id: str) -> str:
-    return f"{event_id} {task_id}"
 
 
 def of(state: State, task_id: str) -> list[Namesake]:

@@ -6,6 +6,7 @@ the fold starts again. Rulings are only ever added, so this ends.
 """
 
 from anvil_merge.state import namesakes
+from anvil_merge.state.model import key_of
 from anvil_merge.state.context import Fold, Rulings
 from anvil_merge.state.fates import Fates, Role, creation_of, fate_of, reviews_of
 from anvil_merge.state.fields import loose
@@ -22,7 +23,7 @@ def written_in(fates: Fates, precedence: Precedence) -> Rulings:
     for choice in fates.with_role(Role.CHOOSES):
         payload = choice.payload
         if new_id := loose(payload, "new_task_id"):
-            rulings.new_ids[namesakes.key_of(loose(payload, "event_id"), loose(payload, "old_task_id"))] = new_id
+            rulings.new_ids[key_of(loose(payload, "event_id"), loose(payload, "old_task_id"))] = new_id
     for verdict in fates.with_role(Role.OVERRULES):
         loser, winner = loose(verdict.payload, "event_id"), loose(verdict.payload, "superseded_by")
         if precedence.has_claim(winner) and not precedence.work_of(loser):
@@ -69,7 +70,7 @@ def _make_way(fold: Fold, work: Work, cause: Cause, stronger: set[str], id_is_ea
     if cause.reason is not Reason.OTHER_TASK:
         return stronger.isdisjoint(cause.blockers) and _overrule(fold, work, cause.blockers)
     task_id, creation_id = cause.details
-    namesake = fold.state.namesakes[namesakes.key_of(creation_id, task_id)]
+    namesake = fold.state.namesakes[key_of(creation_id, task_id)]
     return namesake is not None and _bring_back(fold, work, namesake, stronger, id_is_earned)
 
 
@@ -83,7 +84,7 @@ def _bring_back(fold: Fold, work: Work, namesake: Namesake, stronger: set[str], 
         revisions = tuple(blocker for blocker in lost_to if not (holder and blocker == holder.event_id))
         if stronger.isdisjoint(revisions) and _overrule(fold, work, revisions):
             return True
-        if holder and (key := namesakes.key_of(holder.event_id, holder.id)) not in rulings.displaced:
+        if holder and (key := key_of(holder.event_id, holder.id)) not in rulings.displaced:
             rulings.displaced.add(key)
             rulings.displaced_by_work.add(key)
             if namesake.id not in rulings.displaced:

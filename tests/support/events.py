@@ -10,6 +10,7 @@ from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
+from anvil_merge.merge.driver import merge_logs
 from anvil_merge.state.fold import replay
 
 START = datetime(2026, 6, 10, 9, tzinfo=UTC)
@@ -98,3 +99,11 @@ def ids_in(data):
     lines = [json.loads(line) for line in data.split(b"\n") if line.strip()]
     carried = [json.loads(line["payload_json"]["audit_note"]) for line in lines if line.get("target_kind") == "event"]
     return {line["id"] for line in lines + carried}
+
+
+def merged(base, ours, theirs, **options):
+    """Return the driver's result for three logs or branches."""
+    base, ours, theirs = (getattr(log, "data", log) for log in (base, ours, theirs))
+    outcome = merge_logs(base, ours, theirs, **options)
+    assert outcome.damage is None, outcome.damage
+    return ours[: outcome.shared] + outcome.rest

@@ -58,6 +58,14 @@ def add_t003(a):
     a.edit_prd(r"\Z", task_text("T003", f"{a.name} task"))
 
 
+def add_own_task(a):
+    a.edit_prd(r"\Z", task_text(own_task(a), f"{a.name} task"))
+
+
+def own_task(a):
+    return "T012" if a.name == "ann" else "T013"
+
+
 def drop(task):
     return lambda a: a.edit_prd(rf"### {task}:.*?(?=### |\Z)", "")
 
@@ -139,6 +147,10 @@ FAMILIES = {
             "retitle, plan": steps(retitle, parse, Anvil.plan),
             "add T003": steps(add_t003, replan),
             "add T003, finish it": steps(add_t003, replan, on("T003", finish)),
+            "add T003 by planning, finish it": steps(add_t003, parse, Anvil.plan, Anvil.approve_prd, on("T003", finish)),
+            "add T003, claim it": steps(add_t003, replan, on("T003", claim)),
+            "add T003, prove it": steps(add_t003, replan, on("T003", claim), Anvil.capture, on("T003", submit), on("T003", approve)),
+            "add a task, finish it": steps(add_own_task, replan, lambda a: a.finish(own_task(a))),
             "delete T001": steps(drop("T001"), replan),
             "delete T001, revise": steps(drop("T001"), replan, revise, parse),
             "delete a feature": steps(drop_feature, replan),
@@ -154,6 +166,7 @@ FAMILIES = {
             "bundle, claim": steps(bundle("T001 T002"), claim_bundle),
             "bundle, release": steps(bundle("T001"), claim_bundle, do("bundle release B1 --actor {me}")),
             "bundle, complete": steps(bundle("T001"), claim_bundle, with_proof, do("bundle complete B1 --actor {me}")),
+            "bundle, finish": steps(bundle("T001"), claim_bundle, with_proof, approve),
             "edit hook": do("hook record-file-change --file x.py --tool Edit --actor {me}"),
         },
     ),

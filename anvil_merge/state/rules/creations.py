@@ -2,6 +2,7 @@
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
+from anvil_merge.state.model import key_of
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, text
 from anvil_merge.state.model import Namesake, Task, is_hash_suffixed
@@ -16,12 +17,12 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
     """Create a task, or replace everything about it but its status and history."""
     state = fold.state
     task_id, feature_id = text(payload, "id", event.target_id), text(payload, "feature_id", "")
-    if fold.rulings.displaced and _is_displaced(fold, namesakes.key_of(event.id, task_id), task_id):
+    if fold.rulings.displaced and _is_displaced(fold, key_of(event.id, task_id), task_id):
         raise Unmet(Reason.ID_NEEDED, task_id)
     feature, parent_id = state.features[feature_id], text(payload, "parent_task_id", "")
     prd_id = text(payload, "prd_id", feature.prd_id if feature else DEFAULT_PRD)
     if state.dialect.needs_references and not (feature and feature.prd_id == prd_id):
-        removal = state.removed[namesakes.key_of("feature", feature_id)]
+        removal = state.removed[key_of("feature", feature_id)]
         raise Unmet(Reason.NO_FEATURE, feature_id, blockers=removal.members if removal else ())
     if parent_id:
         namesakes.task(fold, event, parent_id)
@@ -61,7 +62,7 @@ def is_other_task(fold: Fold, event: Event, payload: Payload, task: Task) -> boo
 def set_aside(fold: Fold, event: Event, payload: Payload) -> str:
     """Record the namesake that an event which is set aside has added. Return the id under which it counts, or ""."""
     task_id = loose(payload, "id")
-    key = namesakes.key_of(event.id, task_id)
+    key = key_of(event.id, task_id)
     new_id = fold.rulings.new_ids.get(key, "")
     if fold.state.tasks[new_id]:  # two people kept different tasks under one free id
         new_id = namesakes.derived_id(Namesake(key, task_id, event.id, ""))

@@ -5,7 +5,7 @@ from anvil_merge.state.action import Action, Creates, Field, Reach, Schema, nami
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, text
 from anvil_merge.state.model import Feature, Index, Project, is_hash_suffixed
-from anvil_merge.state.namesakes import key_of
+from anvil_merge.state.model import key_of
 from anvil_merge.state.reasons import Reason, Unmet
 
 

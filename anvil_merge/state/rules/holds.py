@@ -56,12 +56,12 @@ def clashing(state: State, files: Names, task: Task, actor: Actor, force: bool) 
             yield from ((key, other) for other in _stack(state, key, top) if other.task_id != task.id)
 
 
-def clashes(key: str, other: Claim, actor: Actor | str, force: bool) -> bool:
+def clashes(key: str, other: Claim, actor: Actor, force: bool) -> bool:
     """One actor may hold a file twice, and force overrides any overlap, except with a bundle."""
     if other.bundle_claim_id:
         return True
     return not force and not (
-        key.startswith(_FILE) and other.holder.same_as(Actor(actor) if isinstance(actor, str) else actor)
+        key.startswith(_FILE) and other.holder.same_as(actor)
     )
 
 

@@ -4,6 +4,7 @@ from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, Reach
+from anvil_merge.state.model import key_of
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
@@ -58,7 +59,7 @@ def _task_planned(fold: Fold, step: Event, is_new: bool) -> None:
     state = fold.state
     old = state.tasks[step.target_id]
     if is_new and old and not state.dialect.local and creations.is_other_task(fold, step, step.payload, old):
-        key = namesakes.key_of(old.event_id, old.id)
+        key = key_of(old.event_id, old.id)
         if state.set_aside[old.event_id] and key not in fold.rulings.displaced and key not in fold.rulings.new_ids:
             raise Displaces(key)
         raise Unmet(Reason.ID_TAKEN, old.id, "task", old.event_id, blockers=[old.event_id])
@@ -92,11 +93,11 @@ def _is_its_own(fold: Fold, step: Event, is_new: bool) -> bool:
         return False
     if task := state.tasks[task_id]:
         return is_new and creations.is_other_task(fold, step, step.payload, task)
-    return is_new or not (state.removed[namesakes.key_of("task", task_id)] or state.rivals[task_id])
+    return is_new or not (state.removed[key_of("task", task_id)] or state.rivals[task_id])
 
 
 def _new_id(fold: Fold, step: Event, cause: Cause) -> str:
-    key, rulings = namesakes.key_of(step.id, step.target_id), fold.rulings
+    key, rulings = key_of(step.id, step.target_id), fold.rulings
     is_free = not fold.state.tasks[step.target_id] and key not in rulings.displaced and key not in rulings.new_ids
     if is_free and cause.reason is not Reason.AS_RECORDED:
         return step.target_id

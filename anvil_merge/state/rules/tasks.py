@@ -3,6 +3,7 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, Creates, Field, Schema, Write, as_it_is, naming
+from anvil_merge.state.model import key_of
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import loose, names, objects, task_named, tasks_defined, text
 from anvil_merge.state.model import Index, State, Task, is_hash_suffixed
@@ -112,7 +113,7 @@ def task_deleted(fold: Fold, event: Event) -> None:
     if task.status not in _DELETABLE and not event.payload.get("force"):
         raise Unmet(Reason.DELETION_OF_STARTED, task.id, task.status)
     fold.state.tasks.remove(task.id)
-    fold.state.removed.put(Index(namesakes.key_of("task", task.id), (event.id,)))
+    fold.state.removed.put(Index(key_of("task", task.id), (event.id,)))
 
 
 def dependencies_edited(fold: Fold, event: Event) -> None:
