@@ -120,7 +120,9 @@ def test_the_finished_t003_keeps_its_id_and_its_prd(families, finisher):
     for before, after in pairwise(steps):
         log = driver(before, log, after)
         check(log, ours, after)
-        assert anvil_state(log)["tasks"]["T003"][:2] == (("ben task", "done") if after == theirs else ("ann task", "claimed"))
+        assert anvil_state(log)["tasks"]["T003"][:2] == (
+            ("ben task", "done") if after == theirs else ("ann task", "claimed")
+        )
     for result in (log, driver(base, ours, theirs)):
         state, tasks = state_of(result), anvil_state(result)["tasks"]
         assert [task[:2] for key, task in tasks.items() if key.startswith("T003")] == [("ben task", "done")]

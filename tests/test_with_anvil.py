@@ -78,7 +78,7 @@ def test_keep_brings_a_t003_back_under_a_free_id_and_anvil_finishes_it(ann, ben)
     ben.claim("T003"), ben.capture(), ben.submit("T003")
     ann.commit(), ben.commit()
     report = ben("git pull -X theirs").stderr
-    said = ben(re.search("`(anvil-merge keep .*?)`", report)[1]).stdout
+    said = ben(re.search('T003 "ben task" is set aside.*\n.*`(anvil-merge keep .*?)`', report)[1]).stdout
     assert "Kept T006" in said and "without its proofs" in said and 'Put "ben task" in the PRD as T006' in said
     assert (ben.statuses["T003"], ben.statuses["T006"]) == ("ready", "needs_review")
     ben.approve("T006"), ben.finish("T003"), ben.commit(verify=True)

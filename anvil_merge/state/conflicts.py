@@ -6,8 +6,7 @@ from typing import TypedDict
 from anvil_merge.log.actors import Names
 from anvil_merge.log.event import Event, readable_time
 from anvil_merge.state.fields import BATCH
-from anvil_merge.state.model import Claim, Namesake, SetAside, State
-from anvil_merge.state.model import key_of
+from anvil_merge.state.model import Claim, Namesake, SetAside, State, key_of
 from anvil_merge.state.reasons import Kind, Reason
 from anvil_merge.state.statuses import Decision
 

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from anvil_merge.log.actors import Actor
-from anvil_merge.state import statuses
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.reasons import Kind, Malformed
+from anvil_merge.state.reasons import Malformed
 
 Names = tuple[str, ...]
 

@@ -12,13 +12,14 @@ MOST = 40  # in a report that nobody asked for
 
 def lines(conflicts: Iterable[Conflict]) -> Iterator[str]:
     """Yield a heading for each task, and under it a sentence for each conflict, and what can be done."""
+    given: set[str] = set()
     for heading, group in groupby(conflicts, _heading):
         yield heading
-        advice: dict[str, None] = {}
         for conflict in group:
             yield f"  {sentence(conflict)}"
-            advice.update(dict.fromkeys(_advice(conflict)))
-        yield from (f"  {line}" for line in advice)
+            advice = [line for line in _advice(conflict) if line not in given]
+            given.update(advice)
+            yield from (f"    {line}" for line in advice)
 
 
 def brief(conflicts: list[Conflict]) -> list[str]:

@@ -147,9 +147,13 @@ FAMILIES = {
             "retitle, plan": steps(retitle, parse, Anvil.plan),
             "add T003": steps(add_t003, replan),
             "add T003, finish it": steps(add_t003, replan, on("T003", finish)),
-            "add T003 by planning, finish it": steps(add_t003, parse, Anvil.plan, Anvil.approve_prd, on("T003", finish)),
+            "add T003 by planning, finish it": steps(
+                add_t003, parse, Anvil.plan, Anvil.approve_prd, on("T003", finish)
+            ),
             "add T003, claim it": steps(add_t003, replan, on("T003", claim)),
-            "add T003, prove it": steps(add_t003, replan, on("T003", claim), Anvil.capture, on("T003", submit), on("T003", approve)),
+            "add T003, prove it": steps(
+                add_t003, replan, on("T003", claim), Anvil.capture, on("T003", submit), on("T003", approve)
+            ),
             "add a task, finish it": steps(add_own_task, replan, lambda a: a.finish(own_task(a))),
             "delete T001": steps(drop("T001"), replan),
             "delete T001, revise": steps(drop("T001"), replan, revise, parse),

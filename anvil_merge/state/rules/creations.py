@@ -2,10 +2,9 @@
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
-from anvil_merge.state.model import key_of
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, text
-from anvil_merge.state.model import Namesake, Task, is_hash_suffixed
+from anvil_merge.state.model import Namesake, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus

@@ -60,9 +60,7 @@ def clashes(key: str, other: Claim, actor: Actor, force: bool) -> bool:
     """One actor may hold a file twice, and force overrides any overlap, except with a bundle."""
     if other.bundle_claim_id:
         return True
-    return not force and not (
-        key.startswith(_FILE) and other.holder.same_as(actor)
-    )
+    return not force and not (key.startswith(_FILE) and other.holder.same_as(actor))
 
 
 def _keys(files: Names, groups: Names) -> dict[str, None]:
