@@ -12,7 +12,7 @@ from anvil_merge.log.lines import join
 
 from support.events import Branch, edited, respelled, token
 from support.gate import leak
-from support.shell import LOG, Clone, run
+from support.shell import LOG, Clone, require, run
 
 PRD = "# Project: Billing\n\n## Summary\n\n{}\n"
 
@@ -156,7 +156,7 @@ def test_what_the_remote_has_passes_however_it_is_named(alice, leaky_history, re
     [
         "git remote set-url origin ../public.git",
         "git remote set-url --push origin ../public.git",
-        "git remote rename origin x && git remote add origin ../public.git && git fetch -q x main:refs/remotes/origin/a/b",
+        "git remote rename origin origin/x && git config remote.origin.url ../public.git",
     ],
 )
 def test_another_place_under_the_same_name_is_not_taken_to_have_it(leaky_history, naming):
@@ -224,8 +224,9 @@ def test_an_octopus_merge_loses_nothing(alice):
         alice.add(f"on {branch}")
     start = alice.head
     alice("git merge one two", code="fail")
-    assert alice.head == start and alice.is_clean
-    alice("git merge one && git merge two")
+    assert alice.head == start
+    alice("git commit -am x", code="fail")  # a recent git has nothing to commit, and an old one has left markers
+    alice("git reset -q --hard && git merge one && git merge two")
     assert {"on one", "on two", "on main"} < set(alice.titles)
 
 
@@ -245,6 +246,7 @@ def test_an_octopus_merge_that_stops_at_its_last_branch_cannot_drop_it(alice):
 
 @pytest.mark.parametrize("framework", ["pre-commit", "prek"])
 def test_under_the_pre_commit_framework(plain, framework):
+    require(framework, git=(2, 31))
     hook = {"id": "x", "name": "x", "entry": "anvil-merge hook pre-commit", "language": "system"}
     hook |= {"always_run": True, "pass_filenames": False}
     plain.write(".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]}))

@@ -57,6 +57,8 @@ def scripts(folder, language="sh", then="true"):
 
 def program(config, text, command):
     def set_up(clone, request):
+        if command == "lefthook install":
+            require("lefthook", git=(2, 31))
         clone.write(config, text)
         clone(str(request.getfixturevalue("husky")) if command == "husky" else command)
 

@@ -11,7 +11,7 @@ from anvil_merge.git import doctor, install
 from anvil_merge.git.repo import Repo
 
 from support.gate import assert_gate_works
-from support.shell import LOG, Clone, run, tree
+from support.shell import LOG, Clone, git_version, run, tree
 
 
 def assert_works(clone, other):
@@ -100,8 +100,9 @@ def test_a_sparse_checkout_without_the_log(alice, bob):
     for side in (alice, bob):
         side.api.claim("T001")
         side.commit()
-    bob("git clean -qfxd && git sparse-checkout set elsewhere && git pull")
-    assert not bob.log.exists() and "claim.superseded" in bob(f"git show HEAD:{LOG}").stdout
+    bob("git clean -qfxd && git sparse-checkout init --cone && git pull")
+    assert "claim.superseded" in bob(f"git show HEAD:{LOG}").stdout
+    assert not bob.log.exists() or git_version() < (2, 34)  # whose merge checks out each file that it merges
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,11 @@ def test_readable_diffs(alice):
     assert "  alice  task.created  " in alice("git log -p -1").stdout
     alice("anvil-merge install --no-diff")
     assert '+{"timestamp"' in alice("git log -p -1").stdout
+
+
+def test_a_clone_that_never_installed_gets_faults_and_no_advice(plain):
+    report = plain.json("doctor", code=1)
+    assert {check["fix"] for check in report["checks"]} == {"", "anvil-merge install"} and report["advice"] == []
 
 
 def test_outside_a_repository():

@@ -65,7 +65,8 @@ def gate(repo: Repo) -> list[Check]:
 
 def unserved_git(repo: Repo) -> list[str]:
     """Name an older git on this machine that would run none of our hooks."""
-    if hookup.uses_files(repo) or not (program := config_hooks.older_git(repo)):
+    only_in_config = os.path.isdir(scripts.home(repo)) and not hookup.uses_files(repo)
+    if not only_in_config or not config_hooks.are_supported(repo) or not (program := config_hooks.older_git(repo)):
         return []
     return [
         f"The hooks are in git's config, which {program} is too old to read. If anything commits with that git, "

@@ -31,10 +31,13 @@ def refresh(repo: Repo, folder: Folder, hook: str) -> Refreshed:
     still_open = projection.read(folder, _open_conflicts, wait=0, put_back=put_back)
     if still_open is None:
         return Refreshed(Outcome.IN_ORDER, news(folder))
+    if _is_under_autostash(repo):  # git is about to merge the stashed log in, and the driver settles it then
+        return Refreshed(Outcome.IN_ORDER, news(folder))
     in_mid_operation = _in_mid_operation(repo, hook)
     if hook == "post-checkout" and in_mid_operation:  # a rebase's first step; its last one reports
         return Refreshed(Outcome.IN_ORDER, [])
     if hook == "post-checkout" or in_mid_operation or not repo.ask("symbolic-ref", "--quiet", "HEAD"):
+        told.note(folder, still_open)
         return Refreshed(Outcome.UNSETTLED, still_open)
     conflicts = settle.settle(folder, wait=0).conflicts
     told.note(folder, conflicts)
@@ -50,9 +53,14 @@ def _open_conflicts(view: Projection) -> list[Conflict] | None:
     return None if view.is_settled() else [found for found in view.conflicts() if not found["settled"]]
 
 
+def _is_under_autostash(repo: Repo) -> bool:
+    signs = ["rebase-merge/autostash", "rebase-apply/autostash"]
+    return bool(repo.commit("MERGE_AUTOSTASH")) or any(os.path.exists(repo.git_path(sign)) for sign in signs)
+
+
 def _in_mid_operation(repo: Repo, hook: str) -> bool:
-    """A changed log would block a rebase's next step, or the stash that git is about to apply again."""
-    signs = ["BISECT_LOG", "rebase-merge/autostash", "rebase-apply/autostash"]
+    """A changed log would block the next step of a rebase or a bisection."""
+    signs = ["BISECT_LOG"]
     if hook != "post-rewrite":  # that one runs as a rebase's last step, before its folder goes
         signs += ["rebase-merge", "rebase-apply"]
-    return bool(repo.commit("MERGE_AUTOSTASH")) or any(os.path.exists(repo.git_path(sign)) for sign in signs)
+    return any(os.path.exists(repo.git_path(sign)) for sign in signs)

@@ -61,7 +61,10 @@ def git_version(program="git"):
     return tuple(map(int, re.findall(r"\d+", said)[:2]))
 
 
-def require(program):
+def require(program, git=(0, 0)):
+    """`git` is the oldest that the program itself runs with."""
+    if git_version() < git:
+        pytest.skip(f"{program} needs a newer git")
     if not shutil.which(program):
         (pytest.fail if ORIGINAL_ENVIRONMENT.get("CI") else pytest.skip)(f"{program} is not installed")
 
