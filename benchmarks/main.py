@@ -3,12 +3,26 @@
 import argparse
 import os
 import platform
+import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks import bridge, fleet, hooks, identity, secrets, sharing, upkeep
 from benchmarks.scenes import Stage, play
 from benchmarks.timing import Table, sh
+
+# Each of these chooses its own sizes. The part named `logs` is `scenes.py`, at the sizes given.
+PARTS: dict[str, Callable[[Path, Table], None]] = {
+    "fleet": fleet.play,
+    "sharing": sharing.play,
+    "bridge": bridge.play,
+    "identity": identity.play,
+    "secrets": secrets.play,
+    "hooks": hooks.play,
+    "upkeep": upkeep.play,
+}
 
 
 def main() -> None:
@@ -17,12 +31,17 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", choices=["ours", "anvil"], default=["ours", "anvil"])
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose name holds this text")
     parser.add_argument("--anvil-up-to", type=int, default=10_000, metavar="SIZE", help="beyond this it takes minutes")
+    parser.add_argument("--parts", nargs="+", choices=["logs", *PARTS], default=["logs", *PARTS])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="anvil-merge-benchmark-") as scratch:
         _isolate(Path(scratch))
         machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
         print(f"{machine}, Python {platform.python_version()}, {sh('git version', Path())}")
-        for size in options.sizes:
+        for name in [name for name in PARTS if name in options.parts]:
+            (folder := Path(scratch, name)).mkdir()
+            PARTS[name](folder, Table(options.only))
+            shutil.rmtree(folder)
+        for size in options.sizes if "logs" in options.parts else []:
             for kind in options.kinds:
                 stage = Stage(Path(scratch, f"{kind}-{size}"), Table(options.only), kind == "anvil", size)
                 play(stage, beside_anvil=kind == "anvil" and size <= options.anvil_up_to)

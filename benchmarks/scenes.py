@@ -1,6 +1,7 @@
 """What is timed, for one kind and size of log."""
 
 import json
+import re
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,7 @@ from benchmarks.timing import Run, Table, sh
 
 LOG = ".anvil/events.jsonl"
 _NO_HOOKS = "git -c core.hooksPath=/dev/null"
+_INSTALL = "anvil-merge install --hook-files"  # hooks in config would run despite _NO_HOOKS
 
 APPENDS = """
 from anvil_merge.api import Project
@@ -48,7 +50,8 @@ class Stage:
         self.write(".anvil/.gitattributes", b"events.jsonl merge=union\n")
         self.write(".anvil/prd.md", PRD.encode())
         self.write(LOG, self.base)
-        self.sh("git init -qb main && git add -A && git commit -qm base && anvil-merge install")
+        self.sh("git init -qb main && git add -A && git commit -qm base && git remote add origin .")
+        self.sh(_INSTALL)
         (folder / "main").write_bytes(self.base)
         for name, tasks in (("ours", author.ready[:4]), ("theirs", author.ready[4:8]), ("rival", author.ready[1:5])):
             (folder / name).write_bytes(self.base + author.fork(name).work(50, tasks).take())
@@ -66,6 +69,7 @@ class Stage:
 
     def reset(self, branch: str = "ours", then: str = "anvil-merge status") -> None:
         """git does not compress a blob that it already has, so also delete those that a run made."""
+        shutil.rmtree(self.repo / ".git/anvil/project/pending", ignore_errors=True)  # or a run's writes come back
         self.sh(f"{_NO_HOOKS} checkout -qfB work {branch} && git clean -qf .anvil && {then}")
         for path in set(self.repo.glob(".git/objects/*/*")) - self.objects:
             path.unlink()
@@ -80,6 +84,7 @@ def merging(stage: Stage) -> None:
     stage.drive("driver, no conflict", "main", "ours", "theirs")
     stage.drive("driver, competing claims", "main", "ours", "rival")
     if stage.size > 100_000:
+        stage.table.row("`verify`", Run("anvil-merge verify", stage.repo, lambda: stage.reset(then=":")))
         return
     union = f"{_NO_HOOKS} merge -q theirs"
     attributes = stage.repo / ".git/info/attributes"
@@ -137,7 +142,7 @@ def hooks(stage: Stage) -> None:
             stage.table.row(f"start-up: {hook.split()[0]}", stage.run(f".git/hooks/{hook}", switch), stage.python)
         (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse ours')} refs/heads/x {'0' * 40}\n")
         stage.sh("git update-ref refs/remotes/origin/main main")
-        stage.table.row("start-up: pre-push", stage.run("sh -c '.git/hooks/pre-push origin x <../push'"), stage.python)
+        stage.table.row("start-up: pre-push", stage.run("sh -c '.git/hooks/pre-push origin . <../push'"), stage.python)
         driver = Run("anvil-merge driver main merged theirs", stage.folder, "cp ours merged")
         stage.table.row("start-up: driver", driver, stage.python)
         stage.table.row("start-up: `status`", stage.run("anvil-merge status", "anvil-merge status"), stage.python)
@@ -149,6 +154,11 @@ def other_commands(stage: Stage) -> None:
     stage.sh(f"cp ../ours {LOG} && anvil-merge driver ../main {LOG} ../rival && anvil-merge status")
     for command in ("log", "log -n 20", f"log {task}", f"show {task}", "conflicts", "verify", "scan"):
         stage.table.row(f"`{command.replace(task, 'TASK')}`", stage.run(f"anvil-merge {command}"))
+    if stage.table.wants("`keep`"):
+        loser = json.loads(stage.sh("anvil-merge conflicts --json"))["conflicts"][0]["claim_id"]
+        (stage.folder / "contested").write_bytes((stage.repo / LOG).read_bytes())
+        again = partial(stage.reset, then=f"cp ../contested {LOG} && anvil-merge status")
+        stage.table.row("`keep`", Run(f"anvil-merge keep {loser}", stage.repo, again))
     scripts = {"10,000 appends in a batch": APPENDS, "100 single appends": SINGLE_APPENDS, "100 MCP calls": MCP_CALLS}
     for name, script in scripts.items():
         (stage.folder / "script.py").write_text(script.format(task=task))
@@ -174,12 +184,12 @@ def long_branches(stage: Stage) -> None:
     stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
     stage.objects = set(stage.repo.glob(".git/objects/*/*"))
     (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse long')} refs/heads/x {'0' * 40}\n")
-    stage.table.row("pre-push, 200 commits", stage.run("sh -c '.git/hooks/pre-push origin x <../push'"))
-    installed = partial(stage.reset, "long~150", "anvil-merge install && anvil-merge status")
+    stage.table.row("pre-push, 200 commits", stage.run("sh -c '.git/hooks/pre-push origin . <../push'"))
+    installed = partial(stage.reset, "long~150", f"{_INSTALL} && anvil-merge status")
     plain = partial(stage.reset, "long~150", "rm -f .git/info/attributes")
     union = Run(f"{_NO_HOOKS} rebase -q theirs", stage.repo, plain, name="merge=union")
     stage.table.row("rebase, 50 commits", Run("git rebase -q theirs", stage.repo, installed), union)
-    stage.sh("anvil-merge install")
+    stage.sh(_INSTALL)
 
 
 def other_shapes(stage: Stage) -> None:
@@ -202,6 +212,30 @@ def other_shapes(stage: Stage) -> None:
         stage.drive("driver, a history of 500 merges", "forked", "left", "right")
 
 
+def one_hot_file(stage: Stage) -> None:
+    """One actor holds many claims that all list one file. Four times as many should cost about four times as much."""
+    for count in (1_000, 4_000, 16_000) if stage.table.wants("claims by one actor on one file") else ():
+        author, project = Author(anvil=False), stage.folder / f"hot-{count}"
+        for number in range(count):
+            task, claim = f"T-{number:010x}", f"C-{number:010x}"
+            author.add("task.created", "task", task, id=task, title=task, status="ready")
+            author.add("claim.created", "claim", claim, id=claim, task_id=task, expected_files=["hot.py"])
+        (project / ".anvil").mkdir(parents=True)
+        (project / LOG).write_bytes(author.take())
+        cold = Run("anvil-merge status", project, "rm -f .anvil/state.db")
+        stage.table.row(f"{count:,} claims by one actor on one file, cold `status`", cold)
+
+
+def entangled(stage: Stage) -> None:
+    """Every task lists one of 50 files, so a dispute reaches a fiftieth of the history and not four tasks."""
+    if stage.table.wants("driver, competing claims, tasks share files"):
+        for name in ("main", "ours", "rival"):
+            text = (stage.folder / name).read_bytes()
+            shared = re.sub(rb"src/T-([0-9a-f]{2})[0-9a-f]+", lambda found: b"src/%d" % (int(found[1], 16) % 50), text)
+            (stage.folder / f"{name}.shared").write_bytes(shared.replace(b'"generation"', b'"force":true,"generation"'))
+        stage.drive("driver, competing claims, tasks share files", "main.shared", "ours.shared", "rival.shared")
+
+
 def _instant(line: bytes) -> str:
     return str(json.loads(line)["timestamp"]).rstrip("Z")
 
@@ -214,7 +248,7 @@ def play(stage: Stage, beside_anvil: bool) -> None:
     if not anvil and size in (1_000, 100_000):
         scenes += [other_commands, long_branches]
     if not anvil and size == 100_000:
-        scenes.append(other_shapes)
+        scenes += [other_shapes, one_hot_file, entangled]
     for scene in scenes:
         scene(stage)
     shutil.rmtree(stage.folder)

@@ -34,6 +34,10 @@ def _archives(folder: Folder) -> Iterator[bytes]:
     fetched = files.contents(repo.git_path("FETCH_HEAD")).decode(errors="replace").splitlines()
     tips = "".join(f"{tip}\n" for tip in [*being_merged, *(line.split()[0] for line in fetched if line.strip())])
     pattern = f":(top,glob)**/.anvil/{ARCHIVE_PREFIX}*.jsonl"
-    options = ("--all", "--reflog", "--ignore-missing", "--stdin", "--full-history", "--objects", "--no-object-names")
-    objects = repo.run("rev-list", *options, "--", pattern, stdin=tips.encode(), check=False, env=OFFLINE)
-    yield from filter(None, map(repo.blob, objects.decode().split()))
+    commits = ("--all", "--reflog", "--ignore-missing", "--stdin", "--full-history")
+    changes = ("-m", "--root", "--raw", "--no-abbrev", "--no-renames", "--diff-filter=AM", "--no-show-signature")
+    listed = repo.run(
+        "log", "--format=", *commits, *changes, "--", pattern, stdin=tips.encode(), check=False, env=OFFLINE
+    )
+    blobs = dict.fromkeys(line.split()[3].decode() for line in listed.splitlines() if line.startswith(b":"))
+    yield from filter(None, map(repo.blob, blobs))

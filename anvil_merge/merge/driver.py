@@ -57,7 +57,9 @@ def merge_logs(
 
 
 def _grouping_events(ours: Buffer, merged: Merged) -> Iterator[Event]:
-    """Yield the events that mention conflict groups, other than to say that a task has none."""
-    yield from (carriers.cargo(line) or line for line in merged.lines if b"conflict_groups" in line.line)
-    found = prefix.lines_with(ours, merged.shared, [b"conflict_groups"], but_not=[b'conflict_groups":[]'])
+    """Yield the events that may put a task in a conflict group."""
+    needles = [b"conflict_groups", b"\\u005", b"\\u006", b"\\u007"]  # JSON may spell any letter of a key as an escape
+    effective = (line for line in merged.lines if line.action in footprint.EFFECTIVE)
+    yield from (carriers.cargo(line) or line for line in effective)
+    found = prefix.lines_with(ours, merged.shared, needles, but_not=[b'conflict_groups":[]'])
     yield from (carriers.cargo(line) or line for _, line in found)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 T = TypeVar("T", bound=tuple[Any, ...])
 
 
-def both(here: Callable[[], T], there: Callable[[], T]) -> tuple[T, T]:
-    """Run two functions at once, the second in a forked child. Its result must be plain data.
+def start(work: Callable[[], T]) -> Callable[[], T]:
+    """Start a function in a forked child, and return one that waits for its result, which must be plain data.
 
     `multiprocessing` would take as long to import as this saves. If the child fails in any way, its work is done here.
     """
@@ -22,15 +22,30 @@ def both(here: Callable[[], T], there: Callable[[], T]) -> tuple[T, T]:
         try:
             os.close(reader)
             with open(writer, "wb") as pipe:
-                pipe.write(marshal.dumps(there()))
+                pipe.write(marshal.dumps(work()))
         finally:
             os._exit(0)
     os.close(writer)
-    with open(reader, "rb") as answer:
-        first, data = here(), answer.read()
-    if child:
-        os.waitpid(child, 0)
+
+    def result() -> T:
+        with open(reader, "rb") as answer:
+            data = answer.read()
+        if child:
+            os.waitpid(child, 0)
+        try:
+            found: T = marshal.loads(data)
+        except (EOFError, ValueError):
+            return work()
+        return found
+
+    return result
+
+
+def both(here: Callable[[], T], there: Callable[[], T]) -> tuple[T, T]:
+    """Run two functions at once, the second in a child."""
+    theirs = start(there)
     try:
-        return first, marshal.loads(data)
-    except (EOFError, ValueError):
-        return first, there()
+        ours = here()
+    finally:
+        second = theirs()
+    return ours, second

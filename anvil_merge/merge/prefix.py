@@ -6,12 +6,12 @@ prove order and uniqueness. A stretch with any other kind of line goes through t
 
 import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import BytesIO
 from itertools import compress, count, filterfalse
 from mmap import mmap
-from operator import ge, itemgetter
+from operator import attrgetter, ge, itemgetter
 from typing import Any, NamedTuple
 
 from anvil_merge.anvil import carriers
@@ -38,12 +38,11 @@ class Prefix(NamedTuple):
 
     def precedes(self, events: list[Event]) -> bool:
         """Tell whether the events can follow this prefix and leave it as it is."""
-        if self.last is None:
+        if self.last is None or not events:
             return True
-        end = moment(self.last)
-        return all(moment(event) > end and event.id.encode() not in self.ids for event in events) and not any(
-            event.target_id.encode() in self.ids for event in events if event.action == carriers.ACTION
-        )
+        carried = [event.target_id for event in events if event.action == carriers.ACTION]
+        ids = map(str.encode, [*map(attrgetter("id"), events), *carried])
+        return min(map(moment, events)) > moment(self.last) and self.ids.isdisjoint(ids)
 
 
 def common_size(one: Buffer, other: Buffer, limit: int) -> int:
@@ -115,6 +114,16 @@ def check(data: Buffer, size: int) -> Prefix:
             lambda: _ids_in(data, 0, data.find(b"\n", cut) + 1), lambda: _ids_in(data, cut, size)
         )
         ids, carried = first[0][:-1] + second[0] if first[0] and second[0] else [], first[1] + second[1]
+    return _as_prefix(data, size, ids, carried)
+
+
+def start_checking(data: Buffer, size: int) -> Callable[[], Prefix]:
+    """Leave the whole check to a second core, for a caller that has other work. The result waits for it."""
+    found = parallel.start(lambda: _ids_in(data, 0, size))
+    return lambda: _as_prefix(data, size, *found())
+
+
+def _as_prefix(data: Buffer, size: int, ids: list[bytes], carried: list[bytes]) -> Prefix:
     distinct = set(ids)
     if ids and len(distinct) == len(ids) and distinct.isdisjoint(carried):
         with suppress(Unreadable):

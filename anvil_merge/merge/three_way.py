@@ -1,5 +1,6 @@
 """The three-way merge on ids: keep what either side added, drop what one side removed from the base."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,10 +33,7 @@ class Merged(NamedTuple):
 
 
 def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
-    shared = prefix.check(ours, prefix.common_size(ours, theirs, len(ours)))
-    sides = read(ours[shared.size :]), read(theirs[shared.size :])
-    if not all(shared.precedes(side.events) for side in sides):
-        shared, sides = Prefix(), (read(ours[:]), read(theirs[:]))
+    shared, sides = _divide(ours, theirs)
     before = read(base[prefix.common_size(base, ours, shared.size) :])
 
     _refuse_damage(before, *sides)
@@ -62,6 +60,18 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
         torn=sum(bool(side.torn) for side in sides),
         local=local,
     )
+
+
+def _divide(ours: Buffer, theirs: Buffer) -> tuple[Prefix, tuple[Reading, Reading]]:
+    """Return the canonical history that both sides open with, and what follows it on each."""
+    size = prefix.common_size(ours, theirs, len(ours))
+    is_much_to_read = min(size, len(ours) + len(theirs) - 2 * size) >= prefix.TWO_CORES
+    checked = prefix.start_checking(ours, size) if is_much_to_read else partial(prefix.check, ours, size)
+    sides = read(ours[size:]), read(theirs[size:])
+    shared = checked()
+    if shared.size == size and all(shared.precedes(side.events) for side in sides):
+        return shared, sides
+    return Prefix(), (read(ours[:]), read(theirs[:]))
 
 
 def _remove(
