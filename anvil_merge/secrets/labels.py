@@ -60,7 +60,11 @@ def last_label(words: Sequence[str]) -> tuple[int, Role] | None:
 
 def role_of_heading(text: str) -> Role | None:
     """Return the role of a short label such as `Client secret` or `DB_PASSWORD`."""
-    if not names.has_keyword(text.lower()) or not re.fullmatch(r"[\w./-]{2,80}(?: [\w()-]{1,30}){0,3}", text):
+    if (
+        len(text) > 200
+        or not names.has_keyword(text.lower())
+        or not re.fullmatch(r"[\w./-]{2,80}(?: [\w()-]{1,30}){0,3}", text)
+    ):
         return None
     return names.role(re.sub(r" \(.*", "", text).lower() if " " in text else text)
 

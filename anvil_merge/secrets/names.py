@@ -80,6 +80,7 @@ _DATA_KEYS = wordset(
 )
 
 
+@lru_cache(maxsize=4096)
 def has_keyword(lower: str) -> bool:
     return any(map(lower.__contains__, KEYWORDS))
 

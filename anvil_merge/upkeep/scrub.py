@@ -19,6 +19,7 @@ from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Cause, Redaction
 from anvil_merge.sharing import published
 from anvil_merge.state import snapshots
+from anvil_merge.state.fields import is_derived
 from anvil_merge.store import archives, buffer, logfile, originals
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
@@ -105,13 +106,21 @@ def write_scrubbed(log: LockedLog, lines: list[Event], drop: bool) -> Scrubbed:
     # A second copy of an event that was scrubbed before becomes the same line as the first.
     if result.replaced:
         lines = list({line.line: line for old in lines for line in [result.replaced.get(old.line, old)]}.values())
-    if dropped and not (loaded := canonical.load(join(lines), shown(folder.log))).local:
-        lines = reconcile(loaded.lines, archives.reader(folder)).lines
     if restored_archives or lines != working_lines(log):
+        # A derived line copies its text from another event, and its id must be the one that every clone derives.
+        if dropped or any(map(is_derived, new)):
+            lines = _settled(folder, lines, committed)
         log.replace(join(lines), restored_archives, purge=True)
         cache.forget(folder)
     changed = [os.path.normpath(folder.as_tracked().file(name)) for name in prds.texts]
     return Scrubbed(result.findings, _rewritten(new, result), changed, dropped, bool(restored_archives))
+
+
+def _settled(folder: Folder, lines: list[Event], committed: Inventory) -> list[Event]:
+    log = canonical.load(join(lines), shown(folder.log))
+    if log.local:
+        return lines
+    return reconcile(log.lines, archives.reader(folder), published=committed.by_id if folder.shared else None).lines
 
 
 def _rewritten(lines: list[Event], result: Redaction) -> list[Rewritten]:

@@ -5,7 +5,8 @@ import re
 import pytest
 from samples import leak, token
 
-from anvil_merge.log.lines import join
+from anvil_merge.log.lines import join, read
+from anvil_merge.state.fields import is_derived
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.secret_policy import policy_of
 from anvil_merge.upkeep.allow import allow
@@ -170,3 +171,33 @@ def test_shared_state_is_scrubbed_until_it_is_published(alice):
     history = run("git -C remote log -p --all").stdout
     assert published.id in history and f"[REDACTED:acme-key] and {token()}" in history and other not in history
     assert [finding.secret for finding in scan(alice)] == [ACME]
+
+
+def plan(branch, **titles):
+    operations = []
+    for name, title in titles.items():
+        created = {"id": name, "title": title, "feature_id": "F1"}
+        drafted = {"task_id": name, "from": "proposed", "to": "drafted"}
+        for action, payload in (("task.created", created), ("task.status_changed", drafted)):
+            operations.append({"action": action, "target_kind": "task", "target_id": name, "payload_json": payload})
+    branch.add("planning.batch_applied", "default", expected_prd_revision=1, operations=operations)
+
+
+def test_derived_lines_are_scrubbed_into_what_every_clone_would_derive(tmp_path):
+    base = Branch.with_tasks()
+    base.add("state.initialized", "p")  # only a log that anvil reads has derived lines
+    base.add("prd.parsed", "default", title="Shop", expected_absent=True)
+    base.add("feature.created", "F1", id="F1", title="F1")
+    ann, ben = base.fork("ann"), base.fork("ben", lag=1)
+    plan(ann, T1="ann's")
+    plan(ben, T1="ben's", T2=f"use {token()}")  # this plan loses, and T2 survives as a derived event
+    clone = Clone.init(tmp_path / "clone")
+    clone.write(".anvil/events.jsonl", (ann.data + ben.data).decode())
+    clone("anvil-merge reconcile")
+    assert any(is_derived(event) and token().encode() in event.line for event in read(clone.log.read_bytes()).events)
+    scrub(folder(clone))
+    scrubbed = clone.log.read_bytes()
+    assert token().encode() not in scrubbed
+    clone("anvil-merge reconcile && anvil-merge verify --strict")
+    assert clone.log.read_bytes() == scrubbed
+    assert clone.titles == ["ann's", "use [REDACTED:github-token]"]

@@ -4,6 +4,7 @@ import re
 
 from anvil_merge.secrets import labels
 from anvil_merge.secrets.names import KEYWORDS, Role, wordset
+from anvil_merge.secrets.randomness import looks_random
 from anvil_merge.secrets.rules.rule import Found, Matches, Reach, Rule
 
 # A clause of only these words still speaks of the secret: "...; the new one is X".
@@ -72,6 +73,8 @@ def _speaks_for_itself(value: str, before: str) -> bool:
 
 def _is_spoken_secret(match: re.Match[str]) -> bool:
     value = match["secret"]
+    if value.islower() and not looks_random(value):  # most candidates are such names as utf8_decode
+        return False
     before = match.string[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
     if " " not in before.strip() and not match.string.startswith((" is ", "` is ", " as ", "` as "), match.end()):
         return False
