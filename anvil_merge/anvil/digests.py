@@ -81,6 +81,3 @@ def evidence_digest(fields: Payload) -> str:
     evidence |= {key: payload.get(key) or [] for key in ("commands_run", "files_changed", "screenshots", "proofs")}
     evidence |= {"id": payload.get("evidence_id"), "category": payload.get("category") or "completion"}
     return digest("anvil.task-review-evidence.v1", evidence | {"submitted_at": fields["timestamp"]})
-
-
-_evidence_digest = evidence_digest

@@ -52,7 +52,7 @@ _TECHNICAL = r"""(?xi)
     [-_]?(?:128|192|224|256|384|512|768|[1-4]0\d\d)
   | sha-?[123] | md[45] | 3des | x?(?:chacha|salsa)20 | poly1305 | argon2 | pbkdf2 | blake[23] | pkcs[-#]?\d\d? | oauth2
   | base(?:32|58|64) | utf-?(?:8|16) | (?:int|float)(?:8|16|32|64) | (?:bytes|char)\(?\d{2,3}
-  | krb5 | v\d(?:(?:alpha|beta)\d)?
+  | krb5 | (?:\b|(?<=core|meta))v\d(?:(?:alpha|beta)\d)?
 """
 _OPENPGP_ID = r"(?i)(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})!?"
 _SYMBOLS = frozenset("!@#$%^&*+~")
@@ -79,6 +79,11 @@ _SPECIMENS = wordset("hunter2 qwerty letmein opensesame swordfish secr3t s3cr3t 
 _RFC_SPECIMENS = tuple(wordset("2YotnFZF tGzv3JOk mF_9.B5f gX1fBat3 czZCaGRS 7Fjfp0ZB 45ghiukl 8xLOxBtZ SlAV32hk"))
 # Manuals quote JWTs that expired years ago. The date is fixed, so that every scan of a log gives the same result.
 _START_OF_2022 = 1_640_995_200
+_TOY_CLAIMS = r'\{"\w+": ?"(?:value|payload|bar|world|data)"\}'
+_ACRONYMS = wordset(
+    "id d i u ec ecdsa eddsa ecdh ecdhe dsa rsa aes sha hmac hkdf kdf gcm cbc ctr cfb ecb siv xts kw pss oaep mgf pem "
+    "der jwk jwt jws ssh tls ssl pgp gpg pkcs api url std str vec crypto bcrypt scrypt scram"
+)
 _NAMING = wordset("secret secrets tls cert creds credentials key token prod production staging dev test app db v")
 # Words of messages, labels and settings, which a chosen password seldom has.
 _PROSE = wordset(
@@ -104,7 +109,7 @@ def is_specimen_jwt(text: str) -> bool:
     claims = from_base64(text.split(".")[1].replace("-", "+").replace("_", "/")) or ""
     if expiry := re.search(r'"exp": ?(\d{10})\b', claims):
         return int(expiry[1]) < _START_OF_2022
-    return ('"John Doe"' in claims and '"1234567890"' in claims) or claims == '{"some":"payload"}'
+    return ('"John Doe"' in claims and '"1234567890"' in claims) or re.fullmatch(_TOY_CLAIMS, claims) is not None
 
 
 def fits(role: Role, value: str, style: Style) -> bool:
@@ -181,8 +186,8 @@ def _is_technical(value: str) -> bool:
     rest, terms = re.subn(_TECHNICAL, " ", value)
     if not terms or not re.fullmatch(r"[A-Za-z /_.:+<>()-]*", rest):
         return False
-    plain = [word for word in words(rest) if not (word.isupper() and len(word) <= 6)]  # GCM, HMAC
-    return not looks_random(" ".join(plain)) and sum(len(word) < 3 for word in words(rest)) <= 2
+    plain = [word for word in words(rest) if word.lower() not in _ACRONYMS]
+    return all(len(word) >= 3 and roughness(word)[0] <= len(word) // 4 for word in plain)
 
 
 def _is_long_enough(role: Role, value: str, style: Style) -> bool:
@@ -198,8 +203,12 @@ def _is_long_enough(role: Role, value: str, style: Style) -> bool:
 def _is_scrambled(value: str) -> bool:
     """Catch the generated passwords that happen to be pronounceable, by capitals where no word starts."""
     parts = words(value)
-    if len(value) < 12 or not value.isalnum() or len(parts) < 3:
+    if len(value) < 12 or len(parts) < 3:
         return False
+    if not value.isalnum():  # Symbols part the neighbours by which randomness is measured.
+        is_mixed = not value.islower() and not value.isupper() and not _SYMBOLS.isdisjoint(value)
+        is_choppy = sum(len(part) < 3 for part in parts) >= 2
+        return is_mixed and is_choppy and re.fullmatch(r"[\w!@#$%^&*+~=-]+", value) is not None
     known = (part.lower() in _GENERIC or part.lower() in _PROSE for part in parts if len(part) > 3)
     return not any(known) and (roughness(value)[0] >= 4 or any(len(part) < 3 or part.isupper() for part in parts))
 

@@ -42,7 +42,11 @@ def allow(folder: Folder, fingerprints: list[str]) -> Allowed:
             has_files = scrub_files.restore(folder, saved[number].files)
             restored = restored or has_files or undone is not None
             lines = undone or lines
-            beyond_reach += [f for f in taken[number] if not (undone is not None if f.event_id else has_files)]
+            for finding in taken[number]:
+                is_back = undone is not None if finding.event_id else has_files
+                if not is_back:
+                    scrubbed_id = saved[number].renames.get(finding.event_id, finding.event_id)
+                    beyond_reach.append(finding._replace(event_id=scrubbed_id))
         if restored:
             scrub.write_scrubbed(log, lines, drop=False)
     unknown = [name for name in fingerprints if name not in texts]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import encode, fill, leak, token
+from samples import ALNUM, encode, fill, leak, token
 
 from anvil_merge.secrets.detect import scan
 from anvil_merge.secrets.payload import find, redact
@@ -110,3 +110,10 @@ def test_detect_secrets_is_loaded_only_for_a_word_that_could_be_a_token_and_stay
     texts = ["TASK ASIA ghp_" + "x" * 36 + " eu-us1", token()]
     output = subprocess.check_output([sys.executable, "-c", PROBE, *texts], text=True)
     assert output.splitlines() == ["0 False", "1 True"]
+
+
+@pytest.mark.parametrize(("symbols", "most_missed"), [("", 1), ("!@#%^*-_=+", 10)])
+def test_the_rules_for_lookalikes_let_hardly_any_generated_password_through(symbols, most_missed):
+    rng = random.Random(0)
+    passwords = ["".join(rng.choices(ALNUM + symbols, k=14)) for _ in range(2000)]
+    assert len([password for password in passwords if not scan(f"password: {password}")]) <= most_missed

@@ -91,7 +91,8 @@ def test_allow_shows_the_text_after_a_commit_and_after_the_worktree_is_gone(alic
     linked.commit()
     alice("git merge -q linked && git worktree remove --force ../linked && git clean -qxfd")
     output = alice(f"anvil-merge allow {alarm.fingerprint}").output
-    assert f"payload_json.notes: {token(1)}" in output and token(2) not in output and "restored" not in output
+    assert f"{alice.events[-1]['id']} payload_json.notes: {token(1)}" in output
+    assert token(2) not in output and "restored" not in output
 
 
 def test_one_allow_covers_the_text_in_every_event_and_clone(alice):

@@ -19,6 +19,7 @@ _VALUE = r"""(?x)
       | (?<=\w)["'](?=\w)
     )+)
 """
+_NEXT_VARIABLE = r"-{0,2}([A-Z][A-Z_]{2,60}\d?|[A-Z\d]{2,9}_[A-Z\d_]{3,60}|[a-z][a-z_.-]{2,30})(?:=(?![=\s]|$)|: )"
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
 _SESSION_COOKIE = r"(?i)sess|sid$|auth|token|jwt|login|remember|secret|identity|aspnetcore\.cookies"
 
@@ -75,8 +76,9 @@ def _is_next_variable(text: str, start: int) -> bool:
     """Tell whether a name was given no value, as in `PASSWORD= USER=bob` and `token: retries:3`."""
     if not text.endswith((" ", "\t"), 0, start):
         return False
-    name = re.compile(r"-{0,2}(?:[A-Z][A-Z\d_]{1,60}|[a-z][A-Za-z_.-]{1,30}\d?)(?:=(?![=\s]|$)|: )").match(text, start)
-    return name is not None and not looks_random(name[0])
+    name = re.compile(_NEXT_VARIABLE).match(text, start)
+    # A generated password can have an equals sign too, but seldom a word before it.
+    return name is not None and (len(name[1]) >= 7 or roughness(name[1])[0] == 0)
 
 
 def assigned(describe: Callable[[re.Match[str]], Reading]) -> Check:

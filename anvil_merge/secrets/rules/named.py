@@ -133,6 +133,8 @@ RULES = (
         leaks=[
             "DB_PASSWORD= API_TOKEN=«<a32>» ./run",
             "API_KEY=«<H40>»",
+            "password: «gZzE3=<a10>»",
+            "password: «qyFAG" + "fdSqrRUHYv3»",  # ends like a version
             "jdbc:sqlserver://db;user=sa;password=«<p4>»;encrypt=true",
             "Server=db;Uid=sa;Pwd=«<a12>»;Initial Catalog=app",
             "Endpoint=sb://a.servicebus.windows.net/;SharedAccessKeyName=Root;SharedAccessKey=«<b43>=»",
