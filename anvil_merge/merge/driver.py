@@ -10,7 +10,7 @@ from anvil_merge.merge import footprint, prefix, removals, three_way
 from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.history import Archives, no_archives
+from anvil_merge.state.snapshots import Archives, no_archives
 
 
 class Outcome(NamedTuple):

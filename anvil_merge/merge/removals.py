@@ -9,8 +9,8 @@ from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import SNAPSHOT, SYSTEM_ACTOR, is_derived
-from anvil_merge.state.history import Archives
 from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.snapshots import Archives
 
 
 class Honoured(NamedTuple):

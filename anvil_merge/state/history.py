@@ -1,6 +1,5 @@
 """Replay of a live log that may start from a snapshot."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from anvil_merge.errors import Refusal
@@ -11,13 +10,8 @@ from anvil_merge.state.context import ALONE, Context, Fold
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import replay, resume
 from anvil_merge.state.reasons import NeedsHistory
-
-# Given the ids that snapshots cover, returns those events. It raises Refusal if the archives lack any.
-Archives = Callable[[set[str]], list[Event]]
-
-
-def no_archives(_: set[str]) -> list[Event]:
-    raise NeedsHistory
+from anvil_merge.state.snapshots import Archives as Archives
+from anvil_merge.state.snapshots import no_archives as no_archives
 
 
 def evaluate(live: list[Event], dialect: Dialect, archives: Archives, context: Context = ALONE) -> Fold:

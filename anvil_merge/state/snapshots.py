@@ -1,6 +1,6 @@
 """Snapshot events: the state after a set of events, cut into lines of bounded size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from anvil_merge.log.event import Event, Payload, encode
@@ -13,6 +13,13 @@ from anvil_merge.state.reasons import NeedsHistory, wording
 ACTION = SNAPSHOT
 FORMAT = 2  # of the rules and the records. The archives are replayed in place of a snapshot of another format.
 PART_BYTES = 256 * 1024
+
+# Given the ids that snapshots cover, returns those events. It raises Refusal if the archives lack any.
+Archives = Callable[[set[str]], list[Event]]
+
+
+def no_archives(_: set[str]) -> list[Event]:
+    raise NeedsHistory
 
 
 class Snapshot(NamedTuple):
