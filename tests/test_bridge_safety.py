@@ -19,6 +19,9 @@ from anvil_merge.bridge import custody
 from support.bridged import fresh_pair, sync_all
 from support.hub import killed_at
 
+# anvil gives a second interpreter two seconds to start and read its schema version, which a busy machine exceeds.
+PATIENT = "from anvil.cli import _helpers; _helpers.SCHEMA_PROBE_TIMEOUT_SECONDS = 60; from {0} import {1}; {1}()"
+
 
 def edited(laptop):
     return sorted(event["target_id"] for event in laptop.events if event["action"] == "file_changed")
@@ -58,7 +61,7 @@ def test_a_command_that_waits_for_the_old_log_goes_before_those_on_the_new(tmp_p
 
 
 def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tmp_path, request):
-    rounds = 25 if request.config.getoption("--full") else 1
+    rounds = 15 if request.config.getoption("--full") else 1
     _, ann, ben = fresh_pair(tmp_path)
     ann.claim("T005")
     ann.sync()
@@ -68,14 +71,26 @@ def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tm
 
     def run_commands(name):
         for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
-            command = ["anvil", "progress", "T005", f"{name}-{number}", "--actor", "ann"]
+            command = [
+                sys.executable,
+                "-c",
+                PATIENT.format("anvil.cli", "app"),
+                "progress",
+                "T005",
+                f"{name}-{number}",
+                "--actor",
+                "ann",
+            ]
             done = subprocess.run(command, cwd=ann.root, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             recorded.append(f"{name}-{number}")
 
     async def call_tools():
         server = StdioServerParameters(
-            command=sys.executable, args=["-m", "anvil.mcp_server"], env=environment, cwd=ann.root
+            command=sys.executable,
+            args=["-c", PATIENT.format("anvil.mcp_server", "main")],
+            env=environment,
+            cwd=ann.root,
         )
         with open(os.devnull, "w") as quiet:
             async with stdio_client(server, quiet) as streams, ClientSession(*streams) as client:

@@ -87,7 +87,7 @@ class Laptop(Anvil, Machine):
 
     def claim(self, task="T001", options="--shared-tree", actor=None):
         self.anvil(f"claim {task} --actor {actor or self.name} {options}")
-        self("git checkout -q main")
+        self("b=$(git branch --show-current) && git checkout -q main && git branch -qD $b")
         return [event["target_id"] for event in self.events if event["action"].endswith(CLAIMS)][-1]
 
     def edit(self, path="x.py"):
