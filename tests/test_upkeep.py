@@ -233,11 +233,14 @@ def test_two_machines_migrate_to_the_same_bytes(local, tmp_path):
     assert tree(local.root / ".anvil", [".local"]) == tree(other.root / ".anvil", [".local"])
 
 
-def test_a_secret_stops_a_migration_until_it_is_scrubbed(local):
+@pytest.mark.parametrize("later_events", [0, 4])
+def test_a_secret_stops_a_migration_until_it_is_scrubbed(local, later_events):
     local.append(
         edited(canonical.load(local.log.read_bytes(), "").lines[1], id="E000009", action="note", actor=token()).line
         + b"\n"
     )
+    for number in range(later_events):  # the start and the end of a log are scanned by different processes
+        local.api.add_task(f"later {number}")
     before = tree(local.path)
     assert "E000009" in local("anvil-merge migrate --git-events", code=1).stderr and tree(local.path) == before
     local("anvil-merge scrub && anvil-merge migrate --git-events && anvil-merge scan")

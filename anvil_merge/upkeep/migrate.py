@@ -92,10 +92,12 @@ def _check_is_ours(folder: Folder) -> None:
 
 
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
-    """Convert a log, or refuse. The scan for secrets takes as long as all the rest, so it runs on a second core."""
-    policy = policy_of(folder)
-    (lines, mapping), secret = parallel.both(lambda: _converted(old), lambda: _first_secret(old, policy))
-    if secret:
+    """Convert a log, or refuse. Scanning for secrets takes longer than the rest, so a second core does most of it."""
+    policy, cut = policy_of(folder), len(old) * 4 // 5
+    (lines, mapping, late_secret), early_secret = parallel.both(
+        lambda: (*_converted(old), _first_secret(old[cut:], policy)), lambda: _first_secret(old[:cut], policy)
+    )
+    if secret := early_secret or late_secret:
         event_id, kind, field, fingerprint = secret
         raise Refusal(
             f"nothing was migrated: {event_id} holds a secret ({kind}) in {field}. "
@@ -111,7 +113,7 @@ def _first_secret(old: list[Event], policy: Policy) -> tuple[Any, ...]:
     return ()
 
 
-def _converted(old: list[Event]) -> tuple[Any, ...]:
+def _converted(old: list[Event]) -> tuple[list[Event], dict[str, str]]:
     """Return the new lines and the mapping of ids, if they give the same state."""
     lines, mapping = convert(old)
     # In git mode anvil refuses an event that it passes over in local mode, such as a second submission.
