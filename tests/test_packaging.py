@@ -78,6 +78,7 @@ def test_the_pre_commit_framework_runs_our_hooks(source, tmp_path):
     clone("pre-commit install -t pre-commit -t pre-push && git push -q origin main")
     clone.append(join([Branch.after(clone.log.read_bytes()).note(token())]))
     assert "1 secret" in clone("git commit -am x", code="fail").output
+    clone("anvil-merge scrub && git commit -am x")
     clone.append(join([Branch.after(clone.log.read_bytes()).note(token())]))
     clone.commit()
     assert "1 secret" in clone("git push origin main", code="fail").output

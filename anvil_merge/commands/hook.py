@@ -13,7 +13,7 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.store.layout import Folder, is_log, shown
 
 if TYPE_CHECKING:
-    from anvil_merge.git.commit_gate import Verdict
+    from anvil_merge.git.commit_gate import Inspection
     from anvil_merge.log.event import Event
     from anvil_merge.secrets.findings import Finding
     from anvil_merge.state.conflicts import Conflict
@@ -136,11 +136,11 @@ def _check_files(repo: Repo) -> int:
 def _pre_commit(repo: Repo) -> int:
     from anvil_merge.git.commit_gate import check
 
-    verdict = check(repo)
-    codes = [_refuse_damage(verdict), _refuse_drops(verdict), _refuse_secrets(repo, verdict)]
+    inspection = check(repo)
+    codes = [_refuse_damage(inspection), _refuse_drops(inspection), _refuse_secrets(repo, inspection)]
     if any(codes):
         return 1
-    for folder, events in verdict.added:
+    for folder, events in inspection.added:
         if any(event.action == "claim.created" for event in events):
             _watch_claims(folder, events)
     if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
@@ -148,31 +148,31 @@ def _pre_commit(repo: Repo) -> int:
     return 0
 
 
-def _refuse_damage(verdict: "Verdict") -> int:
-    if not verdict.damage:
+def _refuse_damage(inspection: "Inspection") -> int:
+    if not inspection.damage:
         return 0
-    lines = [f"{path}: line {found.number} {found.reason}." for path, found in verdict.damage[:_MOST_LISTED]]
-    return say("the log is broken.", [*lines, repair_advice(verdict.damage[0][0])])
+    lines = [f"{path}: line {found.number} {found.reason}." for path, found in inspection.damage[:_MOST_LISTED]]
+    return say("the log is broken.", [*lines, repair_advice(inspection.damage[0][0])])
 
 
-def _refuse_drops(verdict: "Verdict") -> int:
-    if verdict.unstaged:
-        paths = shlex.join(map(shown, verdict.unstaged))
+def _refuse_drops(inspection: "Inspection") -> int:
+    if inspection.unstaged:
+        paths = shlex.join(map(shown, inspection.unstaged))
         return say(f"not all of the log is staged. Run `git add {paths}` and commit again.")
-    if not verdict.vanished or os.environ.get(ALLOW_DROP):
+    if not inspection.vanished or os.environ.get(ALLOW_DROP):
         return 0
-    lines = _event_lines(verdict.vanished)
+    lines = _event_lines(inspection.vanished)
     lines.append("To bring them back, run `anvil-merge repair --since HEAD` and stage the log.")
     lines.append(f"If you mean to drop them, commit with {ALLOW_DROP}=1 in the environment.")
-    return say(f"this commit would drop {count(len(verdict.vanished), 'event')} from the log.", lines)
+    return say(f"this commit would drop {count(len(inspection.vanished), 'event')} from the log.", lines)
 
 
-def _refuse_secrets(repo: Repo, verdict: "Verdict") -> int:
-    found = [finding for _, finding in verdict.findings]
+def _refuse_secrets(repo: Repo, inspection: "Inspection") -> int:
+    found = [finding for _, finding in inspection.findings]
     if not found:
         return 0
     say(f"this commit would put {count(len(found), 'secret')} in git.", finding_lines(found))
-    for path in {folder.path for folder, finding in verdict.findings if finding.event_id and not verdict.damage}:
+    for path in {folder.path for folder, finding in inspection.findings if finding.event_id and not inspection.damage}:
         _scrub(Folder(path))
     _name_other_copies(repo, found)
     if not all(finding.event_id for finding in found):

@@ -24,7 +24,7 @@ _IDS_IN_ONE_PATTERN = 1000
 _WORTH_IMPORTING_RE2 = 1 << 23  # bytes
 
 
-class Verdict(NamedTuple):
+class Inspection(NamedTuple):
     """What the gate makes of the staged changes. All but `added` stand in the way of the commit."""
 
     findings: list[tuple[Folder, Finding]]
@@ -34,17 +34,17 @@ class Verdict(NamedTuple):
     added: list[tuple[Folder, list[Event]]]
 
 
-def check(repo: Repo) -> Verdict:
+def check(repo: Repo) -> Inspection:
     changes = versions.staged(repo)
     logs = [change for change in changes if change.is_log]
-    verdict = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
+    inspection = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
     for folder, change in documents.owned(repo, changes):
         found = documents.scan(repo, change, policy_of(folder), lambda: _indexed_logs(repo).values())
-        verdict.findings.extend((folder, finding) for finding in found)
-    return verdict
+        inspection.findings.extend((folder, finding) for finding in found)
+    return inspection
 
 
-def by_new_lines(repo: Repo, changes: list[Change]) -> Verdict | None:
+def by_new_lines(repo: Repo, changes: list[Change]) -> Inspection | None:
     """Pass the usual commit, which appends clean lines, without parsing the old ones. Return None for any other."""
     size_of = versions.sizes(repo, ["MERGE_HEAD", *(old for change in changes for old in change.olds)])
     if "MERGE_HEAD" in size_of:
@@ -56,7 +56,7 @@ def by_new_lines(repo: Repo, changes: list[Change]) -> Verdict | None:
         if events is None or any(findings.in_line(event.line, policy) for event in events):
             return None
         added.append((folder, events))
-    return Verdict([], [], [], [], added)
+    return Inspection([], [], [], [], added)
 
 
 def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event] | None:
@@ -89,33 +89,37 @@ def _may_hold(log: memoryview, ids: list[str]) -> bool:
     return any(engine.search(pattern, log) for pattern in patterns)
 
 
-def by_whole_logs(repo: Repo, changes: list[Change]) -> Verdict:
+def by_whole_logs(repo: Repo, changes: list[Change]) -> Inspection:
     """Judge all the changed projects together, as one that moves leaves its old folder and fills a new one."""
     parents = versions.parents(repo)
     against_others = [change for parent in parents[1:] for change in versions.staged(repo, parent) if change.is_log]
     folders = {os.path.dirname(change.path) for change in changes + against_others}
     if not folders:
-        return Verdict([], [], [], [], [])
+        return Inspection([], [], [], [], [])
     before, texts = versions.held(repo, parents, folders), _indexed_logs(repo, folders)
-    verdict = Verdict([], [], drops.by_next_commit(repo, folders, parents, before, Inventory(texts.values())), [], [])
+    inspection = Inspection(
+        [], [], drops.by_next_commit(repo, folders, parents, before, Inventory(texts.values())), [], []
+    )
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]
         events, damage, torn = read(data)
         if torn:
             damage.append(Damage(split(data).index(torn) + 1, torn, TORN))
-        verdict.damage.extend((path, found) for found in damage if found.line not in before.damaged)
-        verdict.damage.extend((path, clash_damage(data, clash)) for clash in _new_clashes(repo, path, events, parents))
+        inspection.damage.extend((path, found) for found in damage if found.line not in before.damaged)
+        inspection.damage.extend(
+            (path, clash_damage(data, clash)) for clash in _new_clashes(repo, path, events, parents)
+        )
         new = [event for event in events if not before.has_text_of(event)]
         old = before.damaged | ({event.line for event in events} - {event.line for event in new})
         lines = [(line, f"{path}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
         found = findings.in_lines(lines, policy_of(folder), (event.line for event in before.lines))
-        verdict.findings.extend((folder, finding) for finding in found)
-        verdict.added.append((folder, new))
-    if verdict.vanished:
+        inspection.findings.extend((folder, finding) for finding in found)
+        inspection.added.append((folder, new))
+    if inspection.vanished:
         working = [path for name in folders for path in Folder(os.path.join(repo.top, name)).logs()]
-        if all(map(Inventory(map(files.contents, working)).accounts_for, verdict.vanished)):
-            verdict.unstaged.extend(working)
-    return verdict
+        if all(map(Inventory(map(files.contents, working)).accounts_for, inspection.vanished)):
+            inspection.unstaged.extend(working)
+    return inspection
 
 
 def _indexed_logs(repo: Repo, folders: set[str] | None = None) -> dict[str, bytes]:
