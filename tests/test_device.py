@@ -99,5 +99,3 @@ def test_actors_are_the_same_by_name_and_device():
 )
 def test_a_name_is_as_short_as_tells_it_apart_and_works_as_a_filter(others, shown):
     assert Names([LENA, *others]).of(LENA) == shown
-    assert LENA.answers_to(shown)
-    assert OMAR.answers_to(shown) == (shown == "agent-1")

@@ -216,8 +216,52 @@ def test_of_two_tasks_with_one_id_a_finished_one_keeps_it_and_both_can_be_done(b
     assert sorted(task.title for task in state.tasks.all() if task.status == "done") == finished
 
 
+def test_accepted_work_under_a_second_claim_beats_a_rejection_of_anothers(base):
+    worker, other = base.fork("worker", 10), base.fork("other")
+    worker.claim("first"), worker.release("first"), worker.note(), finish(worker, generation=2)
+    RIVALS["a rejected submission"](other)
+    assert state_of(merged(base, worker, other)).tasks["T1"].status == "done"
+
+
+@pytest.mark.parametrize("second_id", ["T8", "T9"])
+def test_two_people_keep_one_task_and_its_work_follows_it(base, second_id):
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.task("T7", title="ann's")
+    creation, log = ben.task("T7", title="ben's"), merged(base, ann, ben)
+    first, second = Branch.after(log, "first"), Branch.after(log, "second").fork("second", 5)
+    if second_id == "T9":
+        second.task("T8", title="unrelated")
+    for branch, new_id in ((first, "T8"), (second, second_id)):
+        branch.add("choice.made", creation.id, event_id=creation.id, old_task_id="T7", new_task_id=new_id)
+    finish(second, task=second_id)
+    state = state_of(merged(log, first, second))
+    assert [(task.id, task.title) for task in state.tasks.all() if task.status == "done"] == [("T8", "ben's")]
+
+
+@pytest.mark.parametrize("notes", [0, 4], ids=["claimed before the deletion", "claimed after it"])
+@pytest.mark.parametrize("finished", [[], ["T1"], ["T1", "new"]])
+def test_work_on_a_deleted_task_is_not_credited_to_one_that_reuses_its_id(base, notes, finished):
+    planner, worker = base.fork("planner", 5), base.fork("worker")
+    planner.add("task.deleted", "T1", task_id="T1"), planner.task("T1", title="new")
+    for _ in range(notes):
+        worker.note()
+    finish(worker) if "T1" in finished else worker.claim("W")
+    if "new" in finished:
+        finish(planner, "P")
+    tasks = state_of(merged(base, planner, worker)).tasks.all()
+    assert sorted(task.title for task in tasks if task.status == "done") == finished
+    assert all(task.claim_id != "W" for task in tasks if task.title == "new")
+
+
+def test_an_unpublished_task_gives_its_id_to_one_with_a_published_claim(base):
+    offline, online = base.fork("offline"), base.fork("online", 10)
+    offline.task("T7", title="offline"), online.task("T7", title="online"), online.claim("P", "T7")
+    task = state_of(merged(b"", offline, online, published=True)).tasks["T7"]
+    assert (task.title, task.status) == ("online", "claimed")
+
+
 def test_an_unpublished_claim_or_deletion_gives_way_to_a_published_claim(base):
-    for rival in ("an idle claim", "a submission", "a deletion"):
+    for rival in ("an idle claim", "a submission", "a deletion", "a change of status", "a bundle"):
         offline, online = base.fork("offline"), base.fork("online", 10)
         RIVALS[rival](offline), online.claim("P")
         assert statuses(merged(b"", offline, online, published=True))["P"] == "active"

@@ -11,14 +11,14 @@ from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state import namesakes
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import VERDICT, IdNote, id_note, is_derived, task_named
-from anvil_merge.state.reasons import Kind
+from anvil_merge.state.reasons import CARRIED
 
 
 def render(lines: list[Event], fold: Fold) -> list[Event]:
     """Return the lines that a fold calls for, given those that it has read."""
     state = fold.state
     wrong = {line.id for line in state.unsettled.all()}
-    to_carry = {aside.id for aside in state.set_aside.all() if aside.kind in (Kind.LOST, Kind.RESTATED)}
+    to_carry = {aside.id for aside in state.set_aside.all() if aside.kind in CARRIED}
     rendered = {line.id: line for line in fold.derived}
     for line in lines:
         if line.id in to_carry or line.action in ALWAYS_CARRIED:
@@ -43,11 +43,14 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
     if not state.rivals.all():
         return []
     noted = {note.task_id for event in fold.events if (note := id_note(event))}
-    lost_here = (one for one in state.namesakes.all() if one.event_id in fold.by_id and not one.old_carrier_id)
+    noteworthy = (one for one in state.namesakes.all() if not (one.old_carrier_id or one.deleted_by))
+    lost_here = (one for one in noteworthy if one.event_id in fold.by_id)
     notes, start = [], last.id
     for task_id in sorted(noted | {namesake.task_id for namesake in lost_here}):
         seen = namesakes.creation_seen(fold, start, task_id)
-        if task_id not in noted or any(namesake.event_id == seen for namesake in namesakes.of(state, task_id)):
+        if task_id not in noted or any(
+            one.event_id == seen and not one.deleted_by for one in namesakes.of(state, task_id)
+        ):
             holder = state.tasks[task_id]
             last = carriers.note_id(IdNote(task_id, holder.event_id if holder else ""), last)
             notes.append(last)

@@ -11,12 +11,10 @@ from anvil_merge.state import conflicts, namesakes
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import CHOICE
 from anvil_merge.state.model import Namesake, SetAside, State, is_hash_suffixed
-from anvil_merge.state.reasons import Kind, Reason
+from anvil_merge.state.reasons import Reason
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
-
-_LOST = (Kind.LOST, Kind.SKIPPED)
 
 
 class Kept(Receipt):
@@ -54,7 +52,7 @@ class Keeping(Writer):
     def _choose(self, work: "Transaction", target: SetAside) -> str:
         payload = {"event_id": target.id, "task_id": target.task_id or None}
         work.add(self.actor, CHOICE, "choice", target.id, payload)
-        if (still := work.state.set_aside[target.id]) and still.kind in _LOST:
+        if (still := work.state.set_aside[target.id]) and still.is_conflict:
             raise Refusal(f"{target.id} cannot be kept: {still.reason}. Nothing was written.")
         return target.claim_id if target.action == "claim.created" else target.id
 
@@ -83,7 +81,7 @@ class Keeping(Writer):
 
 
 def _lost(state: State) -> dict[str, SetAside]:
-    return {aside.id: aside for aside in state.set_aside.all() if aside.kind in _LOST}
+    return {aside.id: aside for aside in state.set_aside.all() if aside.is_conflict}
 
 
 def _target(work: "Transaction", name: str, lost: dict[str, SetAside]) -> SetAside:
@@ -93,7 +91,7 @@ def _target(work: "Transaction", name: str, lost: dict[str, SetAside]) -> SetAsi
     candidates = [key, *(row[0] for row in work.view.db.execute(submitted, [f'"evidence_id":"{key}"']))]
     if claim := state.claims[key]:
         candidates = [claim.event_id]
-    elif left_out := [one.event_id for one in namesakes.of(state, key) if not one.new_id]:
+    elif left_out := [one.event_id for one in namesakes.of(state, key) if _is_waiting(one)]:
         candidates = left_out
     elif state.tasks[key]:
         candidates = [one.id for one in lost.values() if (one.task_id, one.action) == (key, "claim.created")]
@@ -107,7 +105,11 @@ def _target(work: "Transaction", name: str, lost: dict[str, SetAside]) -> SetAsi
 
 
 def _namesakes_of(state: State, creation: SetAside) -> list[Namesake]:
-    return sorted(one for one in state.namesakes.all() if one.event_id == creation.id and not one.new_id)
+    return sorted(one for one in state.namesakes.all() if one.event_id == creation.id and _is_waiting(one))
+
+
+def _is_waiting(namesake: Namesake) -> bool:
+    return not namesake.new_id and not namesake.deleted_by
 
 
 def _free_id(state: State, old: str) -> str:

@@ -41,12 +41,6 @@ class Actor(NamedTuple):
             return False
         return not self.device or not other.device or self.device == other.device
 
-    def answers_to(self, wanted: str) -> bool:
-        """A filter may give `agent-1`, which means every device, or any form that `Names` shows."""
-        if wanted == self.name:
-            return True
-        return bool(self.device) and wanted in (self.with_label(), self.with_device())
-
     def with_label(self) -> str:
         return f"{self.name} ({self.label or self.device})"
 

@@ -9,7 +9,7 @@ from anvil_merge.state.action import Write, Writer
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fold import resume
 from anvil_merge.state.model import SetAside, State
-from anvil_merge.state.reasons import Kind, NeedsHistory, Unmet
+from anvil_merge.state.reasons import NeedsHistory, Unmet
 from anvil_merge.state.rules import ACTIONS, ROLES
 
 
@@ -63,5 +63,5 @@ def _folded(state: State, event: Event, replay_all: Callable[[], State]) -> tupl
     except NeedsHistory:
         state.undo(mark)
     after = replay_all()
-    lost = (aside for aside in after.set_aside.all() if aside.kind in (Kind.LOST, Kind.SKIPPED))
+    lost = (aside for aside in after.set_aside.all() if aside.is_conflict)
     return after, [aside for aside in lost if aside.id != event.id and not state.set_aside[aside.id]]

@@ -7,7 +7,7 @@ from anvil_merge.log.actors import Names
 from anvil_merge.log.event import Event, readable_time
 from anvil_merge.state.fields import BATCH
 from anvil_merge.state.model import Claim, Namesake, SetAside, State, key_of
-from anvil_merge.state.reasons import Kind, Reason
+from anvil_merge.state.reasons import CARRIED, Reason
 from anvil_merge.state.statuses import Decision
 
 FindEvent = Callable[[str], Event | None]
@@ -46,10 +46,11 @@ class Conflict(TypedDict):
 
 def explain(state: State, asides: Iterable[SetAside], find: FindEvent | None = None) -> list[Conflict]:
     """`find` looks an event up by id, so that a report can say whose event won, and when."""
-    lost = [aside for aside in asides if aside.kind in (Kind.LOST, Kind.SKIPPED)]
+    lost = [aside for aside in asides if aside.is_conflict]
     left_out: dict[str, list[Namesake]] = {}
     for namesake in sorted(state.namesakes.all()) if lost else []:
-        left_out.setdefault(namesake.event_id, []).append(namesake)
+        if not namesake.deleted_by:
+            left_out.setdefault(namesake.event_id, []).append(namesake)
     found = [_conflict(state, aside, left_out.get(aside.id, []), find) for aside in lost]
     return sorted(found, key=lambda conflict: (conflict["task_id"], conflict["timestamp"], conflict["event_id"]))
 
@@ -61,7 +62,7 @@ def is_settled(state: State, aside: SetAside) -> bool:
     claim = state.claims[aside.claim_id]
     if claim and claim.event_id == aside.id and claim.superseded_by and not claim.has_verdict:
         return False
-    return aside.carried or not state.dialect.uses_carriers or aside.kind not in (Kind.LOST, Kind.RESTATED)
+    return aside.carried or not state.dialect.uses_carriers or aside.kind not in CARRIED
 
 
 def all_settled(state: State, asides: Iterable[SetAside]) -> bool:
@@ -131,7 +132,7 @@ def _why_it_won(state: State, winner: Claim, loser: Claim, aside: SetAside) -> s
 
 
 def _blocker(aside: SetAside, find: FindEvent | None) -> str:
-    event = find(aside.blockers[0]) if find and aside.blockers else None
+    event = find(aside.blockers[0]) if find and aside.blockers and aside.code != Reason.OTHER_TASK.code else None
     if event is None:
         return ""
     return f"; {event.actor}'s {event.action} {event.id} ({readable_time(event.timestamp)}) wins"

@@ -36,6 +36,10 @@ class Rulings:
         self.displaced_by_work: set[str] = set()  # those of them that leave it to protected work, and not to a plan
         self.new_ids: dict[str, str] = {}  # creations of tasks that count under this id, by namesake key
 
+    def gives(self, task_id: str) -> bool:
+        """Tell whether a task that came back has this id. No other task may take it."""
+        return task_id in self.new_ids.values()
+
     def __len__(self) -> int:
         return len(self.overruled) + len(self.displaced) + len(self.new_ids)
 

@@ -1,7 +1,7 @@
 """Replay: the one fold from ordered events to state.
 
-The state depends on the events alone, and not on which of them are in carriers. Most logs need one pass. Another
-follows if a pass assumed that an event counts and it does not, or if chosen or accepted work was set aside.
+Most logs need one pass. Another follows if a pass assumed that an event counts and it does not, or if chosen or
+accepted work was set aside. An event in a carrier is judged afresh, but see `_recorded_causes` and `Fold.concurrent`.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from anvil_merge.state.fates import Fates, Role, reopen_the_past
 from anvil_merge.state.fields import ANVIL_MARK, BATCH, claim_named, is_derived
 from anvil_merge.state.model import Index, State
 from anvil_merge.state.precedence import Precedence
-from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Unmet
+from anvil_merge.state.reasons import CARRIED, CONFLICTS, Cause, Kind, NeedsHistory, Unmet
 from anvil_merge.state.rules import ACTIONS, EFFECTS, ROLES
 from anvil_merge.state.rules.plans import Displaces
 
@@ -112,10 +112,10 @@ def _handle_failure(fold: Fold, event: Event, unmet: Unmet) -> None:
         fold.rulings.failed[event.id] = cause  # the policy may keep other plans and revisions without it
         raise _StartAgain
     explain = ACTIONS[event.action].when_set_aside
-    if explain and cause.kind in (Kind.LOST, Kind.SKIPPED):
+    if explain and cause.kind in CONFLICTS:
         stand_ins.salvage(fold, event, explain(fold, event, cause))
     fold.set_aside(event, cause)
-    if event.carrier and cause.kind not in (Kind.LOST, Kind.RESTATED):
+    if event.carrier and cause.kind not in CARRIED:
         _note_needless_carrier(fold, event)
 
 

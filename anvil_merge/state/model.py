@@ -4,11 +4,13 @@ Each record's first field is its key. The projection and snapshots store these r
 """
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from anvil_merge.log.actors import Actor
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.reasons import Malformed
+from anvil_merge.state.fields import instant
+from anvil_merge.state.reasons import CONFLICTS, Malformed
 
 Names = tuple[str, ...]
 
@@ -54,6 +56,7 @@ class Task(NamedTuple):
     links: Names = ()  # keys of the `links` table
     priority: str = "medium"
     created_at: str = ""
+    moved_by: str = ""  # the last event that set its status outright
 
 
 class Claim(NamedTuple):
@@ -80,6 +83,10 @@ class Claim(NamedTuple):
     @property
     def holder(self) -> Actor:
         return Actor(self.claimed_by, self.device, self.device_label)
+
+    def has_expired(self, now: datetime) -> bool:
+        end = instant(self.lease_expires_at)
+        return end is not None and end <= now
 
 
 class Evidence(NamedTuple):
@@ -158,6 +165,7 @@ class Namesake(NamedTuple):
     title: str
     new_id: str = ""  # under which it counts
     old_carrier_id: str = ""  # if a merge of format 1 set its event aside
+    deleted_by: str = ""  # if it had the id until this event
 
 
 class SetAside(NamedTuple):
@@ -177,6 +185,10 @@ class SetAside(NamedTuple):
     blockers: Names = ()  # the events that stand in its way
     device: str = ""
     device_label: str = ""
+
+    @property
+    def is_conflict(self) -> bool:
+        return self.kind in CONFLICTS
 
 
 R = TypeVar("R", bound=tuple[Any, ...])

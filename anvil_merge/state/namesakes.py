@@ -16,8 +16,10 @@ _CONTENT = ("prd.parsed", "prd.revised")
 
 
 class MeansNamesake(Unmet):
-    def __init__(self, namesake: Namesake) -> None:
-        super().__init__(Reason.OTHER_TASK, namesake.task_id, namesake.event_id)
+    def __init__(self, state: State, namesake: Namesake) -> None:
+        creation, holder = state.set_aside[namesake.event_id], state.tasks[namesake.task_id]
+        blockers = (creation and creation.blockers) or [holder.event_id if holder else ""]
+        super().__init__(Reason.OTHER_TASK, namesake.task_id, namesake.event_id, blockers=blockers)
         self.namesake = namesake
 
 
@@ -46,7 +48,9 @@ def task(fold: Fold, event: Event, task_id: str) -> Task:
     """Return the task that an event names, if it is the one that the event's writer meant."""
     state = fold.state
     if state.rivals[task_id] and (namesake := _meant_by(fold, event, task_id)):
-        raise MeansNamesake(namesake)
+        if namesake.deleted_by:
+            raise Unmet(Reason.DELETED_TASK, task_id, namesake.deleted_by, blockers=[namesake.deleted_by])
+        raise MeansNamesake(state, namesake)
     if found := state.tasks[task_id]:
         return found
     removal = state.removed[key_of("task", task_id)]
@@ -62,9 +66,9 @@ def _meant_by(fold: Fold, event: Event, task_id: str) -> Namesake | None:
 
 
 def _may_mean(fold: Fold, event: Event, namesake: Namesake) -> bool:
-    """Merges of format 1 left no note. There, an event that has seen the namesake's carrier means the other task."""
-    carrier_id = namesake.old_carrier_id
-    return not carrier_id or bool(event.carrier) or fold.concurrent(event, carrier_id)
+    """No note follows a deletion or a merge of format 1. In anvil's logs, whoever saw one means the other task."""
+    parting = namesake.deleted_by or namesake.old_carrier_id
+    return not parting or not fold.state.dialect.uses_carriers or fold.concurrent(event, parting)
 
 
 def creation_seen(fold: Fold, start: str | None, task_id: str) -> str:
@@ -75,6 +79,7 @@ def creation_seen(fold: Fold, start: str | None, task_id: str) -> str:
     holder = fold.state.tasks[task_id]
     path, found = [], ""
     for step in fold.chain(start):
+        step = fold.by_id[step].id if step in fold.by_id else step  # a carrier stands for its event
         found = holder.event_id if holder and step == holder.event_id else known.get(step, "")
         if found or step in known:
             break
@@ -93,6 +98,8 @@ def _landmarks(fold: Fold, task_id: str) -> dict[str, str]:
     landmarks, holder = {}, fold.state.tasks[task_id]
     for namesake in of(fold.state, task_id):
         landmarks[namesake.event_id] = namesake.event_id
+        if namesake.deleted_by:
+            landmarks[namesake.deleted_by] = namesake.deleted_by
         revision = _revision_planned(fold, namesake.event_id)
         if revision and not (holder and revision in fold.chain(holder.event_id)):
             landmarks.setdefault(revision, namesake.event_id)

@@ -18,6 +18,10 @@ class Kind(StrEnum):
     RESTATED = "restated"  # it counts, through derived events that stand in for it
 
 
+CONFLICTS = (Kind.LOST, Kind.SKIPPED)  # the kinds that users are told of
+CARRIED = (Kind.LOST, Kind.RESTATED)  # the kinds that anvil must not see
+
+
 class Reason(Enum):
     MALFORMED = "its payload has no usable {}"
     AS_RECORDED = "{}"  # in words, by a carrier of format 1
@@ -52,6 +56,7 @@ class Reason(Enum):
 
     NO_TASK = "task {} does not exist"
     OTHER_TASK = "it means the {} that {} added, which was set aside"
+    DELETED_TASK = "it means the {} that {} deleted"
     MOVED = "its task {} has come back as {}"
     ID_NEEDED = "another task has the better right to the id {}"
     STATUS = "{} is {}, not {}"

@@ -22,7 +22,7 @@ def written_in(fates: Fates, precedence: Precedence) -> Rulings:
     for choice in fates.with_role(Role.CHOOSES):
         payload = choice.payload
         if new_id := loose(payload, "new_task_id"):
-            rulings.new_ids[key_of(loose(payload, "event_id"), loose(payload, "old_task_id"))] = new_id
+            rulings.new_ids.setdefault(key_of(loose(payload, "event_id"), loose(payload, "old_task_id")), new_id)
     for verdict in fates.with_role(Role.OVERRULES):
         loser, winner = loose(verdict.payload, "event_id"), loose(verdict.payload, "superseded_by")
         if precedence.has_claim(winner) and not precedence.work_of(loser):
@@ -76,8 +76,9 @@ def _make_way(fold: Fold, work: Work, cause: Cause, stronger: set[str], id_is_ea
 def _bring_back(fold: Fold, work: Work, namesake: Namesake, stronger: set[str], id_is_earned: bool) -> bool:
     """Give a finished task its own id if it can have it, best by letting its PRD revision win. Else give it another."""
     rulings, holder = fold.rulings, fold.state.tasks[namesake.task_id]
-    if namesake.id in rulings.new_ids:
+    if namesake.new_id or namesake.id in rulings.new_ids:
         return False
+    id_is_earned = id_is_earned or rulings.gives(namesake.task_id)
     if not (id_is_earned or namesake.old_carrier_id or namesake.id in rulings.displaced_by_work):
         lost_to = fold.causes[namesake.event_id].blockers
         revisions = tuple(blocker for blocker in lost_to if not (holder and blocker == holder.event_id))

@@ -22,7 +22,7 @@ from anvil_merge.state.rules import ACTIONS, EFFECTS
 def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:
     """Apply the stand-ins for an event that failed, all or none. Return why the event itself is set aside."""
     steps, cause = unmet.stand_ins, unmet.cause
-    if isinstance(unmet, MeansNamesake) and (moved := _moved(event, unmet.namesake)):
+    if isinstance(unmet, MeansNamesake) and (moved := _moved(fold, event, unmet.namesake)):
         steps, cause = [moved], Cause(Reason.MOVED, (unmet.namesake.task_id, unmet.namesake.new_id))
     if not steps:
         return cause
@@ -69,14 +69,15 @@ def _apply(fold: Fold, step: Event, may_restate: bool = True) -> list[Event]:
     return [step]
 
 
-def _moved(event: Event, namesake: Namesake) -> Event | None:
-    restated = ACTIONS[event.action].restate
-    if not namesake.new_id or not restated or event.payload.get("invalidation"):
+def _moved(fold: Fold, event: Event, namesake: Namesake) -> Event | None:
+    """The stand-in's parent is the task's creation, so that it means that task even if the new id is shared too."""
+    restated, task = ACTIONS[event.action].restate, fold.state.tasks[namesake.new_id]
+    if not task or not restated or event.payload.get("invalidation"):
         return None
     old, new = namesake.task_id, namesake.new_id
     payload = {key: new if (key, value) == ("task_id", old) else value for key, value in event.payload.items()}
     target = new if event.target_id == old else event.target_id
-    return event._replace(target_id=target, payload=restated(payload))
+    return event._replace(parent=task.event_id, target_id=target, payload=restated(payload))
 
 
 def _derive(fold: Fold, source: Event, steps: list[Event]) -> None:

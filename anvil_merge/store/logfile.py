@@ -80,7 +80,12 @@ class LockedLog:
                 databases.remove(self.folder)
             if self.journal and dropped:
                 pending_events.forget(self.journal, dropped)
-            self._swap(data)
+            try:
+                self._swap(data)
+            except BaseException:
+                if self.journal and dropped:  # git may have replaced the log, and the journal is then their only home
+                    self.journal.add(join(dropped))
+                raise
             if self.journal and dropped:
                 self.journal.add(join(presence.new_in(data, old + b"\n" + join(self._lent))))
         for path, text in archives.items():
@@ -145,7 +150,7 @@ def locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[Lo
 
 @contextmanager
 def clone_locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[None]:
-    """Keep the clone's other worktrees from claiming meanwhile. Take this before the log's lock."""
+    """Keep the clone's other worktrees from claiming meanwhile. Take this after the log's lock, never before."""
     with ExitStack() as locks:
         if folder.worktree:
             locks.enter_context(files.folder_locked(folder.worktree.common_dir, wait))

@@ -13,6 +13,7 @@ from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import Table
+from anvil_merge.state.reasons import CONFLICTS
 from anvil_merge.store import databases, freshness, stamps, tables, told
 from anvil_merge.store.databases import existing as existing
 from anvil_merge.store.freshness import Progress as Progress
@@ -62,7 +63,7 @@ class Projection:
 
     def news(self, folder: Folder) -> list[Conflict]:
         """Return the conflicts that this worktree has lost and has not been told of, and count them as told."""
-        lost = {row[0] for row in self.db.execute("SELECT id FROM suppressed WHERE kind IN ('lost', 'skipped')")}
+        lost = {row[0] for row in self.db.execute("SELECT id FROM suppressed WHERE kind IN (?, ?)", CONFLICTS)}
         return told.news(folder, lost, lambda ids: [found for found in self.conflicts() if found["event_id"] in ids])
 
     def is_settled(self) -> bool:

@@ -157,6 +157,9 @@ FAMILIES = {
             "add a task, finish it": steps(add_own_task, replan, lambda a: a.finish(own_task(a))),
             "delete T001": steps(drop("T001"), replan),
             "delete T001, revise": steps(drop("T001"), replan, revise, parse),
+            "reuse T001": steps(
+                drop("T001"), replan, lambda a: a.edit_prd(r"\Z", task_text("T001", "Another")), replan
+            ),
             "delete a feature": steps(drop_feature, replan),
             "create a task": create("T009"),
             "create a task, finish it": steps(create("T009"), on("T009", finish)),

@@ -65,7 +65,7 @@ def _not_ready(fold: Fold, event: Event, task: Task, latest: Claim | None) -> Un
     if latest and latest.evidence_id and (work_is_in or not fold.protected(event.id)):
         return _beaten_by([latest])
     stand_ins = [status_change(event, task, TaskStatus.READY), event] if fold.protected(event.id) else []
-    return Unmet(Reason.STATUS, task.id, task.status, TaskStatus.READY, stand_ins=stand_ins)
+    return Unmet(Reason.STATUS, task.id, task.status, TaskStatus.READY, blockers=[task.moved_by], stand_ins=stand_ins)
 
 
 def _holder_of_shared_work(fold: Fold, event: Event, claim: Claim, task: Task) -> Claim | None:

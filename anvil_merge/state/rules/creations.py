@@ -9,7 +9,7 @@ from anvil_merge.state.reasons import Reason, Unmet
 from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
-_HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links")
+_HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links", "moved_by")
 
 
 def define(fold: Fold, event: Event, payload: Payload) -> None:
@@ -44,7 +44,18 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
         task = task._replace(**{field: getattr(old, field) for field in _HISTORY})
         if (claim := state.claims[old.claim_id]) and claim.status == ClaimStatus.ACTIVE:
             holds.regroup(state, claim, old, task)
+    elif removal := state.removed[key_of("task", task_id)]:
+        _note_reuse(fold, task, deletion_id=removal.members[0])
     state.tasks.put(task)
+
+
+def _note_reuse(fold: Fold, task: Task, deletion_id: str) -> None:
+    """A new task takes the id of a deleted one. Someone who has not seen that may still be at work on the old."""
+    definition = fold.state.removed[key_of("definition", task.id)]
+    assert definition, "a deletion records both"
+    creation_id, title = definition.members
+    if title != task.title and not fold.state.dialect.local:
+        namesakes.add(fold, Namesake(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id))
 
 
 def _is_displaced(fold: Fold, key: str, task_id: str) -> bool:

@@ -3,8 +3,9 @@
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Names
 from anvil_merge.state.action import Write
-from anvil_merge.state.fields import claim_named, instant, loose, task_named
+from anvil_merge.state.fields import claim_named, loose, names, task_named
 from anvil_merge.state.model import Claim
+from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 
@@ -13,7 +14,13 @@ def to_claim(write: Write) -> None:
     task = state.tasks[task_named(write.event)]
     if loose(payload, "claimed_by") != write.actor.name:
         raise Refusal(f"{write.actor.name} cannot claim a task for someone else. Give --actor.")
-    for name in task.dependencies if task and not payload.get("force") else ():
+    if task is None:
+        return
+    force = bool(payload.get("force"))
+    for key, other in holds.clashing(state, names(payload, "expected_files"), task, write.actor, force):
+        if other.has_expired(write.event.instant):
+            raise Refusal(f"claim {other.id} on {key} has lapsed. Use `anvil-merge claim`, which records that first.")
+    for name in () if force else task.dependencies:
         if (needed := state.tasks[name]) and needed.status != TaskStatus.DONE:
             waiting = f"{write.alias(task_named(write.event))} depends on {write.alias(name)}, which is not done"
             raise Refusal(f"{waiting}. Finish it, or use --force.")
@@ -23,7 +30,7 @@ def to_renew(write: Write) -> None:
     if claim := _active_claim(write):
         require_holder(write, claim)
         _leave_to_anvil(write, claim, f"anvil renew {claim.id}")
-        if _has_expired(write, claim):
+        if claim.has_expired(write.event.instant):
             raise Refusal(f"the lease of {claim.id} ended at {claim.lease_expires_at}. Claim the task again.")
 
 
@@ -36,7 +43,7 @@ def to_release(write: Write) -> None:
 
 def to_expire(write: Write) -> None:
     if claim := _active_claim(write):
-        if not _has_expired(write, claim):
+        if not claim.has_expired(write.event.instant):
             task = write.alias(claim.task_id)
             raise Refusal(f"the lease on {task} has not ended. To end it, run `anvil-merge release {task} --force`.")
         _refuse_bundle_member(write, claim)
@@ -66,11 +73,6 @@ def _active_claim(write: Write) -> Claim | None:
     """The fold refuses an event about any other claim, and says why."""
     claim = write.state.claims[claim_named(write.event)]
     return claim if claim and claim.status == ClaimStatus.ACTIVE else None
-
-
-def _has_expired(write: Write, claim: Claim) -> bool:
-    end = instant(claim.lease_expires_at)
-    return end is not None and end <= write.event.instant
 
 
 def _refuse_bundle_member(write: Write, claim: Claim) -> None:

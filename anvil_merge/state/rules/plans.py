@@ -6,7 +6,7 @@ from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, Reach
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
-from anvil_merge.state.model import key_of
+from anvil_merge.state.model import Task, key_of
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
 from anvil_merge.state.rules import creations, features, prds, tasks
 from anvil_merge.state.statuses import FactKind, TaskStatus
@@ -55,12 +55,19 @@ def _added_by(steps: list[Event]) -> set[str]:
     return {step.target_id for step in changes if step.payload.get("from") == TaskStatus.PROPOSED}
 
 
+def _adds_another(fold: Fold, step: Event, task: Task) -> bool:
+    """A writer who drafts a task that is past drafting has not seen it, or has seen it deleted."""
+    if task.status != TaskStatus.PROPOSED and task.title != step.payload.get("title"):
+        return True
+    return creations.is_other_task(fold, step, step.payload, task)
+
+
 def _task_planned(fold: Fold, step: Event, is_new: bool) -> None:
     state = fold.state
     old = state.tasks[step.target_id]
-    if is_new and old and not state.dialect.local and creations.is_other_task(fold, step, step.payload, old):
+    if is_new and old and not state.dialect.local and _adds_another(fold, step, old):
         key = key_of(old.event_id, old.id)
-        if state.set_aside[old.event_id] and key not in fold.rulings.displaced and key not in fold.rulings.new_ids:
+        if state.set_aside[old.event_id] and key not in fold.rulings.displaced and not fold.rulings.gives(old.id):
             raise Displaces(key)
         raise Unmet(Reason.ID_TAKEN, old.id, "task", old.event_id, blockers=[old.event_id])
     creations.define(fold, step, step.payload)
@@ -92,7 +99,7 @@ def _is_its_own(fold: Fold, step: Event, is_new: bool) -> bool:
     if any(namesake.title == step.payload.get("title") for namesake in namesakes.of(state, task_id)):
         return False
     if task := state.tasks[task_id]:
-        return is_new and creations.is_other_task(fold, step, step.payload, task)
+        return is_new and _adds_another(fold, step, task)
     return is_new or not (state.removed[key_of("task", task_id)] or state.rivals[task_id])
 
 

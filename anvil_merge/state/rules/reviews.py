@@ -5,7 +5,7 @@ from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
-from anvil_merge.state.fields import instant, nested, number, objects, submission_judged, task_named, text
+from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
 from anvil_merge.state.model import Claim, Evidence, Task
 from anvil_merge.state.reasons import Kind, Reason, Unmet
 from anvil_merge.state.rules import claims, holds, permits
@@ -48,7 +48,7 @@ def _check_proof(fold: Fold, event: Event, binding: Payload, claim: Claim, task:
         raise Unmet(Reason.PROOF_FOR_OLD_REVISION, revision, prd.id, prd.revision, blockers=[prd.content_event_id])
     if number(binding, "generation") not in (0, claim.generation):
         raise Unmet(Reason.PROOF_FOR_OTHER_GENERATION, claim.id)
-    if (lease_end := instant(claim.lease_expires_at)) and lease_end <= event.instant:
+    if claim.has_expired(event.instant):
         raise Unmet(Reason.PROOF_AFTER_LEASE, claim.id)
     if not binding.get("repository_id") and fold.concurrent(event, task.edited_by):
         raise Unmet(Reason.CHANGED_MEANWHILE, task.id, task.edited_by)

@@ -1,15 +1,27 @@
 """Actions about the log itself. The fold reads verdicts and choices before it starts, as they decide earlier events."""
 
 from anvil_merge.log.event import Event
+from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
-from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, text
-from anvil_merge.state.model import Index
+from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, loose, text
+from anvil_merge.state.model import Index, Namesake, key_of
 
 
 def choice_made(fold: Fold, event: Event) -> None:
     fold.state.choices.put(Index(text(event.payload, "event_id"), (event.actor,)))
+    if chosen_id := loose(event.payload, "new_task_id"):
+        _follow_the_task(fold, event, chosen_id)
+
+
+def _follow_the_task(fold: Fold, choice: Event, chosen_id: str) -> None:
+    """Two people keep one task, as T011 and as T012. The first id stands, and the work on T012 moves to it."""
+    creation_id, old_id = text(choice.payload, "event_id"), text(choice.payload, "old_task_id")
+    namesake = fold.state.namesakes[key_of(creation_id, old_id)]
+    task = fold.state.tasks[namesake.new_id if namesake else old_id]
+    if task and task.event_id == creation_id and task.id != chosen_id:
+        namesakes.add(fold, Namesake(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id))
 
 
 ACTIONS = (

@@ -34,11 +34,15 @@ def _refuse_second_creation(fold: Fold, event: Event, payload: Payload) -> None:
         raise Unmet(Reason.ID_TAKEN, old.id, "task", old.event_id, blockers=[old.event_id])
 
 
-def _creation_set_aside(fold: Fold, event: Event, _: Cause) -> list[Event]:
+def _creation_set_aside(fold: Fold, event: Event, cause: Cause) -> list[Event]:
     stand_ins = []
     for payload in tasks_defined(event):
         task = fold.state.tasks[loose(payload, "id")]
-        is_namesake = creations.is_other_task(fold, event, payload, task) if task else loose(payload, "id")
+        if task is None:
+            is_namesake = bool(loose(payload, "id"))
+        else:
+            is_refused_for_it = cause.reason is Reason.ID_TAKEN and cause.details[0] == task.id
+            is_namesake = is_refused_for_it or creations.is_other_task(fold, event, payload, task)
         if is_namesake and (new_id := creations.set_aside(fold, event, payload)):
             stand_ins.append(creations.stand_in(event, payload, new_id))
     return stand_ins
@@ -73,7 +77,9 @@ def task_synced(fold: Fold, event: Event) -> None:
     status = text(payload, "status")
     if status != task.status and (claim := fold.state.claims[task.claim_id]) and fold.concurrent(event, claim.event_id):
         raise Unmet(Reason.CLAIMED, task.id, claim.id, blockers=[claim.event_id])
-    fold.state.tasks.put(task._replace(title=text(payload, "title"), status=status, edited_by=event.id))
+    if status != task.status:
+        task = task._replace(status=status, moved_by=event.id)
+    fold.state.tasks.put(task._replace(title=text(payload, "title"), edited_by=event.id))
 
 
 def status_changed(fold: Fold, event: Event) -> None:
@@ -82,7 +88,7 @@ def status_changed(fold: Fold, event: Event) -> None:
     before = loose(payload, "from_status") or text(payload, "from")
     after = loose(payload, "to_status") or text(payload, "to")
     if task.status == before:
-        fold.state.tasks.put(task._replace(status=after))
+        fold.state.tasks.put(task._replace(status=after, moved_by=event.id))
     elif task.status == after:
         raise Unmet(Reason.ALREADY, task.id, after, kind=Kind.REDUNDANT)
     else:
@@ -98,7 +104,7 @@ def _permit_status_change(write: Write) -> None:
 
 def status_change(source: Event, task: Task, status: TaskStatus) -> Event:
     """Return a stand-in that gives a task the status that the writer of protected work saw."""
-    payload = {"task_id": task.id, "from": task.status, "to": status.value, "reason": f"as {source.id} found it"}
+    payload = {"task_id": task.id, "from": str(task.status), "to": status.value, "reason": f"as {source.id} found it"}
     return source._replace(action="task.status_changed", target_kind="task", target_id=task.id, payload=payload)
 
 
@@ -113,6 +119,7 @@ def task_deleted(fold: Fold, event: Event) -> None:
         raise Unmet(Reason.DELETION_OF_STARTED, task.id, task.status)
     fold.state.tasks.remove(task.id)
     fold.state.removed.put(Index(key_of("task", task.id), (event.id,)))
+    fold.state.removed.put(Index(key_of("definition", task.id), (task.event_id, task.title)))
 
 
 def dependencies_edited(fold: Fold, event: Event) -> None:
