@@ -14,13 +14,8 @@ from anvil_merge.merge.driver import merge_logs
 from benchmarks.logs import in_local_mode
 
 from support.events import Branch, edited, ids_in, respelled
+from support.rivals import done_tasks, merged
 from support.shell import run
-
-
-def merged(base, ours, theirs):
-    outcome = merge_logs(base, ours, theirs)
-    assert outcome.damage is None
-    return ours[: outcome.shared] + outcome.rest
 
 
 def conflict(base, ours, theirs):
@@ -348,3 +343,11 @@ def test_an_impossible_envelope_is_unreadable(sides, fields):
     base, ours, theirs = sides
     line = json.dumps(json.loads(ours.events[-1].line) | fields).encode()
     assert conflict(base.data, base.data + line + b"\n", theirs.data).line == line
+
+
+def test_accepted_work_counts_on_a_task_that_the_other_side_left_rejected():
+    base = Branch.with_tasks("T1")
+    ann, ben = base.fork("ann", 5), base.fork("ben")
+    ann.claim("A1"), ann.release("A1"), ann.note(), ann.claim("A2", generation=2), ann.submit("A2"), ann.review("A2")
+    ben.claim("B"), ben.submit("B"), ben.review("B", "rejected")
+    assert done_tasks(merged(base.data, ann.data, ben.data)) == {"T1"}

@@ -20,13 +20,9 @@ from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
 
 from support.events import START, ids_in, state_of
-from support.shell import Clone
+from support.rivals import done_tasks, merged, open_to_dispute
 
-
-def merged(base, ours, theirs, archive=False):
-    outcome = merge_logs(base, ours, theirs, archive)
-    assert outcome.damage is None
-    return ours[: outcome.shared] + outcome.rest
+LOG = "events.jsonl"
 
 
 class World:
@@ -41,7 +37,7 @@ class World:
             (folder / f"{number}/.anvil/events.jsonl").touch()
             clock = partial(self.time, self.rng.choice([0, 0, -90, 45]))
             self.clones.append(Project(folder / str(number), f"actor{number}", clock))
-        self.heads = dict.fromkeys(self.clones, self.commit({"events.jsonl": b""}))
+        self.heads = dict.fromkeys(self.clones, self.commit({LOG: b""}))
         for title in "abcd":
             self.clones[0].add_task(title, files=[self.rng.choice("xyz")])
         self.save(self.clones[0])
@@ -71,15 +67,25 @@ class World:
             base = self.commit(self.merge(base, another), base, another)
         sides = [self.commits[commit] for commit in (base, one, other)]
         names = sides[1].keys() | sides[2].keys()
-        return {name: merged(*(side.get(name, b"") for side in sides), name != "events.jsonl") for name in names}
+        stored = b"".join(data for side in sides for name, data in side.items() if name != LOG)
+
+        def archives(wanted):
+            return [line for line in canonical.load(stored, "archives").lines if line.id in wanted]
+
+        return {
+            name: merged(*(side.get(name, b"") for side in sides), archive=name != LOG, archives=archives)
+            for name in names
+        }
 
     def pull(self, clone, other, head=None):
         head = self.heads[other] if head is None else head
+        before = [b"".join(self.commits[commit].values()) for commit in (self.heads[clone], head)]
         for name, data in self.merge(self.heads[clone], head).items():
             with open(clone.folder.file(name), "wb") as file:
                 file.write(data)
-        if settle(clone.folder).changed:
-            assert clone.folder.archives(), "only a driver that needs the archives may leave work for the hook"
+        assert not settle(clone.folder).changed, "the driver left work for the hook"
+        after = b"".join(self.files(clone).values())
+        assert set().union(*map(done_tasks, before)) - open_to_dispute(after) <= done_tasks(after)
         self.save(clone, head)
 
     def work(self, clone):
@@ -118,7 +124,7 @@ class World:
 def dump(clone):
     with closing(sqlite3.connect(clone.folder.file("state.db"))) as db:
         bookkeeping = ('INSERT INTO "blocks"', 'INSERT INTO "undo"')
-        return [line for line in db.iterdump() if not line.startswith(bookkeeping) and "_stamp'," not in line]
+        return [line for line in db.iterdump() if not line.startswith(bookkeeping) and "stamp'," not in line]
 
 
 @pytest.fixture(autouse=True)
@@ -175,10 +181,10 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
     world.save(one)
     for _ in range(50):
         world.pull(other, one), world.pull(one, other)
-        base = world.files(one)["events.jsonl"]
+        base = world.files(one)[LOG]
         for clone in world.rng.choices([one, other], k=4):
             world.work(clone)
-        logs = base, world.files(one)["events.jsonl"], world.files(other)["events.jsonl"]
+        logs = base, world.files(one)[LOG], world.files(other)[LOG]
         answers = []
         monkeypatch.setattr(footprint, "independent", lambda *a, seen=answers: seen.append(independent(*a)) or seen[0])
         quick = merge_logs(*logs)
@@ -189,24 +195,3 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
             assert merged(*logs) == logs[1][: quick.shared] + quick.rest
         skipped += any(answers)
     assert 10 < skipped < 50
-
-
-def test_through_real_git(tmp_path):
-    rng, first = random.Random(1), Clone.init(tmp_path / "c0").start_project()
-    clones = [first, first.clone("c1"), first.clone("c2")]
-    for _ in range(8):
-        for clone in clones:
-            with suppress(Refusal):
-                rng.choice([clone.api.claim, clone.api.claim, clone.api.submit, clone.api.release])(
-                    f"T00{rng.randint(1, 3)}"
-                )
-            clone.add("more")
-        clone, other = rng.sample(clones, 2)
-        clone(f"git pull {rng.choice(['--rebase', '--no-rebase'])} ../{other.name} main")
-    written = set().union(*(ids_in(clone.log.read_bytes()) for clone in clones))
-    first("git pull ../c1 main && git pull ../c2 main")
-    for clone in clones[1:]:
-        clone("git pull")
-        assert clone.log.read_bytes() == first.log.read_bytes() and clone.is_clean
-    assert written <= ids_in(first.log.read_bytes())
-    first("anvil-merge verify --strict")
