@@ -11,9 +11,10 @@ from anvil_merge.log import event
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.driver import merge_logs
+from anvil_merge.state import snapshots
 from benchmarks.logs import in_local_mode
 
-from support.events import Branch, edited, ids_in, respelled
+from support.events import Branch, edited, ids_in, respelled, state_of
 from support.rivals import done_tasks, merged
 from support.shell import run
 
@@ -351,3 +352,18 @@ def test_accepted_work_counts_on_a_task_that_the_other_side_left_rejected():
     ann.claim("A1"), ann.release("A1"), ann.note(), ann.claim("A2", generation=2), ann.submit("A2"), ann.review("A2")
     ben.claim("B"), ben.submit("B"), ben.review("B", "rejected")
     assert done_tasks(merged(base.data, ann.data, ben.data)) == {"T1"}
+
+
+def test_events_that_both_sides_took_out_of_an_archive_are_there_once():
+    def snapshot_of(branch):
+        return join(snapshots.take(state_of(branch), ids_in(branch.data), branch.events[-1]))
+
+    early = Branch.with_tasks("T1")
+    later = early.fork("ben")
+    later.note()
+    theirs = later.data + snapshot_of(later)
+
+    def archives(wanted):
+        return [line for line in later.events if line.id in wanted]
+
+    assert merged(snapshot_of(early), early.data, theirs, archives=archives) == theirs

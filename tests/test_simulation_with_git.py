@@ -123,6 +123,9 @@ class Team:
             commit = self.rng.choice(own[:3])
             self.reverted |= self.revertible.pop(commit)
             self.git(clone, f"revert --no-edit {commit}")
+            if clone.name == "plain" and "no archive" in clone("anvil-merge status", code=None).stderr:
+                clone("anvil-merge repair")  # a union keeps the snapshot, though git has deleted its archive
+                self.commit(clone, "repair")
         return set(), set()
 
     def pull(self, clone, other, options="--no-rebase"):
