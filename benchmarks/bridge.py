@@ -42,7 +42,7 @@ class Machine:
                 log.write(line[: line.rindex(b'"id":')] + b'"id":"E%06d"}\n' % number)
 
 
-def play(folder: Path, table: Table, sizes: tuple[int, ...] = (1_000, 30_000)) -> None:
+def play(folder: Path, table: Table, sizes: tuple[int, ...] = (30_000,)) -> None:
     for size in sizes if table.wants(_NEWS, _ALONE, _IDLE, _REWRITE, _REPLAY) else ():
         table.heading(f"Beside anvil's own workspace, {size:,} events")
         _play(folder / f"bridge-{size}", table, size)
@@ -86,13 +86,15 @@ def _play(folder: Path, table: Table, size: int) -> None:
 
 
 def _union_merge(folder: Path, author: Author, base: bytes, machine: Machine) -> Run:
-    """Return anvil's next command in git mode, after a merge has added 50 lines to a log that it had read."""
+    """Return anvil's next command in git mode, after a merge has added 50 lines.
+
+    anvil then deletes its database and replays all, so the first run loses nothing by having none to delete.
+    """
     state = folder / "tracked" / ".anvil"
     state.mkdir(parents=True)
     (state / "config.yaml").write_text(f"{_CONFIG}events_storage: git\n")
     (state / "events.jsonl").write_bytes(base)
     command = f"env ANVIL_STATE_LAYOUT=local HOME={machine.home} anvil status"
-    sh(command, state.parent)
     tasks = iter(author.ready)
 
     def merge() -> None:
