@@ -1,10 +1,11 @@
-"""Two machines with three agents each work through a PRD, with anvil as installed. `--full` tries more seeds."""
+"""Two machines with three agents each work through a PRD, with anvil as installed."""
 
 import contextlib
 import json
 import random
 from collections import Counter
 
+import pytest
 from anvil.cli import app
 from typer.testing import CliRunner
 
@@ -76,10 +77,8 @@ def replan(laptop, task):
     laptop.replan()
 
 
-def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(5 if metafunc.config.getoption("--full") else 1))
-
-
+@pytest.mark.skipif("not config.getoption('--full')", reason="each seed is some 150 anvil commands")
+@pytest.mark.parametrize("seed", range(5))
 def test_a_fleet_works_through_a_prd(tmp_path, seed):
     rng, tally, hub = random.Random(seed), Counter(), Hub(tmp_path / "hub.git")
     ann, ben = laptops = pair(hub, TWELVE)

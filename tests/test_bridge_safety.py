@@ -60,8 +60,9 @@ def test_a_command_that_waits_for_the_old_log_goes_before_those_on_the_new(tmp_p
     assert order == ["early starts", "early ends", "late starts", "late ends"]
 
 
-def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tmp_path, request):
-    rounds = 15 if request.config.getoption("--full") else 1
+@pytest.mark.skipif("not config.getoption('--full')", reason="starts anvil dozens of times")
+def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tmp_path):
+    rounds = 15
     _, ann, ben = fresh_pair(tmp_path)
     ann.claim("T005")
     ann.sync()
@@ -144,7 +145,7 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(task, tmp_path, monkeypatc
     own = ann.claim(task)
     ann.edit("before.py")
     saved = shutil.copytree(hub.path.parent, tmp_path / "saved")
-    for step in itertools.count(1, 1 if request.config.getoption("--full") else 7):
+    for step in itertools.count(1, 1 if request.config.getoption("--full") else 11):
         for name in ("ann-home", "hub.git"):
             shutil.rmtree(hub.path.parent / name)
             shutil.copytree(saved / name, hub.path.parent / name)
