@@ -97,5 +97,5 @@ def test_actors_are_the_same_by_name_and_device():
         ([OMAR, LENAS_OTHER], "agent-1 (D-00000000000a)"),
     ],
 )
-def test_a_name_is_as_short_as_tells_it_apart_and_works_as_a_filter(others, shown):
+def test_a_name_is_as_short_as_tells_it_apart(others, shown):
     assert Names([LENA, *others]).of(LENA) == shown

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from anvil_merge.api import task_rows
 from anvil_merge.api.results import Next, Waiting
 from anvil_merge.git.elsewhere import obstacles
-from anvil_merge.git.elsewhere.obstacles import lease_has_ended
 from anvil_merge.git.elsewhere.union import Elsewhere
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.state.fields import instant
@@ -52,7 +51,7 @@ class Availability:
         """Return the first thing in the way of a claim. A claim whose lease has ended is in nobody's way."""
         holder = self.state.claims[task.claim_id]
         if holder and holder.status == ClaimStatus.ACTIVE:
-            if not lease_has_ended(holder, self.now):
+            if not holder.has_expired(self.now):
                 return self._claimed(task, holder, claimant)
         elif not self._is_ready(task):
             cause = Cause.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Cause.NOT_READY
@@ -65,7 +64,7 @@ class Availability:
         if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
             return self._waiting_for(waiting[0])
         for key, other in self.clashing(task, claimant, force):
-            if not lease_has_ended(other, self.now):
+            if not other.has_expired(self.now):
                 reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
                 return Obstacle(Cause.SHARED_WORK, reason, "Wait, or use --force.")
         return None

@@ -56,7 +56,7 @@ class Reviewing(Writer):
     def _refuse_if_overtaken(self, work: "Transaction", claim: Claim) -> None:
         """Late work is welcome, unless it would beat a claim made elsewhere once the lease had ended."""
         self._lock_clone()
-        if not obstacles.lease_has_ended(claim, work.clock()):
+        if not claim.has_expired(work.clock()):
             return
         with self._elsewhere(work.view, turned_off()) as elsewhere:
             task = lookup.task(work, claim.task_id)

@@ -10,6 +10,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
 from anvil_merge.merge import prefix
 from anvil_merge.merge.prefix import Buffer, Prefix
+from anvil_merge.state.fields import SNAPSHOT
 
 MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
 
@@ -69,7 +70,8 @@ def _divide(ours: Buffer, theirs: Buffer) -> tuple[Prefix, tuple[Reading, Readin
     checked = prefix.start_checking(ours, size) if is_much_to_read else partial(prefix.check, ours, size)
     sides = read(ours[size:]), read(theirs[size:])
     shared = checked()
-    if shared.size == size and all(shared.precedes(side.events) for side in sides):
+    has_snapshot = any(line.action == SNAPSHOT for side in sides for line in side.events)  # which may cover any line
+    if shared.size == size and not has_snapshot and all(shared.precedes(side.events) for side in sides):
         return shared, sides
     return Prefix(), (read(ours[:]), read(theirs[:]))
 

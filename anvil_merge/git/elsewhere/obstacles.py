@@ -3,15 +3,9 @@
 from datetime import datetime
 
 from anvil_merge.git.elsewhere.union import Elsewhere
-from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
-
-
-def lease_has_ended(claim: Claim, now: datetime) -> bool:
-    end = instant(claim.lease_expires_at)
-    return end is not None and end <= now
 
 
 def taken(elsewhere: Elsewhere, task: Task, now: datetime, force: bool = False, but_for: str = "") -> str:
@@ -38,7 +32,7 @@ def taken(elsewhere: Elsewhere, task: Task, now: datetime, force: bool = False, 
 
 
 def _held(elsewhere: Elsewhere, claim: Claim, now: datetime, but_for: str) -> str:
-    if claim.status != ClaimStatus.ACTIVE or claim.id == but_for or lease_has_ended(claim, now):
+    if claim.status != ClaimStatus.ACTIVE or claim.id == but_for or claim.has_expired(now):
         return ""
     place = elsewhere.place_of(claim.id)
     return f"{claim.claimed_by} in {place} until {claim.lease_expires_at}" if place else ""

@@ -46,7 +46,7 @@ def _later_rival(elsewhere: union.Elsewhere, task: Task, claim_id: str) -> str:
     if view := elsewhere.view:
         for rival in view.select(view.state.claims, "superseded_by = ?", claim_id):
             place = elsewhere.place_of(rival.event_id)
-            if place and not obstacles.lease_has_ended(rival, datetime.now(UTC)):
+            if place and not rival.has_expired(datetime.now(UTC)):
                 if rival.task_id == task.id:
                     return f"is also claimed by {rival.claimed_by} in {place}"
                 other = view.alias(rival.task_id)
