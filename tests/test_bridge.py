@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.anvil import workspace
+from anvil_merge.bridge.exchange import is_anvils
 from anvil_merge.errors import Refusal
 
 from support.anvil import PRD, Anvil, task_text
@@ -305,3 +306,8 @@ def test_the_workspace_is_where_anvil_says(tmp_path, monkeypatch):
         monkeypatch.setenv("ANVIL_ROOT", root)
         expected = Anvil(tmp_path / place).anvil("status --path-only").strip()
         assert workspace.find(os.fspath(tmp_path / place)).path == expected, place
+
+
+def test_a_title_does_not_make_a_project_anvils(alice):
+    alice.api.add_task("state.initialized")
+    assert not is_anvils(alice.api.folder)

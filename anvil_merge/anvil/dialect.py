@@ -13,6 +13,7 @@ from anvil_merge.state.reasons import Cause
 from anvil_merge.state.rules import ACTIONS
 
 ALWAYS_CARRIED = {name for name, action in ACTIONS.items() if action.beside_anvil is BesideAnvil.CARRIED}
+UNKNOWN_TO_ANVIL = ALWAYS_CARRIED | {name for name, one in ACTIONS.items() if one.beside_anvil is BesideAnvil.UNKNOWN}
 _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil claim", "prd": "anvil prd"}
 
 
@@ -36,7 +37,7 @@ class AnvilDialect(Dialect):
         return carriers.recorded_cause(event.carrier) if event.carrier else None
 
     def check_writable(self, action: str) -> None:
-        if _beside_anvil(action) is BesideAnvil.NOTHING:
+        if _beside_anvil(action) in (BesideAnvil.NOTHING, BesideAnvil.UNKNOWN):
             command = _COMMANDS.get(action.partition(".")[0], "anvil")
             raise Refusal(f"anvil drives this log, and would not open it after our {action}. Use `{command}`.")
 

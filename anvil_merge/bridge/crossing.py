@@ -10,7 +10,7 @@ from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.bridge import custody, held, inward, outward, prd_files, settled
 from anvil_merge.bridge import table as tables
-from anvil_merge.bridge.settled import Settled
+from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.actors import Device
@@ -82,7 +82,7 @@ class Crossing:
         self._keep_local_mode()
 
     def _send(self, lines: list[Event], rest: bytes) -> None:
-        def translate(shared: Settled) -> outward.Outgoing | None:
+        def translate(shared: SharedLog) -> outward.Outgoing | None:
             if not self.table.ids and not self._is_same_project(lines, shared):
                 return None
             if outward.lacks_some(table, shared):
@@ -128,7 +128,7 @@ class Crossing:
             settings.offer(self.workspace, self.folder)
         self.absorb([result.replaced.get(line.line, line) for line in lines])
 
-    def _is_same_project(self, lines: list[Event], shared: Settled) -> bool:
+    def _is_same_project(self, lines: list[Event], shared: SharedLog) -> bool:
         """Another project is refused, unless it is as empty as `anvil init` left it."""
         openings = shared.events(name for name, action in shared.actions.items() if action == ANVIL_MARK)
         if not lines or not openings or any(are_twins(line, event) for event in openings for line in lines):
@@ -141,14 +141,14 @@ class Crossing:
         )
 
     def _plan(self) -> inward.Incoming:
-        def plan(shared: Settled) -> inward.Incoming:
+        def plan(shared: SharedLog) -> inward.Incoming:
             incoming = inward.plan(self.table, shared, self.anew)
             self._note_namesakes(incoming.new, shared)
             return incoming
 
         return plan(held.with_held(self.folder, self.table)) if self.table.held else self._with_shared(plan)
 
-    def _note_namesakes(self, new: list[Event], shared: Settled) -> None:
+    def _note_namesakes(self, new: list[Event], shared: SharedLog) -> None:
         """anvil has no devices, so it would let `agent-1` here submit under the claim of `agent-1` elsewhere."""
         arriving = [shared.state.claims[event.target_id] for event in new if event.action == "claim.created"]
         holders = {(claim.claimed_by, claim.device) for claim in shared.state.claims.all()} if arriving else set()
@@ -195,7 +195,7 @@ class Crossing:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", files.contents(self.workspace.config)):
             config.set_storage(Folder(self.workspace.path), "local")
 
-    def _with_shared(self, use: Callable[[Settled], T]) -> T:
+    def _with_shared(self, use: Callable[[SharedLog], T]) -> T:
         if not os.path.getsize(self.folder.log):
             return use(settled.of_lines([]))
         return projection.read(self.folder, lambda view: use(settled.of_projection(view)), wait=self.wait)

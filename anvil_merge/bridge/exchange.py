@@ -10,6 +10,7 @@ from typing import NamedTuple
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
+from anvil_merge.log.lines import read
 from anvil_merge.state.fields import ANVIL_MARK
 from anvil_merge.store.layout import Folder
 
@@ -37,7 +38,9 @@ def receive(folder: Folder, start: str, absorb: Absorb, wait: float = files.LOCK
 
 def is_anvils(folder: Folder) -> bool:
     with open(folder.log, "rb") as file:
-        return f'"{ANVIL_MARK}"'.encode() in file.read(_HEAD_BYTES)
+        head = file.read(_HEAD_BYTES)
+    suspects = [line for line in head.split(b"\n") if ANVIL_MARK.encode() in line]  # a title may have those words
+    return any(event.action == ANVIL_MARK for event in read(b"\n".join(suspects)).events)
 
 
 def _exchange(folder: Folder, start: str, absorb: Absorb, wait: float, both_ways: bool) -> Report:

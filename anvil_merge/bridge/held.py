@@ -9,7 +9,7 @@ import glob
 from anvil_merge.bridge import settled
 from anvil_merge.bridge import table as tables
 from anvil_merge.bridge.outward import Outgoing
-from anvil_merge.bridge.settled import Settled
+from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.bridge.table import Table
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, parse
@@ -34,7 +34,7 @@ def drop(folder: Folder) -> int:
     return count
 
 
-def with_held(folder: Folder, table: Table) -> Settled:
+def with_held(folder: Folder, table: Table) -> SharedLog:
     """Return the shared log as it would be with them, so that a rewrite of the workspace keeps them."""
     data = files.contents(folder.log)
     whole = canonical.load(data + "\n".join(["", *table.held, ""]).encode(), shown(folder.log))

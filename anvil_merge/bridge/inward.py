@@ -12,8 +12,8 @@ from anvil_merge.anvil.translation import (
     renames_between,
     retitled,
 )
-from anvil_merge.bridge.reach import Reach
-from anvil_merge.bridge.settled import Settled
+from anvil_merge.bridge.reach import Footprint
+from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.bridge.table import NOT_SHARED, Table
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
@@ -33,7 +33,7 @@ class Incoming(NamedTuple):
     project: Project | None
 
 
-def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
+def plan(table: Table, shared: SharedLog, anew: bool = False) -> Incoming:
     """Work out what brings a workspace up to date. Unless it starts `anew`, its table must cover its whole log."""
     applied = set(table.ids.values()) - {NOT_SHARED}
     new_ids = [event_id for event_id in shared.counting if event_id not in applied]
@@ -51,13 +51,13 @@ def plan(table: Table, shared: Settled, anew: bool = False) -> Incoming:
     return Incoming(data, rewrite, table, new, final_texts, next(iter(shared.state.projects.all()), None))
 
 
-def _final_texts(shared: Settled) -> dict[str, PrdFact]:
+def _final_texts(shared: SharedLog) -> dict[str, PrdFact]:
     facts = sorted(shared.state.prd_facts.all(), key=lambda fact: fact.rank)
     contents = (fact for fact in facts if fact.kind in ("parse", "revision") and not shared.state.set_aside[fact.id])
     return {fact.prd_id: fact for fact in contents}
 
 
-def _titles(shared: Settled, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
+def _titles(shared: SharedLog, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
     """One side retitles a PRD and the other changes its substance: the title is the first's, the text the second's.
 
     Return the title that each PRD's final text must take, or None where it has the right one.
@@ -69,7 +69,7 @@ def _titles(shared: Settled, final_texts: dict[str, PrdFact]) -> dict[str, str |
     return titles
 
 
-def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[str, str | None]) -> bool:
+def _must_rewrite(table: Table, shared: SharedLog, new: list[Event], titles: dict[str, str | None]) -> bool:
     new_by_id = {event.id: event for event in new}
     if any(table.titles.get(name) != title for name, title in titles.items() if name not in new_by_id):
         return True
@@ -82,7 +82,7 @@ def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[
             return True
     later = shared.counting[shared.counting.index(new[0].id) :]
     overtaken = {event.id: event for event in shared.events(name for name in later if name not in new_by_id)}
-    earlier = Reach(shared.state)
+    earlier = Footprint(shared.state)
     for name in later if overtaken else []:
         if name in new_by_id:
             earlier.add(new_by_id[name])
@@ -94,7 +94,7 @@ def _must_rewrite(table: Table, shared: Settled, new: list[Event], titles: dict[
 class _Adapter:
     """The few changes that an event needs before this workspace can apply it."""
 
-    def __init__(self, shared: Settled, titles: dict[str, str | None]) -> None:
+    def __init__(self, shared: SharedLog, titles: dict[str, str | None]) -> None:
         self._shared, self._titles = shared, titles
 
     def edited(self, event: Event) -> Payload | None:
@@ -121,7 +121,7 @@ class _Adapter:
         return defined | set(map(task_named, redacted))
 
 
-def _translate(events: list[Event], table: Table, shared: Settled, titles: dict[str, str | None]) -> list[Event]:
+def _translate(events: list[Event], table: Table, shared: SharedLog, titles: dict[str, str | None]) -> list[Event]:
     known = {name: local for local, name in table.ids.items()}
     if any(event.action in KINDS for event in events):
         batches = shared.events(name for name in known if shared.actions.get(name) == BATCH)

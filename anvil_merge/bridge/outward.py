@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from anvil_merge.anvil.lineage import Lineage
 from anvil_merge.anvil.translation import HELPER, Translator, are_twins, content_in, renames_between
-from anvil_merge.bridge.reach import Reach
-from anvil_merge.bridge.settled import Settled
+from anvil_merge.bridge.reach import Footprint
+from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.bridge.table import NOT_SHARED, Table
 from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.secrets import redaction
@@ -21,7 +21,7 @@ class Outgoing(NamedTuple):
     redaction: redaction.Redaction
 
 
-def find_twins(lines: list[Event], table: Table, shared: Settled) -> dict[str, Event]:
+def find_twins(lines: list[Event], table: Table, shared: SharedLog) -> dict[str, Event]:
     """Return, by local id, the shared events that some lines already are: after a crash, or in a copied workspace."""
     known, actions = set(table.ids.values()), {line.action for line in lines}
     unmatched = (name for name, action in shared.actions.items() if name not in known and action in actions)
@@ -38,13 +38,13 @@ def find_twins(lines: list[Event], table: Table, shared: Settled) -> dict[str, E
     return twins
 
 
-def lacks_some(table: Table, shared: Settled) -> bool:
+def lacks_some(table: Table, shared: SharedLog) -> bool:
     """`scrub` and `allow` give unpublished events new ids, and `discard` removes some."""
     missing = set(table.ids.values()) - shared.actions.keys() - {NOT_SHARED}
     return bool(missing - {parse(line.encode()).id for line in table.held})
 
 
-def match_again(covered: list[Event], table: Table, shared: Settled) -> None:
+def match_again(covered: list[Event], table: Table, shared: SharedLog) -> None:
     """Follow events to their new ids. One that was removed keeps its entry, and the next rewrite takes it out."""
     present = [line for line in covered if table.ids[line.id] in shared.actions]
     twins = dict(zip((line.id for line in present), shared.events(table.ids[line.id] for line in present), strict=True))
@@ -58,7 +58,7 @@ def match_again(covered: list[Event], table: Table, shared: Settled) -> None:
 
 
 def send(
-    lines: list[Event], twins: dict[str, Event], table: Table, shared: Settled, device: Payload, policy: Policy
+    lines: list[Event], twins: dict[str, Event], table: Table, shared: SharedLog, device: Payload, policy: Policy
 ) -> Outgoing:
     """Translate the lines that have no twin, and enter all in the table. Events that were held back are tried again."""
     earlier = [event for line in table.held if (event := parse(line.encode())).id not in shared.actions]
@@ -93,7 +93,7 @@ def send(
 
 
 def _translate(
-    lines: list[Event], twins: dict[str, Event], table: Table, shared: Settled, device: Payload, held: set[str]
+    lines: list[Event], twins: dict[str, Event], table: Table, shared: SharedLog, device: Payload, held: set[str]
 ) -> tuple[dict[str, Event], Lineage]:
     translator, lineage = Translator(table.ids | table.renames), Lineage(table.tip)
     if any(line.action in KINDS for line in lines):
@@ -115,10 +115,10 @@ def _translate(
     return issued, lineage
 
 
-def _resting_on_bound(events: list[Event], bound: Container[bytes], shared: Settled) -> set[str]:
+def _resting_on_bound(events: list[Event], bound: Container[bytes], shared: SharedLog) -> set[str]:
     """A signed submission with a secret holds back its approval too, but no work on another task."""
     held: set[str] = set()
-    reach = Reach(shared.state)
+    reach = Footprint(shared.state)
     for event in events:
         if event.line in bound or (held and reach.supports(event)):
             held.add(event.id)

@@ -5,23 +5,17 @@ state as the shared order does. An earlier PRD revision would not, and then the 
 """
 
 from anvil_merge.log.event import Event
+from anvil_merge.merge.footprint import touched_by
 from anvil_merge.state.fields import claim_named, loose, task_named
 from anvil_merge.state.model import State
+from anvil_merge.state.rules import ACTIONS
 
-_RECORDED_ONLY = {
-    *("file_changed", "progress.noted", "prd.decision_resolved", "state.initialized"),
-    *("bundle.progress_noted", "bundle.plan_acknowledged"),
-}
-_WITHIN_A_TASK = {
-    *("claim.created", "claim.renewed", "claim.released", "claim.stale", "progress.attested"),
-    *("evidence.submitted", "task.applied", "task.scored", "task.status_changed"),
-}
 _WITHIN_A_BUNDLE = {
     *("bundle.claim_renewed", "bundle.agent_observed", "bundle.review_recorded", "bundle.checkpoint_recorded"),
 }
 
 
-class Reach:
+class Footprint:
     """The tasks and claims that some events can change or depend on."""
 
     def __init__(self, state: State) -> None:
@@ -54,9 +48,10 @@ class Reach:
 
     def _of(self, event: Event) -> set[str] | None:
         """Return None for an event that may reach any task, as one that we do not know may."""
-        if event.action in _RECORDED_ONLY or event.action.startswith("sync."):
+        action = ACTIONS.get(event.action)
+        if (action and not action.effect) or event.action.startswith("sync."):
             return set()
-        if event.action in _WITHIN_A_TASK:
+        if touched_by([event]) is not None and event.action not in ("task.created", "feature.created"):
             claim = self._state.claims[claim_named(event)]
             return {task_named(event), claim_named(event), claim.task_id if claim else ""} - {""} or None
         if event.action in _WITHIN_A_BUNDLE:

@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from anvil_merge.anvil import carriers
+from anvil_merge.anvil.dialect import UNKNOWN_TO_ANVIL
 from anvil_merge.log.event import Event, expect, parse
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state.fields import AUDIT_NOTE, CHOICE, OVERRULING, SNAPSHOT, SYSTEM_ACTOR, VERDICT
+from anvil_merge.state.fields import AUDIT_NOTE, SYSTEM_ACTOR
 from anvil_merge.state.history import no_archives
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind
 from anvil_merge.store.projection import Projection
 
-# anvil dies on an action that it does not know. Any other action that we do not know is a newer anvil's.
-_OURS = (VERDICT, OVERRULING, CHOICE, SNAPSHOT, "task.edited")
 
-
-class Settled(NamedTuple):
+class SharedLog(NamedTuple):
     state: State
     actions: dict[str, str]  # of every event by its id, in order. A carried event stands for its carrier.
     counting: list[str]  # the ids of those that anvil should apply
@@ -26,7 +24,7 @@ class Settled(NamedTuple):
     events: Callable[[Iterable[str]], list[Event]]  # in the order asked for
 
 
-def of_projection(view: Projection) -> Settled:
+def of_projection(view: Projection) -> SharedLog:
     """A sync of a few events parses only those few, however long the log is."""
 
     def events(ids: Iterable[str]) -> list[Event]:
@@ -40,10 +38,10 @@ def of_projection(view: Projection) -> Settled:
     carried = {event_id for (event_id,) in view.db.execute(notes, [AUDIT_NOTE, SYSTEM_ACTOR])}
     last = "SELECT coalesce(nullif(carrier_id, ''), id), lamport FROM events ORDER BY seq DESC LIMIT 1"
     last_line, last_lamport = view.db.execute(last).fetchone() or (None, 0)
-    return Settled(view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events)
+    return SharedLog(view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events)
 
 
-def of_lines(lines: list[Event]) -> Settled:
+def of_lines(lines: list[Event]) -> SharedLog:
     """Settle canonical lines in memory."""
     result = reconcile(lines, no_archives)
     by_id = {event.id: event for event in carriers.unwrap(result.lines)}
@@ -51,7 +49,9 @@ def of_lines(lines: list[Event]) -> Settled:
     carried = {e.id for e in by_id.values() if e.carrier or (e.action, e.actor) == (AUDIT_NOTE, SYSTEM_ACTOR)}
     counting = _counting(actions, carried, result.state)
     last_line, last_lamport = (lines[-1].id, lines[-1].lamport) if lines else (None, 0)
-    return Settled(result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids])
+    return SharedLog(
+        result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids]
+    )
 
 
 def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:
@@ -60,4 +60,4 @@ def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[
     The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild.
     """
     left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != Kind.REDUNDANT}
-    return [event_id for event_id, action in actions.items() if event_id not in left_out and action not in _OURS]
+    return [name for name, action in actions.items() if name not in left_out and action not in UNKNOWN_TO_ANVIL]

@@ -21,7 +21,7 @@ from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
 
 
-class Settled(NamedTuple):
+class Decided(NamedTuple):
     shared: int  # the result is this many bytes of either side, then `lines`
     lines: list[Event]
     conflicts: list[Conflict]
@@ -35,7 +35,7 @@ class _AllBut(Container[str]):
         return event_id not in self._ids
 
 
-def settle(ours: Buffer, merged: Merged, theirs_is_published: bool, archives: Archives) -> Settled:
+def settle(ours: Buffer, merged: Merged, theirs_is_published: bool, archives: Archives) -> Decided:
     sides = {line.id: number for number, side in enumerate(merged.sides) for line in side}
     only_ours, only_theirs = (set(map(carriers.real_id, side)) for side in merged.sides)
     published = _AllBut(only_ours - only_theirs) if theirs_is_published else None
@@ -43,12 +43,12 @@ def settle(ours: Buffer, merged: Merged, theirs_is_published: bool, archives: Ar
         return _after_the_prefix(ours, merged, sides, published, archives)
     with suppress(NeedsHistory):
         return _from_the_start(ours, merged, sides, published, archives)
-    return Settled(merged.shared, merged.lines, [])  # an archive is out of reach. The hook will reconcile.
+    return Decided(merged.shared, merged.lines, [])  # an archive is out of reach. The hook will reconcile.
 
 
 def _after_the_prefix(
     ours: Buffer, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
-) -> Settled:
+) -> Decided:
     """Fold what matters of the shared history once, and go on from there. Raise NeedsHistory if its lines change."""
     if not merged.shared or any(line.action == SNAPSHOT for line in merged.lines):
         raise NeedsHistory
@@ -64,12 +64,12 @@ def _after_the_prefix(
         state.undo(mark)
         return resume(state, carriers.unwrap(side)).state
 
-    return Settled(merged.shared, result.lines, _newly_set_aside(result, merged, state_of))
+    return Decided(merged.shared, result.lines, _newly_set_aside(result, merged, state_of))
 
 
 def _from_the_start(
     ours: Buffer, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
-) -> Settled:
+) -> Decided:
     shared = read(ours[: merged.shared])
     if shared.damage or shared.torn:
         raise Unmergeable
@@ -78,7 +78,7 @@ def _from_the_start(
     def state_of(side: list[Event]) -> State:
         return evaluate(carriers.unwrap(shared.events + side), result.state.dialect, archives).state
 
-    return Settled(0, result.lines, _newly_set_aside(result, merged, state_of))
+    return Decided(0, result.lines, _newly_set_aside(result, merged, state_of))
 
 
 def _newly_set_aside(result: Reconciled, merged: Merged, state_of: Callable[[list[Event]], State]) -> list[Conflict]:

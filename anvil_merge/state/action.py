@@ -44,7 +44,8 @@ class BesideAnvil(Enum):
     NOTHING = auto()
     COMMAND = auto()  # our command for it writes a payload that anvil takes
     APPEND = auto()  # so does `append`, as the schema lists every field
-    CARRIED = auto()  # anvil does not know the action, so the line is always in a carrier
+    UNKNOWN = auto()  # anvil does not know the action, so the bridge keeps it out of anvil's workspace
+    CARRIED = auto()  # as UNKNOWN, but anvil's logs need it, so there it is always in a carrier
 
 
 class Reach(Enum):

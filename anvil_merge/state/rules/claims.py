@@ -258,5 +258,5 @@ ACTIONS = (
         touches=naming("claim_id", "task_id"),
         role=Role.EXPIRES,
     ),
-    Action("progress.attested", progress_attested, permit=permits.to_work_under),
+    Action("progress.attested", progress_attested, permit=permits.to_work_under, touches=naming("claim_id", "task_id")),
 )

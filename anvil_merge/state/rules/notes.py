@@ -1,4 +1,4 @@
-"""Actions that are only recorded. They are declared for the sake of their payloads."""
+"""Actions that are only recorded. Unlike an action that we do not know, each is known to change nothing in anvil."""
 
 from anvil_merge.state.action import Action, BesideAnvil, Field, Schema
 
@@ -18,4 +18,7 @@ ACTIONS = (
         ),
         beside_anvil=BesideAnvil.APPEND,
     ),
+    Action("prd.decision_resolved"),
+    Action("bundle.progress_noted"),
+    Action("bundle.plan_acknowledged"),
 )

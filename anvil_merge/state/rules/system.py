@@ -47,6 +47,6 @@ ACTIONS = (
         reach=Reach.EVERYTHING,
         role=Role.CHOOSES,
     ),
-    Action(SNAPSHOT, writer=Writer.NOBODY, reach=Reach.EVERYTHING),
+    Action(SNAPSHOT, writer=Writer.NOBODY, beside_anvil=BesideAnvil.UNKNOWN, reach=Reach.EVERYTHING),
     Action(ANVIL_MARK, writer=Writer.NOBODY, reach=Reach.SETTING),
 )

@@ -2,7 +2,7 @@
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
-from anvil_merge.state.action import Action, Creates, Field, Schema, Write, as_it_is, naming
+from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, Write, as_it_is, naming
 from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import loose, names, objects, task_named, tasks_defined, text
 from anvil_merge.state.model import Index, State, Task, is_hash_suffixed, key_of
@@ -200,6 +200,7 @@ ACTIONS = (
         "task.edited",
         task_edited,
         Schema(required={"task_id": Field.NAME}, optional={"title": Field.NAME, **_EDITABLE}),
+        beside_anvil=BesideAnvil.UNKNOWN,
         touches=_edit_touches,
         restate=as_it_is,
     ),
