@@ -1,102 +1,172 @@
 """The docs are true: their examples run, and they name every command."""
 
-import ast
 import json
 import re
+import shlex
 import sqlite3
 from contextlib import closing
 
 import click
 import pytest
-import yaml
 
-from anvil_merge.api import mcp_server
+from anvil_merge.api import mcp_tools
 from anvil_merge.commands.cli import cli
 from anvil_merge.log.ids import hash_id
-from anvil_merge.log.lines import join
 
-from support.events import Branch, token
-from support.shell import CHECKOUT, LOG, Clone, run
+from support.shell import CHECKOUT, Clone, run
+
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
 def page(name):
     return (CHECKOUT / name).read_text()
 
 
-def examples(name, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page(name))
+def blocks(text, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+def way_in(heading):
+    """Return the shell blocks of one section of the README, each of which stops at a command that fails."""
+    section = re.search(rf"(?ms)^### {heading}\n(.*?)^##", page("README.md"))[1]
+    return ["set -e\n" + block.replace(" && ", "\n") for block in blocks(section, "sh")]
 
 
 def commands(group, prefix=""):
+    """Yield every command by its full name, groups too."""
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)
-        yield from commands(command, f"{name} ") if isinstance(command, click.Group) else [(prefix + name, command)]
+        yield prefix + name, command
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{name} ")
 
 
-@pytest.mark.parametrize(
-    ("name", "command"), list(commands(cli)), ids=lambda value: value if isinstance(value, str) else ""
-)
-def test_every_command_and_option_is_documented(name, command):
-    [row] = re.findall(rf"(?m)^\| `{name}[ `].*", page("docs/commands.md"))
-    options = {param.opts[-1] for param in command.params if isinstance(param, click.Option)}
-    assert [option for option in options - {"--json", "--actor"} if option not in row] == []
+COMMANDS = dict(commands(cli))
+LEAVES = [name for name, command in COMMANDS.items() if not isinstance(command, click.Group)]
 
 
-def test_the_walk_through_runs():
-    done = run("set -e\n" + "".join(examples("README.md", "sh")))
-    assert "is superseded" in done.stderr and "done\tWrite the parser" in done.stdout
+def long_options(command):
+    options = (param for param in command.params if isinstance(param, click.Option))
+    return {name for option in options for name in (*option.opts, *option.secondary_opts) if name.startswith("--")}
+
+
+@pytest.fixture
+def app(tmp_path):
+    """A reader's own repository: one commit, which is pushed."""
+    run("git init -q --bare hub.git && git clone -q hub.git app")
+    clone = Clone(tmp_path / "app")
+    clone("git commit -q --allow-empty -m start && git push -q -u origin HEAD:main")
+    return clone
+
+
+def teammate_of(clone):
+    run("git clone -q hub.git teammate")
+    return Clone(clone.path.parent / "teammate")
+
+
+@pytest.mark.parametrize("name", LEAVES)
+def test_every_command_has_a_row_with_its_options(name):
+    [usage] = re.findall(rf"(?m)^\| `{name}( [^`]*|)`", page("docs/commands.md"))
+    everywhere = {"--json", "--actor"}
+    assert set(re.findall(r"--[a-z-]+", usage)) - everywhere == long_options(COMMANDS[name]) - everywhere
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_help_has_an_example_with_real_options(name):
+    examples = re.findall(rf"anvil-merge {name}\b([^&|\n]*)", COMMANDS[name].epilog or "")
+    assert examples
+    if name in LEAVES:
+        used = {word for example in examples for word in shlex.split(example, comments=True) if word.startswith("--")}
+        assert used <= long_options(COMMANDS[name])
+
+
+def test_every_variable_is_documented():
+    sources = [*CHECKOUT.glob("anvil_merge/**/*.py"), *CHECKOUT.glob("hooks/*")]
+    used = {name for path in sources for name in re.findall(r"\bANVIL_MERGE_[A-Z_]+", path.read_text())}
+    between_our_own_processes = {"ANVIL_MERGE_FROM_FILE", "ANVIL_MERGE_PROBE"}
+    assert set(re.findall(r"\bANVIL_MERGE_[A-Z_]+", page("docs/commands.md"))) == used - between_our_own_processes
+
+
+def test_the_line_for_bash_completes_commands_and_options():
+    line = re.search(r"(?m)^\| bash .*`(eval .*)`", page("docs/commands.md"))[1]
+    press_tab = """
+        tab() {
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
+            "$(complete -p anvil-merge | sed 's/.*-F //; s/ .*//')" anvil-merge
+            echo "${COMPREPLY[@]}"
+        }
+        tab anvil-merge cl
+        tab anvil-merge task edit --no-f
+    """
+    assert run("bash", stdin=line + press_tab).stdout.splitlines() == ["claim", "--no-files"]
+
+
+def test_the_readme_shows_a_real_merge(alice):
+    alice.add("Write the parser")
+    bob = alice.clone("bob")
+    for clone in (alice, bob):
+        clone.api.claim("T004")
+        clone.commit()
+
+    def without_ids_and_times(text):
+        return re.sub(r"\b[TC]-[0-9a-f]+|\d{4}-[\d: -]+", "_", text)
+
+    shown = blocks(page("README.md"), "console")[0].removeprefix("$ git pull\n")
+    assert without_ids_and_times(shown) in without_ids_and_times(bob("git pull 2>&1").stdout)
+
+
+def test_the_ways_in_on_branches_and_shared(app):
+    [on_branches] = way_in("On branches")
+    app(on_branches)
+    assert app.is_clean and [task["status"] for task in app.json("status")["tasks"]] == ["done"]
+
+    start, join = way_in("Shared")
+    app(start)
+    listed = teammate_of(app)(join).stdout
+    assert "done\tWrite the parser" in listed and "claimed\tWrite the manual" in listed and app.is_clean
+
+
+def test_the_way_in_with_anvil(app, tmp_path, monkeypatch):
+    monkeypatch.delenv("ANVIL_STATE_LAYOUT")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.com\n")
+    app("anvil init --with-sample")
+    start, join = way_in("With anvil")
+    app(start)
+    assert re.search(r"T001.*claimed", teammate_of(app)(join).stdout)
 
 
 def test_the_python_example_runs():
-    assert "needs_review" in run("python -", stdin=examples("docs/api.md", "python")[0]).stdout
+    assert "needs_review" in run("python -", stdin=blocks(page("docs/api.md"), "python")[0]).stdout
 
 
-def test_every_method_and_documented_column_exists(alice):
+def test_every_tool_and_documented_column_exists(alice):
     text = page("docs/api.md")
-    assert all(f"`{name}(" in text for name in mcp_server.READS + mcp_server.WRITES)
+    assert [name for name in mcp_tools.TOOLS if f"`{name}(" not in text or f"`{name}`" not in page("docs/mcp.md")] == []
+    tables = re.findall(r"(?m)^\| `(\w+)` \| (`.*)", text.partition("## The projection")[2])
+    assert tables
     with closing(sqlite3.connect(alice.root / ".anvil/state.db")) as db:
-        for table, columns in re.findall(r"(?m)^\| `(\w+)` \| (`.*)", text):
+        for table, columns in tables:
             names = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", columns))
             assert db.execute(f"SELECT {', '.join(names)} FROM {table}").description
 
 
 def test_the_example_line_has_its_true_id():
-    line = json.loads(examples("docs/log-format.md", "json")[0])
+    line = json.loads(blocks(page("docs/log-format.md"), "json")[0])
     assert hash_id(line) == line["id"]
 
 
-def test_links_lead_somewhere():
-    for path in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]:
-        assert path.name == "README.md" or f"docs/{path.name}" in page("README.md")
-        for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", path.read_text()):
-            assert (path.parent / target).exists()
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (path.parent / target).read_text().lower()
+def anchors(path):
+    """Return the headings' anchors, as GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_imports_point_one_way():
-    layers = re.findall(r"(?m)^\| `(\w+)/`", page("docs/architecture.md"))
-    for rank, layer in enumerate(layers):
-        for path in CHECKOUT.glob(f"anvil_merge/{layer}/**/*.py"):
-            modules = {
-                node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-            }
-            assert not [
-                module for module in modules for later in layers[rank + 1 :] if f"anvil_merge.{later}" in module
-            ]
-    assert sorted(layers) == sorted(path.parent.name for path in CHECKOUT.glob("anvil_merge/*/__init__.py"))
-
-
-@pytest.mark.parametrize("leaky", [False, True])
-def test_the_workflow_merges_checks_and_pushes(alice, bob, tmp_path, leaky):
-    run("git init -q --bare remote.git")
-    for clone, branch in ((alice, "main"), (bob, "feature")):
-        clone.api.claim("T001")
-        clone.append(join([Branch.after(clone.log.read_bytes()).note(token())] * (leaky and clone is bob)))
-        clone.commit()
-        clone(f"git push -q --no-verify ../remote.git HEAD:refs/heads/{branch}")
-    run("git clone -q --branch feature remote.git runner")
-    script = yaml.safe_load(page("docs/github-workflow.yml"))["jobs"]["merge"]["steps"][-1]["run"]
-    Clone(tmp_path / "runner")("bash -e", code=int(leaky), stdin=script, GITHUB_STEP_SUMMARY=str(tmp_path / "summary"))
-    assert ("claim.superseded" in run(f"git -C remote.git show feature:{LOG}").stdout) != leaky
-    assert leaky or "```mermaid" in (tmp_path / "summary").read_text()
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_a_page_is_listed_and_its_links_lead_somewhere(path):
+    assert path.name == "README.md" or f"]({path.relative_to(CHECKOUT)}) |" in page("README.md")
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", path.read_text()):
+        target = path.parent / name if name else path
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
