@@ -1,6 +1,6 @@
 """One fleet on two machines, under each way of keeping anvil's state: what is taken twice, undone or lost.
 
-    python -m benchmarks.comparison [--tasks 20] [--seeds 1 2 3]
+    python -m benchmarks.comparison [--tasks 24] [--seeds 1 2 3]
 
 Time runs in rounds. In each, every agent takes one step with released anvil: it claims what `anvil next` offers, works,
 submits, or has its work approved. The seed fixes how long work takes and when each machine exchanges state, alike for
@@ -116,7 +116,7 @@ def measure(set_up: SetUp, schedule: Schedule, tasks: int, seed: int) -> Counter
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.comparison", description="Count what a fleet loses.")
-    parser.add_argument("--tasks", type=int, default=20)
+    parser.add_argument("--tasks", type=int, default=24)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:

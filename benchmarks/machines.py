@@ -212,6 +212,7 @@ def two_machines(folder: Path, set_up: SetUp, tasks: int) -> list[Machine]:
     if set_up is SetUp.SHARED:
         ann.sh("anvil-merge share")
     ben = Machine(folder, "ben", set_up)
+    ben.sh("git branch --unset-upstream")  # or anvil refuses to claim while the other machine has pushed more
     if set_up is SetUp.PLAIN:
         shutil.copytree(ann.state, ben.state, dirs_exist_ok=True)
     elif set_up is not SetUp.UNION:

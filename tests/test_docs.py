@@ -143,7 +143,8 @@ def test_the_python_example_runs():
 
 def test_every_tool_and_documented_column_exists(alice):
     text = page("docs/api.md")
-    assert [name for name in mcp_tools.TOOLS if f"`{name}(" not in text or f"`{name}`" not in page("docs/mcp.md")] == []
+    tools = [tool.name for tool in mcp_tools.TOOLS]
+    assert [name for name in tools if f"`{name}(" not in text or f"`{name}`" not in page("docs/mcp.md")] == []
     tables = re.findall(r"(?m)^\| `(\w+)` \| (`.*)", text.partition("## The projection")[2])
     assert tables
     with closing(sqlite3.connect(alice.root / ".anvil/state.db")) as db:
