@@ -127,7 +127,9 @@ def main() -> None:
         }
         for schedule in Schedule:
             columns = [[run.result() for run in runs[schedule, set_up]] for set_up in SetUp]
-            print(f"\n| {schedule.value} | {' | '.join(set_up.value for set_up in SetUp)} |\n|---|{'--:|' * len(SetUp)}")
+            print(
+                f"\n| {schedule.value} | {' | '.join(set_up.value for set_up in SetUp)} |\n|---|{'--:|' * len(SetUp)}"
+            )
             for name in columns[0][0]:
                 totals = (str(sum(figures[name] for figures in column)) for column in columns)
                 print(f"| {name} | {' | '.join(totals)} |", flush=True)

@@ -59,6 +59,7 @@ class Machine:
         self.name, self.set_up = name, set_up
         self.home, self.clone = folder / name, folder / name / "code"
         self.acknowledged: Counter[Write] = Counter()
+        self.ever_done: set[str] = set()
         self.undone: set[str] = set()
         self.breakages = 0
         self.home.mkdir()
@@ -114,9 +115,10 @@ class Machine:
         command = f"submit {task} --commands pytest --files-changed {task}.py --actor {agent}"
         return self._write(Write(agent, "evidence.submitted", task), command)
 
-    def approve(self, task: str) -> bool:
+    def approve(self, task: str) -> None:
         reviewer = f"{self.name}-lead"
-        return self._write(Write(reviewer, "task.applied", task), f"apply {task} --approve --reviewer {reviewer}")
+        if self._write(Write(reviewer, "task.applied", task), f"apply {task} --approve --reviewer {reviewer}"):
+            self.ever_done.add(task)
 
     def _write(self, write: Write, command: str) -> bool:
         """anvil refuses if an exchange has taken the task away. That is no write, and so no loss."""
@@ -129,7 +131,6 @@ class Machine:
         self.sh("git add -A && (git diff --cached --quiet || git commit -qm work)")
 
     def exchange(self) -> None:
-        before = self.done()
         if self.set_up is SetUp.SHARED:
             self.sh("anvil-merge sync")
             self._catch_up()
@@ -138,17 +139,14 @@ class Machine:
             self.sh("git pull -q --no-rebase --no-edit origin main")
             self._catch_up()
             self.sh("git push -q origin main")
-        self.undone |= before - self.done()
 
     def confirm(self, agent: str, task: str) -> bool:
         """Send a new claim to the other machine, and say whether the agent may start."""
         if self.set_up is SetUp.SHARED:
-            before = self.done()
             self._enter()
             command = ["anvil-merge", "sync", task, "--actor", agent]
             holds = subprocess.run(command, cwd=self.clone, capture_output=True).returncode == 0
             self._catch_up()
-            self.undone |= before - self.done()
             return holds
         self.exchange()
         return (agent, task) in self._query("SELECT claimed_by, task_id FROM claims WHERE status = 'active'")
@@ -158,6 +156,8 @@ class Machine:
         if not self.try_anvil("list")[0]:
             self.breakages += 1
             self._mend_by_hand()
+        self.undone |= self.ever_done - self.done()
+        self.ever_done |= self.done()
 
     def _mend_by_hand(self) -> None:
         """Do what a careful person would: on each task, keep the lines of the machine that got further."""
@@ -212,7 +212,8 @@ def two_machines(folder: Path, set_up: SetUp, tasks: int) -> list[Machine]:
     if set_up is SetUp.SHARED:
         ann.sh("anvil-merge share")
     ben = Machine(folder, "ben", set_up)
-    ben.sh("git branch --unset-upstream")  # or anvil refuses to claim while the other machine has pushed more
+    # `anvil apply` fetches, and anvil then refuses to claim on a branch that has diverged from its upstream.
+    ben.sh("git branch --unset-upstream")
     if set_up is SetUp.PLAIN:
         shutil.copytree(ann.state, ben.state, dirs_exist_ok=True)
     elif set_up is not SetUp.UNION:
@@ -225,7 +226,7 @@ def two_machines(folder: Path, set_up: SetUp, tasks: int) -> list[Machine]:
 def _prd(tasks: int) -> str:
     head = (
         "# Project: Links\n\n## Summary\n\nFind broken links.\n\n## Goals\n\n- Report them.\n\n## Requirements\n\n"
-        "- R001: Read files.\n\n## Features\n\n### F001: Checks\n\nThe checks.\n\n**Requirements:** R001\n\n## Tasks\n\n"
+        "- R001: Read files.\n\n## Features\n\n### F001: Checks\n\nAll.\n\n**Requirements:** R001\n\n## Tasks\n\n"
     )
     return head + "".join(
         f"### T{number:03}: Check {number}\n\n**Feature:** F001\n**Likely files:** T{number:03}.py\n\nOne check.\n\n"
