@@ -66,6 +66,8 @@ class Machine:
         (self.home / ".gitconfig").write_text(f"[user]\nname = {name}\nemail = {name}@example.com\n")
         self._enter()
         sh(f"git clone -q hub.git {name}/code", folder)
+        # `anvil apply` fetches, and anvil then refuses to claim on a branch that has diverged from its upstream.
+        self.sh("git config --remove-section branch.main")
 
     def _enter(self) -> None:
         """anvil runs in this process, to spare its start-up. So the process takes on this machine's environment."""
@@ -212,8 +214,6 @@ def two_machines(folder: Path, set_up: SetUp, tasks: int) -> list[Machine]:
     if set_up is SetUp.SHARED:
         ann.sh("anvil-merge share")
     ben = Machine(folder, "ben", set_up)
-    # `anvil apply` fetches, and anvil then refuses to claim on a branch that has diverged from its upstream.
-    ben.sh("git branch --unset-upstream")
     if set_up is SetUp.PLAIN:
         shutil.copytree(ann.state, ben.state, dirs_exist_ok=True)
     elif set_up is not SetUp.UNION:
