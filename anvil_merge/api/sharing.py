@@ -12,7 +12,6 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.sharing.results import Holder, Holding, Synced
-from anvil_merge.state.fields import instant
 from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.store import told
 from anvil_merge.store.projection import Projection
@@ -39,7 +38,7 @@ class Sharing(Writer):
         from anvil_merge.sharing import start
 
         self._refuse_in_batch("unshare")
-        path = start.leave(self.folder)
+        path = start.leave(self.folder).log
         self.folder = self.folder.as_tracked()
         return path
 
@@ -84,7 +83,7 @@ def holding(project: Writer, name: str) -> Holding:
         # Agents give their names to anvil alone, so beside anvil the question is whether this device holds the task.
         mine = claim.device == me.device if view.state.dialect.anvil and claim.device else claim.holder.same_as(me)
         message = f"{alias} is held by {Names([me, claim.holder]).of(claim.holder)} until {claim.lease_expires_at}."
-        if (end := instant(claim.lease_expires_at)) and end <= project._clock():
+        if claim.has_expired(project._clock()):
             mine, message = False, f"{claim.claimed_by}'s lease of {alias} ended at {claim.lease_expires_at}."
         elif claim.event_id in published.unpublished_ids(folder):  # it was made during the sync
             mine, message = False, f"{claim.claimed_by}'s claim on {alias} is not published yet. Sync again."

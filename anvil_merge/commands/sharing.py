@@ -26,10 +26,10 @@ def share(remote: str | None, off: bool, as_json: bool) -> None:
     if off and remote:
         raise click.UsageError("--off takes no --remote.")
     if off:
-        log = start.leave(Folder.above("."))
+        left = start.leave(Folder.above("."))
         if as_json:
-            return print_json({"log": log})
-        return out([f"This clone no longer shares its state. Every event is in {shown(log)}."])
+            return print_json(left._asdict())
+        return out([f"This clone goes on with {shown(left.log)}. The shared log is kept as {shown(left.backup)}."])
     folder, report = start.share(".", remote, attended=_is_attended())
     result = _result_or_exit(folder, report, as_json)
     if as_json:

@@ -26,7 +26,8 @@ FORMAT = 1
 HEADER = "state.json"
 README = "README.md"
 ALLOWED = "allowed-findings"
-SEEDS = ("config.yaml", "id_mapping.json")  # a new clone starts with these, and then has its own
+CONFIG = "config.yaml"
+SEEDS = (CONFIG, "id_mapping.json")  # a new clone starts with these, and then has its own
 MAX_FILE_BYTES = MAX_LINE_BYTES + (8 << 20)
 
 README_TEXT = b"""\

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 from anvil_merge.errors import Refusal
 from anvil_merge.secrets import findings
-from anvil_merge.sharing.branch import SEEDS
 from anvil_merge.sharing.difference import Difference, unwrapped
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.secret_policy import policy_of
@@ -28,9 +27,8 @@ def check(
         if line.line not in cleared and event.line not in public
     ]
     found = findings.in_lines([(line, "") for line in lines], policy, known=_without_snapshots(log))
-    for name in SEEDS:
-        if name in other_files:
-            found += findings.in_text(other_files[name], policy, shown(folder.file(name)))
+    for name, text in other_files.items():
+        found += findings.in_text(text, policy, shown(folder.file(name)))
     if found:
         raise Leak(_message(found))
     cleared.update(lines)
@@ -50,5 +48,6 @@ def _message(found: list[findings.Finding]) -> str:
         places.append(f"{len(found) - _MOST_SHOWN:,} more")
     return (
         f"nothing was published, as that would put a secret in git: {'; '.join(places)}. "
-        "Run `anvil-merge scrub`, or `anvil-merge allow FINGERPRINT` for a false alarm, and try again."
+        "Take it out of the file, or for an event run `anvil-merge scrub`. "
+        "For a false alarm, run `anvil-merge allow FINGERPRINT`."
     )

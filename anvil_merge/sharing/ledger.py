@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from anvil_merge.log import files
 from anvil_merge.sharing.segments import Segment
+from anvil_merge.store import stamps
 from anvil_merge.store.layout import Folder
 
 BRANCH = "anvil-state"
@@ -89,12 +90,8 @@ def has_left(folder: Folder) -> bool:
 
 
 def stamp(path: str) -> str:
-    """Return a short text that changes whenever a file does. It is empty for a missing file."""
-    try:
-        found = os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
-    return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+    """Stamp a log. Its writers append or rename, so a change shows in its size or inode even within one clock tick."""
+    return stamps.of([path])
 
 
 def tracking_ref(remote: str) -> str:

@@ -21,13 +21,15 @@ from anvil_merge.sharing.published import Published
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.context import Context
-from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.state.fields import OVERRULING, SYSTEM_ACTOR, VERDICT
 from anvil_merge.state.fold import resume
 from anvil_merge.state.history import no_archives
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
+
+_VERDICTS = (VERDICT, OVERRULING)  # the parent of each is the event that lost
 
 
 class Merged(NamedTuple):
@@ -55,7 +57,31 @@ def merge(ours: bytes, theirs: Published, name: str) -> Merged:
         canonical.load(ours, name)  # which refuses, if the fault is on our side
         raise BadBranch(theirs.version.commit, f"holds a line that {outcome.damage.reason}")
     merged = b"".join([memoryview(ours)[: outcome.shared], outcome.rest])
+    if _has_verdict_on_published(ours, theirs.log):
+        log = canonical.load(merged, name)
+        unpublished = Difference.between(merged, theirs.log).events
+        return _settle(log.lines, {event.id for event in log.events} - {event.id for event in unpublished}, {})
     return Merged(merged, outcome.conflicts if ours and theirs.log else [])  # old conflicts are no news
+
+
+def _has_verdict_on_published(ours: bytes, theirs: bytes) -> bool:
+    losers = (event.parent for event in Difference.between(ours, theirs).events if event.action in _VERDICTS)
+    return any(theirs.rfind(f'"id":"{loser}"'.encode()) >= 0 for loser in losers)
+
+
+def _settle(lines: list[Event], published_ids: set[str], sides: dict[str, int]) -> Merged:
+    """Reconcile, without any unpublished verdict against a published event.
+
+    A merge of two branches can rule against a claim that was confirmed meanwhile. If accepted work or a person's choice
+    calls for such a verdict, reconciling writes it again.
+    """
+    void = {
+        event.id
+        for event in unwrapped(lines)
+        if event.action in _VERDICTS and event.id not in published_ids and event.parent in published_ids
+    }
+    result = reconcile(without(lines, void), no_archives, Context(sides), published_ids)
+    return Merged(join(result.lines), result.conflicts())
 
 
 def _extends(longer: bytes, shorter: bytes) -> bool:
@@ -78,7 +104,7 @@ def take_in(repo: Repo, folder: Folder, log: LockedLog, commit: str, known: Vers
     settings.take_in(repo, folder, theirs.version, known)
     # The ledger goes first. After a kill between the two, no published claim can pass for an unpublished one.
     record(folder, theirs.version)
-    _write(log, before, merged.log)
+    log.update(before, merged.log)
     received = Difference.between(theirs.log, before).events
     unpublished, stamp = Difference.between(merged.log, theirs.log).events, ledger.stamp(folder.log)
     ledger.count(folder, commit, stamp, len(unpublished))
@@ -108,7 +134,7 @@ def absorb(folder: Folder, events: list[Event], wait: float = files.LOCK_WAIT_SE
             merged = Merged(appended, [])
         else:
             merged = _settled(folder, before, events, unseen)
-        _write(log, before, merged.log)
+        log.update(before, merged.log)
         return merged
 
 
@@ -141,14 +167,4 @@ def _settled(folder: Folder, before: bytes, events: list[Event], unseen: set[str
     sides = dict.fromkeys(unseen, 0) | {line.id: 1 for line in new}
     lines = canonical.load(join([*old.lines, *new]), shown(folder.log)).lines
     unpublished = {event.id for event in published.unpublished(folder, before)}
-    result = reconcile(lines, no_archives, Context(sides), {event.id for event in old.events} - unpublished)
-    return Merged(join(result.lines), result.conflicts())
-
-
-def _write(log: LockedLog, before: bytes, after: bytes) -> None:
-    if after == before:
-        return
-    if before.endswith(b"\n") and after.startswith(before):
-        log.append(after[len(before) :])
-    else:
-        log.replace(after)
+    return _settle(lines, {event.id for event in old.events} - unpublished, sides)

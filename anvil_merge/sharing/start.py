@@ -6,7 +6,9 @@ and makes or removes that log in one step.
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from anvil_merge.anvil import workspace
 from anvil_merge.bridge import exchange
@@ -16,10 +18,10 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
-from anvil_merge.merge import canonical
+from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings, watch
-from anvil_merge.sharing.branch import ALLOWED, SEEDS
+from anvil_merge.sharing.branch import ALLOWED, CONFIG, SEEDS
 from anvil_merge.sharing.difference import Difference, without
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, Ledger, Version, place, tracking_ref
 from anvil_merge.sharing.neighbours import Neighbours
@@ -66,8 +68,9 @@ def _create(folder: Folder, remote: Remote, cleared: set[bytes]) -> None:
     with bulk():
         theirs = published.load(remote.repo, folder, tip, Version(), ours)
         merged = live.merge(ours, theirs, shown(tracked.log)).log
-        seeds = {name: files.contents(tracked.file(name)) for name in SEEDS if name not in theirs.version.other_files}
-        gate.check(tracked, Difference.between(merged, theirs.log), seeds, merged, cleared)
+        names = [name for name in _copied_whole(merged) if name not in theirs.version.other_files]
+        texts = {name: files.contents(tracked.file(name)) for name in [*names, ALLOWED]}
+        gate.check(tracked, Difference.between(merged, theirs.log), texts, merged, cleared)
     _begin(folder, remote, theirs.version, merged)
 
 
@@ -87,12 +90,24 @@ def _starting_log(tracked: Folder) -> bytes:
 def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None:
     shutil.rmtree(folder.path, ignore_errors=True)  # what a start that was killed left
     os.makedirs(folder.path)
-    _copy_settings(folder.as_tracked(), folder)
+    tracked, names = folder.as_tracked(), _copied_whole(log)
+    _copy_settings(tracked, folder, names)
+    if CONFIG not in names and os.path.isfile(tracked.config):
+        from anvil_merge.bridge.settings import offer
+
+        offer(workspace.Workspace(tracked.path), folder)
     settings.take_in(remote.repo, folder, version, Version())
     ledger.save(folder, Ledger(remote.name, version))
     with suppress(FileNotFoundError):
         os.unlink(os.path.join(folder.data, ledger.LEFT))
     logfile.create(folder, log)
+
+
+def _copied_whole(log: bytes) -> list[str]:
+    """anvil's config also holds one machine's paths and accounts, so only the keys that the bridge picks travel."""
+    opening = next(prefix.chunks(log, len(log), step=1 << 14), b"")
+    is_anvils = not log or canonical.inspect(opening).dialect.anvil
+    return [name for name in SEEDS if not (is_anvils and name == CONFIG)]
 
 
 def _move(folder: Folder, remote_name: str) -> None:
@@ -161,16 +176,23 @@ def _install_for_anvil(folder: Folder) -> None:
         install.install(published.repo_of(folder))
 
 
-def leave(folder: Folder) -> str:
-    """Stop using the shared log, and return the path of the log that then holds every event. The branch stays."""
+class Left(NamedTuple):
+    log: str  # the log that the clone goes on with
+    backup: str  # a copy of the shared log
+
+
+def leave(folder: Folder) -> Left:
+    """Stop using the shared log. The branch stays."""
     if not folder.shared:
         raise Refusal(f"this project is not shared. Its log is {shown(folder.log)}.")
     tracked, others = folder.as_tracked(), Neighbours(folder)
     others.take_from_worktrees()
     others.give_to_anvil()
     with turn(folder, PATIENCE_SECONDS), logfile.locked(folder) as log, bulk():
-        buffer.back_up(folder, text := log.read())
-        if exchange.is_anvils(folder):  # anvil has it all, and would refuse the devices in the shared lines
+        backup = buffer.back_up(folder, text := log.read())
+        if exchange.is_anvils(folder):
+            # anvil would refuse the devices in the shared lines. Its workspace has the events that count, and those
+            # that were set aside stay in the backup.
             successor = workspace.find(folder.root).log
         else:
             _write_back(folder, canonical.load(text, shown(folder.log)))
@@ -178,7 +200,7 @@ def leave(folder: Folder) -> str:
         files.replace(os.path.join(folder.data, ledger.LEFT), b"")
         os.unlink(folder.log)
         shutil.rmtree(folder.path, ignore_errors=True)
-    return successor
+    return Left(successor, backup)
 
 
 def _write_back(folder: Folder, shared: canonical.Log) -> None:
@@ -187,8 +209,7 @@ def _write_back(folder: Folder, shared: canonical.Log) -> None:
     _copy_settings(folder, tracked)
     if not os.path.exists(tracked.log):
         ignores.write(tracked, Repo.find(tracked.root))
-        logfile.create(tracked, joined(shared.lines))
-        return
+        logfile.create(tracked)
     archives = (canonical.load(files.contents(path), shown(path)) for path in tracked.archives())
     archived = {event.id for archive in archives for event in archive.events}
     lines = without(shared.lines, archived)
@@ -198,10 +219,13 @@ def _write_back(folder: Folder, shared: canonical.Log) -> None:
             raise Refusal(f"{shown(tracked.log)} is a local-mode log, and would be overwritten. Move it away first.")
         published.check_same_project(joined(shared.lines[:100]), joined(old.lines[:100]), shown(tracked.log))
         log.replace(joined(lines), back_up=True)
+        new = without(lines, {event.id for event in old.events})
+        if new and log.journal and log.journal.make():
+            log.journal.add(joined(new))  # they are pending until a commit holds them, so no reset loses them
 
 
-def _copy_settings(source: Folder, target: Folder) -> None:
-    for name in SEEDS:
+def _copy_settings(source: Folder, target: Folder, names: Iterable[str] = SEEDS) -> None:
+    for name in names:
         if os.path.isfile(source.file(name)) and not os.path.exists(target.file(name)):
             files.replace(target.file(name), files.contents(source.file(name)))
     settings.pool(target, files.contents(source.file(ALLOWED)))

@@ -15,6 +15,7 @@ from anvil_merge.log import files
 from anvil_merge.sharing import ledger
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, tracking_ref
 from anvil_merge.sharing.results import Standing
+from anvil_merge.store import stamps
 from anvil_merge.store.clone import Worktree
 from anvil_merge.store.layout import Folder
 
@@ -72,7 +73,8 @@ def catch_up(folder: Folder) -> list[str]:
     remote, memo = ledger.load(folder).remote, ledger.memo(folder)
     # A ref is in a file of its own, in packed-refs, or in a reftable.
     places = (tracking_ref(remote), "packed-refs", "reftable/tables.list")
-    refs = " ".join(ledger.stamp(os.path.join(folder.worktree.common_dir, place)) for place in places)
+    ref_files = [os.path.join(folder.worktree.common_dir, place) for place in places]
+    refs = stamps.of(ref_files)
     anvils = ledger.stamp(workspace.find(folder.root).log)
     if (refs, anvils) == (memo.refs, memo.workspace):
         return []
@@ -85,9 +87,10 @@ def catch_up(folder: Folder) -> list[str]:
             neighbours.take_from_anvil()
             ledger.remember(folder, workspace=anvils)
     with _as_notice(neighbours.notices):
+        settled = stamps.of(ref_files, before=stamps.now(folder.path))
         if remote and refs != memo.refs:
             _take_in_fetched(folder, remote, neighbours)
-        ledger.remember(folder, refs=refs)
+        ledger.remember(folder, refs=settled if settled == refs else stamps.RACY)
     return neighbours.notices
 
 

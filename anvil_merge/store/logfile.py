@@ -95,6 +95,15 @@ class LockedLog:
         self._lent = []
         return backup
 
+    def update(self, old: bytes, new: bytes) -> None:
+        """Go from the contents that were read to new ones, by an append where that is enough."""
+        if new == old:
+            return
+        if old.endswith(b"\n") and new.startswith(old):
+            self.append(new[len(old) :])
+        else:
+            self.replace(new)
+
     def _dropped(self, old: bytes, new: bytes) -> list[Event]:
         """Return the journal's events that were read, and that a new version of the log leaves out."""
         gone = presence.absent(self.journal.events(), new) if self.journal else []

@@ -120,7 +120,4 @@ def _merge_in(log: LockedLog, journal: Journal, events: list[Event]) -> None:
     new = join(reconcile(together.lines, archives.reader(log.folder)).lines)
     if operations.under_way(journal.worktree):
         raise Replaced(log.folder)
-    if old.endswith(b"\n") and new.startswith(old):
-        log.append(new[len(old) :])
-    else:
-        log.replace(new)
+    log.update(old, new)

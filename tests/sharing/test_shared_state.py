@@ -13,6 +13,7 @@ from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
 from anvil_merge.sharing import mark
 from anvil_merge.sharing.results import SyncFailed
+from benchmarks.logs import Author
 
 from support import shell
 from support.events import Branch, ids_in, token
@@ -244,6 +245,59 @@ def test_a_clone_with_no_tracked_log_joins_and_leaves(hub, alice):
     assert bob.titles == ["one", "three", "two"]
     bob.api.unshare()
     assert bob.log.read_bytes() == hub.log
+
+
+def test_events_that_off_writes_back_outlast_a_reset(alice):
+    alice.api.add_task("four")
+    alice.api.unshare()
+    alice("git reset -q --hard")
+    assert "four" in alice.titles
+
+
+@pytest.mark.parametrize("joins_after_the_merge", [False, True])
+def test_a_verdict_from_a_merge_of_branches_does_not_beat_a_confirmed_claim(hub, joins_after_the_merge):
+    alice = hub.founder()
+    carol = hub.clone("carol")
+    carol.api.claim("T001")
+    carol.commit()
+    alice.api.claim("T001")
+    alice.commit()
+    alice.share()
+    assert alice.sync("T001")["task"]["held"]
+    alice("git push -q")
+    if not joins_after_the_merge:
+        carol.sync()
+    carol.install()("git pull -q --no-edit")
+    assert b"claim.superseded" in carol.log.read_bytes()
+    carol.share()
+    assert alice.sync("T001")["task"]["held"]
+    assert alice.claims == [("alice", "active"), ("carol", "superseded")]
+
+
+@pytest.mark.parametrize("name", ["allowed-findings", "config.yaml"])
+def test_every_file_that_goes_out_is_scanned(hub, name):
+    alice = hub.founder()
+    alice.write(f".anvil/{name}", f"# was {token()}\n")
+    with pytest.raises(Refusal, match=f"secret in git.*{name}"):
+        alice.share()
+    assert not alice.folder.shared and not hub.tip
+
+
+def test_a_secret_added_to_the_shared_false_alarms_stays_here(hub, alice):
+    with open(alice.folder.allowed, "w") as file:
+        file.write(f"# was {token()}\n")
+    with pytest.raises(SyncFailed, match="secret in git"):
+        alice.sync()
+    assert not holds_secret(hub)
+
+
+def test_only_the_teams_keys_of_anvils_config_travel(hub):
+    alice = hub.founder()
+    alice.log.write_bytes(Author(anvil=True).take())
+    alice.write(".anvil/config.yaml", "events_storage: git\nbranch_prefix: team\nlocal_path: /home/alice\n")
+    alice.commit()
+    alice.share()
+    assert b"branch_prefix: team" in hub.file("config.yaml") and b"/home" not in hub.file("config.yaml")
 
 
 def test_a_project_in_a_subfolder(hub):
