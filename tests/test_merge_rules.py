@@ -1,0 +1,132 @@
+"""The corners of the driver that random work seldom reaches: snapshots, reverts, and what a shortcut must not skip."""
+
+import pytest
+
+from anvil_merge.anvil.rendering import carrier_for
+from anvil_merge.log.lines import in_clock_order, join
+from anvil_merge.merge import canonical, prefix
+from anvil_merge.merge.driver import merge_logs
+from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.state import history, snapshots
+from anvil_merge.state.dialect import Dialect
+
+from support.events import Branch, ids_in, state_of
+from support.rivals import merged
+
+
+@pytest.fixture
+def base():
+    return Branch.with_tasks("T1", "T2")
+
+
+def snapshot_of(branch):
+    return snapshots.take(state_of(branch), ids_in(branch.data), branch.events[-1])
+
+
+def archive_of(branch):
+    return lambda wanted: [event for event in branch.events if event.id in wanted]
+
+
+def reported(base, ours, theirs):
+    return [conflict["event_id"] for conflict in merge_logs(base, ours, theirs).conflicts]
+
+
+def test_an_archive_keeps_what_one_side_took_out(base):
+    assert merged(base.data, join(base.events[:1]), base.data, archive=True) == base.data
+
+
+def test_events_that_a_revert_took_out_of_the_archive_stay_live(base):
+    later = base.fork("ben")
+    later.note()
+    again = join(snapshot_of(later))
+    assert merged(join(snapshot_of(base)), base.data, again) == base.data + again
+
+
+def test_an_event_that_left_the_archive_and_was_reverted_comes_back_for_a_snapshot_that_covers_it(base):
+    later = base.fork("ben")
+    later.note()
+    logs = join(snapshot_of(base)), join(base.events[:-1]), join(snapshot_of(later))
+    assert merged(*logs, archives=archive_of(later)) == base.data + logs[2]
+    assert merge_logs(*logs, archives=archive_of(later)).revived == 1
+
+
+def test_a_snapshot_that_lacks_a_part_is_not_believed(base):
+    fold = history.evaluate(snapshot_of(base)[:-1], Dialect(), archive_of(base))
+    assert fold.state.contents() == state_of(base).contents()
+
+
+def test_a_clash_is_found_in_a_conflict_group_that_only_a_snapshot_knows():
+    base = Branch.after(join(snapshot_of(Branch.with_tasks("T1", "T2", conflict_groups=["db"]))))
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A", "T1")
+    later = ben.claim("B", "T2")
+    assert reported(base.data, ann.data, ben.data) == [later.id]
+
+
+def test_one_actor_may_not_hold_a_conflict_group_twice():
+    base = Branch.with_tasks("T1", "T2", conflict_groups=["db"])
+    one, other = base.fork("ann"), base.fork("ann", 5)
+    one.claim("A", "T1")
+    later = other.claim("B", "T2")
+    assert reported(base.data, one.data, other.data) == [later.id]
+
+
+def test_a_release_meets_a_move_of_its_task_although_they_name_nothing_in_common(base):
+    base.claim("A")
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.release("A")
+    move = ben.add("task.status_changed", "T1", task_id="T1", from_status="claimed", to_status="in_progress")
+    assert reported(base.data, ann.data, ben.data) == [move.id]
+
+
+def test_work_under_a_claim_that_the_other_side_reverted_is_reported(base):
+    reverted = base.data
+    base.claim("A")
+    ben = base.fork("ben")
+    submission = ben.submit("A")
+    assert reported(base.data, reverted, ben.data) == [submission.id]
+
+
+def test_a_verdict_that_one_side_never_had_is_not_taken_for_reverted(base):
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    virtual = merged(base.data, ann.data, ben.data)
+    ann.release("A")
+    result = merged(virtual, virtual, ann.data + join(ben.events[-1:]))
+    assert state_of(result).claims["B"].status == "superseded"
+
+
+def test_a_verdict_directly_follows_the_claim_that_lost(base):
+    """Its lamport is not under its hash, so a release that chose another would give one id two contents."""
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A")
+    loser = ben.claim("B")
+    verdict = canonical.load(merged(base.data, ann.data, ben.data), "log").lines[-1]
+    assert (verdict.parent, verdict.lamport, verdict.instant) == (loser.id, loser.lamport + 1, loser.instant)
+
+
+def test_of_two_published_claims_the_earlier_wins(base):
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    lines = ann.events + ben.events[-1:]
+    state = reconcile(lines, archive_of(base), published=ids_in(join(lines))).state
+    assert (state.claims["A"].status, state.claims["B"].status) == ("active", "superseded")
+
+
+def test_a_review_is_never_applied_to_another_submission(base):
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ann.submit("A")
+    ben.claim("B"), ben.submit("B"), ben.review("B", "rejected")
+    assert state_of(merged(base.data, ann.data, ben.data)).tasks["T1"].status == "needs_review"
+
+
+def test_a_history_with_an_event_beside_its_carrier_is_no_prefix(base):
+    tidy = join([*base.events[:-1], carrier_for(base.events[-1])])
+    doubled = join(in_clock_order([*base.events, carrier_for(base.events[-1])]))
+    assert [prefix.check(data, len(data)).size for data in (tidy, doubled)] == [len(tidy), 0]
+
+
+def test_lines_that_sort_before_a_known_event_do_not_continue_it(base):
+    first, second, third = base.events
+    assert canonical.continuation(join([third]), second, local=False).lines == [third]
+    assert canonical.continuation(join([third, first]), second, local=False) is None
