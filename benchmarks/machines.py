@@ -162,18 +162,8 @@ class Machine:
         self.ever_done |= self.done()
 
     def _mend_by_hand(self) -> None:
-        """Do what a careful person would: on each task, keep the lines of the machine that got further."""
         log = self.state / "events.jsonl"
-        lines = list(dict.fromkeys(log.read_bytes().splitlines(keepends=True)))
-        by_task: defaultdict[str, defaultdict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
-        for line in lines:
-            event = json.loads(line)
-            if event["action"] in ("claim.created", "evidence.submitted", "task.applied"):
-                by_task[event["payload_json"]["task_id"]][event["actor"].partition("-")[0]].append(line)
-        for by_machine in by_task.values():
-            for behind in sorted(by_machine.values(), key=len, reverse=True)[1:]:
-                lines = [line for line in lines if line not in behind]
-        log.write_bytes(b"".join(lines))
+        log.write_bytes(b"".join(_furthest_work(log.read_bytes().splitlines(keepends=True))))
         for database in self.state.glob("state.db*"):
             database.unlink()
         self.anvil("list")
@@ -195,6 +185,29 @@ class Machine:
             return Counter()
         conflicts = json.loads(self.sh("anvil-merge conflicts --json"))["conflicts"]
         return Counter(Write(conflict["actor"], conflict["action"], conflict["task_id"]) for conflict in conflicts)
+
+
+def _furthest_work(lines: list[bytes]) -> list[bytes]:
+    """Do what a careful person would: on each task keep the claim that got furthest, its submission and one approval."""
+    events = {line: json.loads(line) for line in lines}
+    kept, submitted_under = [], {}
+    steps: defaultdict[str, defaultdict[str, dict[str, bytes]]] = defaultdict(lambda: defaultdict(dict))
+    for line, event in events.items():
+        action, payload = event["action"], event["payload_json"]
+        if action == "claim.created":
+            claim = payload["id"]
+        elif action == "evidence.submitted":
+            claim = submitted_under[payload["evidence_id"]] = payload["claim_id"]
+        elif action == "task.applied":
+            claim = submitted_under.get(payload["review_attempt_id"], "")
+        else:
+            kept.append(line)
+            continue
+        steps[payload["task_id"]][claim].setdefault(action, line)
+    for by_claim in steps.values():
+        whole = (work for work in by_claim.values() if "claim.created" in work)
+        kept += max(whole, key=len, default={}).values()
+    return sorted(kept, key=lines.index)
 
 
 def two_machines(folder: Path, set_up: SetUp, tasks: int) -> list[Machine]:
