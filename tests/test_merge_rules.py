@@ -130,3 +130,9 @@ def test_lines_that_sort_before_a_known_event_do_not_continue_it(base):
     first, second, third = base.events
     assert canonical.continuation(join([third]), second, local=False).lines == [third]
     assert canonical.continuation(join([third, first]), second, local=False) is None
+
+
+def test_an_appended_line_that_sorts_inside_the_shared_history_takes_its_place_there(base):
+    early = base.fork("ann").note()
+    base.note("one"), base.note("two")
+    assert merged(base.data, base.data + join([early]), base.data) == join(in_clock_order([*base.events, early]))
