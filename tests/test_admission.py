@@ -6,8 +6,8 @@ import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.state.action import Field
+from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.payloads import _TYPES
-from anvil_merge.state.rules import ACTIONS
 
 from support.events import Branch
 

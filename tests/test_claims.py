@@ -5,9 +5,9 @@ import pytest
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.conflicts import explain
-from anvil_merge.state.history import no_archives
-from anvil_merge.state.rules import EFFECTS
+from anvil_merge.state.snapshots import no_archives
 
 from support.events import Branch, state_of
 

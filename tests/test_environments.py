@@ -10,7 +10,7 @@ import pytest
 
 from anvil_merge.git import hook_files, install, scripts
 from anvil_merge.git.mending import mend
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import CHECKOUT, LOG, path_of_git_alone, require, run

@@ -13,8 +13,9 @@ from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fold import replay, resume
 from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import replay, resume
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store import blocks, projection, update
 from anvil_merge.store.layout import Folder
 
@@ -28,7 +29,7 @@ def seeds(request):
 
 
 def long_merge(*logs):
-    return join(reconcile(canonical.load(b"".join(logs), "log").lines, history.no_archives).lines)
+    return join(reconcile(canonical.load(b"".join(logs), "log").lines, no_archives).lines)
 
 
 def tangled(seed):

@@ -7,8 +7,8 @@ import pytest
 
 from anvil_merge.anvil import carriers
 from anvil_merge.git import appends, commit_gate, documents, versions
-from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
+from anvil_merge.repo import Repo
 
 from support.events import Branch, edited, respelled, token
 from support.gate import leak

@@ -8,7 +8,7 @@ import pytest
 
 from anvil_merge.git import install
 from anvil_merge.git.mending import mend
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import Clone, require, run, tree

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from anvil_merge.git import doctor, install
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 from support.gate import assert_gate_works
 from support.shell import LOG, Clone, git_version, run, tree

@@ -44,6 +44,14 @@ def test_a_submission_or_its_task_can_be_named(lost):
     assert lost.claims == [("alice", "active"), ("bob", "superseded")]
 
 
+def test_keeping_a_claim_over_accepted_work_says_what_that_costs(alice, lost):
+    alice.api.submit("T001"), alice.api.review("T001", True), alice.commit()
+    assert "which would undo that accepted work" in lost("git pull").stderr
+    assert lost.api.keep("T001")["to_redo"] == [
+        "Get T001 reviewed again: its review is set aside, and it is needs_review."
+    ]
+
+
 def test_what_cannot_be_kept_is_refused_and_nothing_is_written(lost):
     lost("git pull")
     before, winner = lost.log.read_bytes(), lost.api.show("T001")["claim_id"]

@@ -15,7 +15,7 @@ def imported(clone, command):
 @pytest.mark.parametrize(
     ("command", "allowed", "also_slow"),
     [
-        ("driver base ours theirs", set(), {"anvil_merge.state.fold", "hashlib", "sqlite3", "subprocess"}),
+        ("driver base ours theirs", set(), {"anvil_merge.state.replay", "hashlib", "sqlite3", "subprocess"}),
         ("hook post-merge 0", set(), set()),
         ("hook pre-commit", set(), set()),
         ("status", {"click"}, {"anvil_merge.secrets"}),

@@ -7,10 +7,10 @@ from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state.action import BesideAnvil
+from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import ANVIL_MARK
 from anvil_merge.state.reasons import Cause
-from anvil_merge.state.rules import ACTIONS
 
 ALWAYS_CARRIED = {name for name, action in ACTIONS.items() if action.beside_anvil is BesideAnvil.CARRIED}
 UNKNOWN_TO_ANVIL = ALWAYS_CARRIED | {name for name, one in ACTIONS.items() if one.beside_anvil is BesideAnvil.UNKNOWN}
@@ -20,7 +20,10 @@ _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil clai
 class AnvilDialect(Dialect):
     anvil = True
     projection = "merge.db"
-    how_to_replan = "put it in .anvil/prd.md, with new ids for its tasks, then run `anvil prd parse` and `anvil plan`"
+    how_to_revise = (
+        "add its changes to the PRD file in the folder that `anvil status --path-only` prints, and run "
+        "`anvil prd parse`. Give each of its tasks the id that `anvil-merge status` shows"
+    )
 
     def next_lamport(self, last: int, now: datetime) -> int:
         """anvil counts, and a clock beside its counter would make our events win or lose by whose they are."""

@@ -9,8 +9,8 @@ from anvil_merge.anvil.dialect import ALWAYS_CARRIED
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state import namesakes
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import VERDICT, IdNote, id_note, is_derived, task_named
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import CARRIED
 
 

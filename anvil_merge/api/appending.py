@@ -12,8 +12,8 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere import obstacles
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.state import admission
+from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import loose
-from anvil_merge.state.rules import EFFECTS
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction

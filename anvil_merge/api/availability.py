@@ -11,10 +11,10 @@ from anvil_merge.api.results import Next, Waiting
 from anvil_merge.git.elsewhere import obstacles
 from anvil_merge.git.elsewhere.union import Elsewhere
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.state.actions import holds
+from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.rules import holds
-from anvil_merge.state.rules.claims import open_bundle
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 from anvil_merge.store.projection import Projection
 

@@ -15,8 +15,8 @@ from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.sharing import watch
 from anvil_merge.sharing.ledger import BRANCH
+from anvil_merge.state.actions.claims import next_generation
 from anvil_merge.state.model import Claim, Task
-from anvil_merge.state.rules.claims import next_generation
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from anvil_merge.api import changes
 from anvil_merge.api.results import Conflict, Diff
 from anvil_merge.api.versions import LogVersion
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.merge.driver import merge_logs
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import published
 from anvil_merge.sharing.remote import OUR_REF
 from anvil_merge.store import aliases

@@ -12,6 +12,7 @@ from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import CHOICE
 from anvil_merge.state.model import Namesake, SetAside, State, is_hash_suffixed
 from anvil_merge.state.reasons import Reason
+from anvil_merge.state.statuses import TaskStatus
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -139,8 +140,17 @@ def _outcome(
         notices=[],
         counts_again=again,
         set_aside=[conflict | {"settled": True} for conflict in conflicts.explain(state, rivals)],
-        to_redo=_to_redo(state, target, tasks, before, again),
+        to_redo=_reopened(work, rivals) + _to_redo(state, target, tasks, before, again),
     )
+
+
+def _reopened(work: "Transaction", rivals: list[SetAside]) -> list[str]:
+    reviewed = (work.state.tasks[aside.task_id] for aside in rivals if aside.action == "task.applied")
+    still_open = {task.id: task.status for task in reviewed if task and task.status != TaskStatus.DONE}
+    return [
+        f"Get {work.view.alias(task_id)} reviewed again: its review is set aside, and it is {status}."
+        for task_id, status in still_open.items()
+    ]
 
 
 def _to_redo(

@@ -31,7 +31,7 @@ class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity,
         """Start a project in a folder. Its storage is git, unless `local` or an existing config says otherwise."""
         from anvil_merge.anvil import advice
         from anvil_merge.git import ignores
-        from anvil_merge.git.repo import Repo
+        from anvil_merge.repo import Repo
 
         folder = Folder(os.path.join(path, FOLDER))
         if folder.worktree and os.path.exists(folder.as_shared().log):

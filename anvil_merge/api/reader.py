@@ -211,7 +211,7 @@ class Reader:
         """anvil writes no .gitignore, and this clone may not have run `install`."""
         if view.rebuilt and not self.folder.shared:
             from anvil_merge.git import install
-            from anvil_merge.git.repo import GitRefuses, Repo
+            from anvil_merge.repo import GitRefuses, Repo
 
             with suppress(OSError, GitRefuses):  # a second user can read, though git will not open the clone for them
                 repo = Repo.find(self.folder.root)

@@ -4,10 +4,10 @@ import os
 from functools import cached_property
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.merge import canonical
+from anvil_merge.repo import Repo
 from anvil_merge.state import conflicts, history, snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import State

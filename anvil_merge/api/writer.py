@@ -38,7 +38,7 @@ class Writer(Reader):
         """Who writes: the name given, or else anvil's default beside anvil, ANVIL_ACTOR, git's user.name, the login."""
         import getpass
 
-        from anvil_merge.git.repo import Repo
+        from anvil_merge.repo import Repo
 
         if self._actor:
             return self._actor

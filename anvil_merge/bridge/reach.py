@@ -6,9 +6,9 @@ state as the shared order does. An earlier PRD revision would not, and then the 
 
 from anvil_merge.log.event import Event
 from anvil_merge.merge.footprint import touched_by
+from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import claim_named, loose, task_named
 from anvil_merge.state.model import State
-from anvil_merge.state.rules import ACTIONS
 
 _WITHIN_A_BUNDLE = {
     *("bundle.claim_renewed", "bundle.agent_observed", "bundle.review_recorded", "bundle.checkpoint_recorded"),

@@ -9,9 +9,9 @@ from anvil_merge.anvil.dialect import UNKNOWN_TO_ANVIL
 from anvil_merge.log.event import Event, expect, parse
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.fields import AUDIT_NOTE, SYSTEM_ACTOR
-from anvil_merge.state.history import no_archives
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store.projection import Projection
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anvil_merge.commands.text import count, finding_lines, repair_advice, say
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.mending import mend
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 from anvil_merge.store.layout import Folder, is_log, shown
 
 if TYPE_CHECKING:

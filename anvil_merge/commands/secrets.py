@@ -10,7 +10,7 @@ import click
 from anvil_merge.commands.output import examples, json_option, print_json
 from anvil_merge.commands.text import count, finding_lines, out, say
 from anvil_merge.git import documents
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.secret_policy import policy_of

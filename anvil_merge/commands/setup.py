@@ -12,7 +12,7 @@ from anvil_merge.commands.text import count, out, say
 from anvil_merge.commands.write import actor_option
 from anvil_merge.git import doctor as examination
 from anvil_merge.git import install as installation
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 from anvil_merge.store.layout import Folder, shown
 
 

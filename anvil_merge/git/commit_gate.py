@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import NamedTuple
 
 from anvil_merge.git import appends, documents, drops, versions
-from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, split
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import LOGS, Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.store.layout import Folder

@@ -3,7 +3,7 @@
 import os
 
 from anvil_merge.git import scripts
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 _PREFIX = "anvil-merge-"
 

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from typing import TypedDict
 
 from anvil_merge.git import config_hooks, hookup, install, proof, scripts
-from anvil_merge.git.repo import Repo
 from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
+from anvil_merge.repo import Repo
 from anvil_merge.store import config, layout, unmigrated
 from anvil_merge.store.layout import Folder, shown
 

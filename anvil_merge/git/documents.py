@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from anvil_merge.git import versions
-from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files
 from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode
+from anvil_merge.repo import LOGS, Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy

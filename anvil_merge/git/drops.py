@@ -4,9 +4,9 @@ import os
 from itertools import combinations
 
 from anvil_merge.git import versions
-from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.log.event import Event
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import LOGS, Repo
 
 
 def by_next_commit(

@@ -9,8 +9,8 @@ import shutil
 from typing import NamedTuple
 
 from anvil_merge.git import hook_files, marked, scripts
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 
 # Forwarded even while absent, so that one added later runs.
 _EVERYDAY = (

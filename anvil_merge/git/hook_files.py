@@ -9,9 +9,9 @@ import re
 from contextlib import suppress
 
 from anvil_merge.git import marked, scripts
-from anvil_merge.git.repo import Repo
 from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
 SUFFIXES = ("", ".legacy", ".old")

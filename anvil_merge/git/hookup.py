@@ -9,7 +9,7 @@ import os
 import shutil
 
 from anvil_merge.git import config_hooks, forwarding, hook_files, scripts
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 _USES_FILES = "in-files"
 

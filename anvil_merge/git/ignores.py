@@ -3,8 +3,8 @@
 import os
 
 from anvil_merge.git import marked
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 from anvil_merge.store import layout
 from anvil_merge.store.layout import Folder
 

@@ -7,8 +7,8 @@ import sys
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import forwarding, hook_files, hookup, marked, scripts, stamp
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 from anvil_merge.store import layout
 from anvil_merge.store.layout import Folder
 

@@ -32,8 +32,8 @@ def _check(place: Place) -> str:
     from contextlib import suppress
 
     from anvil_merge.git import config_hooks, install, scripts
-    from anvil_merge.git.repo import Repo
     from anvil_merge.log import files
+    from anvil_merge.repo import Repo
 
     repo = Repo(place.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import config_hooks, hook_files, hookup, scripts
-from anvil_merge.git.repo import Repo
 from anvil_merge.git.stamp import PROBE
 from anvil_merge.log import files
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
+from anvil_merge.repo import Repo
 from anvil_merge.store import layout
 
 _LOG = f"anvil-merge-trial/{layout.FOLDER}/{layout.LOG}"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from anvil_merge.git import documents, versions
 from anvil_merge.git.remotes import Destination
-from anvil_merge.git.repo import Repo
 from anvil_merge.git.versions import Change
+from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy

@@ -4,7 +4,7 @@ import os
 from enum import Enum, auto
 from typing import NamedTuple
 
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.store import logfile, projection, settle, told
 from anvil_merge.store.layout import Folder

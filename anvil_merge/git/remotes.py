@@ -13,8 +13,8 @@ from functools import cached_property
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import scripts
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 
 _PATIENCE_SECONDS = 20.0
 

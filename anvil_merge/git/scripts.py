@@ -3,9 +3,9 @@
 import os
 import sys
 
-from anvil_merge.git.repo import Repo
 from anvil_merge.git.stamp import HOME
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 
 GATES = ("pre-commit", "pre-push")
 ON_FETCH = "reference-transaction"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from anvil_merge.git import appends
-from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.log import files
 from anvil_merge.log.lines import split
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import LOGS, Repo
 from anvil_merge.store.layout import FOLDER, is_log
 
 # All of .anvil, and any document, as it may be a PRD. hooks/common.sh lists the same.

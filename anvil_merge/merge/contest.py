@@ -13,12 +13,13 @@ from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.reconcile import Reconciled, reconcile, reconcile_after
 from anvil_merge.merge.three_way import Merged, Unmergeable
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.context import Context
 from anvil_merge.state.fields import SNAPSHOT
-from anvil_merge.state.fold import resume
-from anvil_merge.state.history import Archives, evaluate
+from anvil_merge.state.fold import Context
+from anvil_merge.state.history import evaluate
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
+from anvil_merge.state.snapshots import Archives
 
 
 class Decided(NamedTuple):
@@ -64,7 +65,8 @@ def _after_the_prefix(
         state.undo(mark)
         return resume(state, carriers.unwrap(side)).state
 
-    return Decided(merged.shared, result.lines, _newly_set_aside(result, merged, state_of))
+    whole = result._replace(lines=shared + result.lines)  # a report names the winner, which may be a shared event
+    return Decided(merged.shared, result.lines, _newly_set_aside(whole, merged, state_of))
 
 
 def _from_the_start(

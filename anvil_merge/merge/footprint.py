@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from anvil_merge.log.event import Event
 from anvil_merge.state.action import Writer
+from anvil_merge.state.actions import ACTIONS, ROLES
 from anvil_merge.state.fates import ENDINGS, Role
 from anvil_merge.state.fields import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, loose, names, tasks_defined
 from anvil_merge.state.reasons import Malformed
-from anvil_merge.state.rules import ACTIONS, ROLES
 from anvil_merge.state.statuses import HELD
 
 # The actions that the fold reads. Lines of any other need not be parsed.

@@ -12,9 +12,9 @@ from anvil_merge.merge import prefix
 from anvil_merge.merge.footprint import EFFECTIVE, touched_by
 from anvil_merge.merge.prefix import Buffer
 from anvil_merge.state.action import Reach
+from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import BATCH, loose, names, operations, tasks_defined
 from anvil_merge.state.reasons import Malformed
-from anvil_merge.state.rules import ACTIONS
 
 _ROUNDS = 6  # of searching. A dispute that spreads further through shared files is quicker to fold with all the rest.
 _SETTING = {name for name, action in ACTIONS.items() if action.reach is Reach.SETTING}

@@ -9,11 +9,12 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge import verdicts
 from anvil_merge.state.conflicts import Conflict, all_settled, explain
-from anvil_merge.state.context import Context, Fold
-from anvil_merge.state.fold import resume
-from anvil_merge.state.history import Archives, evaluate
+from anvil_merge.state.fold import Context, Fold
+from anvil_merge.state.history import evaluate
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
+from anvil_merge.state.snapshots import Archives
 
 UNKNOWN_SIDES = Context({})
 

@@ -4,7 +4,6 @@ from collections.abc import Container
 
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import (
     OVERRULING,
@@ -16,6 +15,7 @@ from anvil_merge.state.fields import (
     loose,
     task_named,
 )
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import NeedsHistory
 
 

@@ -15,9 +15,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import OFFLINE, Repo, reason
 from anvil_merge.log.event import MAX_LINE_BYTES
 from anvil_merge.merge import prefix
+from anvil_merge.repo import OFFLINE, Repo, reason
 from anvil_merge.sharing import segments
 from anvil_merge.sharing.ledger import BRANCH, Version
 from anvil_merge.sharing.segments import Segment

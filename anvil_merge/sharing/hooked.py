@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import ledger, watch
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place, tracking_ref
 from anvil_merge.store.clone import Worktree

@@ -6,13 +6,13 @@ No function here uses the network, as each holds the log's lock.
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.lines import in_clock_order, join, read
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import ledger, mark, published, settings
 from anvil_merge.sharing.branch import BadBranch
 from anvil_merge.sharing.difference import Difference, unwrapped, without
@@ -20,11 +20,11 @@ from anvil_merge.sharing.ledger import Ledger, Version
 from anvil_merge.sharing.published import Published
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.context import Context
 from anvil_merge.state.fields import OVERRULING, SYSTEM_ACTOR, VERDICT
-from anvil_merge.state.fold import resume
-from anvil_merge.state.history import no_archives
+from anvil_merge.state.fold import Context
 from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read
 from anvil_merge.merge import prefix
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import branch, ledger, segments
 from anvil_merge.sharing.branch import BadBranch
 from anvil_merge.sharing.difference import Difference

@@ -9,7 +9,7 @@ from functools import cached_property
 from subprocess import CompletedProcess
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo, TimedOut, reason
+from anvil_merge.repo import Repo, TimedOut, reason
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place, tracking_ref
 from anvil_merge.store.clone import Worktree
 

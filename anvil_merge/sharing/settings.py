@@ -2,8 +2,8 @@
 
 import os
 
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import branch, segments
 from anvil_merge.sharing.branch import ALLOWED, HEADER, README, SEEDS
 from anvil_merge.sharing.ledger import Version

@@ -14,12 +14,12 @@ from anvil_merge.anvil import workspace
 from anvil_merge.bridge import exchange
 from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, install
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
+from anvil_merge.repo import Repo
 from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings, watch
 from anvil_merge.sharing.branch import ALLOWED, CONFIG, SEEDS
 from anvil_merge.sharing.difference import Difference, without
@@ -27,7 +27,7 @@ from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, Ledger, Version, plac
 from anvil_merge.sharing.neighbours import Neighbours
 from anvil_merge.sharing.remote import Remote, Unreachable, default_remote
 from anvil_merge.sharing.sync import PATIENCE_SECONDS, Report, Sync, turn
-from anvil_merge.state.history import no_archives
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store import buffer, logfile
 from anvil_merge.store.clone import Worktree
 from anvil_merge.store.layout import FOLDER, Folder, shown

@@ -43,7 +43,7 @@ def awaits_joining(folder: Folder) -> bool:
     """Tell whether git has fetched this project's state branch into a clone that still writes to a tracked log."""
     if folder.shared or not folder.worktree or ledger.has_left(folder) or not _may_have_fetched(folder.worktree):
         return False
-    from anvil_merge.git.repo import Repo
+    from anvil_merge.repo import Repo
     from anvil_merge.sharing import branch
 
     repo = Repo(folder.worktree.top)

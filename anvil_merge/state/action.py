@@ -1,4 +1,4 @@
-"""What there is to declare about an action. The declarations are in `rules/`, each beside its effect."""
+"""What there is to declare about an action. The declarations are in `actions/`, each beside its effect."""
 
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from anvil_merge.log.actors import Actor
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import loose, names
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Cause
 

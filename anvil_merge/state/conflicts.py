@@ -40,6 +40,7 @@ class Conflict(TypedDict):
     reason: str
     winner: Winner | None  # the claim that beat this one
     keep: str  # the command that makes this count instead, or "" if there is none
+    undoes_accepted_work: bool  # whether that command would
     remedy: str
     settled: bool  # False if the log still lacks its verdict or carrier
 
@@ -90,6 +91,7 @@ def _conflict(state: State, aside: SetAside, namesakes: list[Namesake], find: Fi
         reason=reason + _fate_of_tasks(state, aside, namesakes),
         winner=_winner(winner) if winner else None,
         keep=_keep_command(aside, loser, namesakes),
+        undoes_accepted_work=bool(winner and winner.task_id == aside.task_id and _is_accepted(state, winner)),
         remedy=_remedy(state, aside, winner, loser),
         settled=is_settled(state, aside),
     )
@@ -124,11 +126,16 @@ def _why_it_won(state: State, winner: Claim, loser: Claim, aside: SetAside) -> s
     evidence = state.evidence[winner.evidence_id]
     if choice := state.choices[winner.event_id] or state.choices[evidence.event_id if evidence else ""]:
         return f"{whose} wins, as {choice.members[0]} chose to keep it"
-    if evidence and evidence.decision == Decision.ACCEPTED:
+    if _is_accepted(state, winner):
         return f"{whose} wins, as its work was accepted"
     if aside.code == Reason.BEATEN_BY_EARLIER_CLAIM.code:
         return f"{whose} is earlier by the log's clock, and wins"
-    return f"{whose} wins, as a sync or an earlier merge had settled on it"
+    return f"{whose} wins, as it was published first, or had won before"
+
+
+def _is_accepted(state: State, claim: Claim) -> bool:
+    evidence = state.evidence[claim.evidence_id]
+    return evidence is not None and evidence.decision == Decision.ACCEPTED
 
 
 def _blocker(aside: SetAside, find: FindEvent | None) -> str:
@@ -177,5 +184,5 @@ def _remedy(state: State, aside: SetAside, winner: Claim | None, loser: Claim | 
         both = f"anvil cannot tell two machines that are both {loser.claimed_by} apart."
         return f"{both} Set ANVIL_ACTOR to another name on one of them."
     if aside.action in ("prd.parsed", "prd.revised"):
-        return f"`anvil-merge show {aside.id}` prints its text. To have both, {state.dialect.how_to_replan}."
+        return f"`anvil-merge show {aside.id}` prints its text. To have both, {state.dialect.how_to_revise}."
     return ""

@@ -10,7 +10,7 @@ from anvil_merge.state.reasons import Cause
 class Dialect:
     anvil = False
     projection = "state.db"
-    how_to_replan = "repeat it with `anvil-merge task add` or `anvil-merge prd revise`"
+    how_to_revise = "add its changes to the PRD that counts, with `anvil-merge prd revise`"
 
     def __init__(self, local: bool = False) -> None:
         self.local = local

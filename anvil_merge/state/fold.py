@@ -1,151 +1,176 @@
-"""Replay: the one fold from ordered events to state.
+"""One pass of the fold: the state so far, and all else that an action's effect may ask."""
 
-Most logs need one pass. Another follows if a pass assumed that an event counts and it does not, or if chosen or
-accepted work was set aside. An event in a carrier is judged afresh, but see `_recorded_causes` and `Fold.concurrent`.
-"""
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
 
-from collections.abc import Sequence
-
+from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state import prd_facts, rulings, stand_ins
-from anvil_merge.state.action import BesideAnvil
-from anvil_merge.state.context import ALONE, Context, Fold
-from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fates import Fates, Role, reopen_the_past
-from anvil_merge.state.fields import ANVIL_MARK, BATCH, claim_named, is_derived
-from anvil_merge.state.model import Index, State
-from anvil_merge.state.precedence import Precedence
-from anvil_merge.state.reasons import CARRIED, CONFLICTS, Cause, Kind, NeedsHistory, Unmet
-from anvil_merge.state.rules import ACTIONS, EFFECTS, ROLES
-from anvil_merge.state.rules.plans import Displaces
+from anvil_merge.state.fates import Fates, fate_of, reviews_of
+from anvil_merge.state.fields import claim_named, task_named
+from anvil_merge.state.model import Claim, Index, SetAside, State
+from anvil_merge.state.prd_policy import Policy
+from anvil_merge.state.precedence import Precedence, Work
+from anvil_merge.state.reasons import Cause, NeedsHistory, wording
 
 
-class _StartAgain(Exception):
-    """A pass has learnt something that changes what it has already done."""
+class Context(NamedTuple):
+    """What a merge knows besides the events that it folds."""
+
+    # For each line that only one side held, which side: 0 and 1, or 2 and 3 for a second merge. None outside a merge.
+    sides: Mapping[str, int] | None = None
+    other_parents: Callable[[], Mapping[str, str | None]] = dict  # of events that were left out as having no effect
 
 
-def replay(events: list[Event], dialect: Dialect, context: Context = ALONE) -> Fold:
-    """Fold a whole history."""
-    return _fold(State(dialect), events, False, context, weigh_prds=True)
+ALONE = Context()
 
 
-def resume(state: State, events: list[Event], undone: Sequence[Event] = (), context: Context = ALONE) -> Fold:
-    """Fold events that sort after all in a state, to the same result as `replay` or else to NeedsHistory.
+class Rulings:
+    """What earlier passes of the fold have decided. See `rulings.py`."""
 
-    `undone` are events that were taken back off the state. It may hold outcomes that looked ahead to them.
-    """
-    changed = [*undone, *events]
-    if reopen_the_past(state, changed, ROLES) or any(event.action == ANVIL_MARK for event in changed):
-        raise NeedsHistory
-    return _fold(state, events, True, context, any(event.action in prd_facts.KINDS for event in changed))
+    def __init__(self) -> None:
+        self.overruled: dict[str, Cause] = {}  # events that give way to protected work
+        self.failed: dict[str, Cause] = {}  # events that a pass looked ahead to, and that then did not count
+        self.displaced: set[str] = set()  # creations of tasks that must leave their id to another, by namesake key
+        self.displaced_by_work: set[str] = set()  # those of them that leave it to protected work, and not to a plan
+        self.new_ids: dict[str, str] = {}  # creations of tasks that count under this id, by namesake key
 
+    def gives(self, task_id: str) -> bool:
+        """Tell whether a task that came back has this id. No other task may take it."""
+        return task_id in self.new_ids.values()
 
-def _fold(state: State, events: list[Event], resumed: bool, context: Context, weigh_prds: bool) -> Fold:
-    start = len(state.journal)
-    fates = Fates(events, ROLES)
-    precedence = Precedence(events, fates, state if resumed else None)
-    ruled = rulings.written_in(fates, precedence)
-    while True:
-        fold = Fold(state, events, resumed, context, fates, precedence, ruled)
-        try:
-            _one_pass(fold, weigh_prds)
-            if not _note_failures(fold):
-                if not rulings.rule_on(fold):
-                    return fold
-                ruled.failed.clear()  # they may have failed for the sake of what is now overruled
-        except _StartAgain:
-            pass
-        state.undo(start)
+    def __len__(self) -> int:
+        return len(self.overruled) + len(self.displaced) + len(self.new_ids)
 
 
-def _one_pass(fold: Fold, weigh_prds: bool) -> None:
-    state, marks = fold.state, fold.marks
-    fold.excluded = _recorded_causes(fold) | fold.rulings.failed | fold.rulings.overruled
-    if weigh_prds:
-        prd_facts.weigh(fold)
-    facts, excluded, journal = fold.prd_policy.facts, fold.excluded, state.journal
-    for event in fold.events:
-        mark = len(journal)
-        marks.append(mark)
-        if (effect := EFFECTS.get(event.action)) is None:
-            continue
-        if is_derived(event):
-            stand_ins.note_line(fold, event)
-            continue
-        try:
-            if event.id in excluded:
-                raise Unmet.of(excluded[event.id])
-            effect(fold, event)
-            if event.carrier:
-                _note_needless_carrier(fold, event)
-        except Displaces as displacement:
-            _displace(fold, displacement.key)
-        except Unmet as unmet:
-            state.undo(mark)
-            _handle_failure(fold, event, unmet)
-        if fold.rests_on:
-            fold.note_contested()
-        if event.id in facts:
-            prd_facts.store(fold, event.id)
-    marks.append(len(journal))
-    if weigh_prds:
-        prd_facts.settle_titles(fold)
+class Fold:
+    def __init__(
+        self,
+        state: State,
+        events: list[Event],
+        resumed: bool,
+        context: Context,
+        fates: Fates,
+        precedence: Precedence,
+        rulings: Rulings,
+    ) -> None:
+        self.state = state
+        self.events = events
+        self.resumed = resumed
+        self.context = context
+        self.fates = fates
+        self.precedence = precedence
+        self.rulings = rulings
+        self.excluded: dict[str, Cause] = {}  # the events that are set aside before their preconditions are asked
+        self.prd_policy = Policy({})
+        self.marks: list[int] = []  # the length of the journal before each event, and after the last
+        self.causes: dict[str, Cause] = {}  # of each event that this pass has set aside
+        self.relied_on: set[str] = set()  # the events that an outcome assumed to count
+        self.rests_on: list[str] = []  # the `contested` keys of the event that is being applied
+        self.derived: list[Event] = []  # the lines that stand in for events that anvil cannot replay as written
+        self.meanings: dict[str, dict[str, str]] = {}  # what `namesakes.py` has worked out, by task id
 
+    @cached_property
+    def by_id(self) -> dict[str, Event]:
+        """Return the events by id. A later event may name one by its carrier's id."""
+        by_id = {event.carrier.id: event for event in self.events if event.carrier}
+        by_id.update((event.id, event) for event in self.events)
+        return by_id
 
-def _recorded_causes(fold: Fold) -> dict[str, Cause]:
-    """A carrier of format 1 is final, as its merge knew things that the log does not show. Protected work lifts it."""
-    dialect, precedence = fold.state.dialect, fold.precedence
-    recorded = {}
-    for event in [event for event in fold.events if event.carrier] if dialect.uses_carriers else []:
-        cause = dialect.recorded_cause(event)
-        if cause and not precedence.work_of(event.id) and not precedence.work_under(claim_named(event)):
-            recorded[event.id] = cause
-    return recorded
+    @cached_property
+    def _other_parents(self) -> Mapping[str, str | None]:
+        return self.context.other_parents()
 
+    def parent_of(self, event_id: str) -> str | None:
+        """Return an event's parent, or None where the chain has a gap."""
+        if event := self.by_id.get(event_id):
+            return event.parent
+        if self.resumed:
+            raise NeedsHistory
+        return self._other_parents.get(event_id)
 
-def _handle_failure(fold: Fold, event: Event, unmet: Unmet) -> None:
-    cause = stand_ins.restate(fold, event, unmet)
-    fold.rests_on += cause.rests_on
-    cause = cause._replace(rests_on=tuple(fold.rests_on))
-    policy = fold.prd_policy
-    if event.action == BATCH and event.id in policy.facts and event.id not in policy.losses:
-        fold.rulings.failed[event.id] = cause  # the policy may keep other plans and revisions without it
-        raise _StartAgain
-    explain = ACTIONS[event.action].when_set_aside
-    if explain and cause.kind in CONFLICTS:
-        stand_ins.salvage(fold, event, explain(fold, event, cause))
-    fold.set_aside(event, cause)
-    if event.carrier and cause.kind not in CARRIED:
-        _note_needless_carrier(fold, event)
+    def chain(self, event_id: str | None) -> Iterator[str]:
+        """Yield an event's id, then its parent's, and so on."""
+        seen = set()
+        while event_id is not None and event_id not in seen:
+            seen.add(event_id)
+            yield event_id
+            event_id = self.parent_of(event_id)
 
+    def descends(self, event: Event, ancestor_id: str) -> bool:
+        return ancestor_id in self.chain(event.parent)
 
-def _note_needless_carrier(fold: Fold, event: Event) -> None:
-    if ACTIONS[event.action].beside_anvil is not BesideAnvil.CARRIED:
-        fold.state.unsettled.put(Index(event.id))
+    def concurrent(self, event: Event, other_id: str) -> bool:
+        """Tell whether an event's writer may not have seen another event. It matters only where anvil's digests bind.
 
+        The log does not show that, but a merge knows its sides. The carrier that it writes keeps the doubt alive.
+        """
+        sides = self.context.sides
+        if not self.state.dialect.uses_carriers or event.id == other_id:
+            return False
+        if event.carrier:
+            return True
+        if sides is None:
+            return False
+        if event.id in sides and other_id in sides:
+            return sides[event.id] ^ sides[other_id] == 1
+        return other_id in self.by_id and self.by_id[other_id].lamport == event.lamport
 
-def _displace(fold: Fold, key: str) -> None:
-    if fold.resumed:
-        raise NeedsHistory
-    fold.rulings.displaced.add(key)
-    fold.rulings.failed.clear()
-    raise _StartAgain
+    def protected(self, event_id: str) -> Work | None:
+        """Return the chosen or accepted work that an event is part of."""
+        work = None if self.state.dialect.local else self.precedence.work_of(event_id)
+        if work:
+            self.rests_on += [reviews_of(work.task_id), fate_of(work.claim_id)]
+        return work
 
+    def is_given_up(self, claim: Claim, now: Event) -> bool:
+        self.rests_on.append(fate_of(claim.id))
+        return self.fates.is_given_up(claim, now, self._ahead(claim, now))
 
-def _note_failures(fold: Fold) -> bool:
-    """anvil never sees an event that is set aside, so in its logs no outcome may assume one. Return whether any did.
+    def delivers(self, claim: Claim, now: Event) -> list[Event]:
+        """Return the submissions under a claim that are still to come."""
+        submissions = self.fates.submissions(self._ahead(claim, now))
+        if submissions:
+            self.rests_on.append(fate_of(claim.id))
+        return submissions
 
-    Submissions come last, as one may have failed only because of the others.
-    """
-    if not fold.state.dialect.uses_carriers:
-        return False
-    failed = {
-        event_id: cause
-        for event_id, cause in fold.causes.items()
-        if event_id in fold.relied_on and event_id not in fold.excluded and cause.kind is Kind.LOST
-    }
-    if failed and not fold.by_id.keys() >= failed.keys():
-        raise NeedsHistory
-    first = {key: cause for key, cause in failed.items() if ROLES.get(fold.by_id[key].action) is not Role.SUBMITS}
-    fold.rulings.failed.update(first or failed)
-    return bool(failed)
+    def _ahead(self, claim: Claim, now: Event) -> list[Event]:
+        ahead = self.fates.ahead(claim.id, now, self.excluded)
+        self.relied_on.update(event.id for event in self.fates.submissions(ahead))
+        return ahead
+
+    def set_aside(self, event: Event, cause: Cause) -> None:
+        claim_id, device, code = claim_named(event), device_of(event.payload), cause.reason.code
+        claim = self.state.claims[claim_id]
+        record = SetAside(
+            id=event.id,
+            kind=cause.kind,
+            action=event.action,
+            actor=event.actor,
+            timestamp=event.timestamp,
+            task_id=task_named(event) or (claim.task_id if claim else ""),
+            claim_id=claim_id,
+            reason=wording(code, cause.details),
+            carried=event.carrier is not None,
+            code=code,
+            details=cause.details,
+            blockers=cause.blockers,
+            device=device.id,
+            device_label=device.label,
+        )
+        self.state.set_aside.put(record)
+        self.causes[event.id] = cause
+
+    def set_claim_aside(self, claim: Claim, cause: Cause) -> None:
+        """Set aside a claim that has counted so far."""
+        made = self.by_id.get(claim.event_id)
+        if made is None:
+            raise NeedsHistory
+        self.relied_on.add(made.id)
+        self.set_aside(made, cause)
+
+    def note_contested(self) -> None:
+        for key in self.rests_on:
+            if not self.state.contested[key]:
+                self.state.contested.put(Index(key))
+        self.rests_on = []

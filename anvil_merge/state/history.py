@@ -6,12 +6,11 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state import snapshots
-from anvil_merge.state.context import ALONE, Context, Fold
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fold import replay, resume
+from anvil_merge.state.fold import ALONE, Context, Fold
 from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.state.snapshots import Archives as Archives
-from anvil_merge.state.snapshots import no_archives as no_archives
+from anvil_merge.state.replay import replay, resume
+from anvil_merge.state.snapshots import Archives
 
 
 def evaluate(live: list[Event], dialect: Dialect, archives: Archives, context: Context = ALONE) -> Fold:

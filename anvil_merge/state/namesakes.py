@@ -7,8 +7,8 @@ its parent chain gives. The chain leads to the creation that its writer saw, or 
 
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import digest
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import BATCH, content_operation, id_note
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 

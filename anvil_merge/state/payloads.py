@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, crea
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Payload
 from anvil_merge.state.action import Field
-from anvil_merge.state.rules import ACTIONS
+from anvil_merge.state.actions import ACTIONS
 
 Name = Annotated[str, pydantic.Field(min_length=1, max_length=512, pattern=r"\S")]
 Time = Annotated[AwareDatetime, pydantic.Field(strict=False)]

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import digest
-from anvil_merge.state.context import Fold
-from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, nested, number, objects
-from anvil_merge.state.fields import content_operation as content_operation
+from anvil_merge.state.fields import BATCH, DEFAULT_PRD, content_operation, loose, nested, number, objects
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import PrdFact
 from anvil_merge.state.prd_policy import Policy, content_ancestor
 from anvil_merge.state.reasons import Kind, NeedsHistory

@@ -54,6 +54,7 @@ def _heading(conflict: Conflict) -> str:
 
 def _advice(conflict: Conflict) -> Iterator[str]:
     if conflict["keep"]:
-        yield f"To make it count after all, run `{conflict['keep']}`."
+        undoing = ", which would undo that accepted work" if conflict["undoes_accepted_work"] else ""
+        yield f"To make it count after all, run `{conflict['keep']}`{undoing}."
     if conflict["remedy"]:
         yield conflict["remedy"]

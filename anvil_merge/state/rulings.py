@@ -6,9 +6,9 @@ the fold starts again. Rulings are only ever added, so this ends.
 """
 
 from anvil_merge.state import namesakes
-from anvil_merge.state.context import Fold, Rulings
 from anvil_merge.state.fates import Fates, Role, creation_of, fate_of, reviews_of
 from anvil_merge.state.fields import loose
+from anvil_merge.state.fold import Fold, Rulings
 from anvil_merge.state.model import Namesake, key_of
 from anvil_merge.state.precedence import Precedence, Rank, Work
 from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Reason

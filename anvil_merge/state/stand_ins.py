@@ -11,12 +11,12 @@ from datetime import timedelta
 
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import ACTIONS, EFFECTS
 from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, Namesake
 from anvil_merge.state.namesakes import MeansNamesake
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
-from anvil_merge.state.rules import ACTIONS, EFFECTS
 
 
 def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:

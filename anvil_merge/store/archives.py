@@ -6,7 +6,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.merge import canonical
-from anvil_merge.state.history import Archives
+from anvil_merge.state.snapshots import Archives
 from anvil_merge.store.layout import Folder, shown
 
 

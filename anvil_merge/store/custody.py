@@ -8,9 +8,9 @@ import os
 import time
 from collections.abc import Iterable
 
-from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
+from anvil_merge.repo import OFFLINE, Repo
 from anvil_merge.store import operations, presence
 from anvil_merge.store.journal import Bookmark, Journal
 

@@ -9,10 +9,10 @@ import tempfile
 from contextlib import suppress
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.actors import DEVICE_ID, DEVICE_KEY, Device
 from anvil_merge.log.event import Payload
+from anvil_merge.repo import Repo
 
 VARIABLE = "ANVIL_MERGE_DEVICE"
 MACHINE_ID = "/etc/machine-id"

@@ -164,7 +164,7 @@ class Folder:
 
 def _why_there_is_none(start: str) -> str:
     from anvil_merge.anvil import advice
-    from anvil_merge.git.repo import Repo
+    from anvil_merge.repo import Repo
 
     if why := advice.unshared(start):
         return why

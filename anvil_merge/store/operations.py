@@ -30,7 +30,7 @@ def under_way(worktree: Worktree) -> str:
         if os.path.exists(os.path.join(worktree.git_dir, sign)):
             return operation
     if os.path.isdir(os.path.join(worktree.common_dir, "reftable")):  # where refs are not files
-        from anvil_merge.git.repo import Repo
+        from anvil_merge.repo import Repo
 
         asked = "\n".join(_SIGNS_THAT_ARE_REFS).encode()
         answers = Repo(worktree.top).run("cat-file", "--batch-check", stdin=asked, check=False).splitlines()

@@ -12,10 +12,11 @@ from anvil_merge.log import files
 from anvil_merge.log.event import Event, clock, parse
 from anvil_merge.merge import canonical
 from anvil_merge.state import snapshots
-from anvil_merge.state.context import Fold, NeedsHistory
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fold import resume
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State, is_hash_suffixed
+from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
 from anvil_merge.store import aliases, archives, blocks, stamps, tables
 from anvil_merge.store.blocks import Block
 from anvil_merge.store.freshness import other_inputs

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from anvil_merge.bridge import held
 from anvil_merge.git import commit_gate, push_gate
-from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, parse
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy

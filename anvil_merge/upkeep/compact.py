@@ -8,6 +8,7 @@ from anvil_merge.log.lines import dedupe, in_clock_order, join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store import archives, logfile, safekeeping
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.upkeep import stubs
@@ -37,7 +38,7 @@ def compact(folder: Folder) -> Compacted:
         lines, state, _ = reconcile(log.lines, archives.reader(folder))
         parts = snapshots.take(state, snapshots.covered(earlier) | {line.id for line in lines}, lines[-1])
         reread = canonical.load(join(parts), "the new snapshot").lines
-        if history.evaluate(reread, log.dialect, history.no_archives).state.contents() != state.contents():
+        if history.evaluate(reread, log.dialect, no_archives).state.contents() != state.contents():
             raise Refusal("the snapshot would not give the same state, so nothing was changed. Please report this.")
         path = todays_archive(folder)
         held = canonical.load(files.contents(path), shown(path)).lines

@@ -7,9 +7,8 @@ from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log.event import Event, clock, encode, exact, parse
 from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.state.fields import BATCH, loose, nested
-from anvil_merge.state.prd_facts import content_operation
-from anvil_merge.state.rules import ACTIONS
+from anvil_merge.state.actions import ACTIONS
+from anvil_merge.state.fields import BATCH, content_operation, loose, nested
 from anvil_merge.upkeep import plain
 
 # For each action that creates an entity: the letter of its id, and the payload field that holds it.

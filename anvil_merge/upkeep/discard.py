@@ -5,11 +5,11 @@ from typing import NamedTuple
 from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
-from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.repo import Repo
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import SYSTEM_ACTOR, loose
 from anvil_merge.store import archives, buffer, custody, logfile, pending

@@ -9,18 +9,18 @@ import orjson
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, install
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical, parallel
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.state import history
-from anvil_merge.state.fold import replay
 from anvil_merge.state.model import State
+from anvil_merge.state.replay import replay
+from anvil_merge.state.snapshots import no_archives
 from anvil_merge.store import archives, buffer, config, logfile, unmigrated
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.secret_policy import policy_of
@@ -117,7 +117,7 @@ def _converted(old: list[Event]) -> tuple[list[Event], dict[str, str]]:
     """Return the new lines and the mapping of ids, if they give the same state."""
     lines, mapping = convert(old)
     # In git mode anvil refuses an event that it passes over in local mode, such as a second submission.
-    reconciled = reconcile(lines, history.no_archives)
+    reconciled = reconcile(lines, no_archives)
     before = replay(old, dialect_of(old, True)).state
     for was, becomes in zip_longest(_outcome(before, mapping), _outcome(reconciled.state, {})):
         if was != becomes:

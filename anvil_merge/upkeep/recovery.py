@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, versions
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order, join, read
 from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
+from anvil_merge.repo import Repo
 from anvil_merge.state import snapshots
 from anvil_merge.store import archives, config, logfile, pending
 from anvil_merge.store.journal import Journal

@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 
 from anvil_merge.git import documents, versions
-from anvil_merge.git.repo import GitRefuses, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import UTF16_MARKS, read, split
 from anvil_merge.merge.canonical import BrokenLog
+from anvil_merge.repo import GitRefuses, Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from anvil_merge.errors import Refusal
 from anvil_merge.git import versions
 from anvil_merge.git.elsewhere import cache
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import dedupe, in_clock_order, join, read
 from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy

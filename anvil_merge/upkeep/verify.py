@@ -11,11 +11,11 @@ from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.state import conflicts, snapshots
-from anvil_merge.state.context import Context, NeedsHistory
 from anvil_merge.state.fields import VERDICT
-from anvil_merge.state.fold import replay
+from anvil_merge.state.fold import Context
 from anvil_merge.state.model import State
-from anvil_merge.state.reasons import Kind
+from anvil_merge.state.reasons import Kind, NeedsHistory
+from anvil_merge.state.replay import replay
 from anvil_merge.store import archives, logfile, pending, projection, safekeeping, stamps, tables
 from anvil_merge.store.journal import Journal
 from anvil_merge.store.layout import Folder, shown

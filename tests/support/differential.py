@@ -9,7 +9,7 @@ from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
-from anvil_merge.state.history import no_archives
+from anvil_merge.state.snapshots import no_archives
 
 from support.anvil import anvil_state, our_state
 from support.events import ids_in, state_of

@@ -11,7 +11,7 @@ from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.state.fold import replay
+from anvil_merge.state.replay import replay
 
 START = datetime(2026, 6, 10, 9, tzinfo=UTC)
 

@@ -12,7 +12,7 @@ from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.admission import admit
 from anvil_merge.state.fields import CHOICE
-from anvil_merge.state.history import no_archives
+from anvil_merge.state.snapshots import no_archives
 
 from support.events import Branch, state_of
 

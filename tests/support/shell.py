@@ -14,7 +14,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.git import install
-from anvil_merge.git.repo import Repo
+from anvil_merge.repo import Repo
 
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from anvil_merge.git.elsewhere.cache import LineSet, Version
 from anvil_merge.git.elsewhere.commits import Commits
-from anvil_merge.git.repo import OFFLINE
+from anvil_merge.repo import OFFLINE
 from anvil_merge.store.layout import LOG
 
 

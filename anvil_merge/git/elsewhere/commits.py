@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from io import BytesIO
 
 from anvil_merge.git.elsewhere.cache import Cache, Version, together
-from anvil_merge.git.repo import OFFLINE, Repo
+from anvil_merge.repo import OFFLINE, Repo
 from anvil_merge.store.layout import FOLDER, Folder, is_log
 from anvil_merge.store.projection import Progress
 

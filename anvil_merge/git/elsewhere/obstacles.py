@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from anvil_merge.git.elsewhere.union import Elsewhere
+from anvil_merge.state.actions import holds
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
 
 

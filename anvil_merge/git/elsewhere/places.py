@@ -4,7 +4,7 @@ import os
 from enum import IntEnum
 from typing import NamedTuple
 
-from anvil_merge.git.repo import OFFLINE, Repo
+from anvil_merge.repo import OFFLINE, Repo
 from anvil_merge.store.layout import shown
 
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"

@@ -16,8 +16,8 @@ from anvil_merge.git.elsewhere import ancestry, cache, places
 from anvil_merge.git.elsewhere.cache import Cache, Line, LineSet, Version
 from anvil_merge.git.elsewhere.commits import Commits
 from anvil_merge.git.elsewhere.places import Place
-from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
+from anvil_merge.repo import Repo
 from anvil_merge.store import logfile, projection
 from anvil_merge.store.layout import FOLDER, Folder
 from anvil_merge.store.projection import Progress, Projection

@@ -2,11 +2,11 @@
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import holds
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Namesake, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
-from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 _HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links", "moved_by")

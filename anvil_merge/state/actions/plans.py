@@ -4,11 +4,11 @@ from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, Reach
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import creations, features, prds, tasks
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Task, key_of
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
-from anvil_merge.state.rules import creations, features, prds, tasks
 from anvil_merge.state.statuses import FactKind, TaskStatus
 
 _EFFECTS = {

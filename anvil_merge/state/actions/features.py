@@ -2,8 +2,8 @@
 
 from anvil_merge.log.event import Event
 from anvil_merge.state.action import Action, Creates, Field, Reach, Schema, naming
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Feature, Index, Project, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 

@@ -3,9 +3,9 @@
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Names
 from anvil_merge.state.action import Write
+from anvil_merge.state.actions import holds
 from anvil_merge.state.fields import claim_named, loose, names, task_named
 from anvil_merge.state.model import Claim
-from anvil_merge.state.rules import holds
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 

@@ -4,12 +4,12 @@ from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, instant_of
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import claims, holds
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import instant, loose, names, objects, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
 from anvil_merge.state.reasons import Kind, Reason, Unmet
-from anvil_merge.state.rules import claims, holds
 from anvil_merge.state.statuses import CLOSED_BUNDLE, BundleStatus, ClaimStatus, TaskStatus
 
 

@@ -1,6 +1,6 @@
 """Every action that we know, each declared once beside its effect. Any other has no effect, and passes through."""
 
-from anvil_merge.state.rules import bundles, claims, features, notes, plans, prds, reviews, system, tasks
+from anvil_merge.state.actions import bundles, claims, features, notes, plans, prds, reviews, system, tasks
 
 _MODULES = (bundles, claims, features, notes, plans, prds, reviews, system, tasks)
 

@@ -3,9 +3,9 @@
 from anvil_merge.log.event import Event
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, loose, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, Namesake, key_of
 
 

@@ -3,13 +3,13 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import claims, holds, permits
+from anvil_merge.state.actions.tasks import prerequisites, status_change
 from anvil_merge.state.fates import Role
 from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Claim, Evidence, Task
 from anvil_merge.state.reasons import Kind, Reason, Unmet
-from anvil_merge.state.rules import claims, holds, permits
-from anvil_merge.state.rules.tasks import prerequisites, status_change
 from anvil_merge.state.statuses import HELD, ClaimStatus, Decision, TaskStatus
 
 _NOT_STARTED = (

@@ -4,13 +4,13 @@ from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import holds, permits
+from anvil_merge.state.actions.tasks import status_change
 from anvil_merge.state.fates import ENDINGS, Role, creation_of, fate_of
 from anvil_merge.state.fields import claim_named, loose, names, number, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
 from anvil_merge.state.reasons import Cause, Kind, Malformed, Reason, Unmet
-from anvil_merge.state.rules import holds, permits
-from anvil_merge.state.rules.tasks import status_change
 from anvil_merge.state.statuses import CLOSED_BUNDLE, HELD, BundleStatus, ClaimStatus, TaskStatus
 
 

@@ -3,11 +3,11 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import namesakes
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, Write, as_it_is, naming
-from anvil_merge.state.context import Fold
+from anvil_merge.state.actions import creations, permits
 from anvil_merge.state.fields import loose, names, objects, task_named, tasks_defined, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, State, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
-from anvil_merge.state.rules import creations, permits
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 _DELETABLE = (TaskStatus.PROPOSED, TaskStatus.DRAFTED, TaskStatus.READY)

@@ -5,8 +5,8 @@ Inside a planning batch anvil checks what an operation expected to find, so ther
 
 from anvil_merge.log.event import Event
 from anvil_merge.state.action import Action, Field, Reach, Schema
-from anvil_merge.state.context import Fold
 from anvil_merge.state.fields import DEFAULT_PRD, loose, number, objects, text
+from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Prd
 from anvil_merge.state.reasons import Kind, Reason, Unmet
 from anvil_merge.state.statuses import PrdStatus
