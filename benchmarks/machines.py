@@ -188,7 +188,7 @@ class Machine:
 
 
 def _furthest_work(lines: list[bytes]) -> list[bytes]:
-    """Do what a careful person would: on each task keep the claim that got furthest, its submission and one approval."""
+    """As a careful person would, keep the claim that got furthest on each task, its submission and one approval."""
     events = {line: json.loads(line) for line in lines}
     kept, submitted_under = [], {}
     steps: defaultdict[str, defaultdict[str, dict[str, bytes]]] = defaultdict(lambda: defaultdict(dict))
