@@ -187,7 +187,7 @@ def test_a_token_in_a_prd_that_is_still_staged_and_a_false_alarm_there(ann):
     ann.edit_prd("Extract links\\.", f"Call it with {token()}.")
     ann.anvil("prd parse")
     refusal = ann("git add -A && git commit -m x", code="fail").stderr
-    assert ".anvil/prd.md: github-token" in ann(f"git add {LOG} && git commit -m x", code="fail").stderr
+    assert ".anvil/prd.md:43: github-token" in ann(f"git add {LOG} && git commit -m x", code="fail").stderr
     ann(f"anvil-merge allow {' '.join(re.findall('fingerprint ([0-9a-f]{16})', refusal))}")
     ann.commit(verify=True)
     assert token() in (ann.root / ".anvil/prd.md").read_text()

@@ -66,7 +66,7 @@ def note_id(note: IdNote, last: Event) -> Event:
         "external_id": note.creation_id,
         "strategy": ID_NOTE_STRATEGY,
         "resolution": ID_NOTE_STRATEGY,
-        "audit_note": "",
+        "audit_note": note.content_id,
     }
     return issue(envelope(last.instant, SYSTEM_ACTOR, ACTION, "task", note.task_id, payload), last.id, last.lamport + 1)
 

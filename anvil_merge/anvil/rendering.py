@@ -42,7 +42,7 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
     state = fold.state
     if not state.rivals.all():
         return []
-    noted = {note.task_id for event in fold.events if (note := id_note(event))}
+    noted = {found.task_id for event in fold.events if (found := id_note(event))}
     noteworthy = (one for one in state.namesakes.all() if not (one.old_carrier_id or one.deleted_by))
     lost_here = (one for one in noteworthy if one.event_id in fold.by_id)
     notes, start = [], last.id
@@ -52,6 +52,8 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
             one.event_id == seen and not one.deleted_by for one in namesakes.of(state, task_id)
         ):
             holder = state.tasks[task_id]
-            last = carriers.note_id(IdNote(task_id, holder.event_id if holder else ""), last)
+            prd = state.prds[holder.prd_id] if holder else None
+            note = IdNote(task_id, holder.event_id if holder else "", prd.content_event_id if prd else "")
+            last = carriers.note_id(note, last)
             notes.append(last)
     return notes

@@ -95,7 +95,10 @@ def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
     from anvil_merge.git.elsewhere.warnings import taken_claims
     from anvil_merge.git.refresh import news
+    from anvil_merge.store import config
 
+    if config.is_local(folder):
+        return
     _say_each(taken_claims(folder, events))
     with suppress(Refusal, OSError):  # neither may fail a commit that the gate has passed
         if conflicts := news(folder):

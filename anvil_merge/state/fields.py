@@ -24,6 +24,7 @@ class IdNote(NamedTuple):
 
     task_id: str
     creation_id: str  # "" if neither has it
+    content_id: str  # the PRD revision that counted then
 
 
 def text(payload: Payload, key: str, default: str | None = None) -> str:
@@ -104,7 +105,7 @@ def is_derived(event: Event) -> bool:
 
 def id_note(event: Event) -> IdNote | None:
     if event.action == AUDIT_NOTE and event.payload.get("strategy") == ID_NOTE_STRATEGY:
-        return IdNote(event.target_id, loose(event.payload, "external_id"))
+        return IdNote(event.target_id, loose(event.payload, "external_id"), loose(event.payload, "audit_note"))
     return None
 
 

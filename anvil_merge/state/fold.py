@@ -103,18 +103,20 @@ class Fold:
     def concurrent(self, event: Event, other_id: str) -> bool:
         """Tell whether an event's writer may not have seen another event. It matters only where anvil's digests bind.
 
-        The log does not show that, but a merge knows its sides. The carrier that it writes keeps the doubt alive.
+        The log does not show that, but a merge knows its sides. The carrier that it puts on either event keeps the
+        doubt alive.
         """
         sides = self.context.sides
         if not self.state.dialect.uses_carriers or event.id == other_id:
             return False
-        if event.carrier:
+        other = self.by_id.get(other_id)
+        if event.carrier or (other and other.carrier and other.id not in self.causes):
             return True
         if sides is None:
             return False
         if event.id in sides and other_id in sides:
             return sides[event.id] ^ sides[other_id] == 1
-        return other_id in self.by_id and self.by_id[other_id].lamport == event.lamport
+        return other is not None and other.lamport == event.lamport
 
     def protected(self, event_id: str) -> Work | None:
         """Return the chosen or accepted work that an event is part of."""

@@ -92,8 +92,8 @@ def _landmarks(fold: Fold, task_id: str) -> dict[str, str]:
     """Return the events that show what an id means, each with the creation that it stands for.
 
     anvil hangs a PRD event under the PRD's content, so a chain through one skips all that came between. The revision
-    that a namesake's plan was made for therefore stands for that plan. And a PRD event that counts and follows a note
-    stands for the note.
+    that a namesake's plan was made for therefore stands for that plan. And a PRD event that follows a note, and
+    builds on the revision that counted then, stands for the note.
     """
     landmarks, holder = {}, fold.state.tasks[task_id]
     for namesake in of(fold.state, task_id):
@@ -103,11 +103,12 @@ def _landmarks(fold: Fold, task_id: str) -> dict[str, str]:
         revision = _revision_planned(fold, namesake.event_id)
         if revision and not (holder and revision in fold.chain(holder.event_id)):
             landmarks.setdefault(revision, namesake.event_id)
-    noted = ""
+    noted, content_id = "", ""
     for event in fold.events:
         if (note := id_note(event)) and note.task_id == task_id:
             noted = landmarks[event.id] = note.creation_id or event.id
-        elif noted and event.id in fold.prd_policy.facts and event.id not in fold.prd_policy.losses:
+            content_id = note.content_id
+        elif content_id and event.id in fold.prd_policy.facts and content_id in fold.chain(event.parent):
             landmarks.setdefault(event.id, noted)
     return landmarks
 

@@ -24,7 +24,7 @@ class Rank(IntEnum):
 
 
 class Work(NamedTuple):
-    """Events that must count together: a claim, the submission under it, and the review of that."""
+    """Events that must count together: a claim, any bundle that it is on, its submission, and that one's review."""
 
     rank: Rank
     decided_by: Event  # the choice or the acceptance
@@ -92,6 +92,10 @@ class Precedence:
         return next(filter(self.has_claim, winners), "")
 
     @cached_property
+    def _by_id(self) -> dict[str, Event]:
+        return {event.id: event for event in self._events}
+
+    @cached_property
     def _claims(self) -> dict[str, Event]:
         made = reversed(self._fates.with_role(Role.CLAIMS))
         return {claim_id: event for event in made for claim_id in claims_made(event)}
@@ -133,11 +137,10 @@ class Precedence:
 
     def _chosen(self) -> list[Work]:
         choices = self._fates.with_role(Role.CHOOSES)
-        by_id = {event.id: event for event in self._events} if choices else {}
         return [
             self._work_of(Rank.CHOSEN, choice, kept)
             for choice in reversed(choices)
-            if (kept := by_id.get(loose(choice.payload, "event_id"))) and not choice.payload.get("new_task_id")
+            if (kept := self._by_id.get(loose(choice.payload, "event_id"))) and not choice.payload.get("new_task_id")
         ]
 
     def _work_of(self, rank: Rank, decided_by: Event, last: Event) -> Work:
@@ -149,5 +152,7 @@ class Precedence:
             events.insert(0, submission)
         claim_id = claim_named(events[0])
         if claim := self._claims.get(claim_id):
-            events.insert(0, claim)
+            bundle_id = loose(claim.payload, "creation_event_id")
+            bundle = self._by_id.get(bundle_id) if bundle_id else None
+            events = [claim, bundle, *events] if bundle else [claim, *events]
         return Work(rank, decided_by, events, claim_id, task_named(last), claim is not None)
