@@ -8,7 +8,7 @@ from typing import BinaryIO, TypeVar
 
 from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.bridge import custody, held, inward, outward, prd_files, settled
+from anvil_merge.bridge import custody, held, inward, outward, prd_files, settled, survivors
 from anvil_merge.bridge import table as tables
 from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.errors import Refusal
@@ -39,6 +39,7 @@ class Crossing:
         self.data = b""  # the workspace's log, as last read
         self.anew = False  # that log cannot be continued
         self.sent, self.received, self.rewritten = 0, 0, False
+        self.survey = survivors.Survey({}, {})  # as of the last plan
         self.notes: list[str] = []
 
     @cached_property
@@ -144,6 +145,7 @@ class Crossing:
         def plan(shared: SharedLog) -> inward.Incoming:
             incoming = inward.plan(self.table, shared, self.anew)
             self._note_namesakes(incoming.new, shared)
+            self.survey = survivors.survey(shared, incoming.final_texts)
             return incoming
 
         return plan(held.with_held(self.folder, self.table)) if self.table.held else self._with_shared(plan)
@@ -190,6 +192,7 @@ class Crossing:
 
     def _follow_prds(self, incoming: inward.Incoming, log: list[bytes]) -> None:
         self.notes += prd_files.follow(self.workspace, incoming.table, incoming.final_texts, log)
+        self.notes += survivors.follow(self.workspace, incoming.table, self.survey, is_new=not self.data)
 
     def _keep_local_mode(self) -> None:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", files.contents(self.workspace.config)):

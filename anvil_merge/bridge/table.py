@@ -31,6 +31,7 @@ class Table:
     titles: dict[str, str] = field(default_factory=dict)  # by shared id, for PRD texts that were retitled here
     held: list[str] = field(default_factory=list)  # shared lines that a secret keeps on this machine
     prd_files: dict[str, str] = field(default_factory=dict)  # by PRD, the digest of the text that its file last had
+    told: list[str] = field(default_factory=list)  # the deletions of survivors that the user has heard of
 
     def covers_start_of(self, data: bytes) -> bool:
         return len(data) >= self.size and zlib.crc32(memoryview(data)[: self.size]) == self.checksum
@@ -45,7 +46,7 @@ class Table:
 
     def emptied(self) -> "Table":
         """Return the table for a log that starts again."""
-        return Table(held=self.held, prd_files=dict(self.prd_files))
+        return Table(held=self.held, prd_files=dict(self.prd_files), told=self.told)
 
 
 def path_of(folder: Folder, workspace: Workspace) -> str:

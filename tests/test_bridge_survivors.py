@@ -1,0 +1,72 @@
+"""A task whose revision of the PRD was set aside is never deleted unannounced."""
+
+import re
+from pathlib import Path
+
+from support.anvil import task_text
+from support.bridged import fresh_pair, sync_all
+
+
+def rival_revisions(tmp_path, bens_id="T006"):
+    """ann's revision counts. ben's task comes with a feature and a requirement of its own."""
+    _, ann, ben = fresh_pair(tmp_path)
+    ann.edit_prd(r"\Z", task_text("T003", "Sort the report") + "## Risks\n\n- None.\n")
+    ann.replan()
+    ben.edit_prd("Check links.\n", "Check links.\n- R003: Send mail.\n")
+    ben.edit_prd("## Tasks", "### F004: Mail\n\nA part.\n\n**Requirements:** R003\n\n## Tasks")
+    ben.edit_prd(r"\Z", task_text(bens_id, "Mail the report", "F004"))
+    ben.replan()
+    return ann, ben
+
+
+def warning(laptop):
+    return "".join(notice for notice in laptop.sync()["notices"] if "not in the PRD" in notice)
+
+
+def obey(laptop, notice):
+    move, *steps, _ = re.search("run `(.*)`", notice)[1].split(" && ")
+    laptop(move)
+    for step in steps:
+        laptop.anvil(step.removeprefix("anvil "))
+
+
+def test_each_sync_warns_until_its_commands_are_run(tmp_path):
+    ann, ben = rival_revisions(tmp_path)
+    counting = ann.prd.read_text()
+    ann.sync()
+    for laptop in (ben, ann, ann):
+        assert "T006 (Mail the report) is not in the PRD, so `anvil plan` would delete it" in warning(laptop)
+        assert laptop.prd.read_text() == counting
+    ben.edit_prd("Report them", "Report them all")
+    assert "mv " not in warning(ben) and "your edited" in warning(ben)
+    ben.prd.write_text(counting)
+
+    obey(ann, warning(ann))
+    sync_all(ann, ben)
+    assert ann.sync()["notices"] == ben.sync()["notices"] == [] and not Path(f"{ben.prd}.merged").exists()
+    assert "- R003: Send mail." in ben.prd.read_text() and "- It works." in ben.prd.read_text().partition("T006")[2]
+    ben.plan()
+    assert ben.statuses["T003"] == ben.statuses["T006"] == "ready"
+    ben.claim("T006")
+
+
+def test_a_task_that_was_kept_under_a_new_id_comes_in_under_it(tmp_path):
+    ann, ben = rival_revisions(tmp_path, "T003")
+    sync_all(ann, ben)
+    with ben.project() as project:
+        project.keep([one["event_id"] for one in project.conflicts() if one["action"] == "planning.batch_applied"][0])
+    (new_id,) = [name for name, (title, *_) in ben.state["tasks"].items() if title == "Mail the report"]
+    obey(ben, warning(ben))
+    assert f"### {new_id}: Mail the report" in ben.prd.read_text()
+    assert not warning(ben) and {"T003", new_id} <= ben.statuses.keys()
+
+
+def test_the_deletion_is_named_once_on_each_machine(tmp_path):
+    ann, ben = rival_revisions(tmp_path)
+    ben.sync()
+    assert warning(ann)
+    ann.anvil("plan --no-llm")
+    for laptop in (ann, ben):  # ben hears of his loss and of the deletion in one sync
+        (notice,) = [said for said in laptop.sync()["notices"] if "T006 (Mail the report) was deleted" in said]
+        assert laptop.sync()["notices"] == []
+    assert "It works." in ben(re.search("`(.*)`", notice)[1]).stdout
