@@ -14,12 +14,15 @@ _TRACKED_LOG_LIMITS = (
 )
 
 
-def checks(start: str) -> Iterator[tuple[str, str, str]]:
-    """Yield the check's name, its fault or "", and the command that cures it. A project without anvil has none."""
+def checks(start: str, has_left: bool) -> Iterator[tuple[str, str, str]]:
+    """Yield the check's name, its fault or "", and the command that cures it. A project without anvil has none.
+
+    A clone that `has_left` shared state meant its workspace not to travel.
+    """
     folder, workspace, named = Folder.find(start), workspaces.find(start), workspaces.named_root()
     if named and not os.path.isdir(named):
         yield _NAME, f"ANVIL_ROOT names {named}, which is not a folder", "unset ANVIL_ROOT"
-    elif folder is None and workspace.exists:
+    elif folder is None and workspace.exists and not has_left:
         yield _NAME, f"anvil keeps this project in {workspace.path}, which does not travel", "anvil-merge share"
     elif folder and folder.shared and is_anvils(folder):
         if workspaces.points_at_tracked_log(start):

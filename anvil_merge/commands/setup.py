@@ -59,7 +59,8 @@ def doctor(fix: bool, as_json: bool) -> None:
         installation.install(repo)
         say("installed again.")
         checks = examination.examine(repo)
-    checks += examination.reported([*hooked.checks(repo.top), *checkup.checks(os.getcwd())])
+    beside_anvil = checkup.checks(os.getcwd(), hooked.has_left(repo.top))
+    checks += examination.reported([*hooked.checks(repo.top), *beside_anvil])
     healthy, advice = all(check["ok"] for check in checks), [*examination.advice(repo), *checkup.remarks(os.getcwd())]
     if as_json:
         print_json({"ok": healthy, "checks": checks, "advice": advice})

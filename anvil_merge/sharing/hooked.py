@@ -17,15 +17,23 @@ _TIMEOUT_ON_PUSH_SECONDS = 10.0
 
 def shared_folder(start: str) -> Folder | None:
     """Find the clone's shared project, which may lie below the top where a hook runs."""
+    return next((folder.as_shared() for folder in _projects(start) if os.path.exists(folder.as_shared().log)), None)
+
+
+def has_left(start: str) -> bool:
+    """Tell whether this clone chose, with `share --off`, not to share."""
+    return any(map(ledger.has_left, _projects(start)))
+
+
+def _projects(start: str) -> Iterator[Folder]:
     worktree = Worktree.holding(start)
     if not worktree or not os.path.isdir(data := os.path.join(worktree.common_dir, "anvil")):
-        return None
+        return
     for name in sorted(os.listdir(data)):
         prefix = unquote(name.removeprefix("project").removeprefix("-"))
         folder = Folder(os.path.join(worktree.top, prefix, FOLDER))
-        if folder.worktree and os.path.exists(folder.as_shared().log):
-            return folder.as_shared()
-    return None
+        if folder.worktree:
+            yield folder
 
 
 def on_push(start: str) -> list[str]:
@@ -71,6 +79,8 @@ def checks(start: str) -> Iterator[tuple[str, str, str]]:
     """Yield doctor's checks: a name, the fault or "", and the command that mends it. The network is not used."""
     repo, folder = Repo(start), shared_folder(start)
     if not folder:
+        if has_left(start):
+            return
         found = Folder.find(start)
         if watch.awaits_joining(found) if found else repo.ask("for-each-ref", tracking_ref("**")):
             yield "shared state", f"the team shares its state on {BRANCH}, and this clone does not", "anvil-merge sync"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from anvil_merge.anvil import workspace
 from anvil_merge.bridge import exchange
 from anvil_merge.errors import Refusal
-from anvil_merge.git import ignores, install
+from anvil_merge.git import ignores, install, scripts
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
@@ -200,6 +200,10 @@ def leave(folder: Folder) -> Left:
         files.replace(os.path.join(folder.data, ledger.LEFT), b"")
         os.unlink(folder.log)
         shutil.rmtree(folder.path, ignore_errors=True)
+    repo = published.repo_of(folder)
+    if os.path.isdir(scripts.home(repo)):  # the hook that passed fetches on to anvil goes
+        with files.folder_locked(scripts.home(repo)):
+            install.restore(repo)
     return Left(successor, backup)
 
 
