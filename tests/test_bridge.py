@@ -71,6 +71,31 @@ def test_the_second_claim_exits_1_and_anvil_shows_it(tmp_path):
     assert ann.statuses["T005"] == "done"
 
 
+def test_offline_the_claim_is_said_to_stand_and_can_be_given_up(tmp_path):
+    hub, ann, ben = fresh_pair(tmp_path)
+    ben.claim(actor="agent-7")
+    ben.go_offline()
+    assert "still hold" not in ben("anvil-merge sync T005", 1).stderr
+    said = ben("anvil-merge sync T001", 1).stderr
+    assert "You still hold T001, unconfirmed" in said
+    ben(said.split("`")[-2])
+    ben.go_online(hub)
+    sync_all(ben, ann)
+    assert ann.statuses["T001"] == "ready"
+
+
+def test_share_off_leaves_anvil_at_work_and_the_clone_healthy(tmp_path):
+    _, ann, ben = fresh_pair(tmp_path)
+    ben("git fetch -q && anvil-merge status && anvil-merge share --off")
+    assert ben("anvil-merge doctor").stderr == ""
+    ben.finish()
+    ann.sync()
+    assert ann.statuses["T001"] == "ready" and ben.is_clean
+    ben.share()
+    sync_all(ann, ben)
+    assert ann.statuses["T001"] == "done"
+
+
 def test_only_the_last_backups_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("anvil_merge.bridge.crossing._BACKUPS", 2)
     monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)

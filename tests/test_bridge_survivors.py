@@ -54,7 +54,8 @@ def test_a_task_that_was_kept_under_a_new_id_comes_in_under_it(tmp_path):
     ann, ben = rival_revisions(tmp_path, "T003")
     sync_all(ann, ben)
     with ben.project() as project:
-        project.keep([one["event_id"] for one in project.conflicts() if one["action"] == "planning.batch_applied"][0])
+        (plan,) = [one for one in project.conflicts() if one["action"] == "planning.batch_applied"]
+        project.keep(plan["event_id"])
     (new_id,) = [name for name, (title, *_) in ben.state["tasks"].items() if title == "Mail the report"]
     obey(ben, warning(ben))
     assert f"### {new_id}: Mail the report" in ben.prd.read_text()

@@ -1,6 +1,7 @@
 """Shared state in the API: starting it, syncing it, and claims that are published before they succeed."""
 
 import os
+import shlex
 from collections.abc import Callable
 from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
@@ -12,6 +13,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.sharing.results import Holder, Holding, Synced
+from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.store import told
 from anvil_merge.store.projection import Projection
@@ -80,8 +82,7 @@ def holding(project: Writer, name: str) -> Holding:
         if claim is None or claim.status != ClaimStatus.ACTIVE:
             message = f"{alias} is {task.status}, and nobody holds it."
             return Holding(task_id=task.id, alias=alias, held=False, holder=None, message=message)
-        # Agents give their names to anvil alone, so beside anvil the question is whether this device holds the task.
-        mine = claim.device == me.device if view.state.dialect.anvil and claim.device else claim.holder.same_as(me)
+        mine = _is_held_by(me, claim, view)
         message = f"{alias} is held by {Names([me, claim.holder]).of(claim.holder)} until {claim.lease_expires_at}."
         if claim.has_expired(project._clock()):
             mine, message = False, f"{claim.claimed_by}'s lease of {alias} ended at {claim.lease_expires_at}."
@@ -93,6 +94,37 @@ def holding(project: Writer, name: str) -> Holding:
         return Holding(task_id=task.id, alias=alias, held=mine, holder=holder, message=message)
 
     return project._read(ask)
+
+
+def still_held(project: Writer, name: str) -> list[str]:
+    """After a sync that failed, say that the asker's claim stands. An agent would else take it for lost, and leave."""
+    from anvil_merge.sharing import published
+    from anvil_merge.store import device
+
+    me = Actor(project.actor, *device.current(project.folder.root))
+
+    def ask(view: Projection) -> list[str]:
+        task = view.state.tasks[view.resolve(name)]
+        claim = view.state.claims[task.claim_id] if task else None
+        if claim is None or claim.status != ClaimStatus.ACTIVE or not _is_held_by(me, claim, view):
+            return []
+        if claim.has_expired(project._clock()):
+            return []
+        alias = view.alias(claim.task_id)
+        if claim.event_id in published.unpublished_ids(project.folder):
+            standing = "unconfirmed: another machine may be first, and else the next sync or push publishes the claim"
+        else:
+            standing = "as of the last sync"
+        retry = shlex.join(["anvil-merge", "sync", alias, "--actor", claim.claimed_by])
+        release = shlex.join(["anvil-merge", "release", alias, "--actor", claim.claimed_by])
+        return [f"You still hold {alias}, {standing}.", f"Try again with `{retry}`, or give it up with `{release}`."]
+
+    return project._read(ask)
+
+
+def _is_held_by(me: Actor, claim: Claim, view: Projection) -> bool:
+    """Agents give their names to anvil alone, so beside anvil the question is whether this device holds the task."""
+    return claim.device == me.device if view.state.dialect.anvil and claim.device else claim.holder.same_as(me)
 
 
 AnyWriter = TypeVar("AnyWriter", bound=Writer)

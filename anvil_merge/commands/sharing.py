@@ -2,12 +2,15 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
 from anvil_merge.commands.output import json_option, print_json
 from anvil_merge.commands.text import count, out, say
-from anvil_merge.sharing import start
+from anvil_merge.errors import Refusal
+from anvil_merge.sharing import ledger, start
 from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place
 from anvil_merge.sharing.remote import Rejected, Unreachable
 from anvil_merge.sharing.results import Synced, SyncFailed
@@ -54,8 +57,9 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
     before = Folder.find(".")
     folder = start.join(".", attended=_is_attended())
     if not (before and before.shared) and not as_json:
-        out([f"This clone uses the shared state of {folder.root}, and has the hooks installed."])
-    result = _result_or_exit(folder, Sync(folder, attended=_is_attended()).run(republish), as_json)
+        out([f"This clone uses the shared state of {place(ledger.load(folder).remote)}, and has the hooks installed."])
+    report = Sync(folder, attended=_is_attended()).run(republish)
+    result = _result_or_exit(folder, report, as_json, _still_held(folder, task, actor) if report.problem else [])
     if task is not None:
         from anvil_merge.api.sharing import holding
         from anvil_merge.api.writer import Writer
@@ -75,7 +79,16 @@ def _is_attended() -> bool:
     return os.isatty(0) and os.isatty(2)
 
 
-def _result_or_exit(folder: Folder, report: Report, as_json: bool) -> Synced:
+def _still_held(folder: Folder, task: str | None, actor: str | None) -> list[str]:
+    from anvil_merge.api.sharing import still_held
+    from anvil_merge.api.writer import Writer
+
+    with suppress(Refusal):  # why the sync failed matters more than a mistyped task
+        return still_held(Writer(folder.root, actor), task) if task else []
+    return []
+
+
+def _result_or_exit(folder: Folder, report: Report, as_json: bool, last_words: Sequence[str] = ()) -> Synced:
     told.note(folder, report.conflicts)
     try:
         return report.result()
@@ -87,7 +100,7 @@ def _result_or_exit(folder: Folder, report: Report, as_json: bool) -> Synced:
         advice = []
         if isinstance(report.problem, Unreachable | Rejected):
             advice.append("Your work is kept, and goes out with the next sync or push.")
-        sys.exit(say(str(failure), advice))
+        sys.exit(say(str(failure), [*advice, *last_words]))
 
 
 def _describe(result: Synced, finished: bool = True) -> None:

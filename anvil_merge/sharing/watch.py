@@ -54,6 +54,13 @@ def awaits_joining(folder: Folder) -> bool:
     return False
 
 
+def join_hint(folder: Folder) -> list[str]:
+    """Return the notice for a read in a clone that `awaits_joining`."""
+    if not awaits_joining(folder):
+        return []
+    return [f"this may be out of date, as the team's state is on the branch {BRANCH}. Run `anvil-merge sync` to join."]
+
+
 def _may_have_fetched(worktree: Worktree) -> bool:
     common = worktree.common_dir
     if os.path.isdir(os.path.join(common, "reftable")):

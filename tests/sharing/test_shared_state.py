@@ -211,7 +211,7 @@ def test_a_clone_that_has_fetched_the_branch_must_join_before_it_claims(hub, mon
             machine.api.claim_next()
     Project.init(bob.root / "docs", "another project").add_task("write")
     assert "confirmed" not in Project(bob.root / "docs").claim_next()
-    bob.sync()
+    assert "shared state of anvil-state on origin," in bob("anvil-merge sync").stdout
     assert bob.api.claim_next()["confirmed"]
     bob.api.unshare()
     assert "confirmed" not in bob.api.claim_next()
