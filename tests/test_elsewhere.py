@@ -241,3 +241,31 @@ def test_late_work_is_refused_only_once_another_worktree_has_the_task(alice):
     later(alice, 6).claim("T001")
     assert "has ended, and T001 is claimed by alice in worktree" in refusal(later(w1, 7).submit, "T001")
     later(w1, 7).submit("T002")
+
+
+def test_acting_on_a_claim_that_is_elsewhere_says_where(alice):
+    w1 = worktree(alice, "w1")
+    claim = w1.api.claim("T002")["id"]
+    said = "T002 is claimed by w1 in worktree"
+    assert said in refusal(alice.api.release, "T002", force=True)
+    assert said in refusal(alice.api.renew, claim)
+    assert said in refusal(alice.api.submit, "T002")
+    assert said in refusal(Project(alice.root, "w1").renew)
+    assert "alice has 0 active claims" in refusal(alice.api.renew)
+    w1.api.release("T002")
+    assert "T002 has no active claim" in refusal(alice.api.renew, "T002")
+
+
+def test_an_agent_is_told_of_a_verdict_that_it_has_not_merged(alice):
+    w1 = worktree(alice, "w1")
+    for task in ("T001", "T002"):
+        w1.api.claim(task), w1.api.submit(task)
+    w1.commit(), alice(f"{GIT} merge -q w1")
+    assert "T001 is needs_review" in refusal(w1.api.claim, "T001")
+    alice.api.review("T001", False, "slow"), alice.api.review("T002", True), alice.commit()
+    said = refusal(w1.api.claim, "T001")
+    assert "rejected by alice in worktree" in said and "(branch main)" in said and "Merge that branch" in said
+    assert "accepted by alice in worktree" in refusal(w1.api.claim, "T002")
+    assert w1.api.show("T001", everywhere=True)["evidence"][0]["review_notes"] == "slow"
+    w1(f"{GIT} merge -q main")
+    w1.api.claim("T001")

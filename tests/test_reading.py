@@ -2,15 +2,17 @@
 
 import os
 import pty
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from anvil_merge.store import building, projection
 
-from support.events import Branch
+from support.events import Branch, token
 
 HOSTILE = "\x1b]0;x\x07\x1b[2J\u202e [red]b[/] `c` <img src=x> @all\n# h\n```\n\"]; click subject call x() |';--"
 
@@ -175,3 +177,43 @@ def test_a_closed_pipe_is_no_error(alice):
 def test_a_terminal_that_knows_only_ascii(alice):
     alice.api.add_task("Café")
     assert "Caf\\xe9" in alice("anvil-merge status", PYTHONIOENCODING="ascii").stdout
+
+
+def test_show_gives_the_reason_of_a_rejection(alice):
+    alice.api.claim("T001"), alice.api.submit("T001"), alice.api.review("T001", False, "too slow\nsee \x1b[2J")
+    alice.api.claim("T001"), alice.api.submit("T001")
+    first, second = sorted(alice.api.show("T001")["evidence"], key=lambda item: not item["decision"])
+    assert first["review_notes"] == alice.api.show(first["id"])["review_notes"] == "too slow\nsee \x1b[2J"
+    assert second["review_notes"] == ""
+    for name in ("T001", first["id"]):
+        assert re.search(r"too slow\n +see \\x1b\[2J\n", alice(f"anvil-merge show {name}").stdout)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_show_redacts_output_by_the_projects_policy(alice, encoding):
+    with open(alice.root / ".anvil/config.yaml", "a") as config:
+        config.write("secrets:\n  rules:\n    acme-key: 'Zq[0-9]{8}'\n  allow:\n    - 'Zq0{8}'\n")
+    body = f"using {token()}\nZq12345678 Zq00000000\n3 passed".encode(encoding)
+    alice.api.claim("T001")
+    event = alice.api.submit("T001", output=body)["event_id"]
+    for name in (event, alice.api.show("T001")["evidence_id"]):
+        shown = alice.api.show(name)
+        assert shown["output"] == "using [REDACTED:github-token]\n[REDACTED:acme-key] Zq00000000\n3 passed"
+        assert shown["output_redacted"] == ["acme-key", "github-token"]
+        assert Path(shown["output_file"]).read_bytes() == body
+    text = alice(f"anvil-merge show {name}").output
+    assert token() not in text and shown["output_file"] in text
+
+
+def test_show_prints_a_prd_as_lines_to_copy(alice):
+    event = alice.api.parse_prd('# Plan\n\n- a "b" \\ c\n  - d\x1b[2J\n')["event_id"]
+    text = alice(f"anvil-merge show {event}").stdout
+    assert text.endswith('\nsource_text:\n# Plan\n\n- a "b" \\ c\n  - d\\x1b[2J\n')
+
+
+def test_show_says_who_deleted_a_task(alice):
+    task = alice.api.show("T003")["id"]
+    event = alice.api.append("task.deleted", task, {"task_id": task})["event_id"]
+    said = f"T003 was deleted by alice in {event}."
+    assert alice.api.show("T003")["deleted"] == said
+    assert alice("anvil-merge show T003").stdout.splitlines()[0].endswith(said)

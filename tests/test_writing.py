@@ -262,3 +262,18 @@ def test_a_late_submission_does_not_undo_accepted_work_on_its_file(alice):
     alice("anvil-merge submit T004")
     assert alice.api.show("T005")["status"] == "done" and alice.api.conflicts() == []
     alice("anvil-merge verify")
+
+
+def test_a_refused_submission_leaves_no_output_behind(alice):
+    alice.api.claim("T001")
+    with pytest.raises(Refusal):
+        Project(alice.root, "bob").submit("T001", output="not his")
+    with pytest.raises(Refusal), (api := alice.api).batch():
+        api.submit("T001", output="undone")
+        api.claim("T999")
+    assert list(alice.root.rglob("output-*")) == []
+    with api.batch():
+        with pytest.raises(Refusal):
+            api.submit("T001", ["x" * 2**20], output="too long")
+        api.submit("T001", output="kept")
+    assert {path.read_text() for path in alice.root.rglob("output-*")} == {"kept"}

@@ -15,7 +15,7 @@ from anvil_merge.state.actions import holds
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.statuses import ClaimStatus, TaskStatus
+from anvil_merge.state.statuses import ClaimStatus, Decision, TaskStatus
 from anvil_merge.store.projection import Projection
 
 PRIORITIES = ("critical", "high", "medium", "low")
@@ -23,7 +23,7 @@ NOBODY = Actor("")  # for whom every held file is in the way
 _MOST_EXPLAINED = 3
 
 
-class Cause(StrEnum):
+class Hindrance(StrEnum):
     """Each value follows a count: "3 taken elsewhere"."""
 
     CLAIMED = "claimed"
@@ -36,7 +36,7 @@ class Cause(StrEnum):
 
 
 class Obstacle(NamedTuple):
-    cause: Cause
+    cause: Hindrance
     reason: str  # completes the sentence "T001 ..."
     advice: str = ""
 
@@ -54,19 +54,21 @@ class Availability:
             if not holder.has_expired(self.now):
                 return self._claimed(task, holder, claimant)
         elif not self._is_ready(task):
-            cause = Cause.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Cause.NOT_READY
+            if verdict := self._reviewed_elsewhere(task):
+                return verdict
+            cause = Hindrance.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Hindrance.NOT_READY
             return Obstacle(cause, f"is {task.status}", "Only a ready or rejected task can be claimed.")
         if bundle := open_bundle(self.state, task):
-            return Obstacle(Cause.NOT_READY, f"is in bundle {bundle}", "Use `anvil bundle`.")
+            return Obstacle(Hindrance.NOT_READY, f"is in bundle {bundle}", "Use `anvil bundle`.")
         if reason := obstacles.taken(self.elsewhere, task, self.now, force):
             advice = "`anvil-merge claim --next` takes a free task. If that work is abandoned, use --here."
-            return Obstacle(Cause.ELSEWHERE, reason, advice)
+            return Obstacle(Hindrance.ELSEWHERE, reason, advice)
         if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
             return self._waiting_for(waiting[0])
         for key, other in self.clashing(task, claimant, force):
             if not other.has_expired(self.now):
                 reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
-                return Obstacle(Cause.SHARED_WORK, reason, "Wait, or use --force.")
+                return Obstacle(Hindrance.SHARED_WORK, reason, "Wait, or use --force.")
         return None
 
     def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
@@ -90,7 +92,7 @@ class Availability:
         if merged := self.elsewhere.view:
             for task in merged.select(merged.state.tasks, "status != 'done'"):
                 if place := self.only_elsewhere(task.id):
-                    waiting.append(_waiting(merged, task, Obstacle(Cause.NOT_HERE, f"is only in {place}")))
+                    waiting.append(_waiting(merged, task, Obstacle(Hindrance.NOT_HERE, f"is only in {place}")))
         return Next(
             tasks=[task_rows.row(self.state, task, self.view.alias(task.id), self.now) for task in free[:limit]],
             waiting=waiting[:limit],
@@ -114,7 +116,22 @@ class Availability:
         advice = f"Pick another task, or run `anvil-merge release {name} --force`."
         if is_on_another_device(holder, claimant):
             advice = f"If that is you on another device, take it over with `anvil-merge claim {name} --force`."
-        return Obstacle(Cause.CLAIMED, f"is claimed by {_holding(holder, claimant)}", advice)
+        return Obstacle(Hindrance.CLAIMED, f"is claimed by {_holding(holder, claimant)}", advice)
+
+    def _reviewed_elsewhere(self, task: Task) -> Obstacle | None:
+        """An agent's worktree shows its task as awaiting review until the agent merges the lead's verdict."""
+        if task.status != TaskStatus.NEEDS_REVIEW or not (merged := self.elsewhere.view):
+            return None
+        evidence = merged.state.evidence[task.evidence_id]
+        if not evidence or not (place := self.elsewhere.place_of(evidence.review_event_id)):
+            return None
+        reason = f"was {evidence.decision} by {evidence.reviewer} in {place}, which is not merged here"
+        if evidence.decision == Decision.ACCEPTED:
+            return Obstacle(Hindrance.ELSEWHERE, reason, "`anvil-merge claim --next` takes a free task.")
+        show = f"anvil-merge show {self.view.alias(task.id)} --all"
+        return Obstacle(
+            Hindrance.NOT_HERE, reason, f"Merge that branch, then claim it again. `{show}` gives the reason."
+        )
 
     def _waiting_for(self, needed_id: str) -> Obstacle:
         """Work that is done on an unmerged branch is not there to build on."""
@@ -123,8 +140,8 @@ class Availability:
             needed = merged.state.tasks[needed_id]
             if needed and needed.status == TaskStatus.DONE and (place := self.elsewhere.place_of(needed_id)):
                 reason = f"depends on {name}, which is done in {place} but not merged here"
-                return Obstacle(Cause.DEPENDENCY, reason, "Merge it, or use --force.")
-        return Obstacle(Cause.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")
+                return Obstacle(Hindrance.DEPENDENCY, reason, "Merge it, or use --force.")
+        return Obstacle(Hindrance.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")
 
 
 def is_on_another_device(claim: Claim, actor: Actor) -> bool:

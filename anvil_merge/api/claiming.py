@@ -69,7 +69,7 @@ class Claiming(Writer):
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         with self._writing() as work:
             self._lock_clone()  # the lease may be about to end
-            claim = lookup.active_claim(work, self._me, id)
+            claim = self._active_claim(work, id)
             payload = {
                 "claim_id": claim.id,
                 "lease_expires_at": _lease_end(work, lease_minutes),
@@ -82,7 +82,7 @@ class Claiming(Writer):
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
         with self._writing() as work:
-            claim = lookup.active_claim(work, self._me, id)
+            claim = self._active_claim(work, id)
             payload = {"claim_id": claim.id, "released_by": self.actor, "release_reason": reason, "force": force}
             return work.add(self.actor, "claim.released", "claim", claim.id, payload)
 

@@ -9,8 +9,9 @@ from anvil_merge.api.provenance import provenance
 from anvil_merge.api.results import Details, EventRow, Note
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload, parse
+from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.state.fields import loose, tasks_defined
-from anvil_merge.state.model import Evidence, Task
+from anvil_merge.state.model import Evidence, Task, key_of
 from anvil_merge.store import buffer
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
@@ -34,12 +35,15 @@ def show(folder: Folder, view: Projection, name: str) -> Details:
             if isinstance(record, Task):
                 found |= _of_task(view, record)
             elif isinstance(record, Evidence):
-                found |= _of_submission(folder, _payload(view, record.event_id))
+                found |= _reviewed(view, record) | _of_submission(folder, _payload(view, record.event_id))
             return cast(Details, found)
-    event = _event(view, key) if key else None
+    deletion = _deletion(view, key)
+    event = _event(view, deletion or key) if key else None
     if event is None:
         raise Unknown(name)
     found = {"kind": "event", **event, **provenance(folder, _line(view, event))}
+    if deletion:
+        found = {"deleted": f"{name} was deleted by {event['actor']} in {event['id']}."} | found
     if event["action"] == "evidence.submitted":
         found |= _of_submission(folder, event["payload_json"])
     return cast(Details, found)
@@ -61,6 +65,16 @@ def _payload(view: Projection, event_id: str) -> Payload:
     return parse(line.encode()).payload if line else {}
 
 
+def _deletion(view: Projection, key: str) -> str:
+    """Return the id of the event that deleted a task or feature, or ""."""
+    removal = view.state.removed[key_of("task", key)] or view.state.removed[key_of("feature", key)]
+    return removal.members[0] if removal else ""
+
+
+def _reviewed(view: Projection, evidence: Evidence) -> dict[str, Any]:
+    return _fields(evidence) | {"review_notes": loose(_payload(view, evidence.review_event_id), "notes")}
+
+
 def _of_task(view: Projection, task: Task) -> dict[str, Any]:
     description, notes = "", []
     query = """
@@ -79,7 +93,7 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
     return {
         "description": description,
         "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
-        "evidence": [_fields(item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
+        "evidence": [_reviewed(view, item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
         "notes": notes,
     }
 
@@ -102,20 +116,40 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     output: str | None = loose(payload, "output_excerpt") or None
     if pointer := _ANVILS_POINTER.fullmatch(output or ""):
         sha256, path = pointer.groups()
-    problem = ""
-    if sha256:
-        body = buffer.find_output(folder, sha256)
-        output = None if body is None else body.decode(errors="replace")
-        if body is None:
-            problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
+    file, problem = "", ""
+    if kept := buffer.locate_output(folder, sha256):
+        file, body = kept
+        output = body.decode("utf-16" if body.startswith(UTF16_MARKS) else "utf-8", errors="replace")
+    elif sha256:
+        output = None
+        problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
+    redacted: list[str] = []
+    if output:
+        output, redacted = _without_secrets(folder, output)
     return {
         "commands": _texts(payload, "commands_run"),
         "files_changed": _texts(payload, "files_changed"),
         "output_sha256": sha256,
         "output_path": path,
         "output": output,
+        "output_redacted": redacted,
+        "output_file": file,
         "output_problem": problem,
     }
+
+
+def _without_secrets(folder: Folder, output: str) -> tuple[str, list[str]]:
+    """Redact output, which no gate has seen and which may go on to an agent's transcript. Name the kinds found."""
+    from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
+    from anvil_merge.secrets.payload import redact
+    from anvil_merge.store.secret_policy import policy_of
+
+    policy = policy_of(folder)
+    found = {span.secret: span.kind for span in scan(output, team=policy.rules)}
+    secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
+    if not secrets:
+        return output, []
+    return redact(output, secrets, policy.rules), sorted(set(secrets.values()))
 
 
 def _texts(payload: Payload, field: str) -> list[str]:

@@ -177,4 +177,4 @@ def _hide_from_anvil(work: "Transaction") -> None:
     from anvil_merge.anvil.rendering import carrier_for
 
     if work.state.dialect.uses_carriers:
-        work.pending[:] = map(carrier_for, work.pending)
+        work.added[:] = map(carrier_for, work.added)

@@ -17,6 +17,10 @@ class Unknown(Refusal):
         super().__init__(f"there is no {what} {name[:100]}. `anvil-merge status` lists what there is.")
 
 
+class NoActiveClaim(Refusal):
+    """This worktree knows of none. Another may."""
+
+
 def task(work: "Transaction", name: str) -> Task:
     if found := work.state.tasks[work.view.resolve(name)]:
         return found
@@ -40,11 +44,12 @@ def active_claim(work: "Transaction", me: Actor, name: str | None) -> Claim:
             claim.id for claim in current if claim and claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(me)
         ]
         if len(mine) != 1:
-            raise Refusal(f"{me.name} has {len(mine)} active claims. Name the task or claim that you mean.")
+            refusal = Refusal if mine else NoActiveClaim
+            raise refusal(f"{me.name} has {len(mine)} active claims. Name the task or claim that you mean.")
         name = mine[0]
     claim = claims[work.view.resolve(name)] or claims[task(work, name).claim_id]
     if not claim or claim.status != ClaimStatus.ACTIVE:
-        raise Refusal(f"{name} has no active claim. `anvil-merge show {name}` gives its history.")
+        raise NoActiveClaim(f"{name} has no active claim. `anvil-merge show {name}` gives its history.")
     return claim
 
 

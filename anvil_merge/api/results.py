@@ -153,6 +153,7 @@ class EvidenceRecord(TypedDict):
     event_id: str
     decision: str
     reviewer: str
+    review_notes: str  # the reviewer's reason
 
 
 class Note(TypedDict):
@@ -200,6 +201,8 @@ class EvidenceDetails(EvidenceRecord):
     output_sha256: str
     output_path: str
     output: str | None  # None if there was none, or if `output_problem` says why it cannot be shown
+    output_redacted: list[str]  # the kinds of secret that were taken out of `output`
+    output_file: str  # where this clone keeps the output whole, with any secrets
     output_problem: str
 
 
@@ -225,6 +228,7 @@ class BundleDetails(_Named):
 
 class EventDetails(EventRow, Provenance):
     kind: Literal["event"]
+    deleted: NotRequired[str]  # given a task or feature that is gone, this is its deletion, and here it says so
 
 
 Details = TaskDetails | ClaimDetails | EvidenceDetails | FeatureDetails | PrdDetails | BundleDetails | EventDetails

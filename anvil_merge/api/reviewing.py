@@ -26,7 +26,7 @@ class Reviewing(Writer):
     ) -> Receipt:
         """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
         with self._writing() as work:
-            claim = lookup.active_claim(work, self._me, task)
+            claim = self._active_claim(work, task)
             self._refuse_if_overtaken(work, claim)
             payload: Payload = {
                 "task_id": claim.task_id,
@@ -36,11 +36,14 @@ class Reviewing(Writer):
                 "commands_run": lookup.listed(commands, "commands"),
                 "files_changed": lookup.listed(files, "files"),
             }
-            if output is not None:
-                body = output.encode(errors="replace") if isinstance(output, str) else output
-                path = buffer.keep_output(self.folder, body)
-                payload |= work.state.dialect.output_fields(hashlib.sha256(body).hexdigest(), path)
-            return work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
+            body = output.encode(errors="replace") if isinstance(output, str) else output
+            if body is not None:
+                sha256 = hashlib.sha256(body).hexdigest()
+                payload |= work.state.dialect.output_fields(sha256, buffer.output_path(sha256))
+            receipt = work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
+            if body is not None:
+                work.outputs.append(body)
+            return receipt
 
     @again_after_rebuild
     def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:

@@ -163,8 +163,8 @@ def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
             with project._writing() as work:
                 receipts.append(claim())
                 log = files.contents(project.folder.log)
-                draft = Draft(log[: log.rfind(b"\n") + 1], list(work.pending))
-                work.pending.clear()
+                draft = Draft(log[: log.rfind(b"\n") + 1], list(work.added))
+                work.added.clear()
         except Refusal as refusal:
             refusals.append(refusal)
             raise

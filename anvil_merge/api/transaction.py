@@ -18,7 +18,7 @@ from anvil_merge.secrets import redaction
 from anvil_merge.state import admission, history, payloads
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import State
-from anvil_merge.store import archives, config, logfile, originals, projection, safekeeping
+from anvil_merge.store import archives, buffer, config, logfile, originals, projection, safekeeping
 from anvil_merge.store import device as devices
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
@@ -37,7 +37,8 @@ class Transaction:
         self.folder, self.view, self.clock = folder, view, clock
         self.device = device
         self.state = view.state
-        self.pending: list[Event] = []
+        self.added: list[Event] = []
+        self.outputs: list[bytes] = []  # for the evidence buffer, where a refused write must leave nothing
         self.receipts: list[Receipt] = []
         self._scrubs: list[tuple[Event, redaction.Redaction]] = []
         self._policy = policy_of(folder)
@@ -82,7 +83,7 @@ class Transaction:
         if self.state.dialect.local:
             [event] = modes.in_file_order([event], self._last)
         self._apply(event)
-        self.pending.append(event)
+        self.added.append(event)
         self._last, self._parent = event, event.id
         if scrub.findings:
             self._scrubs.append((original, scrub))
@@ -117,15 +118,17 @@ class Transaction:
     def _apply(self, event: Event) -> None:
         def replay_all() -> State:
             written = read(logfile.contents(self.folder)).events
-            log = canonical.load(join([*written, *self.pending, event]), shown(self.folder.log))
+            log = canonical.load(join([*written, *self.added, event]), shown(self.folder.log))
             return history.evaluate(log.events, log.dialect, archives.reader(self.folder)).state
 
         self.state = admission.admit(self.state, event, replay_all, self.view.alias)
 
     def commit(self, log: LockedLog) -> Written:
+        for output in self.outputs:
+            buffer.keep_output(self.folder, output)
         for original, scrub in self._scrubs:
             originals.keep(self.folder, [original], scrub)
-        written = safekeeping.acknowledge(log, self.pending, self.view.log_stamp)
+        written = safekeeping.acknowledge(log, self.added, self.view.log_stamp)
         if written.notice:
             for receipt in self.receipts:
                 receipt.setdefault("notices", []).append(written.notice)
@@ -142,7 +145,7 @@ def writing(
         with closing(projection.current(folder, progress, put_back=False)) as view:
             work = Transaction(folder, view, clock, device)
             yield work
-        if not work.pending:
+        if not work.added:
             return
         written = work.commit(log)
         # The events are written. Nothing that goes wrong from here on may look as if they were not.

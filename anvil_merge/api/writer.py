@@ -8,10 +8,12 @@ from datetime import datetime
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
+from anvil_merge.api import lookup
 from anvil_merge.api.reader import Reader, refusing_bad_text, utc_now
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, Device
+from anvil_merge.state.model import Claim
 from anvil_merge.store import logfile
 from anvil_merge.store.projection import Progress
 
@@ -85,7 +87,7 @@ class Writer(Reader):
                 yield work
             finally:
                 self._transaction = None
-        if self.folder.shared and work.pending:
+        if self.folder.shared and work.added:
             from anvil_merge.sharing import watch
 
             self.notices += watch.pass_on(self.folder)
@@ -93,6 +95,18 @@ class Writer(Reader):
     def _catch_up(self) -> None:
         if not self._transaction:  # which holds the log's lock
             super()._catch_up()
+
+    def _active_claim(self, work: "Transaction", name: str | None) -> Claim:
+        """Return the claim that a name means. It can only be acted on where it is, so a refusal says where that is."""
+        try:
+            return lookup.active_claim(work, self._me, name)
+        except (lookup.NoActiveClaim, lookup.Unknown):
+            from anvil_merge.git.elsewhere import obstacles
+
+            with self._elsewhere(work.view) as elsewhere:
+                if held := obstacles.claimed_elsewhere(elsewhere, name, self._me):
+                    raise Refusal(f"{held}. Run this there, or merge that first.") from None
+            raise
 
     def _lock_clone(self) -> None:
         """Keep the clone's other worktrees from claiming until this transaction is on disk, where they can see it.

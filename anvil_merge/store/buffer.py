@@ -29,23 +29,27 @@ def back_up(folder: Folder, data: bytes) -> str:
     return keep(folder, data, "backup-{}.bak")
 
 
-def keep_output(folder: Folder, output: bytes) -> str:
-    """Store a command's output. Return the path to record, which is valid from the folder of the log."""
+def output_path(sha256: str) -> str:
+    """Return the path to record for the output with this hash. It is valid from the folder of the log."""
+    return os.path.join(BUFFER, _OUTPUT.format(sha256[:_DIGITS]))
+
+
+def keep_output(folder: Folder, output: bytes) -> None:
+    """Store a command's output in the clone, and at its `output_path`."""
     kept = keep(folder, output, _OUTPUT)
     beside_log = os.path.join(folder.private(BUFFER), os.path.basename(kept))
     if beside_log != kept:
         files.replace(beside_log, output, durable=False, mode=0o600)
-    return os.path.relpath(beside_log, folder.path)
 
 
-def find_output(folder: Folder, sha256: str) -> bytes | None:
-    """Return the output with this hash, if any worktree of the clone wrote it and it is unchanged."""
+def locate_output(folder: Folder, sha256: str) -> tuple[str, bytes] | None:
+    """Return the path and bytes of the output with this hash, if any worktree wrote it and it is unchanged."""
     if not (sha256.isascii() and sha256.isalnum()):  # it comes from an event, and becomes part of a path
         return None
     for place in _places(folder):
         with suppress(OSError), open(os.path.join(place, _OUTPUT.format(sha256[:_DIGITS])), "rb") as file:
             if hashlib.sha256(output := file.read()).hexdigest() == sha256:
-                return output
+                return file.name, output
     return None
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from anvil_merge.git.elsewhere.union import Elsewhere
+from anvil_merge.log.actors import Actor
 from anvil_merge.state.actions import holds
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
@@ -31,6 +32,18 @@ def taken(elsewhere: Elsewhere, task: Task, now: datetime, force: bool = False, 
     return ""
 
 
+def claimed_elsewhere(elsewhere: Elsewhere, name: str | None, me: Actor) -> str:
+    """Say who has an active claim that is not here, and where, given the claim, its task, or None for one's own."""
+    if (view := elsewhere.view) is None:
+        return ""
+    key = view.resolve(name) if name else ""
+    for claim in view.select(view.state.claims, "status = 'active'"):
+        is_meant = claim.holder.same_as(me) if name is None else key in (claim.id, claim.task_id)
+        if is_meant and (place := elsewhere.place_of(claim.event_id)):
+            return f"{view.alias(claim.task_id)} is claimed by {claim.claimed_by} in {place}"
+    return ""
+
+
 def _held(elsewhere: Elsewhere, claim: Claim, now: datetime, but_for: str) -> str:
     if claim.status != ClaimStatus.ACTIVE or claim.id == but_for or claim.has_expired(now):
         return ""
@@ -44,6 +57,7 @@ def _moved_on(elsewhere: Elsewhere, state: State, task: Task, merged: Task) -> s
         if merged.status == TaskStatus.DONE:
             return f"was done by {evidence.submitted_by} in {elsewhere.place_of(evidence.review_event_id) or place}"
         if evidence.decision:  # a claim that has not seen the rejection would lose to the rejected work
+            place = elsewhere.place_of(evidence.review_event_id) or place
             return f"was submitted by {evidence.submitted_by} and rejected in {place}, which is not merged here"
         return f"was submitted by {evidence.submitted_by} in {place}"
     if merged.status not in (task.status, TaskStatus.READY, *HELD) and (place := elsewhere.place_of(task.id)):
