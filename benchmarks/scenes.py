@@ -180,11 +180,13 @@ def long_branches(stage: Stage) -> None:
     for _ in range(200):
         with (stage.repo / LOG).open("ab") as log:
             log.write(branch.work(5).take())
-        stage.sh(f"{_NO_HOOKS} commit -qam step")
+        stage.sh(f"{_NO_HOOKS} -c core.compression=1 commit -qam step")
     stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
     stage.objects = set(stage.repo.glob(".git/objects/*/*"))
     (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse long')} refs/heads/x {'0' * 40}\n")
     stage.table.row("pre-push, 200 commits", stage.run("sh -c '.git/hooks/pre-push origin . <../push'"))
+    if stage.size > 10_000:  # git alone takes minutes to compress 50 versions of such a log
+        return
     installed = partial(stage.reset, "long~150", f"{_INSTALL} && anvil-merge status")
     plain = partial(stage.reset, "long~150", "rm -f .git/info/attributes")
     union = Run(f"{_NO_HOOKS} rebase -q theirs", stage.repo, plain, name="merge=union")
