@@ -142,3 +142,16 @@ def test_an_agent_can_write_where_gits_folder_is_read_only(alice):
                 as_second_user(clone, command)
         clone("chmod -R u+w .git")
         assert clone.api.show("T004")["status"] == "needs_review"
+
+
+def test_a_driver_that_runs_out_of_disk_leaves_our_side_as_it_was(tmp_path):
+    base = Branch.with_tasks("T1")
+    ours, theirs = base.fork("ann"), base.fork("ben", 1)
+    ours.note(), theirs.note()
+    for name, branch in {"base": base, "ours": ours, "theirs": theirs}.items():
+        (tmp_path / name).write_bytes(branch.data)
+    size = len(ours.data) + 50
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+    command = f"{sys.executable} -B -c '{limit}; from anvil_merge.__main__ import main; main()' driver base ours theirs"
+    assert "too large" in Clone(tmp_path)(command, code=1).stderr
+    assert (tmp_path / "ours").read_bytes() == ours.data

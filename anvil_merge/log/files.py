@@ -38,9 +38,9 @@ def replace_end(path: str, keep: int, end: bytes) -> None:
         file.seek(keep)
         old = file.read()
         try:
-            file.write(b"\n" * (1 + max(len(end) - len(old), 0)) + old)
-            file.flush()
-        except OSError:
+            with open(path, "ab") as appending:
+                appending.write(b"\n" * (1 + max(len(end) - len(old), 0)) + old)
+        except OSError:  # a full disk
             os.truncate(path, keep + len(old))
             raise
         file.seek(keep)
