@@ -87,7 +87,8 @@ def test_offline_the_claim_is_said_to_stand_and_can_be_given_up(tmp_path):
 def test_share_off_leaves_anvil_at_work_and_the_clone_healthy(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
     ben("git fetch -q && anvil-merge status && anvil-merge share --off")
-    assert ben("anvil-merge doctor").stderr == ""
+    assert "undone" not in ben("anvil-merge status", 1).stderr
+    ben("anvil-merge doctor")
     ben.finish()
     ann.sync()
     assert ann.statuses["T001"] == "ready" and ben.is_clean

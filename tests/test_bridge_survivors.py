@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from support.anvil import task_text
+from support.anvil import PRD, task_text
 from support.bridged import fresh_pair, sync_all
 
 
@@ -71,3 +71,20 @@ def test_the_deletion_is_named_once_on_each_machine(tmp_path):
         (notice,) = [said for said in laptop.sync()["notices"] if "T006 (Mail the report) was deleted" in said]
         assert laptop.sync()["notices"] == []
     assert "It works." in ben(re.search("`(.*)`", notice)[1]).stdout
+
+
+def test_a_task_of_a_second_prd_comes_in_there(tmp_path):
+    def revise(laptop, text):
+        (laptop.workspace / "prds").mkdir(exist_ok=True)
+        (laptop.workspace / "prds/next.md").write_text(text)
+        for command in ("prd parse", "prd review", "prd review --approve", "plan --no-llm"):
+            laptop.anvil(f"{command} --prd next")
+
+    _, ann, ben = fresh_pair(tmp_path)
+    revise(ann, PRD)
+    sync_all(ann, ben)
+    revise(ann, PRD + task_text("T003", "Sort the report"))
+    revise(ben, PRD + task_text("T006", "Mail the report"))
+    ann.sync()
+    obey(ben, warning(ben))
+    assert not warning(ben) and {"next:T003", "next:T006"} <= ben.statuses.keys()

@@ -209,12 +209,14 @@ def test_a_clone_that_has_fetched_the_branch_must_join_before_it_claims(hub, mon
     for machine in (bob, hub.clone("carol")):  # a loose ref, and a packed one
         with pytest.raises(Refusal, match="`anvil-merge sync` to join"):
             machine.api.claim_next()
+    for command in ("status", "next"):
+        assert "`anvil-merge sync` to join" in bob(f"anvil-merge {command}").stderr
     Project.init(bob.root / "docs", "another project").add_task("write")
     assert "confirmed" not in Project(bob.root / "docs").claim_next()
     assert "shared state of anvil-state on origin," in bob("anvil-merge sync").stdout
     assert bob.api.claim_next()["confirmed"]
     bob.api.unshare()
-    assert "confirmed" not in bob.api.claim_next()
+    assert "confirmed" not in bob.api.claim_next() and bob.api.status()["notices"] == []
 
 
 def test_archives_are_shared_and_off_writes_everything_back(hub):
