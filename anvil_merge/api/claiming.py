@@ -13,8 +13,7 @@ from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.sharing import watch
-from anvil_merge.sharing.ledger import BRANCH
+from anvil_merge.sharing import BRANCH, joining
 from anvil_merge.state.actions.claims import next_generation
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
@@ -89,7 +88,7 @@ class Claiming(Writer):
     @contextmanager
     def _availability(self, work: "Transaction", here: bool) -> Iterator[Availability]:
         work.state.dialect.check_writable("claim.created")
-        if not (here or turned_off()) and watch.awaits_joining(self.folder):
+        if not (here or turned_off()) and joining.awaits_joining(self.folder):
             raise Refusal(
                 f"the team claims in shared state, on the branch {BRANCH}, and would not see this claim. "
                 "Run `anvil-merge sync` to join, or use --here."

@@ -10,7 +10,7 @@ from anvil_merge.api import overview
 from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import Conflict, Details, Diff, EventRow, Next, Status
 from anvil_merge.errors import Refusal
-from anvil_merge.sharing import watch
+from anvil_merge.sharing import joining
 from anvil_merge.store import projection, told
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Progress, Projection
@@ -59,8 +59,10 @@ class Reader:
                 return overview.status_everywhere(view, elsewhere, ended_claims, self._clock())
 
         found = self._read(listing)
-        found["notices"] += watch.join_hint(self.folder) + self._take_notices()
+        found["notices"] += joining.join_hint(self.folder) + self._take_notices()
         if self.folder.shared:
+            from anvil_merge.sharing import watch
+
             found["shared"] = watch.standing(self.folder)
         return found
 
@@ -80,7 +82,7 @@ class Reader:
                 return Availability(view, view.state, elsewhere, self._clock()).survey(limit)
 
         found = self._read(survey)
-        found["notices"] += watch.join_hint(self.folder) + self._take_notices()
+        found["notices"] += joining.join_hint(self.folder) + self._take_notices()
         return found
 
     def show(self, id: str, everywhere: bool = False) -> Details:
@@ -185,6 +187,8 @@ class Reader:
         if (folder := Folder.find(self.folder.root)) and folder.path != self.folder.path:
             self.folder = folder
         if self.folder.shared:
+            from anvil_merge.sharing import watch
+
             self.notices += watch.catch_up(self.folder)
 
     def _hear_of_losses(self, view: Projection) -> None:

@@ -10,8 +10,8 @@ import click
 from anvil_merge.commands.output import json_option, print_json
 from anvil_merge.commands.text import count, out, say
 from anvil_merge.errors import Refusal
-from anvil_merge.sharing import ledger, start
-from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place
+from anvil_merge.sharing import BRANCH, ledger, start
+from anvil_merge.sharing.ledger import THIS_CLONE, place
 from anvil_merge.sharing.remote import Rejected, Unreachable
 from anvil_merge.sharing.results import Synced, SyncFailed
 from anvil_merge.sharing.sync import Report, Sync

@@ -18,8 +18,8 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log.event import MAX_LINE_BYTES
 from anvil_merge.merge import prefix
 from anvil_merge.repo import OFFLINE, Repo, reason
-from anvil_merge.sharing import segments
-from anvil_merge.sharing.ledger import BRANCH, Version
+from anvil_merge.sharing import BRANCH, segments
+from anvil_merge.sharing.ledger import Version
 from anvil_merge.sharing.segments import Segment
 
 FORMAT = 1

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 
 from anvil_merge.errors import Refusal
 from anvil_merge.repo import Repo
-from anvil_merge.sharing import ledger, watch
-from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place, tracking_ref
+from anvil_merge.sharing import BRANCH, joining, ledger, watch
+from anvil_merge.sharing.ledger import THIS_CLONE, place, tracking_ref
 from anvil_merge.store.clone import Worktree
 from anvil_merge.store.layout import FOLDER, Folder
 
@@ -82,7 +82,7 @@ def checks(start: str) -> Iterator[tuple[str, str, str]]:
         if has_left(start):
             return
         found = Folder.find(start)
-        if watch.awaits_joining(found) if found else repo.ask("for-each-ref", tracking_ref("**")):
+        if joining.awaits_joining(found) if found else repo.ask("for-each-ref", tracking_ref("**")):
             yield "shared state", f"the team shares its state on {BRANCH}, and this clone does not", "anvil-merge sync"
         return
     remote, remotes = ledger.load(folder).remote, repo.ask("remote").splitlines()

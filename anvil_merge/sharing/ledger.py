@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from anvil_merge.log import files
+from anvil_merge.sharing import BRANCH
 from anvil_merge.sharing.segments import Segment
 from anvil_merge.store import stamps
 from anvil_merge.store.layout import Folder
 
-BRANCH = "anvil-state"
 THIS_CLONE = "."  # git's name for the repository itself, which stands in for a remote where there is none
 LEFT = "left-shared-state"  # this file keeps `install` from joining again after `share --off`
 

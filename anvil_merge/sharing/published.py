@@ -9,10 +9,10 @@ from anvil_merge.log.lines import read
 from anvil_merge.merge import prefix
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.repo import Repo
-from anvil_merge.sharing import branch, ledger, segments
+from anvil_merge.sharing import BRANCH, branch, ledger, segments
 from anvil_merge.sharing.branch import BadBranch
 from anvil_merge.sharing.difference import Difference
-from anvil_merge.sharing.ledger import BRANCH, Version
+from anvil_merge.sharing.ledger import Version
 from anvil_merge.sharing.segments import Segment
 from anvil_merge.state.fields import SYSTEM_ACTOR
 from anvil_merge.store.layout import Folder

@@ -10,7 +10,8 @@ from subprocess import CompletedProcess
 
 from anvil_merge.errors import Refusal
 from anvil_merge.repo import Repo, TimedOut, reason
-from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, place, tracking_ref
+from anvil_merge.sharing import BRANCH
+from anvil_merge.sharing.ledger import THIS_CLONE, place, tracking_ref
 from anvil_merge.store.clone import Worktree
 
 # A sync keeps a ref of its own. If it moved origin/anvil-state while the user's `git pull` did, the pull would fail.

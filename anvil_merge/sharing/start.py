@@ -20,10 +20,10 @@ from anvil_merge.log.lines import join as joined
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.repo import Repo
-from anvil_merge.sharing import branch, gate, ledger, live, neighbours, published, settings, watch
+from anvil_merge.sharing import BRANCH, branch, gate, ledger, live, neighbours, published, settings, watch
 from anvil_merge.sharing.branch import ALLOWED, CONFIG, SEEDS
 from anvil_merge.sharing.difference import Difference, without
-from anvil_merge.sharing.ledger import BRANCH, THIS_CLONE, Ledger, Version, place, tracking_ref
+from anvil_merge.sharing.ledger import THIS_CLONE, Ledger, Version, place, tracking_ref
 from anvil_merge.sharing.neighbours import Neighbours
 from anvil_merge.sharing.remote import Remote, Unreachable, default_remote
 from anvil_merge.sharing.sync import PATIENCE_SECONDS, Report, Sync, turn
