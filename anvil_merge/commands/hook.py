@@ -91,6 +91,13 @@ def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
     say(heading, reports.brief(conflicts))
 
 
+def _is_claimed_by_anvil(folder: Folder) -> bool:
+    """Our own `claim` has looked at the clone's other worktrees and branches already, and a commit should not wait."""
+    from anvil_merge.bridge.exchange import is_anvils
+
+    return os.path.exists(folder.log) and is_anvils(folder)
+
+
 def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
     from anvil_merge.git.elsewhere.warnings import taken_claims
@@ -144,7 +151,7 @@ def _pre_commit(repo: Repo) -> int:
     if any(codes):
         return 1
     for folder, events in inspection.added:
-        if any(event.action == "claim.created" for event in events):
+        if any(event.action == "claim.created" for event in events) and _is_claimed_by_anvil(folder):
             _watch_claims(folder, events)
     if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
         say(line)
