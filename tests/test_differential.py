@@ -84,7 +84,7 @@ def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatc
     for name, base, ours, theirs in sample(merges, 1, 300):
         quick = driver(base, ours, theirs)
         with monkeypatch.context() as patch:
-            patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
+            patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
             patch.setattr(footprint, "independent", lambda *_: False)
             assert quick == driver(base, theirs, ours), name
 

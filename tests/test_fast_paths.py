@@ -52,7 +52,7 @@ def test_the_driver_merges_and_reports_as_the_long_way_does(seeds, spelling, mon
             assert meaning(result) == meaning(long_merge(*tidy)), seed
             assert result == merged(logs[0], logs[2], logs[1]), seed
             with monkeypatch.context() as patch:
-                patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
+                patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
                 patch.setattr(footprint, "independent", lambda *_: False)
                 assert merge_logs(*logs).conflicts == quick.conflicts, seed
             seen[bool(quick.conflicts)] += 1

@@ -191,7 +191,7 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
         monkeypatch.setattr(footprint, "independent", lambda *_: False)
         assert merge_logs(*logs) == quick
         with monkeypatch.context() as patch:
-            patch.setattr(prefix, "check", lambda *_: prefix.Prefix())
+            patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
             assert merged(*logs) == logs[1][: quick.shared] + quick.rest
         skipped += any(answers)
     assert 10 < skipped < 50

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
+from mmap import mmap
 from typing import NamedTuple
 
 from anvil_merge.log.event import Event, NotJson, Unreadable, clock, depths, encode, expect, parse, same_content
@@ -33,6 +34,14 @@ def split(data: bytes) -> list[bytes]:
     """Cut at LF only, and take off each line its BOM, CR and outer spaces. Blank lines stay, empty."""
     expect(len(data))
     return [line.removeprefix(BOM_UTF8).strip() for line in BytesIO(data)]
+
+
+def chunks(data: bytes | mmap, size: int, step: int, start: int = 0) -> Iterator[bytes]:
+    """Cut the first `size` bytes into runs of whole lines, each of about `step` bytes."""
+    while start < size:
+        stop = data.find(b"\n", start + step, size) + 1 or size
+        yield data[start:stop]
+        start = stop
 
 
 def read(data: bytes) -> Reading:

@@ -9,9 +9,8 @@ from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order, read
 from anvil_merge.merge import prefix, reach
-from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.reconcile import Reconciled, reconcile, reconcile_after
-from anvil_merge.merge.three_way import Merged, Unmergeable
+from anvil_merge.merge.three_way import Division, Merged, Unmergeable
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import SNAPSHOT
 from anvil_merge.state.fold import Context
@@ -36,25 +35,26 @@ class _AllBut(Container[str]):
         return event_id not in self._ids
 
 
-def settle(ours: Buffer, merged: Merged, theirs_is_published: bool, archives: Archives) -> Decided:
+def settle(division: Division, merged: Merged, theirs_is_published: bool, archives: Archives) -> Decided:
     sides = {line.id: number for number, side in enumerate(merged.sides) for line in side}
     only_ours, only_theirs = (set(map(carriers.real_id, side)) for side in merged.sides)
     published = _AllBut(only_ours - only_theirs) if theirs_is_published else None
     with suppress(NeedsHistory):
-        return _after_the_prefix(ours, merged, sides, published, archives)
+        return _after_the_prefix(division, merged, sides, published, archives)
     with suppress(NeedsHistory):
-        return _from_the_start(ours, merged, sides, published, archives)
+        return _from_the_start(division, merged, sides, published, archives)
     return Decided(merged.shared, merged.lines, [])  # an archive is out of reach. The hook will reconcile.
 
 
 def _after_the_prefix(
-    ours: Buffer, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
+    division: Division, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
 ) -> Decided:
     """Fold what matters of the shared history once, and go on from there. Raise NeedsHistory if its lines change."""
     if not merged.shared or any(line.action == SNAPSHOT for line in merged.lines):
         raise NeedsHistory
-    shared = reach.events_for(ours, merged.shared, merged.lines + merged.removed)
-    context = Context(sides, lambda: prefix.parents_of(ours, merged.shared))
+    shared = reach.events_for(division.ours, merged.shared, merged.lines + merged.removed)
+    division.require_sound()
+    context = Context(sides, lambda: prefix.parents_of(division.ours, merged.shared))
     state = evaluate(carriers.unwrap(shared), dialect_of(shared), archives, context).state
     if has_plain_verdict(state.dialect, shared):
         raise NeedsHistory
@@ -70,9 +70,10 @@ def _after_the_prefix(
 
 
 def _from_the_start(
-    ours: Buffer, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
+    division: Division, merged: Merged, sides: dict[str, int], published: Container[str] | None, archives: Archives
 ) -> Decided:
-    shared = read(ours[: merged.shared])
+    division.require_sound()
+    shared = read(division.ours[: merged.shared])
     if shared.damage or shared.torn:
         raise Unmergeable
     result = reconcile(shared.events + merged.lines, archives, Context(sides), published)

@@ -3,9 +3,13 @@
 Each action declares what it touches. Any doubt answers "no", which costs a replay and nothing else.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from anvil_merge.anvil import carriers
 from anvil_merge.log.event import Event
+from anvil_merge.merge import prefix
+from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.action import Writer
 from anvil_merge.state.actions import ACTIONS, ROLES
 from anvil_merge.state.fates import ENDINGS, Role
@@ -40,6 +44,15 @@ def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]
     except Malformed:
         return False
     return mine.isdisjoint(yours)
+
+
+def grouping_events(ours: Buffer, merged: Merged) -> Iterator[Event]:
+    """Yield the events that may put a task in a conflict group."""
+    needles = [b"_groups", b"\\u005", b"\\u006", b"\\u007"]  # JSON may spell any letter of a key as an escape
+    effective = (line for line in merged.lines if line.action in EFFECTIVE)
+    yield from (carriers.cargo(line) or line for line in effective)
+    found = prefix.lines_with(ours, merged.shared, needles, but_not=[b'_groups":[]'])
+    yield from (carriers.cargo(line) or line for _, line in found)
 
 
 def touched_by(events: Iterable[Event]) -> set[str] | None:

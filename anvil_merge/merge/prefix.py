@@ -8,22 +8,26 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from itertools import compress, count, filterfalse
 from mmap import mmap
 from operator import attrgetter, ge, itemgetter
 from typing import Any, NamedTuple
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from anvil_merge import parallel
 from anvil_merge.anvil import carriers
 from anvil_merge.log import modes
 from anvil_merge.log.event import MAX_LINE_BYTES, Event, Unreadable, clock, expect, moment, parse
-from anvil_merge.log.lines import join, read
-from anvil_merge.merge import parallel
+from anvil_merge.log.lines import chunks, join, read
 
 Buffer = bytes | mmap
 
 CHUNK = 1 << 18  # small enough to stay in the processor's cache between passes
 TWO_CORES = 1 << 23  # from this size on, a second process pays for itself
+_PIECES = 32  # which the two cores take in turn
 _OPENING = b'{"timestamp":"'
 _TIMESTAMP_END = len(_OPENING + b"2026-06-10T09:01:00.000000")
 _CLOSING = b'},"id":"E-????????????","parent_event_id":"E-????????????","lamport":%b}\n'
@@ -58,14 +62,6 @@ def common_size(one: Buffer, other: Buffer, limit: int) -> int:
     return one.rfind(b"\n", 0, size) + 1
 
 
-def chunks(data: Buffer, size: int, step: int = CHUNK, start: int = 0) -> Iterator[bytes]:
-    """Cut the first `size` bytes into runs of whole lines."""
-    while start < size:
-        stop = data.find(b"\n", start + step, size) + 1 or size
-        yield data[start:stop]
-        start = stop
-
-
 def lines_with(
     data: Buffer, size: int, needles: list[bytes], but_not: Sequence[bytes] = ()
 ) -> Iterator[tuple[int, Event]]:
@@ -73,8 +69,6 @@ def lines_with(
 
     A text does not count where it is the start of one in `but_not`.
     """
-    from ahocorasick_rs import BytesAhoCorasick, MatchKind
-
     if not needles or not size:
         return
     search, stop = BytesAhoCorasick([*but_not, *needles], matchkind=MatchKind.LeftmostFirst), 0
@@ -106,26 +100,25 @@ def parents_of(data: Buffer, size: int) -> dict[str, str | None]:
 
 def check(data: Buffer, size: int) -> Prefix:
     """Return the first `size` bytes as a prefix if they are canonical, or else the empty prefix."""
-    if size < TWO_CORES:
-        ids, carried = _ids_in(data, 0, size)
-    else:  # the halves share a line, so that the order is checked across the cut
-        cut = data.rfind(b"\n", 0, size // 2) + 1
-        first, second = parallel.both(
-            lambda: _ids_in(data, 0, data.find(b"\n", cut) + 1), lambda: _ids_in(data, cut, size)
-        )
-        ids, carried = first[0][:-1] + second[0] if first[0] and second[0] else [], first[1] + second[1]
-    return _as_prefix(data, size, ids, carried)
+    return start_checking(data, size)()
 
 
 def start_checking(data: Buffer, size: int) -> Callable[[], Prefix]:
-    """Leave the whole check to a second core, for a caller that has other work. The result waits for it."""
-    found = parallel.start(lambda: _ids_in(data, 0, size))
-    return lambda: _as_prefix(data, size, *found())
+    """Start `check` on a second core, for a caller that has other work. Call the result once, to finish it."""
+    if size < TWO_CORES:
+        return lambda: _as_prefix(data, size, [_ids_in(data, 0, size)])
+    # Each piece ends with the first line of the next, so that the order is checked across the cut.
+    starts = sorted({data.rfind(b"\n", 0, size * piece // _PIECES) + 1 for piece in range(_PIECES)})
+    stops = [*(data.find(b"\n", start) + 1 for start in starts[1:]), size]
+    pieces = parallel.start([partial(_ids_in, data, *ends) for ends in zip(starts, stops, strict=True)])
+    return lambda: _as_prefix(data, size, pieces())
 
 
-def _as_prefix(data: Buffer, size: int, ids: list[bytes], carried: list[bytes]) -> Prefix:
-    distinct = set(ids)
-    if ids and len(distinct) == len(ids) and distinct.isdisjoint(carried):
+def _as_prefix(data: Buffer, size: int, pieces: list[tuple[list[bytes], list[bytes]]]) -> Prefix:
+    ids, carried = zip(*pieces, strict=True)
+    distinct: set[bytes] = set().union(*ids)
+    lines = sum(map(len, ids)) - (len(pieces) - 1)
+    if all(ids) and len(distinct) == lines and all(map(distinct.isdisjoint, carried)):
         with suppress(Unreadable):
             return Prefix(size, distinct, parse(data[data.rfind(b"\n", 0, size - 1) + 1 : size - 1]))
     return Prefix()
@@ -180,12 +173,17 @@ def _from_line_ends(chunk: bytes, lines: list[bytes]) -> tuple[Sequence[bytes], 
     ends = b"".join(map(itemgetter(slice(-len(shape), None)), lines))
     if any(ends[at :: len(shape)] != shape[at : at + 1] * rows for at in range(len(shape)) if shape[at] != ord("?")):
         return None
-    if not (min(lines).startswith(_OPENING) and max(lines).startswith(_OPENING) and chunk.count(_OPENING) == rows):
+    if not (min(lines).startswith(_OPENING) and max(lines).startswith(_OPENING) and _openings(chunk) == rows):
         return None  # a second opening in a line may be a whole event, glued to a torn one
     id_at, id_size, lamport_at = shape.index(b"E-"), len(b"E-????????????"), shape.rindex(b":") + 1
     id_and_lamport = f"{id_at}x {id_size}s {lamport_at - id_at - id_size}x {digits}s 2x"  # x skips, s takes
     fields = struct.unpack(id_and_lamport * rows, ends)
     return (fields[::2], fields[1::2]) if b"".join(fields[1::2]).isdigit() else None
+
+
+def _openings(chunk: bytes) -> int:
+    """Count the openings of lines. This takes half as long as `bytes.count`."""
+    return len(BytesAhoCorasick([_OPENING]).find_matches_as_indexes(chunk))
 
 
 def _from_parser(chunk: bytes) -> tuple[Sequence[bytes], Sequence[Any]]:

@@ -1,6 +1,6 @@
 """The three-way merge on ids: keep what either side added, drop what one side removed from the base."""
 
-from functools import partial
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from anvil_merge.log import modes
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
 from anvil_merge.merge import prefix
-from anvil_merge.merge.prefix import Buffer, Prefix
+from anvil_merge.merge.prefix import Buffer
 from anvil_merge.state.fields import SNAPSHOT
 
 MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
@@ -17,6 +17,43 @@ MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
 
 class Unmergeable(Exception):
     """The sides cannot be merged without someone's say."""
+
+
+class Unsound(Exception):
+    """A division has proved unsound, so the logs must be read whole."""
+
+
+class Division:
+    """Two logs, divided into `shared` bytes of history that both open with, and the `ends` that follow on each.
+
+    The merge of the ends is the merge of the logs only if the division is sound. On a large log a second core is
+    finding that out meanwhile, so ask as late as possible, but always ask.
+    """
+
+    def __init__(self, ours: Buffer, theirs: Buffer, shared: int) -> None:
+        self.ours, self.shared = ours, shared
+        self._checked = prefix.start_checking(ours, shared)
+        self.ends = read(ours[shared:]), read(theirs[shared:])
+
+    @cached_property
+    def has_snapshot(self) -> bool:
+        """A snapshot may cover any line, so the shared history cannot be left unread."""
+        return any(line.action == SNAPSHOT for end in self.ends for line in end.events)
+
+    @cached_property
+    def is_sound(self) -> bool:
+        """The shared history is canonical, and nothing that follows would change it."""
+        if not self.shared:
+            return True
+        history = self._checked()
+        if history.size != self.shared or self.has_snapshot:
+            return False
+        return all(history.precedes(end.events) for end in self.ends)
+
+    def require_sound(self) -> None:
+        """Call this before a fold, which takes only distinct events in order."""
+        if not self.is_sound:
+            raise Unsound
 
 
 class Merged(NamedTuple):
@@ -33,9 +70,9 @@ class Merged(NamedTuple):
     local: bool
 
 
-def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
-    shared, sides = _divide(ours, theirs)
-    before = read(base[prefix.common_size(base, ours, shared.size) :])
+def merge(base: Buffer, division: Division) -> Merged:
+    sides = division.ends
+    before = read(base[prefix.common_size(base, division.ours, division.shared) :])
 
     _refuse_damage(before, *sides)
     local = modes.is_local(sides[0].events + sides[1].events)
@@ -51,7 +88,7 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
     if clashes or (not local and modes.unmigrated(kept)):
         raise Unmergeable
     return Merged(
-        shared=shared.size,
+        shared=division.shared,
         lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else in_clock_order(kept),
         sides=([e for e in mine if e.id not in in_theirs], [e for e in yours if e.id not in in_ours]),
         removed=removed,
@@ -61,19 +98,6 @@ def merge(base: Buffer, ours: Buffer, theirs: Buffer) -> Merged:
         torn=sum(bool(side.torn) for side in sides),
         local=local,
     )
-
-
-def _divide(ours: Buffer, theirs: Buffer) -> tuple[Prefix, tuple[Reading, Reading]]:
-    """Return the canonical history that both sides open with, and what follows it on each."""
-    size = prefix.common_size(ours, theirs, len(ours))
-    is_much_to_read = min(size, len(ours) + len(theirs) - 2 * size) >= prefix.TWO_CORES
-    checked = prefix.start_checking(ours, size) if is_much_to_read else partial(prefix.check, ours, size)
-    sides = read(ours[size:]), read(theirs[size:])
-    shared = checked()
-    has_snapshot = any(line.action == SNAPSHOT for side in sides for line in side.events)  # which may cover any line
-    if shared.size == size and not has_snapshot and all(shared.precedes(side.events) for side in sides):
-        return shared, sides
-    return Prefix(), (read(ours[:]), read(theirs[:]))
 
 
 def _remove(

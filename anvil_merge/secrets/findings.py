@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+from anvil_merge import parallel
 from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode, encode, parse
@@ -16,6 +19,8 @@ from anvil_merge.secrets.payload import Hit, find, redact
 from anvil_merge.secrets.policy import BUILT_IN, Policy
 from anvil_merge.secrets.spans import replaced
 
+_TWO_CORES = 1 << 20  # bytes, from which a second process pays for itself
+_PIECES = 128  # which the two cores take in turn
 _MOST_SHIFT = 32  # how far a change of rules can be expected to move a finding among those of its event
 
 
@@ -43,10 +48,30 @@ def in_lines(lines: list[tuple[bytes, str]], policy: Policy, known: Iterable[byt
     """
     for line, where in lines:
         _check_length(len(line), where)
-    found = [(line, finding._replace(where=where)) for line, where in lines for finding in in_line(line, policy)]
+    found = []
+    for number, of_line in start_scanning([line for line, _ in lines], policy)():
+        line, where = lines[number]
+        found += [(line, finding._replace(where=where)) for finding in of_line]
     quoting = {line for line, finding in found if finding.field.startswith("payload_json.rows") and _is_snapshot(line)}
     sources = [*known, *(line for line, _ in lines if line not in quoting)] if quoting else []
     return [finding for line, finding in found if line not in quoting or not occurs(finding, sources)]
+
+
+def start_scanning(lines: list[bytes], policy: Policy) -> Callable[[], Iterator[tuple[int, list[Finding]]]]:
+    """Start to scan many lines on a second core. Call the result once, for each guilty line's index and findings."""
+
+    def guilty(numbers: range) -> list[int]:
+        return [number for number in numbers if in_line(lines[number], policy)]
+
+    def results() -> Iterator[tuple[int, list[Finding]]]:
+        numbers = chain.from_iterable(shares()) if shares else range(len(lines))
+        return ((number, found) for number in numbers if (found := in_line(lines[number], policy)))
+
+    shares = None
+    if sum(map(len, lines)) >= _TWO_CORES:
+        cuts = [len(lines) * piece // _PIECES for piece in range(_PIECES + 1)]
+        shares = parallel.start([partial(guilty, range(start, stop)) for start, stop in pairwise(cuts)])
+    return results
 
 
 def _is_snapshot(line: bytes) -> bool:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files, modes
 from anvil_merge.log.event import Event
-from anvil_merge.log.lines import read
-from anvil_merge.merge import prefix
+from anvil_merge.log.lines import chunks, read
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.repo import Repo
 from anvil_merge.sharing import BRANCH, branch, ledger, segments
@@ -107,7 +106,7 @@ def check_same_project(ours: bytes, theirs: bytes, their_name: str) -> None:
 
 
 def _project_of(log: bytes) -> str:
-    opening = next(prefix.chunks(log, len(log), step=1 << 14), b"")
+    opening = next(chunks(log, len(log), step=1 << 14), b"")
     return next((event.target_id for event in read(opening).events if event.action == "project.created"), "")
 
 

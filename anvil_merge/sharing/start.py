@@ -16,8 +16,9 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import ignores, install, scripts
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
+from anvil_merge.log.lines import chunks
 from anvil_merge.log.lines import join as joined
-from anvil_merge.merge import canonical, prefix
+from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.repo import Repo
 from anvil_merge.sharing import BRANCH, branch, gate, ledger, live, neighbours, published, settings, watch
@@ -105,7 +106,7 @@ def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None
 
 def _copied_whole(log: bytes) -> list[str]:
     """anvil's config also holds one machine's paths and accounts, so only the keys that the bridge picks travel."""
-    opening = next(prefix.chunks(log, len(log), step=1 << 14), b"")
+    opening = next(chunks(log, len(log), step=1 << 14), b"")
     is_anvils = not log or canonical.inspect(opening).dialect.anvil
     return [name for name in SEEDS if not (is_anvils and name == CONFIG)]
 

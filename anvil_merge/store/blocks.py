@@ -10,8 +10,7 @@ from itertools import accumulate, islice
 from typing import BinaryIO, NamedTuple
 
 from anvil_merge.log.event import Event, moment
-from anvil_merge.log.lines import split
-from anvil_merge.merge.prefix import chunks
+from anvil_merge.log.lines import chunks, split
 
 BLOCK_BYTES = 1 << 16
 

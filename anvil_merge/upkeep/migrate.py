@@ -12,12 +12,11 @@ from anvil_merge.git import ignores, install
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical, parallel
+from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings
-from anvil_merge.secrets.policy import Policy
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
@@ -92,25 +91,20 @@ def _check_is_ours(folder: Folder) -> None:
 
 
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
-    """Convert a log, or refuse. Scanning for secrets takes longer than the rest, so a second core does most of it."""
-    policy, cut = policy_of(folder), len(old) * 4 // 5
-    (lines, mapping, late_secret), early_secret = parallel.both(
-        lambda: (*_converted(old), _first_secret(old[cut:], policy)), lambda: _first_secret(old[:cut], policy)
-    )
-    if secret := early_secret or late_secret:
-        event_id, kind, field, fingerprint = secret
+    """Convert a log, or refuse. Scanning for secrets takes longer than the rest, so a second core starts on it."""
+    policy = policy_of(folder)
+    suspects = findings.start_scanning([event.line for event in old], policy)
+    try:
+        converted = _converted(old)
+    finally:
+        found = next(suspects(), None)
+    if found:
+        _, [secret, *_] = found
         raise Refusal(
-            f"nothing was migrated: {event_id} holds a secret ({kind}) in {field}. "
-            f"Run `anvil-merge scrub` first, or `anvil-merge allow {fingerprint}` if it is a false alarm."
+            f"nothing was migrated: {secret.event_id} holds a secret ({secret.kind}) in {secret.field}. "
+            f"Run `anvil-merge scrub` first, or `anvil-merge allow {secret.fingerprint}` if it is a false alarm."
         )
-    return lines, mapping
-
-
-def _first_secret(old: list[Event], policy: Policy) -> tuple[Any, ...]:
-    for event in old:
-        for found in findings.in_line(event.line, policy):
-            return found.event_id, str(found.kind), found.field, found.fingerprint
-    return ()
+    return converted
 
 
 def _converted(old: list[Event]) -> tuple[list[Event], dict[str, str]]:
