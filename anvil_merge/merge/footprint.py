@@ -51,7 +51,7 @@ def grouping_events(ours: Buffer, merged: Merged) -> Iterator[Event]:
     needles = [b"_groups", b"\\u005", b"\\u006", b"\\u007"]  # JSON may spell any letter of a key as an escape
     effective = (line for line in merged.lines if line.action in EFFECTIVE)
     yield from (carriers.cargo(line) or line for line in effective)
-    found = prefix.lines_with(ours, merged.shared, needles, but_not=[b'_groups":[]'])
+    found = prefix.lines_with(ours, merged.shared, EFFECTIVE, needles, but_not=[b'_groups":[]'])
     yield from (carriers.cargo(line) or line for _, line in found)
 
 

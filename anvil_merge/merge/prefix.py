@@ -28,6 +28,7 @@ Buffer = bytes | mmap
 CHUNK = 1 << 18  # small enough to stay in the processor's cache between passes
 TWO_CORES = 1 << 23  # from this size on, a second process pays for itself
 _PIECES = 32  # which the two cores take in turn
+_USUAL_LINE_BYTES = 500
 _OPENING = b'{"timestamp":"'
 _TIMESTAMP_END = len(_OPENING + b"2026-06-10T09:01:00.000000")
 _CLOSING = b'},"id":"E-????????????","parent_event_id":"E-????????????","lamport":%b}\n'
@@ -63,19 +64,29 @@ def common_size(one: Buffer, other: Buffer, limit: int) -> int:
 
 
 def lines_with(
-    data: Buffer, size: int, needles: list[bytes], but_not: Sequence[bytes] = ()
+    data: Buffer, size: int, actions: Iterable[str], needles: list[bytes], but_not: Sequence[bytes] = ()
 ) -> Iterator[tuple[int, Event]]:
-    """Parse only those lines of a prefix that hold one of some texts, and yield each with its offset.
+    """Like `events_of`, but parse only the lines that hold one of some texts, and yield each with its offset.
 
     A text does not count where it is the start of one in `but_not`.
     """
     if not needles or not size:
         return
-    search, stop = BytesAhoCorasick([*but_not, *needles], matchkind=MatchKind.LeftmostFirst), 0
-    for needle, at, _ in search.find_matches_as_indexes(memoryview(data)[:size]):
-        if needle >= len(but_not) and at >= stop:
+    search = BytesAhoCorasick([*but_not, *needles], matchkind=MatchKind.LeftmostFirst)
+    places = [at for needle, at, _ in search.find_matches_as_indexes(memoryview(data)[:size]) if needle >= len(but_not)]
+    expect(len(places) * _USUAL_LINE_BYTES)
+    unwanted, stop = _with_none_of(actions), 0
+    for at in places:
+        if at >= stop:
             start, stop = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
-            yield start, parse(data[start:stop])
+            if not unwanted.match(line := data[start:stop]):
+                yield start, parse(line)
+
+
+def _with_none_of(actions: Iterable[str]) -> re.Pattern[bytes]:
+    """Return a pattern for the lines that plainly have none of these actions."""
+    wanted = b"|".join(re.escape(action.encode()) for action in actions)
+    return re.compile(re.escape(_OPENING) + rb'[^"]*","actor":"[^"\\]*","action":"(?!(?:%b)")[\w.]*"' % wanted)
 
 
 def _lines_of(data: Buffer, size: int) -> Iterator[list[bytes]]:
@@ -86,10 +97,7 @@ def _lines_of(data: Buffer, size: int) -> Iterator[list[bytes]]:
 def events_of(data: Buffer, size: int, actions: Iterable[str]) -> list[Event]:
     """Parse a prefix, less the lines that plainly have none of these actions."""
     expect(size)
-    wanted = b"|".join(re.escape(action.encode()) for action in actions)
-    unwanted = re.compile(
-        re.escape(_OPENING) + rb'[^"]*","actor":"[^"\\]*","action":"(?!(?:%b)")[\w.]*"' % wanted
-    ).match
+    unwanted = _with_none_of(actions).match
     return [parse(line[:-1]) for lines in _lines_of(data, size) for line in filterfalse(unwanted, lines)]
 
 

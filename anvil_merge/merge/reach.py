@@ -17,6 +17,7 @@ from anvil_merge.state.fields import BATCH, loose, names, operations, tasks_defi
 from anvil_merge.state.reasons import Malformed
 
 _ROUNDS = 6  # of searching. A dispute that spreads further through shared files is quicker to fold with all the rest.
+_DISTINCTIVE = 4  # characters
 _SETTING = {name for name, action in ACTIONS.items() if action.reach is Reach.SETTING}
 _EVERYTHING = {name for name, action in ACTIONS.items() if action.reach is Reach.EVERYTHING}
 _ESCAPES = (b"\\u", b"\\/")  # with these, a line can spell any name in a way that the search would miss
@@ -39,10 +40,10 @@ def _reached(data: Buffer, size: int, disputed: list[Event]) -> list[Event]:
     wanted = _touched(effective)
     searched: set[str] = set()
     found: dict[int, Event] = {}  # by offset
-    needles = [*_ESCAPES, *(action.encode() for action in _SETTING | _EVERYTHING)]
+    needles = [*_ESCAPES, *(action.encode() for action in sorted(_SETTING | _EVERYTHING))]
     for _ in range(_ROUNDS):
         new, searched = wanted - searched, searched | wanted
-        found.update(prefix.lines_with(data, size, [*needles, *_spellings(new)]))
+        found.update(prefix.lines_with(data, size, EFFECTIVE, [*needles, *_spellings(new)]))
         reached = {at: line for at, line in found.items() if _matters(_real(line), wanted)}
         events = list(map(_real, reached.values()))
         wanted |= _touched(event for event in events if event.action not in _SETTING)
@@ -68,10 +69,10 @@ def _touched(events: Iterable[Event]) -> set[str]:
 
 
 def _spellings(texts: set[str]) -> list[bytes]:
-    """A name stands between quotes. In a carrier the closing one is escaped."""
+    """Quotes slow the search, as a log is full of them. Only a name that would match everywhere gets its first one."""
     if not all(text.isprintable() and '"' not in text and "\\" not in text for text in texts):
         raise _Spreads
-    return [f'"{text}{end}'.encode() for text in texts for end in '"\\']
+    return [(text if len(text) >= _DISTINCTIVE else f'"{text}').encode() for text in sorted(texts)]
 
 
 def _matters(event: Event, wanted: set[str]) -> bool:
