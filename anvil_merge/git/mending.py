@@ -7,20 +7,20 @@ import os
 
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git import stamp
-from anvil_merge.git.stamp import Place
+from anvil_merge.store.clone import Worktree
 
 
 def mend(start: str = ".", writing: bool = False) -> str:
     """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
-    place = Place.above(start)
-    if place is None or stamp.PROBE in os.environ:
+    worktree = Worktree.holding(start)
+    if worktree is None or stamp.PROBE in os.environ:
         return ""
-    if not place.is_installed:
-        return _never_installed(place, start) if writing else ""
-    if stamp.holds(place):
+    if not stamp.is_installed(worktree):
+        return _never_installed(worktree, start) if writing else ""
+    if stamp.holds(worktree):
         return ""
     try:
-        return _check(place)
+        return _check(worktree)
     except Busy:  # another process is mending
         return ""
     except (Refusal, OSError) as problem:
@@ -28,14 +28,14 @@ def mend(start: str = ".", writing: bool = False) -> str:
         return f"the secret gate is off, as the hooks could not be put back: {reason}. Run `anvil-merge doctor`."
 
 
-def _check(place: Place) -> str:
+def _check(worktree: Worktree) -> str:
     from contextlib import suppress
 
     from anvil_merge.git import config_hooks, install, scripts
     from anvil_merge.log import files
     from anvil_merge.repo import Repo
 
-    repo = Repo(place.top, inherit=False)
+    repo = Repo(worktree.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
         return ""
     with files.folder_locked(scripts.home(repo), wait=0):
@@ -50,11 +50,11 @@ def _check(place: Place) -> str:
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
-        stamp.save(place, read | before)
+        stamp.save(worktree, read | before)
     return ""
 
 
-def _never_installed(place: Place, start: str) -> str:
+def _never_installed(worktree: Worktree, start: str) -> str:
     from anvil_merge.log import files
     from anvil_merge.store import config
     from anvil_merge.store.layout import Folder
@@ -64,6 +64,6 @@ def _never_installed(place: Place, start: str) -> str:
             return ""
     except (Refusal, OSError):  # the write itself reports that
         return ""
-    if b"id: anvil-merge" in files.contents(os.path.join(place.top, ".pre-commit-config.yaml")):
+    if b"id: anvil-merge" in files.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
         return "this clone has no merge driver. Run `anvil-merge install`."
     return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anvil_merge.repo import Repo
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import logfile, projection, settle, told
+from anvil_merge.store import logfile, projection, told
 from anvil_merge.store.layout import Folder
 from anvil_merge.store.projection import Projection
 
@@ -39,6 +39,8 @@ def refresh(repo: Repo, folder: Folder, hook: str) -> Refreshed:
     if hook == "post-checkout" or in_mid_operation or not repo.ask("symbolic-ref", "--quiet", "HEAD"):
         told.note(folder, still_open)
         return Refreshed(Outcome.UNSETTLED, still_open)
+    from anvil_merge.store import settle  # only a merge that no driver saw needs it
+
     conflicts = settle.settle(folder, wait=0).conflicts
     told.note(folder, conflicts)
     return Refreshed(Outcome.RECONCILED, conflicts + news(folder))

@@ -29,19 +29,18 @@ class Destination:
     @cached_property
     def tracked(self) -> dict[str, set[str]]:
         """The tips of each remote that is fetched from this URL."""
-        rows = (line.partition("\t") for line in self._fetch_lines())
-        names = [name for name, _, url in rows if url.rstrip("/") == self.url.rstrip("/")]
+        names = [name for name, url in self._fetch_urls.items() if url.rstrip("/") == self.url.rstrip("/")]
         return {name: self._tips(name) for name in names}
 
-    def _fetch_lines(self) -> list[str]:
-        lines = (line.partition(" (fetch)") for line in self.repo.ask("remote", "-v").splitlines())
-        return [start for start, fetch, _ in lines if fetch]
+    @cached_property
+    def _fetch_urls(self) -> dict[str, str]:
+        """By the name of each remote. One with no URL has an empty one."""
+        rows = (line.partition("\t") for line in self.repo.ask("remote", "-v").splitlines())
+        return {name: rest.partition(" (fetch)")[0] for name, _, rest in rows if not rest.endswith(" (push)")}
 
     def _tips(self, remote: str) -> set[str]:
         """refs/remotes/team/* also holds the branches of a remote that is called team/private."""
-        nested = tuple(
-            f"refs/remotes/{name}/" for name in self.repo.ask("remote").split() if name.startswith(f"{remote}/")
-        )
+        nested = tuple(f"refs/remotes/{name}/" for name in self._fetch_urls if name.startswith(f"{remote}/"))
         listing = self.repo.ask("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/{remote}/")
         return {tip for tip, ref in map(str.split, listing.splitlines()) if not ref.startswith(nested)}
 

@@ -8,7 +8,8 @@ import sys
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+
+from anvil_merge.store.clone import Worktree
 
 HOME = "anvil-merge"
 PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook or the driver
@@ -18,28 +19,8 @@ Signatures = dict[str, str]  # by path
 _MOST_STAMPS = 500
 
 
-class Place(NamedTuple):
-    """A worktree, with its own git folder and the one that the whole clone shares."""
-
-    top: str
-    git_dir: str
-    common_dir: str
-
-    @classmethod
-    def above(cls, start: str) -> "Place | None":
-        top = os.path.realpath(start)
-        while not os.path.exists(git_dir := os.path.join(top, ".git")):
-            if top == os.path.dirname(top):
-                return None
-            top = os.path.dirname(top)
-        if os.path.isfile(git_dir):  # a linked worktree, or a submodule
-            git_dir = os.path.join(top, _text(git_dir).removeprefix("gitdir: ").rstrip())
-        common_dir = os.path.join(git_dir, _text(os.path.join(git_dir, "commondir")).rstrip())
-        return cls(top, os.path.normpath(git_dir), os.path.normpath(common_dir))
-
-    @property
-    def is_installed(self) -> bool:
-        return os.path.isdir(os.path.join(self.common_dir, HOME))
+def is_installed(worktree: Worktree) -> bool:
+    return os.path.isdir(os.path.join(worktree.common_dir, HOME))
 
 
 def git_program() -> str:
@@ -51,16 +32,16 @@ def sign(paths: Iterable[str]) -> Signatures:
     return {path: _signature(path) for path in paths}
 
 
-def holds(place: Place) -> bool:
+def holds(worktree: Worktree) -> bool:
     """Tell whether each file that mattered at the last check is as it was then."""
-    fields = _text(_path(place)).split("\0")
+    fields = _text(_path(worktree)).split("\0")
     recorded = dict(zip(fields[::2], fields[1::2], strict=False))
     return bool(recorded) and recorded == sign(recorded)
 
 
-def save(place: Place, signatures: Signatures) -> None:
+def save(worktree: Worktree, signatures: Signatures) -> None:
     """A stamp only saves time, so a clone in which it cannot be written goes without."""
-    path = _path(place)
+    path = _path(worktree)
     folder, temporary = os.path.dirname(path), f"{path}.{os.getpid()}"
     with suppress(OSError):
         os.makedirs(folder, exist_ok=True)
@@ -72,11 +53,11 @@ def save(place: Place, signatures: Signatures) -> None:
         os.replace(temporary, path)
 
 
-def _path(place: Place) -> str:
+def _path(worktree: Worktree) -> str:
     """Another worktree, git, installation or user may see other hooks, so each has a stamp of its own."""
     settings = (os.environ.get(name, "") for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"))
-    key = zlib.crc32(os.fsencode("\0".join([place.git_dir, git_program(), sys.executable, *settings])))
-    return os.path.join(place.common_dir, HOME, "checked", f"{key:08x}")
+    key = zlib.crc32(os.fsencode("\0".join([worktree.git_dir, git_program(), sys.executable, *settings])))
+    return os.path.join(worktree.common_dir, HOME, "checked", f"{key:08x}")
 
 
 def _signature(path: str) -> str:
