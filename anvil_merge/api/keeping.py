@@ -45,6 +45,7 @@ class Keeping(Writer):
                 name = self._choose(work, target)
             result = _outcome(work, name, target, tasks, before)
             _hide_from_anvil(work)
+            work.will_be_settled = True
         self._settle(result["set_aside"])
         result["alias"] = self._read(lambda view: view.alias(name))
         result["notices"] = [*work.receipts[-1].get("notices", []), *self._take_notices()]

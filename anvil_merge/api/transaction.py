@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 
+from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log import modes
 from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
-from anvil_merge.log.lines import join, read
 from anvil_merge.merge import canonical
 from anvil_merge.secrets import redaction
 from anvil_merge.state import admission, history, payloads
@@ -40,6 +40,7 @@ class Transaction:
         self.added: list[Event] = []
         self.outputs: list[bytes] = []  # for the evidence buffer, where a refused write must leave nothing
         self.receipts: list[Receipt] = []
+        self.will_be_settled = False  # the caller then rewrites the log, so a projection of this one would be wasted
         self._scrubs: list[tuple[Event, redaction.Redaction]] = []
         self._policy = policy_of(folder)
         self._counts: dict[str, int] = {}
@@ -117,9 +118,10 @@ class Transaction:
 
     def _apply(self, event: Event) -> None:
         def replay_all() -> State:
-            written = read(logfile.contents(self.folder)).events
-            log = canonical.load(join([*written, *self.added, event]), shown(self.folder.log))
-            return history.evaluate(log.events, log.dialect, archives.reader(self.folder)).state
+            written = canonical.load(logfile.contents(self.folder), shown(self.folder.log)).events
+            events = [*written, *self.added, event]
+            dialect = dialect_of(events, self.state.dialect.local)
+            return history.evaluate(events, dialect, archives.reader(self.folder)).state
 
         self.state = admission.admit(self.state, event, replay_all, self.view.alias)
 
@@ -148,6 +150,8 @@ def writing(
         if not work.added:
             return
         written = work.commit(log)
+        if work.will_be_settled:
+            return
         # The events are written. Nothing that goes wrong from here on may look as if they were not.
         with suppress(sqlite3.Error, OSError, Refusal), closing(projection.after_append(folder, written.stamp)) as view:
             for receipt in work.receipts:

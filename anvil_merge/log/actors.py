@@ -19,15 +19,18 @@ class Device(NamedTuple):
     label: str = ""  # git's user.name. It is for people to read, and decides nothing.
 
 
+NO_DEVICE = Device()
+
+
 def device_of(payload: Mapping[str, Any]) -> Device:
     """Return the device that a payload records. A `device` field of any other shape is its writer's own data."""
     recorded = payload.get(DEVICE_KEY)
     if not isinstance(recorded, dict):
-        return Device()
+        return NO_DEVICE
     device_id, label = recorded.get("id"), recorded.get("label")
     if isinstance(device_id, str) and isinstance(label, str) and DEVICE_ID.fullmatch(device_id):
         return Device(device_id, label)
-    return Device()
+    return NO_DEVICE
 
 
 class Actor(NamedTuple):
