@@ -214,7 +214,8 @@ def test_every_method_is_a_described_and_documented_tool(alice):
         assert f"`{tool.name}`" in page
         assert all(parameter.get("description") for parameter in tool.inputSchema["properties"].values()), tool.name
         assert tool.outputSchema["required"], tool.name
-    assert {tool.name for tool in tools if tool.annotations.openWorldHint} == {"claim", "claim_next", "sync"}
+    networked = {"claim", "claim_next", "renew", "submit", "sync"}
+    assert {tool.name for tool in tools if tool.annotations.openWorldHint} == networked
 
     alice.api.claim("T001")
     before = tree(alice.path, skip=[".git", "state.db"])

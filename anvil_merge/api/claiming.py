@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from anvil_merge.api import lookup, task_rows
 from anvil_merge.api.availability import Availability, is_on_another_device
 from anvil_merge.api.results import Receipt
-from anvil_merge.api.sharing import published_first
+from anvil_merge.api.sharing import published_at_once, published_first
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere.union import turned_off
@@ -63,6 +63,7 @@ class Claiming(Writer):
                     return self._take(work, available, task, lease, force=False)
             raise Refusal(available.survey()["why_none"] or f"no task is free for {self.actor}.")
 
+    @published_at_once
     @again_after_rebuild
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""

@@ -125,7 +125,14 @@ TOOLS = (
         },
         uses_network=True,
     ),
-    Tool("renew", "Extend your lease.", Effect.ADDS, {"id": _OWN_CLAIM, "lease_minutes": _LEASE}, repeatable=False),
+    Tool(
+        "renew",
+        "Extend your lease. With shared state this tells the remote.",
+        Effect.ADDS,
+        {"id": _OWN_CLAIM, "lease_minutes": _LEASE},
+        repeatable=False,
+        uses_network=True,
+    ),
     Tool(
         "release",
         "Give up a claim, so that others can take the task.",
@@ -134,7 +141,7 @@ TOOLS = (
     ),
     Tool(
         "submit",
-        "Hand in a task that you hold, for review. This ends your claim.",
+        "Hand in a task that you hold, for review. This ends your claim. With shared state it tells the remote.",
         Effect.ADDS,
         {
             "task": _TASK,
@@ -142,6 +149,7 @@ TOOLS = (
             "files": "The files that you changed.",
             "output": "What the commands printed. It stays out of git.",
         },
+        uses_network=True,
     ),
     Tool(
         "review",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from anvil_merge.api import lookup
 from anvil_merge.api.results import Receipt
+from anvil_merge.api.sharing import published_at_once
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
 from anvil_merge.git.elsewhere import obstacles
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 class Reviewing(Writer):
+    @published_at_once
     @again_after_rebuild
     def submit(
         self, task: str, commands: Sequence[str] = (), files: Sequence[str] = (), output: str | bytes | None = None

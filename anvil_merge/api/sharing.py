@@ -1,8 +1,9 @@
-"""Shared state in the API: starting it, syncing it, and claims that are published before they succeed."""
+"""Shared state in the API: starting it, syncing it, and the writes that are published as they are made."""
 
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
@@ -149,6 +150,33 @@ def published_first(
         return _race(project, lambda: claim(project, *args, **kwargs))
 
     return attempt
+
+
+def published_at_once(
+    write: Callable[Concatenate[AnyWriter, P], Receipt],
+) -> Callable[Concatenate[AnyWriter, P], Receipt]:
+    """In shared state, sync after a write that keeps other machines off a task. It stands whether or not that works."""
+
+    @wraps(write)
+    def attempt(project: AnyWriter, /, *args: P.args, **kwargs: P.kwargs) -> Receipt:
+        receipt = write(project, *args, **kwargs)
+        if project.folder.shared and not project._transaction:
+            receipt["notices"] = [*receipt.get("notices", []), *_publish(project)]
+        return receipt
+
+    return attempt
+
+
+def _publish(project: Writer) -> list[str]:
+    from anvil_merge.sharing.sync import Sync
+
+    report = Sync(project.folder).run()
+    if report.problem:
+        warning = "this is written but not published, so another machine may take the task once the old lease ends."
+        return [*report.notices, f"{warning} Run `anvil-merge sync` before then. It failed because: {report.problem}"]
+    with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
+        project._read(project._hear_of_losses, tell=False)
+    return [*report.notices, *project._take_notices()]
 
 
 def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:

@@ -63,13 +63,40 @@ def test_an_offline_claim_that_nobody_contests_is_confirmed_by_a_sync(hub, bob):
         bob.sync("T999")
 
 
+def test_a_confirmed_claim_that_was_given_up_leaves_the_task_to_an_offline_one(hub, alice, bob):
+    bob.go_offline()
+    bob.api.claim("T001")
+    assert alice.api.claim("T001")["confirmed"]
+    alice.api.release("T001")
+    alice.sync()
+    bob.go_online(hub)
+    assert bob.sync("T001")["task"]["held"]
+
+
 def hours_later(machine, hours):
     return Project(machine.root, machine.name, clock=lambda: datetime.now(UTC) + timedelta(hours=hours))
 
 
-def test_a_late_submission_does_not_undo_the_claim_that_followed_its_lease(alice, bob):
+@pytest.mark.parametrize("write", ["renew", "submit"])
+def test_a_renewal_or_a_submission_keeps_other_machines_off_with_no_sync(alice, bob, write):
     alice.api.claim("T001", lease_minutes=30)
-    alice.api.submit("T001")
+    assert not getattr(alice.api, write)("T001")["notices"]
+    with pytest.raises(Refusal, match=r"claimed by alice|needs_review"):
+        hours_later(bob, 1).claim("T001")
+
+
+def test_a_submission_that_comes_too_late_says_so_at_once(alice, bob):
+    alice.api.claim("T001", lease_minutes=30)
+    hours_later(bob, 1).claim("T001")
+    said = alice("anvil-merge submit T001").stderr
+    assert "set aside" in said and "anvil-merge keep" in said
+
+
+def test_a_late_submission_does_not_undo_the_claim_that_followed_its_lease(hub, alice, bob):
+    alice.api.claim("T001", lease_minutes=30)
+    alice.go_offline()
+    assert "not published" in alice("anvil-merge submit T001").stderr
+    alice.go_online(hub)
     assert hours_later(bob, 1).claim("T001")["confirmed"]
     assert "alice" in {lost["actor"] for lost in alice.sync()["conflicts"]}
     assert bob.sync("T001")["task"]["held"]

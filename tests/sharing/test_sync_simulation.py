@@ -10,6 +10,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
+from anvil_merge.sharing import BRANCH
 
 from support.events import ids_in
 from support.hub import killed_at
@@ -73,6 +74,12 @@ class Agent:
         self.tally["kills"] += killed_at(self.rng.randint(1, 24), self.rng.choice([self.api.sync, self.claim]))
 
 
+def given_up_before_it_lost(hub, claim_id):
+    """Such a claim beats nobody. Tell by the first commit of the branch that has a verdict on it."""
+    commits = hub.git("log", "--reverse", "--format=%H", f'-Gclaim.superseded.*"claim_id":"{claim_id}"', BRANCH).split()
+    return b'"claim.released"' in hub.git("grep", f'"claim_id":"{claim_id}"', commits[0])
+
+
 def test_all_converge_and_no_confirmed_claim_loses_to_an_unfinished_one(hub, seed):
     rng, tally = random.Random(seed), Counter()
     hub.founder(tasks=list("abcdef")).share()
@@ -99,6 +106,7 @@ def test_all_converge_and_no_confirmed_claim_loses_to_an_unfinished_one(hub, see
         if "confirmed" in receipt:
             claim = claims[receipt["id"]]
             lost = claim["status"] == "superseded" and claim["id"] not in expired
+            lost = lost and not given_up_before_it_lost(hub, claim["id"])
             tally["confirmed" if receipt["confirmed"] else "unconfirmed", "lost" if lost else "stood"] += 1
             if receipt["confirmed"] and lost and claim["superseded_by"] not in finished:
                 pytest.fail(f"{claim} lost to {claims.get(claim['superseded_by'])}")
