@@ -1,3 +1,7 @@
+import os
+import tempfile
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -50,3 +54,13 @@ def plain(alice):
 @pytest.fixture
 def bob(alice):
     return alice.clone("bob")
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A workspace and a shared log, in memory where the system allows."""
+    from support.gitless import Machine  # which imports anvil
+
+    monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as folder:
+        yield Machine(Path(folder) / "machine")

@@ -3,23 +3,18 @@
 The ordinary run records a few histories and takes a seeded sample. `--all-merges` takes every pair of them all.
 """
 
-import contextlib
-import os
 import random
-import shutil
-import tempfile
 from collections import Counter
 from itertools import combinations_with_replacement
-from pathlib import Path
 
 import pytest
 
+from anvil_merge.anvil import schemas
 from anvil_merge.bridge import exchange
-from anvil_merge.store.layout import Folder
+from anvil_merge.log.lines import read
 
 from support import histories
-from support.anvil import _backend, our_state
-from support.bridged import state_in
+from support.anvil import our_state
 from support.differential import SHIFTS, driver, shifted
 from support.events import state_of
 
@@ -32,52 +27,6 @@ FEW = {
 }
 
 
-class Machine:
-    """A workspace and a shared folder, with no git between machines."""
-
-    def __init__(self, path):
-        self.path, self.workspace = path, path / "root/.anvil"
-        self.folder = Folder(str(path / "shared"), str(path), shared=True)
-        self.shared_log = Path(self.folder.log)
-
-    def start(self):
-        self.workspace.mkdir(parents=True)
-        self.shared_log.parent.mkdir()
-        self.shared_log.touch()
-        return self
-
-    def call(self, function):
-        def absorb(events):
-            with self.shared_log.open("ab") as log:
-                log.writelines(event.line + b"\n" for event in events)
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("ANVIL_ROOT", str(self.workspace.parent))
-            return function(self.folder, str(self.path), absorb)
-
-    def write(self, log, device):
-        """Let anvil have written a log, and send it."""
-        (self.workspace / "events.jsonl").write_bytes(log)
-        state = self.anvil_state()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("ANVIL_MERGE_DEVICE", device)
-            self.call(exchange.send)
-        return state
-
-    def anvil_state(self):
-        """Open anvil as a command does: it applies only the lines that its database lacks."""
-        with contextlib.closing(_backend(self.workspace, "local")) as backend:
-            backend.initialize()
-            return state_in(backend)
-
-    def save(self, name):
-        return shutil.copytree(self.path, self.path.with_name(name))
-
-    def restore(self, saved):
-        shutil.rmtree(self.path)
-        shutil.copytree(saved, self.path)
-
-
 @pytest.fixture(scope="module")
 def families(tmp_path_factory, request):
     chosen = histories.FAMILIES
@@ -88,22 +37,15 @@ def families(tmp_path_factory, request):
     return histories.record(tmp_path_factory.mktemp("histories"), migrate=False, families=chosen)
 
 
-@pytest.fixture
-def machine(monkeypatch):
-    monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as folder:
-        yield Machine(Path(folder) / "machine")
-
-
 def sides_of(machine, family, base, logs):
     """Send each history as each of two devices. Return the shared base, and each side's files and shared log."""
-    shutil.rmtree(machine.path, ignore_errors=True)
-    machine.start().write(base, "first")
+    machine.clear().write(base, "first")
     machine.call(exchange.receive)
     shared_base, start, sides = machine.shared_log.read_bytes(), machine.save(family), {}
     for name, recorded in logs.items():
         for side, log in enumerate(recorded):
             machine.restore(start)
+            assert not any(map(schemas.faults, read(log).events)), f"{family}: {name} does not fit our schemas"
             state = machine.write(log, f"device {side}")
             shared = machine.shared_log.read_bytes()
             assert our_state(state_of(shared)) == state, f"{family}: {name} changed on its way out"

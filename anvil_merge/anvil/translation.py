@@ -62,17 +62,16 @@ class Translator(Rewriter):
         return lines
 
 
-def retitled(event: Event, title: str) -> Payload:
+def retitled(fields: Payload, title: str) -> Payload:
     """In git mode anvil lays the winning title over the winning text. In local mode the text must hold it."""
-    new: Payload = exact(event.line)
-    content = content_of(new)
+    content = content_of(fields)
     source, before = loose(content, "source_text"), loose(content, "title")
     if heading := re.search(rf"(?m)^ {{0,3}}#[ \t]+(?i:Project:[ \t]*)?({re.escape(before)})", source):
         content["source_text"] = source[: heading.start(1)] + title + source[heading.end(1) :]
         content |= prd_source.binding(content["source_text"], title, heading.start(1))
     if heading or not source:
         content["title"] = title
-    return new
+    return fields
 
 
 def content_of(fields: Payload) -> Payload:
@@ -121,18 +120,16 @@ def are_twins(line: Event, event: Event) -> bool:
         return False
     if not _alike([line.actor, line.target_id], [event.actor, event.target_id]):
         return False
-    shared = {key: value for key, value in event.payload.items() if key != DEVICE_KEY}
-    if voids_acceptance(event) and not voids_acceptance(line):
-        shared = {key: shared.get(key) for key in line.payload}
-    return _alike(line.payload, shared)
+    return _alike(line.payload, event.payload)
 
 
 def _alike(local: Any, shared: Any) -> bool:
+    """The shared form may have more keys: its device, the digest of a voiding, or one that anvil does not know."""
     if local == shared:
         return True
     if isinstance(local, dict) and isinstance(shared, dict):
-        compared = (key for key in local.keys() | shared.keys() if not key.endswith(_VARYING_KEYS))
-        return all(_alike(local.get(key), shared.get(key)) for key in compared)
+        compared = (key for key in local if not key.endswith(_VARYING_KEYS))
+        return all(_alike(local[key], shared.get(key)) for key in compared)
     if isinstance(local, list) and isinstance(shared, list):
         return len(local) == len(shared) and all(map(_alike, local, shared))
     return isinstance(shared, str) and REDACTED in shared

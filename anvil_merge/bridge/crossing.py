@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import BinaryIO, TypeVar
 
 from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.bridge import custody, held, inward, outward, prd_files, settled, survivors
+from anvil_merge.bridge import custody, held, inward, outward, prd_files, screening, settled, survivors
 from anvil_merge.bridge import table as tables
 from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.errors import Refusal
@@ -40,6 +40,7 @@ class Crossing:
         self.anew = False  # that log cannot be continued
         self.sent, self.received, self.rewritten = 0, 0, False
         self.survey = survivors.Survey({}, {})  # as of the last plan
+        self.screened: dict[str, str] = {}  # the same: a note on each thing that is kept from anvil
         self.notes: list[str] = []
 
     @cached_property
@@ -70,6 +71,7 @@ class Crossing:
     def receive(self) -> None:
         with bulk():
             incoming = self._plan()
+        heard = self.table.screened
         if incoming.data or incoming.rewrite:
             with custody.idle(self.workspace, self.wait) as log:
                 if files.contents(self.workspace.log) != self.data:
@@ -80,6 +82,7 @@ class Crossing:
             self._follow_prds(incoming, [self.data])
             if incoming.table != self.table:
                 tables.save(self.table_path, incoming.table)
+        self.notes += [note for about, note in self.screened.items() if about not in heard]
         self._keep_local_mode()
 
     def _send(self, lines: list[Event], rest: bytes) -> None:
@@ -107,6 +110,7 @@ class Crossing:
             originals.keep(self.folder, outgoing.originals, outgoing.redaction)
         if outgoing.events:
             self.absorb(outgoing.events)
+        screening.learn(table, lines)
         table.extend_over(rest)
         tables.save(self.table_path, table)
         self.table = table
@@ -122,6 +126,7 @@ class Crossing:
         self.anew = True
         if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
             return
+        screening.learn(self.table, lines)
         result = redaction.redact_events(lines, policy_of(self.folder))
         if result.bound:
             raise Refusal(f"{self.workspace.log} holds a secret, and {'; '.join(result.bound.values())}.")
@@ -143,12 +148,15 @@ class Crossing:
 
     def _plan(self) -> inward.Incoming:
         def plan(shared: SharedLog) -> inward.Incoming:
+            shared, self.screened = screening.screen(shared, self.table, fold)
             incoming = inward.plan(self.table, shared, self.anew)
+            incoming.table.screened = sorted({*self.table.screened, *self.screened})
             self._note_namesakes(incoming.new, shared)
             self.survey = survivors.survey(shared, incoming.final_texts)
             return incoming
 
-        return plan(held.with_held(self.folder, self.table)) if self.table.held else self._with_shared(plan)
+        fold = partial(settled.of_file, self.folder, self.table.held)  # so that a rewrite keeps the held events
+        return plan(fold()) if self.table.held else self._with_shared(plan)
 
     def _note_namesakes(self, new: list[Event], shared: SharedLog) -> None:
         """anvil has no devices, so it would let `agent-1` here submit under the claim of `agent-1` elsewhere."""

@@ -6,16 +6,13 @@ have been allowed since.
 
 import glob
 
-from anvil_merge.bridge import settled
 from anvil_merge.bridge import table as tables
 from anvil_merge.bridge.outward import Outgoing
-from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.bridge.table import Table
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, parse
-from anvil_merge.merge import canonical
 from anvil_merge.state.fields import task_named
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.store.layout import Folder
 
 
 def events(folder: Folder) -> list[Event]:
@@ -32,14 +29,6 @@ def drop(folder: Folder) -> int:
             table.held = []
             tables.save(path, table)
     return count
-
-
-def with_held(folder: Folder, table: Table) -> SharedLog:
-    """Return the shared log as it would be with them, so that a rewrite of the workspace keeps them."""
-    data = files.contents(folder.log)
-    whole = canonical.load(data + "\n".join(["", *table.held, ""]).encode(), shown(folder.log))
-    # The id of a held event is a hash of its secret, so it must not become a parent.
-    return settled.of_lines(whole.lines)._replace(last_line=parse(files.last_line(folder.log).strip()).id)
 
 
 def notes(outgoing: Outgoing, table: Table) -> list[str]:

@@ -1,5 +1,6 @@
 """In: the shared events that count become a workspace's next lines, or else its whole log."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from anvil_merge.anvil.translation import (
     renames_between,
     retitled,
 )
+from anvil_merge.bridge import screening
 from anvil_merge.bridge.reach import Footprint
 from anvil_merge.bridge.settled import SharedLog
 from anvil_merge.bridge.table import NOT_SHARED, Table
@@ -42,7 +44,8 @@ def plan(table: Table, shared: SharedLog, anew: bool = False) -> Incoming:
     titles = _titles(shared, final_texts)
     rewrite = anew or some_stopped_counting or _must_rewrite(table, shared, new, titles)
     if rewrite:
-        table, events = table.emptied(), shared.events(shared.counting) if applied else new
+        table = replace(table.emptied(), tolerated=table.tolerated)
+        events = shared.events(shared.counting) if applied else new
     else:
         table, events = table.copy(), new
     data = join(_translate(events, table, shared, titles)) if events else b""
@@ -94,15 +97,16 @@ def _must_rewrite(table: Table, shared: SharedLog, new: list[Event], titles: dic
 class _Adapter:
     """The few changes that an event needs before this workspace can apply it."""
 
-    def __init__(self, shared: SharedLog, titles: dict[str, str | None]) -> None:
-        self._shared, self._titles = shared, titles
+    def __init__(self, shared: SharedLog, table: Table, titles: dict[str, str | None]) -> None:
+        self._shared, self._table, self._titles = shared, table, titles
 
     def edited(self, event: Event) -> Payload | None:
+        trimmed = screening.without_unknown_keys(event, self._table)
         if (title := self._titles.get(event.id)) is not None:
-            return retitled(event, title)
+            return retitled(trimmed or exact(event.line), title)
         if event.action not in proofs.ACTIONS or not (event.payload.get("proofs") or event.payload.get("issuer")):
-            return None
-        fields: Payload = exact(event.line)
+            return trimmed
+        fields: Payload = trimmed or exact(event.line)
         proofs.without_untrusted_signatures(fields["payload_json"], self._trusted)
         claim = self._shared.state.claims[claim_named(event)]
         if claim and claim.bundle_claim_id and claim.task_id in self._redacted_tasks:
@@ -128,7 +132,7 @@ def _translate(events: list[Event], table: Table, shared: SharedLog, titles: dic
         for batch in filter(is_named_after_operation, batches):
             del known[batch.id]
     translator = Translator(known | {name: local for local, name in table.renames.items()})
-    adapter = _Adapter(shared, titles)
+    adapter = _Adapter(shared, table, titles)
     lines: list[Event] = []
     number = int(next(reversed(table.ids), "E0")[1:]) + 1
     for event in events:

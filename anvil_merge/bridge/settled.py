@@ -1,17 +1,20 @@
 """The shared log as the bridge needs it: every id in order, what counts, and a few events in full."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import UNKNOWN_TO_ANVIL
+from anvil_merge.log import files
 from anvil_merge.log.event import Event, expect, parse
+from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.fields import AUDIT_NOTE, SYSTEM_ACTOR
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind
 from anvil_merge.state.snapshots import no_archives
+from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.projection import Projection
 
 
@@ -52,6 +55,20 @@ def of_lines(lines: list[Event]) -> SharedLog:
     return SharedLog(
         result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids]
     )
+
+
+def of_file(folder: Folder, held: list[str], without: Container[str] = ()) -> SharedLog:
+    """Return the shared log as it would be with the lines that are `held` on this machine, and without some events."""
+    data = files.contents(folder.log)
+    lines = canonical.load(data + "\n".join(["", *held, ""]).encode(), shown(folder.log)).lines
+    lines = [_blank(line) if carriers.real_id(line) in without else line for line in lines]
+    # The id of a held event is a hash of its secret, so it must not become a parent.
+    return of_lines(lines)._replace(last_line=parse(files.last_line(folder.log).strip()).id)
+
+
+def _blank(line: Event) -> Event:
+    """Return a line with no effect, which still links the events after it to those before."""
+    return line._replace(id=carriers.real_id(line), action="", payload={})
 
 
 def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:

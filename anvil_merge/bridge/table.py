@@ -32,6 +32,8 @@ class Table:
     held: list[str] = field(default_factory=list)  # shared lines that a secret keeps on this machine
     prd_files: dict[str, str] = field(default_factory=dict)  # by PRD, the digest of the text that its file last had
     told: list[str] = field(default_factory=list)  # the deletions of survivors that the user has heard of
+    tolerated: list[str] = field(default_factory=list)  # the faults, by our schemas, in lines that this anvil wrote
+    screened: list[str] = field(default_factory=list)  # what was kept from anvil, and the user has heard of
 
     def covers_start_of(self, data: bytes) -> bool:
         return len(data) >= self.size and zlib.crc32(memoryview(data)[: self.size]) == self.checksum
@@ -46,7 +48,7 @@ class Table:
 
     def emptied(self) -> "Table":
         """Return the table for a log that starts again."""
-        return Table(held=self.held, prd_files=dict(self.prd_files), told=self.told)
+        return Table(held=self.held, prd_files=dict(self.prd_files), told=self.told, screened=self.screened)
 
 
 def path_of(folder: Folder, workspace: Workspace) -> str:
