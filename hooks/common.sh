@@ -6,6 +6,7 @@ unset GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS
 here=${0%/*}
 # shellcheck disable=SC2034 # the hooks use it
 logs=':(top,glob)**/.anvil/events*.jsonl'
+prd_headings=$here/../prd-headings
 
 # A clone that two versions of git use has each hook twice: in its config, and in a file. The newer git runs both.
 if [ -n "${ANVIL_MERGE_FROM_FILE-}" ] && [ -f "$here/../in-config" ] && [ -z "${ANVIL_MERGE_PROBE-}" ]; then
@@ -21,10 +22,29 @@ differs() {
     [ -n "$changed" ]
 }
 
-# Runs a command with the paths that the gate judges: all of .anvil, and any document, as it may be a PRD.
+# Runs a command with the paths that always start the gate: all of .anvil, and any document, as it may be a PRD.
 with_gated_paths() {
     "$@" -- ':(top,glob)**/.anvil/**' ':(top,icase)*.md' ':(top,icase)*.markdown' ':(top,icase)*.txt' \
         ':(top,icase,glob)**/*prd*'
+}
+
+# Succeeds if a file that `git "$@"` shows as changed has, or had, the heading of a PRD that this clone knows.
+may_change_a_prd() {
+    [ -s "$prd_headings" ] || return 1
+    blobs=$(git "$@" --raw --no-abbrev --no-renames --no-ext-diff --no-relative --no-color | files_in_raw_diff)
+    [ -n "$blobs" ] || return 1
+    # The variables keep a partial clone from fetching. If git cannot tell, Python decides.
+    # shellcheck disable=SC2086 # one word for each blob
+    GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none \
+        git grep -q -a -F --no-recurse-submodules -f "$prd_headings" $blobs -- 2>/dev/null
+    [ $? != 1 ]
+}
+
+files_in_raw_diff() {
+    while read -r old_mode new_mode old new _; do
+        case $old_mode in :100*) echo "$old" ;; esac
+        case $old_mode:$new_mode in :*:100*) echo "$new" ;; esac
+    done
 }
 
 # Runs anvil-merge from the first installation that works here. Returns 127 if none does.

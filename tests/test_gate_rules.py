@@ -14,6 +14,7 @@ from support.events import Branch, edited, respelled, token
 from support.gate import leak
 from support.shell import LOG, Clone, require, run
 
+SPY = "#!/bin/sh\necho started >&2\n"
 PRD = "# Project: Billing\n\n## Summary\n\n{}\n"
 
 
@@ -80,18 +81,57 @@ def test_any_file_of_the_project_is_gated_alone(bob, name):
     bob("git commit -am 'what is committed already passes'")
 
 
-def test_the_file_that_a_prd_was_read_from_is_gated_in_every_clone(alice):
-    alice.write("docs/plan.md", PRD.format("Clean."))
-    alice("anvil-merge prd parse docs/plan.md")
+@pytest.mark.parametrize("name", ["docs/plan.md", "docs/SPEC"])
+def test_the_file_that_a_prd_was_read_from_is_gated_in_every_clone(alice, name):
+    alice.write(name, PRD.format("Clean."))
+    alice(f"anvil-merge prd parse {name}")
     alice.commit(verify=True)
     bob = alice.clone("bob")
     bob.write("docs/other.md", f"# Not a PRD\n{token(1)}\n")
     bob.commit(verify=True)
-    bob.write("docs/plan.md", PRD.format(f"Use {token()}.").replace("Billing", "Renamed"))
-    assert "docs/plan.md" in bob("git commit -am x", code="fail").stderr
+    bob.write(name, PRD.format(f"Use {token()}.").replace("Billing", "Renamed"))
+    assert name in bob("git commit -am x", code="fail").stderr
     bob.commit()
     refusal = bob("git push origin HEAD:refs/heads/x", code="fail").stderr
-    assert "docs/plan.md" in refusal and "other.md" not in refusal
+    assert name in refusal and "other.md" not in refusal
+
+
+def test_a_prd_of_any_name_is_gated_once_it_is_parsed_or_pulled_and_after_a_move(alice, bob):
+    alice.write("plan.mdx", "\ufeff" + PRD.format("Clean.").replace("\n", "\r\n"))
+    alice("anvil-merge prd parse plan.mdx")
+    alice.write("copy.rst", PRD.format(f"Use {token()}."))
+    assert "copy.rst" in alice("git add copy.rst && git commit -m x", code="fail").stderr
+    alice("git rm -qf copy.rst")
+    alice.commit()
+    bob("git pull -q && mkdir a && git mv plan.mdx 'a/the spec'")
+    bob.write("a/the spec", PRD.format(f"Use {token()}."))
+    assert "a/the spec" in bob("cd a && git commit -am x", code="fail").stderr
+    assert "a/the spec" in bob("anvil-merge scan", code=1).output
+    bob("git commit -qnam x && git rm -q 'a/the spec' && git commit -qnm gone")
+    alice("git branch x")
+    assert "a/the spec" in bob("git push origin HEAD:x", code="fail").stderr
+
+
+def test_beside_a_prd_a_change_to_code_starts_no_python(alice):
+    alice.api.parse_prd(PRD.format("Clean."))
+    alice.commit()
+    bob = alice.clone("bob")
+    bob("git push -q origin HEAD:refs/heads/x")
+    bob.write(".git/anvil-merge/hooks/python", f"{bob.write('.git/spy', SPY, 0o755)}\n")
+    bob.write("billing.py", f"# Project: Bills\nkey = '{token()}'\n")
+    assert "started" not in bob("git add -A && git commit -m code && git push origin HEAD:x").stderr
+    bob.write("SPEC", PRD.format("Clean."))
+    assert bob("git add -A && git commit -m plan && git push origin HEAD:x").stderr.count("started") == 2
+
+
+def test_a_prd_that_no_command_of_ours_has_read_is_gated_with_its_event(alice):
+    branch = Branch.after(alice.log.read_bytes())
+    alice.append(join([branch.add("prd.parsed", source_text=PRD.format("Clean."))]))
+    alice.write("SPEC", PRD.format(f"Use {token()}."))
+    assert "SPEC" in alice("git add -A && git commit -m x", code="fail").stderr
+    alice.commit()
+    alice(": >.git/anvil-merge/prd-headings && git init -q --bare ../hub")
+    assert "SPEC" in alice("git push ../hub HEAD", code="fail").stderr
 
 
 def test_every_prd_is_known_by_its_heading_in_whatever_event(tmp_path):

@@ -62,6 +62,12 @@ def test_an_interpreter_in_an_awkward_path(alice, plain, tmp_path):
     plain(f"{python} -m anvil_merge doctor")
 
 
+def test_a_clone_that_lacks_its_list_of_prd_headings_gets_it_with_new_hooks(alice):
+    alice.api.parse_prd("# Billing\n")
+    alice("rm .git/anvil-merge/prd-headings .git/anvil-merge/hooks/common.sh && anvil-merge status")
+    assert (alice.path / ".git/anvil-merge/prd-headings").read_text() == "# Billing\n"
+
+
 def test_a_linked_worktree_has_its_own_projection(alice, plain):
     plain("git worktree add -q ../linked")
     linked = Clone(plain.path.parent / "linked")

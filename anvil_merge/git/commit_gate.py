@@ -38,6 +38,7 @@ def check(repo: Repo) -> Inspection:
     changes = versions.staged(repo)
     logs = [change for change in changes if change.is_log]
     inspection = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
+    documents.learn(repo, (event.line for _, events in inspection.added for event in events))
     for folder, change in documents.owned(repo, changes):
         found = documents.scan(repo, change, policy_of(folder), lambda: _indexed_logs(repo).values())
         inspection.findings.extend((folder, finding) for finding in found)

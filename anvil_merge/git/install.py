@@ -9,7 +9,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import forwarding, hook_files, hookup, marked, scripts, stamp
 from anvil_merge.log import files
 from anvil_merge.repo import Repo
-from anvil_merge.store import layout
+from anvil_merge.store import layout, prd_headings
 from anvil_merge.store.layout import Folder
 
 NAME = "anvil-events"
@@ -39,6 +39,7 @@ def driver_command() -> str:
 
 def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> None:
     """`diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git as well."""
+    from anvil_merge.git import documents
     from anvil_merge.store import unmigrated
 
     _require_recent_git(repo)
@@ -53,6 +54,7 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
         else:
             repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
         hookup.attach(repo, files_too)
+        documents.start_list(repo)
         exclude(repo)
         for folder in projects(repo, "--others"):
             unmigrated.protect(folder)
@@ -64,6 +66,10 @@ def restore(repo: Repo) -> None:
     if not scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
         _register_driver(repo)
     hookup.attach(repo)
+    if not os.path.exists(scripts.home(repo, prd_headings.NAME)):
+        from anvil_merge.git import documents
+
+        documents.start_list(repo)
     exclude(repo)
     _put_attributes(repo, _has_readable_diffs(repo))
 

@@ -12,11 +12,7 @@ from anvil_merge.merge.inventory import Inventory
 from anvil_merge.repo import LOGS, Repo
 from anvil_merge.store.layout import FOLDER, is_log
 
-# All of .anvil, and any document, as it may be a PRD. hooks/common.sh lists the same.
-GATED = (
-    ":(top,glob)**/.anvil/**",
-    *(":(top,icase)*.md", ":(top,icase)*.markdown", ":(top,icase)*.txt", ":(top,icase,glob)**/*prd*"),
-)
+_ALL = (":/",)  # a PRD may have any name
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
 
 
@@ -35,8 +31,8 @@ class Change(NamedTuple):
         return is_log(self.path) and os.path.basename(os.path.dirname(self.path)) == FOLDER
 
 
-def staged(repo: Repo, *against: str, paths: Sequence[str] = GATED) -> list[Change]:
-    """List the staged changes to the files that the gate judges."""
+def staged(repo: Repo, *against: str, paths: Sequence[str] = _ALL) -> list[Change]:
+    """List the staged changes."""
     return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", *paths))
 
 
@@ -47,19 +43,19 @@ def commits_in(repo: Repo, revisions: list[str], but_not: Iterable[str] = ()) ->
     return repo.run("rev-list", "--topo-order", "--reverse", *options, *revisions, "--", stdin=excluded)
 
 
-def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = GATED) -> list[Change]:
+def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL) -> list[Change]:
     """List what each commit changes. A merge changes only what differs from all its parents."""
     listing = repo.run("diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", *paths, stdin=commits)
     return _changes(os.fsdecode(listing).split("\0")[:-1])
 
 
-def in_index(repo: Repo, paths: Sequence[str] = GATED) -> list[Change]:
+def in_index(repo: Repo, paths: Sequence[str] = _ALL) -> list[Change]:
     """List the files of the index, as though they were all new. A submodule is no file."""
     entries = (entry.partition("\t") for entry in repo.names("ls-files", "-z", "--stage", "--", *paths))
     return [Change("", path, [], fields.split()[1]) for fields, _, path in entries if not fields.startswith("160000")]
 
 
-def in_tree(repo: Repo, revision: str, paths: Sequence[str] = GATED) -> list[Change]:
+def in_tree(repo: Repo, revision: str, paths: Sequence[str] = _ALL) -> list[Change]:
     """List the files of one commit, as though it had added them all."""
     empty = repo.ask("hash-object", "-t", "tree", "--stdin")
     return _changes([revision, *repo.names("diff-tree", "-r", *_RAW, empty, revision, "--", *paths)])

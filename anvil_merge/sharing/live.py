@@ -25,7 +25,7 @@ from anvil_merge.state.fold import Context
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.store import logfile, projection
+from anvil_merge.store import logfile, prd_headings, projection
 from anvil_merge.store.layout import Folder, shown
 from anvil_merge.store.logfile import LockedLog
 
@@ -106,6 +106,7 @@ def take_in(repo: Repo, folder: Folder, log: LockedLog, commit: str, known: Vers
     record(folder, theirs.version)
     log.update(before, merged.log)
     received = Difference.between(theirs.log, before).events
+    prd_headings.learn(folder.worktree, received)
     unpublished, stamp = Difference.between(merged.log, theirs.log).events, ledger.stamp(folder.log)
     ledger.count(folder, commit, stamp, len(unpublished))
     return TakenIn(theirs, merged.log, stamp, received, unpublished, merged.conflicts)

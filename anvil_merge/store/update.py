@@ -17,7 +17,7 @@ from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State, is_hash_suffixed
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
-from anvil_merge.store import aliases, archives, blocks, stamps, tables
+from anvil_merge.store import aliases, archives, blocks, prd_headings, stamps, tables
 from anvil_merge.store.blocks import Block
 from anvil_merge.store.freshness import other_inputs
 from anvil_merge.store.layout import Folder
@@ -33,6 +33,7 @@ def fill(
     tables.create(db)
     db.execute("BEGIN")
     tables.mirror(db, fold.events, 0)
+    prd_headings.learn(folder.worktree, fold.events)
     for table in state.tables.values():
         tables.save(db, table, table)
     _save_undo(db, fold, 0)
@@ -139,6 +140,7 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
         tables.save(db, table, {key for changed, key, _ in state.journal if changed is table})
     db.execute("DELETE FROM events WHERE seq > ?", [seq])
     tables.mirror(db, added, seq)
+    prd_headings.learn(folder.worktree, added)
     db.execute("DELETE FROM undo WHERE seq > ? OR seq <= ?", [seq, seq + len(added) - UNDO_DEPTH])
     _save_undo(db, fold, seq)
     db.execute("DELETE FROM blocks WHERE stop > ?", [restart.stop])

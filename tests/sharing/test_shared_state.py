@@ -163,6 +163,15 @@ def test_push_publishes_and_a_read_has_what_a_fetch_brought(hub, alice, bob):
     assert bob.api.status()["shared"]["synced_at"]
 
 
+def test_a_prd_that_came_by_a_sync_is_gated_under_any_name(alice, bob):
+    bob.install()
+    alice.api.parse_prd("# Billing\n")
+    alice.sync()
+    bob("anvil-merge sync")
+    bob.write("SPEC", f"# Billing\nUse {token()}.\n")
+    assert "SPEC" in bob("git add SPEC && git commit -m x", code="fail").stderr
+
+
 def test_a_push_goes_on_when_the_state_is_refused(hub, alice):
     hub.hook("update", f'[ "$1" != refs/heads/{BRANCH} ]')
     alice.note("kept")
