@@ -195,12 +195,21 @@ def test_an_older_git_in_a_clone_that_a_newer_one_installed(plain):
     before = settings(plain)
     assert "--hook-files" in plain("anvil-merge install", PATH=f"{new}:{old}").stdout
     assert tree(plain.path / ".git/hooks") == {name[6:]: file for name, file in before[0].items() if "hooks/" in name}
-    assert "in place again" in plain("anvil-merge status", PATH=old).stderr
+    assert "now in hook files too" in plain("anvil-merge status", PATH=old).stderr
     for path in (old, new):
         assert_gate_works(plain, PATH=path)
         assert plain("anvil-merge status && anvil-merge doctor", PATH=path).stderr == ""
     plain("anvil-merge uninstall", PATH=old)
     assert settings(plain) == before
+
+
+def test_a_merge_by_an_older_git_adds_the_hook_files(alice, plain):
+    old, new = path_with_git("files"), path_with_git("config")
+    plain("anvil-merge install", PATH=new)
+    alice.add("theirs")
+    plain.add("ours")
+    assert plain("git pull", PATH=old).stderr.count("now in hook files too") == 1
+    assert_gate_works(plain, PATH=old)
 
 
 def test_a_gate_that_the_config_disables_is_reported(plain, monkeypatch):

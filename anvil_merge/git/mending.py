@@ -31,7 +31,7 @@ def mend(start: str = ".", writing: bool = False) -> str:
 def _check(worktree: Worktree) -> str:
     from contextlib import suppress
 
-    from anvil_merge.git import config_hooks, install, scripts
+    from anvil_merge.git import config_hooks, hookup, install, scripts
     from anvil_merge.log import files
     from anvil_merge.repo import Repo
 
@@ -43,11 +43,14 @@ def _check(worktree: Worktree) -> str:
             scripts.record_interpreter(repo, first=False)
         written = install.written_paths(repo)
         read, before = stamp.sign(install.read_paths(repo)), stamp.sign(written)
+        was_in_config_alone = not hookup.uses_files(repo)
         install.restore(repo)
         mended = stamp.sign(written) != before
         for event in scripts.GATES if config_hooks.are_supported(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
+        if was_in_config_alone and hookup.uses_files(repo):
+            return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
         stamp.save(worktree, read | before)
