@@ -34,7 +34,7 @@ def run(name: str, arguments: list[str]) -> int:
     if name in ("publish", "take-in"):
         from anvil_merge.sharing import hooked
 
-        _say_each(hooked.on_push(repo.top) if name == "publish" else hooked.on_fetch(repo.top))
+        _say_each(hooked.on_push(repo.top, *arguments[:2]) if name == "publish" else hooked.on_fetch(repo.top))
         if name == "publish" and (line := mend(repo.top)):  # beside anvil, this may be the only code of ours that runs
             say(line)
         return 0

@@ -36,14 +36,25 @@ def _projects(start: str) -> Iterator[Folder]:
             yield folder
 
 
-def on_push(start: str) -> list[str]:
-    """Publish the state along with the user's push. Whatever goes wrong here, that push goes on."""
+def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
+    """Publish the state along with the user's push. Whatever goes wrong here, that push goes on.
+
+    `destination` is a remote's name or URL. `deleting` is not empty if git has listed the branch as one to delete.
+    """
+    from anvil_merge.git import push_command
     from anvil_merge.sharing.sync import Sync
 
     if not (folder := shared_folder(start)):
         return []
     try:
         sync = Sync(folder, patience=_PATIENCE_ON_PUSH_SECONDS)
+        options = push_command.options()
+        is_mirror = options.mirror or sync.repo.ask("config", "--type=bool", f"remote.{destination}.mirror") == "true"
+        if (deleting or is_mirror) and _is_remote(sync.repo, destination, sync.remote.name):
+            verb = "would delete" if options.dry_run else "deletes"
+            return [f"this push {verb} {place(sync.remote.name)}. To put it back, run `anvil-merge sync --republish`."]
+        if options.dry_run:
+            return []
         sync.remote.timeout = min(sync.remote.timeout, _TIMEOUT_ON_PUSH_SECONDS)
         report = sync.run_if_ahead()
     except (Refusal, OSError) as problem:
@@ -56,6 +67,10 @@ def on_push(start: str) -> list[str]:
     if report.problem:
         lines.append(f"the shared state is kept for `anvil-merge sync`, and your push goes on: {report.problem}")
     return lines
+
+
+def _is_remote(repo: Repo, destination: str, name: str) -> bool:
+    return destination in (name, repo.ask("remote", "get-url", "--push", name))
 
 
 def on_fetch(start: str) -> list[str]:

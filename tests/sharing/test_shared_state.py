@@ -11,6 +11,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
+from anvil_merge.git import push_command
 from anvil_merge.sharing import mark
 from anvil_merge.sharing.results import SyncFailed
 from benchmarks.logs import Author
@@ -170,6 +171,41 @@ def test_a_prd_that_came_by_a_sync_is_gated_under_any_name(alice, bob):
     bob("anvil-merge sync")
     bob.write("SPEC", f"# Billing\nUse {token()}.\n")
     assert "SPEC" in bob("git add SPEC && git commit -m x", code="fail").stderr
+
+
+def test_a_dry_run_of_a_push_publishes_nothing(hub, alice):
+    alice.note("news")
+    alice("git commit -q --allow-empty -m code && git config alias.try 'push -qn'")
+    before = hub.tip
+    assert "published" not in alice("git push origin --dry-run && git try").stderr and hub.tip == before
+    assert "published 1 event" in alice("git push --no-verify -n && git push --dry-run --no-dry-run").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_dry"), [("--dry", True), ("-fn", True), ("-no x", True), ("-on", False), ("-o -n", False)]
+)
+def test_a_dry_run_is_known_as_git_knows_it(hub, alice, arguments, is_dry):
+    hub.git("config", "receive.advertisePushOptions", "true")
+    alice(f"git push --no-verify {arguments} origin HEAD:refs/heads/x")
+    assert push_command.parse(arguments.split()).dry_run == is_dry == (not hub.git("branch", "--list", "x"))
+
+
+def test_a_process_can_be_read_without_proc():
+    shell.require("ps")
+    with subprocess.Popen(["git", "hash-object", "--stdin"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
+        assert push_command.from_ps(git.pid) == (os.getpid(), ["git", "hash-object", "--stdin"])
+
+
+def test_a_push_that_deletes_the_branch_says_how_to_put_it_back(hub, alice):
+    alice("git init -q --bare ../backup.git")
+    assert "republish" not in alice("git push --mirror ../backup.git").stderr
+    for push in ("push --prune --all", f"push --mirror {hub.url}", "-c remote.origin.mirror=true push"):
+        alice.note(push)
+        (said,) = [line for line in alice(f"git {push}").stderr.splitlines() if "anvil-merge" in line]
+        assert "deletes" in said and "`anvil-merge sync --republish`" in said and not hub.tip
+        alice.sync(republish=True)
+        assert hub.log == alice.live
+    assert "deletes" in alice("git push --mirror").stderr  # with nothing left to publish
 
 
 def test_a_push_goes_on_when_the_state_is_refused(hub, alice):
