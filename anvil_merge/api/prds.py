@@ -67,7 +67,7 @@ class Prds(Writer):
 def _content(work: "Transaction", prd_id: str, source: str) -> Payload:
     work.state.dialect.check_writable("prd.parsed")
     source = source.removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
-    heading = re.search(r"(?m)^# +(?:Project: *)?(\S(?:.*\S)?)", source)
+    heading = re.search(r"(?m)^ {0,3}#[ \t]+(?:Project:[ \t]*)?(\S(?:.*\S)?)", source)
     if not heading:
         raise Refusal("the PRD has no title. Give it a line such as `# Link checker`.")
     payload = {"project_id": lookup.project_id(work), "prd_id": prd_id, "title": heading[1], "source_text": source}

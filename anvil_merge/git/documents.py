@@ -13,6 +13,7 @@ from anvil_merge.git import scripts, versions
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files
 from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode
+from anvil_merge.log.lines import text_of
 from anvil_merge.repo import LOGS, Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
@@ -81,7 +82,7 @@ def _headings_of(repo: Repo, change: Change) -> list[str]:
     if new is None or len(new) > MAX_LINE_BYTES:  # no event can hold it
         return []
     texts = [new, *filter(None, map(repo.blob, change.olds))]
-    return [prd_headings.heading(text.decode(errors="replace")) for text in texts]
+    return [prd_headings.heading(text_of(text)) for text in texts]
 
 
 def _prd_headings(repo: Repo, documents: list[Change], tips: Iterable[str]) -> dict[str, Folder]:

@@ -36,6 +36,11 @@ def split(data: bytes) -> list[bytes]:
     return [line.removeprefix(BOM_UTF8).strip() for line in BytesIO(data)]
 
 
+def text_of(data: bytes) -> str:
+    """Decode a file that people edit. PowerShell writes UTF-16."""
+    return data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", errors="replace")
+
+
 def chunks(data: bytes | mmap, size: int, step: int, start: int = 0) -> Iterator[bytes]:
     """Cut the first `size` bytes into runs of whole lines, each of about `step` bytes."""
     while start < size:

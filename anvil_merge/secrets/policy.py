@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from anvil_merge.log.ids import digest
+from anvil_merge.log.lines import text_of
 from anvil_merge.secrets.spans import TeamRule
 
 _TEXT = "text:"
@@ -34,7 +35,7 @@ class Policy(NamedTuple):
             sources = {pattern.regex.pattern for pattern in section.rules + section.allow}
             allow.append({source for source in sources if re.search(r"[\\\[{]", source)}.__contains__)
         texts, places = set(self.texts), set(self.places)
-        for words in map(str.split, allowed.decode("utf-8-sig", errors="replace").splitlines()):
+        for words in map(str.split, text_of(allowed).splitlines()):
             if not words or words[0].startswith("#"):
                 continue
             if len(words) > 1 and re.fullmatch(_TEXT + "[0-9a-f]{32}", words[1]):

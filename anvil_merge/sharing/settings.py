@@ -3,6 +3,7 @@
 import os
 
 from anvil_merge.log import files
+from anvil_merge.log.lines import text_of
 from anvil_merge.repo import Repo
 from anvil_merge.sharing import branch, segments
 from anvil_merge.sharing.branch import ALLOWED, HEADER, README, SEEDS
@@ -29,7 +30,7 @@ def take_in(repo: Repo, folder: Folder, version: Version, known: Version) -> Non
 def pool(folder: Folder, allowed: bytes) -> None:
     """Add another list of false alarms to a folder's. Its lines go first, so that all clones settle on one text."""
     own = files.contents(folder.allowed)
-    lines = dict.fromkeys(line.strip() for line in (allowed + b"\n" + own).splitlines())
+    lines = dict.fromkeys(line.strip() for line in f"{text_of(allowed)}\n{text_of(own)}".encode().splitlines())
     pooled = b"".join(line + b"\n" for line in lines if line)
     if pooled != own:
         files.replace(folder.allowed, pooled)

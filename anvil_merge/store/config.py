@@ -1,7 +1,7 @@
 """The storage mode: git, with hash ids, or local, with sequence numbers."""
 
 import re
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from anvil_merge.anvil.strays import STRAY_ACTION
 from anvil_merge.errors import Refusal
@@ -27,21 +27,38 @@ def has_local_ids(file: BinaryIO) -> bool | None:
 
 def storage(folder: Folder) -> str | None:
     """Read `events_storage`, as anvil writes it, or the nested `events: storage:`."""
-    import yaml
-
-    try:
-        config = yaml.safe_load(files.contents(folder.config)) or {}
-        value = config.get("events_storage") or (config.get("events") or {}).get("storage")
-    except (yaml.YAMLError, AttributeError):
-        raise Refusal(f"{shown(folder.config)} is not a YAML mapping. Correct it and try again.") from None
+    settings = _settings(files.contents(folder.config))
+    if settings is None or not isinstance(nested := settings.get("events") or {}, dict):
+        raise Refusal(f"{shown(folder.config)} is not a YAML mapping. Correct it and try again.")
+    value = settings.get("events_storage") or nested.get("storage")
     if value not in ("git", "local", None):
         raise Refusal(f"{shown(folder.config)}: the storage mode must be git or local. Correct it and try again.")
     return str(value) if value else None
 
 
 def set_storage(folder: Folder, mode: str) -> None:
-    """Set the mode, and keep every other byte of the config."""
-    text, value = files.contents(folder.config), rb"\g<1> " + mode.encode()
+    """Set the mode, and keep every other byte. A config that one more line would break, as JSON, is written anew."""
+    import yaml
+
+    old = files.contents(folder.config)
+    new, settings = _with_mode(old, mode), _settings(old)
+    if settings is not None and (_settings(new) or {}).get("events_storage") != mode:
+        new = yaml.safe_dump(settings | {"events_storage": mode}, sort_keys=False, allow_unicode=True).encode()
+    files.replace(folder.config, new)
+
+
+def _settings(text: bytes) -> dict[str, Any] | None:
+    import yaml
+
+    try:
+        settings = yaml.safe_load(text) or {}
+    except (yaml.YAMLError, ValueError):  # the second is for a date such as 2027-13-01
+        return None
+    return settings if isinstance(settings, dict) else None
+
+
+def _with_mode(text: bytes, mode: str) -> bytes:
+    value = rb"\g<1> " + mode.encode()
     old_value = rb"""(?:[ \t]+["']?(?:git|local)["']?)?"""
     text = re.sub(rb"(?m)(^events:[^\n]*\n(?:[ \t#][^\n]*\n|\r?\n)*?[ \t]+storage:)" + old_value, value, text)
     text, count = re.subn(rb"(?m)(^(?:\xef\xbb\xbf)?events_storage[ \t]*:)" + old_value, value, text)
@@ -50,4 +67,4 @@ def set_storage(folder: Folder, mode: str) -> None:
         if text and not text.endswith(b"\n"):
             text += newline
         text += b"events_storage: " + mode.encode() + newline
-    files.replace(folder.config, text)
+    return text

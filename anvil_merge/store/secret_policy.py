@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from anvil_merge.log import files
+from anvil_merge.log.lines import text_of
 from anvil_merge.secrets.policy import Policy, text_digest
 from anvil_merge.store.layout import Folder, shown
 
@@ -36,7 +37,7 @@ def _baseline(path: str) -> bytes:
 
 def allow(folder: Folder, findings: Iterable[tuple[str, str]]) -> None:
     """Record false alarms, each as its fingerprint and its text. With "" for the text, only that place passes."""
-    lines = files.contents(folder.allowed).splitlines() or [_HEADING]
+    lines = text_of(files.contents(folder.allowed)).encode().splitlines() or [_HEADING]
     for fingerprint, text in findings:
         line = f"{fingerprint} {text_digest(text)}" if text else fingerprint
         if line.encode() not in lines:

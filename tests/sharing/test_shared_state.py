@@ -462,10 +462,11 @@ def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
     assert (hub.log.count(b"after the leak"), hub.log.count(b"bob's own")) == (1, 1)
 
 
-def test_the_config_only_seeds_and_false_alarms_are_pooled(hub, alice, bob):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_config_only_seeds_and_false_alarms_are_pooled(hub, alice, bob, encoding):
     hub.edit({"config.yaml": b"from: the branch\n", "allowed-findings": b"aaaa\n"})
     with open(bob.folder.allowed, "wb") as file:
-        file.write(b"bbbb\r\n")
+        file.write("bbbb\r\n".encode(encoding))
     bob.sync()
     alice.sync()
     assert hub.file("allowed-findings") == b"aaaa\nbbbb\n"
