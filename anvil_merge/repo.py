@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 import weakref
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 
 # A partial clone fetches a missing object when it is read. Older git knows only the second way to forbid that.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+_PIECE_BYTES = 1 << 16
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
@@ -46,7 +48,7 @@ class _BlobReader:
         )
         self.close = weakref.finalize(self, _stop, self.process)
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, most: int) -> bytes | None:
         """Raise EOFError if git has gone, which is how some versions report an object that they may not fetch."""
         assert self.process.stdin and self.process.stdout
         os.write(self.process.stdin.fileno(), os.fsencode(name) + b"\n")
@@ -55,9 +57,12 @@ class _BlobReader:
             raise EOFError
         if not header[-1].isdigit():  # "NAME missing"
             return None
-        data = self.process.stdout.read(int(header[-1]))
-        if not self.process.stdout.read(1):
-            raise EOFError
+        data = self.process.stdout.read(min(int(header[-1]), most))
+        unwanted = int(header[-1]) - len(data) + len(b"\n")
+        while unwanted:
+            if not (piece := self.process.stdout.read(min(unwanted, _PIECE_BYTES))):
+                raise EOFError
+            unwanted -= len(piece)
         return data if header[1] == b"blob" else None
 
 
@@ -152,18 +157,21 @@ class Repo:
             raise Refusal(f"git {args[0]} failed: {reason(done)}")
         return done.stdout
 
-    def blob(self, name: str) -> bytes | None:
-        """Read a blob, given by its id or as COMMIT:PATH. Return None if this clone lacks it. Never fetch."""
+    def blob(self, name: str, most: int = sys.maxsize) -> bytes | None:
+        """Read a blob, given by its id or as COMMIT:PATH, or its first `most` bytes.
+
+        Return None if this clone lacks it. Never fetch.
+        """
         if "\n" in name:  # which would end the request early
             done = self.attempt("cat-file", "blob", name, env=OFFLINE)
-            return None if done.returncode else done.stdout
+            return None if done.returncode else done.stdout[:most]
         with self._reading:
             # The reader is put back only after a whole answer, so an interrupted one never answers the next request.
             reader, self._reader = self._reader, None
             if reader is None or reader.process.poll() is not None:
                 reader = _BlobReader(self.top, self.environment(OFFLINE))
             try:
-                data = reader.read(name)
+                data = reader.read(name, most)
             except (EOFError, BrokenPipeError):
                 reader.close()
                 return None

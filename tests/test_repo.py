@@ -69,3 +69,12 @@ def test_a_log_that_git_left_out_is_explained(source, command, why):
     assert why in said and repo.why_absent(source.path / "folder", above=False) == ""
     source(said.split("`")[1])
     assert log.exists()
+
+
+def test_the_opening_of_a_blob_leaves_the_next_one_whole(alice):
+    alice.write("large", "x" * 200_000)
+    alice.write("small", "y")
+    alice.commit("two files")
+    repo = Repo(str(alice.root))
+    assert [repo.blob("HEAD:large", 3), repo.blob("HEAD:small", 3)] == [b"xxx", b"y"]
+    assert len(repo.blob("HEAD:large")) == 200_000

@@ -12,7 +12,7 @@ from contextlib import suppress
 from anvil_merge.git import scripts, versions
 from anvil_merge.git.versions import Change
 from anvil_merge.log import files
-from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode
+from anvil_merge.log.event import Unreadable, decode
 from anvil_merge.log.lines import text_of
 from anvil_merge.repo import LOGS, Repo
 from anvil_merge.secrets import findings
@@ -24,6 +24,7 @@ from anvil_merge.store.layout import Folder
 
 # Files with these names are looked at even if the clone's list lacks their heading. hooks/common.sh has the same.
 _DOCUMENT = re.compile(r"(?i)\.(?:md|markdown|txt)\Z|prd[^/]*\Z")
+_OPENING_BYTES = 40_000  # the 10,000 characters in which a heading counts
 
 
 def owned(repo: Repo, changes: Iterable[Change], tips: Iterable[str] = ()) -> list[tuple[Folder, Change]]:
@@ -78,11 +79,10 @@ def _suspects(repo: Repo, changes: list[Change]) -> list[Change]:
 
 def _headings_of(repo: Repo, change: Change) -> list[str]:
     """Return the heading that a file has, and those that it had. A partial clone fetches no code for this."""
-    new = repo.fetched_blob(change.new) if _DOCUMENT.search(change.path) else repo.blob(change.new)
-    if new is None or len(new) > MAX_LINE_BYTES:  # no event can hold it
-        return []
-    texts = [new, *filter(None, map(repo.blob, change.olds))]
-    return [prd_headings.heading(text_of(text)) for text in texts]
+    texts = [repo.blob(name, _OPENING_BYTES) for name in (change.new, *change.olds)]
+    if texts[0] is None and _DOCUMENT.search(change.path):
+        texts[0] = repo.fetched_blob(change.new)
+    return [prd_headings.heading(text_of(text)) for text in texts if text]
 
 
 def _prd_headings(repo: Repo, documents: list[Change], tips: Iterable[str]) -> dict[str, Folder]:
