@@ -7,9 +7,10 @@ import pytest
 from anvil_merge.api import Project, Refusal
 from anvil_merge.state.action import Field
 from anvil_merge.state.actions import ACTIONS
+from anvil_merge.state.admission import admit
 from anvil_merge.state.payloads import _TYPES
 
-from support.events import Branch
+from support.events import Branch, state_of
 
 
 def at(clone, actor, minutes=0):
@@ -68,6 +69,20 @@ def test_a_late_submission_may_not_push_out_work_on_its_file(alice, approved):
         refused(alice, "bob's claim.created .* would stop counting", at(alice, "alice", 10).submit, one)
     assert alice.api.show(two)["status"] == ("done" if approved else "needs_review")
     alice("anvil-merge verify --strict")
+
+
+def test_a_lease_that_has_ended_cannot_be_renewed(alice):
+    alice.api.claim("T001", lease_minutes=1)
+    refused(alice, "ended at .* Claim the task again", at(alice, "alice", minutes=5).renew, "T001")
+
+
+def test_a_refused_event_leaves_the_state_as_it_was():
+    ann = Branch.with_tasks("T1")
+    ann.claim("A")
+    state, ben = state_of(ann), ann.fork("ben")
+    with pytest.raises(Refusal, match="was not written"):
+        admit(state, ben.claim("B", generation=2), lambda: state_of(ben))
+    assert state.contents() == state_of(ann).contents()
 
 
 def test_a_claim_that_spans_repositories_is_left_to_anvil(alice):

@@ -133,12 +133,46 @@ def test_the_first_review_stands(base):
     assert "had already rejected" in state_of(ann, ben).set_aside[late.id].reason
 
 
+@pytest.mark.parametrize(("decision", "status"), [("rejected", "superseded"), ("accepted", "active")])
+def test_whoever_voided_an_acceptance_may_not_claim_the_task_until_other_work_is_accepted(ann, decision, status):
+    ann.claim("A"), ann.submit("A")
+    invalidation = {"accepted_event_id": ann.review("A").id}
+    ann.add("task.applied", "T1", decision="rejected", reviewer="ben", invalidation=invalidation)
+    ann.add("task.status_changed", "T1", from_status="drafted", to_status="ready")
+    ann.claim("A2", generation=2), ann.submit("A2"), ann.review("A2", decision)
+    ann.add("task.status_changed", "T1", from_status=outcome(ann)[0], to_status="ready")
+    ben = ann.fork("ben")
+    ben.claim("B", generation=3)
+    assert outcome(ben)[1]["B"] == status
+
+
+@pytest.mark.parametrize(("members", "status"), [(["T1", "T3"], "claimed"), (["T2", "T3"], "ready")])
+def test_a_bundle_waits_only_for_dependencies_outside_it(ann, members, status):
+    ann.task("T3", dependencies=["T1"])
+    ann.add("bundle.created", "B", id="B", task_ids=members)
+    claims = [{"id": f"C{task}", "task_id": task} for task in members]
+    lease = "2030-01-01T00:00:00Z"
+    ann.add(
+        "bundle.claimed", "B", id="C", bundle_id="B", claimed_by="ann", lease_expires_at=lease, member_claims=claims
+    )
+    assert state_of(ann).tasks["T3"].status == status
+
+
 def test_two_creations_with_one_hash_id_stay_apart(ann, ben):
     ann.task("T-4f2a9c", title="ann's")
     second, claim = ben.task("T-4f2a9c", title="ben's"), ben.claim("B", "T-4f2a9c")
     state = state_of(ann, ben)
     assert (state.tasks["T-4f2a9c"].title, state.tasks["T-4f2a9c"].status) == ("ann's", "ready")
     assert "ben's" in explain(state, [state.set_aside[second.id]])[0]["reason"] and state.set_aside[claim.id]
+
+
+def test_work_on_a_third_task_with_one_id_is_not_credited_to_the_first(base, ann, ben):
+    cat = base.fork("cat", lag=20)
+    ann.task("T7", title="ann's")
+    ben.task("T7", title="ben's"), ben.claim("B", "T7")
+    cat.note(), cat.note(), cat.task("T7", title="cat's"), cat.claim("C", "T7")
+    task = state_of(ann, ben, cat).tasks["T7"]
+    assert (task.title, task.status) == ("ann's", "ready")
 
 
 def test_dependency_edits_that_make_a_cycle(ann, ben):

@@ -242,7 +242,10 @@ def test_a_merge_that_keeps_our_log_says_what_it_left_out(alice, bob):
     assert "theirs" in bob.titles
 
 
-@pytest.mark.parametrize("take", ["git pull --squash", "git fetch -q && git cherry-pick origin/main"])
+@pytest.mark.parametrize(
+    "take",
+    ["git pull --squash", "git fetch -q && git cherry-pick origin/main", "git fetch -q && git rebase main origin/main"],
+)
 def test_another_branchs_revert_may_drop_its_events_and_no_others(alice, take):
     wrong = alice.add("wrong")
     bob = alice.clone("bob")

@@ -6,11 +6,11 @@ from anvil_merge.anvil.rendering import carrier_for
 from anvil_merge.log.lines import in_clock_order, join
 from anvil_merge.merge import canonical, prefix
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import history, snapshots
 from anvil_merge.state.dialect import Dialect
 
-from support.events import Branch, ids_in, state_of
+from support.events import Branch, edited, ids_in, state_of
 from support.rivals import merged
 
 
@@ -77,6 +77,7 @@ def test_a_release_meets_a_move_of_its_task_although_they_name_nothing_in_common
     ann.release("A")
     move = ben.add("task.status_changed", "T1", task_id="T1", from_status="claimed", to_status="in_progress")
     assert reported(base.data, ann.data, ben.data) == [move.id]
+    assert reported(base.data, ben.data, ann.data) == [move.id]
 
 
 def test_work_under_a_claim_that_the_other_side_reverted_is_reported(base):
@@ -85,6 +86,48 @@ def test_work_under_a_claim_that_the_other_side_reverted_is_reported(base):
     ben = base.fork("ben")
     submission = ben.submit("A")
     assert reported(base.data, reverted, ben.data) == [submission.id]
+
+
+def test_a_release_of_a_claim_that_the_other_side_reverted_is_reported_although_it_names_no_task(base):
+    reverted = base.data
+    base.claim("A")
+    ben = base.fork("ben")
+    release = ben.release("A")
+    assert reported(base.data, reverted, ben.data) == [release.id]
+
+
+def test_a_dispute_reaches_the_other_tasks_that_its_tasks_plan_depends_on(base):
+    def plan(action, payloads):
+        steps = [{"action": action, "target_id": task, "payload_json": one} for task, one in payloads.items()]
+        base.add("planning.batch_applied", operations=steps, expected_prd_revision=1)
+
+    base.add("prd.parsed", title="first", expected_absent=True)
+    plan("task.created", {"T3": {"id": "T3", "status": "reviewed"}, "T4": {"id": "T4", "status": "drafted"}})
+    base.add("task.status_changed", "T4", task_id="T4", from_status="drafted", to_status="reviewed")
+    plan("task.status_changed", {task: {"task_id": task, "from": "reviewed", "to": "ready"} for task in ("T3", "T4")})
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A", "T3")
+    later = ben.claim("B", "T3")
+    assert reported(base.data, ann.data, ben.data) == [later.id]
+
+
+def test_a_merge_writes_the_verdict_that_the_shared_history_lacks_on_a_disputed_task(base):
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    unsettled = Branch.after(ann.data + ben.data)
+    one, other = unsettled.fork("ann"), unsettled.fork("ben", 5)
+    one.add("task.edited", "T1", task_id="T1", title="new"), other.add("task.scored", "T1", task_id="T1")
+    assert state_of(merged(unsettled.data, one.data, other.data)).claims["B"].has_verdict
+
+
+def test_an_edit_in_one_union_merge_does_not_compete_with_a_creation_in_an_earlier_one():
+    written = Branch.of_anvil().events
+    for title in ("first", "second"):
+        trunk = Branch.after(join(written))
+        ann, ben = trunk.fork("ann"), trunk.fork("ben", 5)
+        written += [ann.task("T7", title=title, feature_id="F1"), ann.note(), ben.note()]
+    state = reconcile(in_clock_order(written), snapshots.no_archives, sides_of_union_merges(written)).state
+    assert state.tasks["T7"].title == "second" and not state.set_aside.all()
 
 
 def test_a_verdict_that_one_side_never_had_is_not_taken_for_reverted(base):
@@ -124,6 +167,17 @@ def test_a_history_with_an_event_beside_its_carrier_is_no_prefix(base):
     tidy = join([*base.events[:-1], carrier_for(base.events[-1])])
     doubled = join(in_clock_order([*base.events, carrier_for(base.events[-1])]))
     assert [prefix.check(data, len(data)).size for data in (tidy, doubled)] == [len(tidy), 0]
+
+
+def test_a_carrier_with_a_later_lamport_replaces_its_event_in_the_shared_history(base):
+    carrier = carrier_for(edited(base.events[1], lamport=9))
+    assert merged(base.data, base.data + join([carrier]), base.data) == join([base.events[0], base.events[2], carrier])
+
+
+def test_an_event_beside_its_carrier_does_not_continue_a_known_event(base):
+    _, second, third = base.events
+    assert canonical.continuation(join([carrier_for(third)]), second, local=False).lines == [carrier_for(third)]
+    assert canonical.continuation(join([third, carrier_for(third)]), second, local=False) is None
 
 
 def test_lines_that_sort_before_a_known_event_do_not_continue_it(base):

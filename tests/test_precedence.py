@@ -116,6 +116,17 @@ def test_of_two_submissions_under_one_claim_the_accepted_one_counts(base):
     assert (task.status, task.evidence_id) == ("done", "VW")
 
 
+def test_in_anvils_log_the_accepted_submission_counts_although_a_release_and_another_submission_came_first():
+    base = Branch.of_anvil()
+    base.task("T1", feature_id="F1"), base.claim("W")
+    impatient, first, second = (base.fork("root", lag) for lag in (0, 10, 20))
+    impatient.release("W")
+    first.add("evidence.submitted", "T1", task_id="T1", claim_id="W", evidence_id="other")
+    second.submit("W"), second.review("W")
+    task = state_of(impatient, first, second).tasks["T1"]
+    assert (task.status, task.evidence_id) == ("done", "VW")
+
+
 def test_of_two_acceptances_the_earlier_claims_counts(base):
     ann, ben, idle = base.fork("ann", 5), base.fork("ben", 10), base.fork("idle")
     ann.claim("A"), ann.note(), ann.note(), ann.submit("A"), ann.review("A")
@@ -170,6 +181,13 @@ def test_a_verdict_stands_only_while_its_winner_is_in_the_log(base):
     winner, _ = ann.claim("A"), ben.claim("B")
     log = merged(base, ann, ben)
     assert statuses(log.replace(winner.line + b"\n", b"")) == {"B": "active"}
+
+
+def test_a_verdict_on_a_deletion_stands_only_while_its_winner_is_in_the_log(base):
+    offline, online = base.fork("offline"), base.fork("online", 10)
+    _, winner = RIVALS["a deletion"](offline), online.claim("P")
+    log = merged(b"", offline, online, published=True)
+    assert state_of(log).tasks["T1"] and not state_of(log.replace(winner.line + b"\n", b"")).tasks["T1"]
 
 
 def test_when_the_acceptance_that_reversed_a_verdict_is_reverted_the_earliest_claim_wins(base):
@@ -269,6 +287,30 @@ def test_an_unpublished_claim_or_deletion_gives_way_to_a_published_claim(base):
     offline = base.fork("offline")
     finish(offline)
     assert statuses(merged(b"", offline, online, published=True))["P"] == "superseded"
+
+
+def test_a_published_claim_that_delivered_beats_an_unpublished_one_although_it_went_stale(base):
+    offline, online = base.fork("offline"), base.fork("online", 10)
+    offline.claim("X")
+    online.claim("P"), online.add("claim.stale", "P", claim_id="P"), online.submit("P")
+    assert statuses(merged(b"", offline, online, published=True)) == {"X": "superseded", "P": "released"}
+
+
+@pytest.mark.parametrize(("minutes", "status"), [(30, "stale"), (90, "active")])
+def test_a_published_renewal_beats_an_unpublished_expiry_only_if_it_lasts_beyond_it(base, minutes, status):
+    base.claim("P", minutes=5)
+    offline, online = base.fork("offline", 3600), base.fork("root")
+    online.add("claim.renewed", "P", claim_id="P", lease_expires_at=(base.now + timedelta(minutes=minutes)).isoformat())
+    offline.add("claim.stale", "P", claim_id="P")
+    assert statuses(merged(b"", offline, online, published=True)) == {"P": status}
+
+
+@pytest.mark.parametrize(("task", "undoes"), [("T1", True), ("T2", False)])
+def test_keeping_a_claim_is_said_to_undo_accepted_work_only_on_its_own_task(base, task, undoes):
+    ann, ben = base.fork("ann"), base.fork("ben", 10)
+    finish(ann, "A", expected_files=["x.py"]), ben.claim("B", task, expected_files=["x.py"])
+    [found] = conflicts(merged(base, ann, ben))
+    assert (found["winner"]["claim_id"], found["undoes_accepted_work"]) == ("A", undoes)
 
 
 def test_a_merge_reports_only_what_it_newly_sets_aside(base):

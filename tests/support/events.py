@@ -41,6 +41,13 @@ class Branch:
             branch.task(task_id, **fields)
         return branch
 
+    @classmethod
+    def of_anvil(cls):
+        """Start a log that anvil drives. Its tasks need the feature F1."""
+        branch = cls.with_tasks()
+        branch.add("state.initialized", "p"), branch.add("feature.created", "F1", id="F1")
+        return branch
+
     def fork(self, actor, lag=0):
         other = copy.copy(self)
         other.actor, other.now, other.events = actor, self.now + timedelta(seconds=lag), list(self.events)
