@@ -96,13 +96,14 @@ def test_a_release_of_a_claim_that_the_other_side_reverted_is_reported_although_
     assert reported(base.data, reverted, ben.data) == [release.id]
 
 
-def test_a_dispute_reaches_the_other_tasks_that_its_tasks_plan_depends_on(base):
+@pytest.mark.parametrize("naming", [lambda task: {"id": task}, lambda _: {"id": None}, lambda _: {}])
+def test_a_dispute_reaches_the_other_tasks_that_its_tasks_plan_depends_on(base, naming):
     def plan(action, payloads):
         steps = [{"action": action, "target_id": task, "payload_json": one} for task, one in payloads.items()]
         base.add("planning.batch_applied", operations=steps, expected_prd_revision=1)
 
     base.add("prd.parsed", title="first", expected_absent=True)
-    plan("task.created", {"T3": {"id": "T3", "status": "reviewed"}, "T4": {"id": "T4", "status": "drafted"}})
+    plan("task.created", {"T3": naming("T3") | {"status": "reviewed"}, "T4": naming("T4") | {"status": "drafted"}})
     base.add("task.status_changed", "T4", task_id="T4", from_status="drafted", to_status="reviewed")
     plan("task.status_changed", {task: {"task_id": task, "from": "reviewed", "to": "ready"} for task in ("T3", "T4")})
     ann, ben = base.fork("ann"), base.fork("ben", 5)

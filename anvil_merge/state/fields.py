@@ -132,7 +132,7 @@ def claim_named(event: Event) -> str:
 def tasks_defined(event: Event) -> list[Payload]:
     """Return the definition of each task that an event creates or replaces."""
     if event.action == BATCH:
-        return [operation.payload for operation in operations(event) if operation.action == "task.created"]
+        return [task for step in operations(event) if step.action == "task.created" for task in tasks_defined(step)]
     if event.action == "task.created":
-        return [{"id": event.target_id} | event.payload]
+        return [event.payload | {"id": event.target_id} if event.payload.get("id") is None else event.payload]
     return objects(event.payload, "subtasks") if event.action == "task.expanded" else []
