@@ -131,6 +131,9 @@ def hooks(stage: Stage) -> None:
     stage.write(LOG, (stage.folder / "ours").read_bytes() + stage.author.fork("more").work(20).take())
     stage.sh("git add -A && anvil-merge scan --staged")
     gate = stage.run(".git/hooks/pre-commit")
+    if stage.author.anvil:  # the hook then looks for the commit's claims on the other branches, through a cache
+        cold = stage.run(gate.command, "rm -rf .git/anvil/project/elsewhere")
+        stage.table.row("pre-commit, first look at the other branches", cold)
     stage.table.row("pre-commit, 20 new events", gate, stage.run("git diff --cached"))
     if stage.size <= 10_000:
         peer = Run(f"detect-secrets-hook --no-verify {LOG}", stage.repo, codes=(0, 1), name="detect-secrets-hook")
