@@ -93,6 +93,12 @@ def state_of(*logs):
     return replay(log.events, log.dialect).state
 
 
+def why_not(event, *logs):
+    """Return the code of the reason why an event is set aside, or "" if it counts."""
+    aside = state_of(*logs).set_aside[event.id]
+    return aside.code if aside else ""
+
+
 def respelled(event):
     return json.dumps(json.loads(event.line), sort_keys=True).encode()
 
