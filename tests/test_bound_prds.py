@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.events import Branch, merged, state_of, why_not
+from support.events import Branch, state_of, why_not
+from support.shortcuts import merged
 
 DIGESTS = {"source_sha256": "source", "material_sha256": "material"}
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.events import Branch, merged, state_of, why_not
+from support.events import Branch, state_of, why_not
+from support.shortcuts import merged
 
 
 def step(action, target, **payload):
@@ -194,3 +195,27 @@ def test_two_plans_for_one_prd_that_add_one_id_do_not_share_the_task(base, sides
 def test_a_revision_inside_a_plan_needs_the_status_that_it_saw(base):
     stale = plan(base, step("prd.revised", "p", **revision_of("two") | {"expected_status": "approved"}))
     assert why_not(stale, base) == "prd_unexpected" and state_of(base).prds["default"].revision == 1
+
+
+def test_a_finished_task_keeps_its_id_by_letting_its_revision_win(base, sides, replanning):
+    ann, ben = sides
+    replanning(ann, *add("T2", "ann's")), replanning(ben, *add("T2", "ben's"))
+    finish(ben, "T2")
+    assert state_of(merged(base, ann, ben)).prds["default"].source_sha256 == "ben"
+
+
+def test_a_finished_task_keeps_its_id_although_other_finished_work_needs_the_other_revision(base, sides, replanning):
+    ann, ben = sides
+    replanning(ann, *add("T2", "idle"), *add("T3", "ann's")), replanning(ben, *add("T2", "ben's"), *add("T3", "idle"))
+    finish(ann, "T3"), finish(ben, "T2")
+    assert tasks(merged(base, ann, ben)) == {"T2": ("ben's", "done"), "T3": ("ann's", "done")}
+
+
+def test_work_after_the_merge_means_the_task_that_has_the_id(base, sides, replanning):
+    ann, ben = sides
+    replanning(ann, *add("T2", "ann's")), replanning(ben, *add("T2", "ben's"))
+    ben.note(), ben.note()
+    both = Branch.after(merged(base, ann, ben))
+    both.add("prd.reviewed", parent=ann.events[len(base.events)], expected_revision=2)
+    both.claim("C", "T2")
+    assert tasks(both) == {"T2": ("ann's", "claimed")}

@@ -5,8 +5,12 @@ import json
 import pytest
 
 from anvil_merge.log.lines import read
+from anvil_merge.merge import canonical
+from anvil_merge.state.fold import Context
+from anvil_merge.state.replay import replay
 
-from support.events import Branch, merged, state_of, why_not
+from support.events import Branch, state_of, why_not
+from support.shortcuts import merged
 
 
 @pytest.fixture
@@ -175,3 +179,22 @@ def test_a_voiding_needs_the_tasks_dependents_idle(held, started, why):
     held.task("T3", feature_id="F1", dependencies=["T1"])
     held.claim("B", started)
     assert why_not(void(held, acceptance.id), held) == why
+
+
+@pytest.mark.parametrize(("notes", "why"), [(0, "changed_meanwhile"), (1, "")])
+def test_in_shared_history_only_an_equal_lamport_shows_that_a_writer_missed_a_change(held, notes, why):
+    ann, ben = held.fork("ann"), held.fork("ben", 5)
+    score(ann)
+    for _ in range(notes):
+        ben.note()
+    proved = prove(ben)
+    log = canonical.load(ann.data + ben.data, "log")
+    aside = replay(log.events, log.dialect, Context({})).state.set_aside[proved.id]
+    assert (aside.code if aside else "") == why
+
+
+def test_a_change_that_the_writers_own_side_made_is_no_surprise(held):
+    ann, ben = held.fork("ann"), held.fork("ben", 5)
+    ann.add("claim.renewed", claim_id="A", lease_expires_at="2030-01-01T00:00:00Z")
+    score(ben)
+    assert why_not(prove(ben), merged(held, ann, ben)) == ""

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.events import Branch, merged, state_of, why_not
+from support.events import Branch, state_of, why_not
+from support.shortcuts import merged
 
 
 @pytest.fixture
@@ -126,3 +127,20 @@ def test_links_are_deleted_for_one_tracker_or_for_all(log, system, left):
     link(log, "T1", "github", "1"), link(log, "T1", "jira", "1")
     log.add("sync_mapping.deleted", task_id="T1", external_system=system)
     assert state_of(log).tasks["T1"].links == left
+
+
+def test_in_anvils_log_only_a_writer_who_missed_a_deletion_means_the_deleted_task(anvils):
+    ann, ben = anvils.fork("ann"), anvils.fork("ben", 5)
+    ann.add("task.deleted", "T1", task_id="T1"), ann.task("T1", title="another", feature_id="F1")
+    ben.note(), ben.note()
+    unaware = ben.claim("B")
+    both = Branch.after(merged(anvils, ann, ben))
+    aware = both.claim("C")
+    assert (why_not(unaware, both), why_not(aware, both)) == ("deleted_task", "")
+
+
+def test_work_under_a_claim_that_lost_says_so(log):
+    ann, ben = log.fork("ann"), log.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    assert why_not(ben.release("B"), merged(log, ann, ben)) == "claim_superseded"
+    assert why_not(ann.release("Z"), ann) == "no_claim"
