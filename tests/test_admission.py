@@ -10,7 +10,7 @@ from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.admission import admit
 from anvil_merge.state.payloads import _TYPES
 
-from support.events import Branch, state_of
+from support.events import Branch, merged, state_of
 
 
 def at(clone, actor, minutes=0):
@@ -96,3 +96,12 @@ def test_a_claim_that_spans_repositories_is_left_to_anvil(alice):
 def test_every_declared_field_has_a_type():
     assert set(_TYPES) == set(Field)
     assert all(action.effect for action in ACTIONS.values() if action.restate or action.when_set_aside)
+
+
+def test_a_write_that_needs_a_replay_answers_only_for_what_it_newly_sets_aside():
+    base = Branch.with_tasks("T1", "T2")
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A"), ben.claim("B")
+    log = Branch.after(merged(base, ann, ben), "ann")
+    before, release = state_of(log), log.release("A")
+    assert admit(before, release, lambda: state_of(log)).tasks["T1"].status == "ready"

@@ -2,6 +2,9 @@
 
 import pytest
 
+from anvil_merge.log.lines import read
+from anvil_merge.state.fields import is_derived
+
 from support.events import Branch, state_of, why_not
 from support.shortcuts import merged
 
@@ -219,3 +222,25 @@ def test_work_after_the_merge_means_the_task_that_has_the_id(base, sides, replan
     both.add("prd.reviewed", parent=ann.events[len(base.events)], expected_revision=2)
     both.claim("C", "T2")
     assert tasks(both) == {"T2": ("ann's", "claimed")}
+
+
+def test_a_losing_plan_leaves_lines_from_which_anvil_gets_its_new_tasks(base, sides):
+    ann, ben = sides
+    replan(ann)
+    lost = replan(ben, *add("T2", "ben's"))
+    log = read(merged(base, ann, ben)).events
+    derived = [(line.action, line.target_id) for line in log if line.parent == lost.id and is_derived(line)]
+    assert derived == [("task.created", "T2"), *[("task.status_changed", "T2")] * 2]
+
+
+def test_a_revision_inside_a_plan_that_fails_does_not_beat_another(base, sides):
+    ann, ben = sides
+    replan_at_once(ann, move("T1", "drafted", "blocked"))
+    replan_at_once(ben)
+    assert state_of(merged(base, ann, ben)).prds["default"].source_sha256 == "ben"
+
+
+def test_of_two_revisions_inside_plans_the_later_loses_to_the_earlier(base, sides):
+    first, second = map(replan_at_once, sides)
+    aside = state_of(merged(base, *sides)).set_aside[second.id]
+    assert (aside.code, aside.blockers) == ("prd_revised", (first.id,))
