@@ -191,3 +191,31 @@ def test_an_appended_line_that_sorts_inside_the_shared_history_takes_its_place_t
     early = base.fork("ann").note()
     base.note("one"), base.note("two")
     assert merged(base.data, base.data + join([early]), base.data) == join(in_clock_order([*base.events, early]))
+
+
+@pytest.mark.parametrize("before", [b" ", b"\xef\xbb\xbf"], ids=["a space", "a BOM"])
+def test_a_line_that_only_ends_as_ours_do_is_no_part_of_a_prefix(base, before):
+    odd = [base.note() for _ in range(95)][80]
+    data = base.data.replace(odd.line, before + odd.line)
+    assert [prefix.check(text, len(text)).size for text in (base.data, data)] == [len(base.data), 0]
+
+
+def test_one_early_line_among_later_ones_takes_its_place_in_the_shared_history(base):
+    early = base.fork("cat", -30).note()
+    base.note(), base.note()
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.events.append(early), ben.note()
+    ann.events.append(base.fork("ann").note())
+    assert merged(base.data, ann.data, ben.data) == join(in_clock_order([*ann.events, ben.events[-1]]))
+
+
+def test_settling_reports_the_new_loser_and_its_work_and_no_old_conflict(base):
+    def collide(trunk, task):
+        ann, ben = trunk.fork("ann"), trunk.fork("ben", 5)
+        ann.claim(f"A{task}", task)
+        lost = [ben.claim(f"B{task}", task).id, ben.submit(f"B{task}", task).id]
+        return reconcile(canonical.load(ann.data + ben.data, "log").lines, snapshots.no_archives), lost
+
+    first, _ = collide(base, "T1")
+    second, lost = collide(Branch.after(join(first.lines)), "T2")
+    assert [conflict["event_id"] for conflict in second.conflicts()] == lost
