@@ -6,6 +6,7 @@ live project. A made-up token is spelled `@TOKEN@`. Unpacking gives back the byt
 
 import hashlib
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +25,13 @@ def pack(root, target):
         if path.is_file() and not name.parts[1].startswith(("state.db", "merge.db", "packets", "proofs", "audit")):
             packed = target.joinpath(*(f"dot-{part[1:]}" if part[0] == "." else part for part in name.parts))
             packed.parent.mkdir(parents=True, exist_ok=True)
-            packed.write_bytes(path.read_bytes().replace(TOKEN.encode(), PLACEHOLDER))
+            data = path.read_bytes().replace(TOKEN.encode(), PLACEHOLDER)
+            packed.write_bytes(without_comments(data) if path.name == "config.yaml" else data)
+
+
+def without_comments(config):
+    """anvil fills its config with its own prose."""
+    return re.sub(rb"(?m)^ *(#.*)?\n", b"", config)
 
 
 def unpack(source, root):
