@@ -5,7 +5,7 @@ import io
 import os
 import sys
 
-from anvil_merge.commands.text import say
+from anvil_merge.cli.text import say
 from anvil_merge.errors import Refusal
 
 # Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.
@@ -51,21 +51,21 @@ def _run(arguments: list[str]) -> int:
     if command != ["mcp"]:
         gc.disable()  # the process is short, and its many records hold no cycles
     if command and command[0] not in _LEAVE_HOOKS_ALONE and not {"-h", "--help"} & set(rest):
-        from anvil_merge.git.mending import mend
+        from anvil_merge.install.hook_repair import mend
 
         if line := mend(".", writing=command[0] in _WRITES):
             say(line)
     plain = rest[1:] if rest[:1] == ["--"] else [] if any(word.startswith("-") for word in rest) else rest
     if command == ["driver"] and len(plain) in (3, 4):
-        from anvil_merge.commands import driver
+        from anvil_merge.cli import driver
 
         return driver.run(*plain)
     if command == ["hook"] and plain:
-        from anvil_merge.commands import hook
+        from anvil_merge.cli import hook
 
         if plain[0] in hook.HOOKS:
             return hook.run(plain[0], plain[1:])
-    from anvil_merge.commands.cli import cli
+    from anvil_merge.cli.group import cli
 
     return int(cli.main(arguments, prog_name="anvil-merge"))
 

@@ -61,6 +61,6 @@ def machine(monkeypatch):
     """A workspace and a shared log, in memory where the system allows."""
     from support.gitless import Machine  # which imports anvil
 
-    monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as folder:
         yield Machine(Path(folder) / "machine")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.anvil import workspace
-from anvil_merge.bridge.exchange import is_anvils
 from anvil_merge.errors import Refusal
+from anvil_merge.sync.workspace.exchange import is_anvils
 
 from support.anvil import PRD, Anvil, task_text
 from support.bridged import Laptop, fresh_pair, sync_all
@@ -98,8 +98,8 @@ def test_share_off_leaves_anvil_at_work_and_the_clone_healthy(tmp_path):
 
 
 def test_only_the_last_backups_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("anvil_merge.bridge.crossing._BACKUPS", 2)
-    monkeypatch.setattr("anvil_merge.bridge.custody.LONGEST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("anvil_merge.sync.workspace.peer._BACKUPS", 2)
+    monkeypatch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
     _, ann, _ = fresh_pair(tmp_path)
     for torn in (b'{"a', b'{"b', b'{"c'):
         ann.append(torn)

@@ -10,8 +10,8 @@ from itertools import combinations_with_replacement
 import pytest
 
 from anvil_merge.anvil import schemas
-from anvil_merge.bridge import exchange
 from anvil_merge.log.lines import read
+from anvil_merge.sync.workspace import exchange
 
 from support import histories
 from support.anvil import our_state

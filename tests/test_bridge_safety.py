@@ -14,7 +14,7 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.bridge import custody
+from anvil_merge.sync.workspace import workspace_lock
 
 from support.bridged import fresh_pair, sync_all
 from support.hub import killed_at
@@ -52,10 +52,10 @@ def test_a_command_that_waits_for_the_old_log_goes_before_those_on_the_new(tmp_p
             order.append(f"{name} ends")
 
     with ThreadPoolExecutor() as pool:
-        with custody.idle(place, 5) as log:
+        with workspace_lock.idle(place, 5) as log:
             pool.submit(as_anvil, "early", opened := threading.Event())
             opened.wait()
-            custody.replace(place, log, ann.log.read_bytes())
+            workspace_lock.replace(place, log, ann.log.read_bytes())
         pool.submit(as_anvil, "late", threading.Event())
     assert order == ["early starts", "early ends", "late starts", "late ends"]
 
@@ -137,7 +137,7 @@ def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tm
 
 @pytest.mark.parametrize("task", ["T005", "T001"], ids=["append", "rewrite"])
 def test_a_kill_at_any_step_loses_and_repeats_nothing(task, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(custody, "LONGEST_RETRY_SECONDS", 0)
+    monkeypatch.setattr(workspace_lock, "LONGEST_RETRY_SECONDS", 0)
     hub, ann, ben = fresh_pair(tmp_path)
     winner = ben.claim("T001")
     ben.edit("ben.py")

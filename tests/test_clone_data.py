@@ -7,9 +7,9 @@ import time
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.store import blocks, buffer, logfile
-from anvil_merge.store.clone import Worktree
-from anvil_merge.store.layout import Folder
+from anvil_merge.git.worktree import Worktree
+from anvil_merge.storage import blocks, evidence_buffer, logfile
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.compact import compact
 
 from support.shell import Clone
@@ -91,20 +91,20 @@ def test_evidence_outlasts_its_worktree(alice, linked):
     linked.commit()
     alice("git worktree remove ../linked")
     folder = alice.api.folder
-    assert buffer.locate_output(folder, recorded["output_sha256"])[1] == b"3 passed"
-    [path] = buffer.paths(folder, "output-")
+    assert evidence_buffer.locate_output(folder, recorded["output_sha256"])[1] == b"3 passed"
+    [path] = evidence_buffer.paths(folder, "output-")
     assert os.stat(path).st_mode & 0o077 == 0
     alice.write(path, "4 passed")
-    assert buffer.locate_output(folder, recorded["output_sha256"]) is None
+    assert evidence_buffer.locate_output(folder, recorded["output_sha256"]) is None
 
 
 def test_a_worktrees_own_buffer_is_found_and_then_copied_to_the_clone(alice, linked):
     sha256 = hashlib.sha256(b"old").hexdigest()
     linked.write(f".anvil/.evidence-buffer/output-{sha256[:16]}.txt", "old")
-    assert buffer.locate_output(alice.api.folder, sha256)[1] == b"old"
+    assert evidence_buffer.locate_output(alice.api.folder, sha256)[1] == b"old"
     linked("rm -f .anvil/state.db && anvil-merge status")  # as an upgrade also starts with a rebuild
     alice("git worktree remove ../linked")
-    assert buffer.locate_output(alice.api.folder, sha256)[1] == b"old"
+    assert evidence_buffer.locate_output(alice.api.folder, sha256)[1] == b"old"
 
 
 def test_a_run_of_writes_does_not_hash_the_log_and_an_edit_is_still_seen(alice, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import DEVICE_ID, Actor, Device, Names, device_of
-from anvil_merge.store import device
+from anvil_merge.storage import device
 
 from support.shell import Clone
 

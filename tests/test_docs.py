@@ -9,9 +9,9 @@ from contextlib import closing
 import click
 import pytest
 
-from anvil_merge.api import mcp_tools
-from anvil_merge.commands.cli import cli
+from anvil_merge.cli.group import cli
 from anvil_merge.log.ids import hash_id
+from anvil_merge.mcp import tools
 
 from support.shell import CHECKOUT, Clone, run
 
@@ -82,7 +82,7 @@ def test_every_help_has_an_example_with_real_options(name):
 
 
 def test_every_variable_is_documented():
-    sources = [*CHECKOUT.glob("anvil_merge/**/*.py"), *CHECKOUT.glob("hooks/*")]
+    sources = [*CHECKOUT.glob("anvil_merge/**/*.py"), *CHECKOUT.glob("anvil_merge/hooks/*")]
     used = {name for path in sources for name in re.findall(r"\bANVIL_MERGE_[A-Z_]+", path.read_text())}
     between_our_own_processes = {"ANVIL_MERGE_FROM_FILE", "ANVIL_MERGE_PROBE"}
     assert set(re.findall(r"\bANVIL_MERGE_[A-Z_]+", page("docs/commands.md"))) == used - between_our_own_processes
@@ -143,8 +143,8 @@ def test_the_python_example_runs():
 
 def test_every_tool_and_documented_column_exists(alice):
     text = page("docs/api.md")
-    tools = [tool.name for tool in mcp_tools.TOOLS]
-    assert [name for name in tools if f"`{name}(" not in text or f"`{name}`" not in page("docs/mcp.md")] == []
+    names = [tool.name for tool in tools.TOOLS]
+    assert [name for name in names if f"`{name}(" not in text or f"`{name}`" not in page("docs/mcp.md")] == []
     tables = re.findall(r"(?m)^\| `(\w+)` \| (`.*)", text.partition("## The projection")[2])
     assert tables
     with closing(sqlite3.connect(alice.root / ".anvil/state.db")) as db:

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.git.elsewhere import cache
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
+from anvil_merge.storage.elsewhere import cache
 
 from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import LOG, Clone

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from anvil_merge.git import hook_files, install, scripts
-from anvil_merge.git.mending import mend
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import hook_files, installer, scripts
+from anvil_merge.install.hook_repair import mend
 
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import CHECKOUT, LOG, path_of_git_alone, require, run
@@ -127,7 +127,7 @@ def test_the_hooks_run_under(alice, bob, monkeypatch, shell, hooks_path):
     if hooks_path:
         bob.write("theirs/pre-push", "#!/bin/sh\necho theirs read $(cat)\n", 0o755)
         bob(f"git config core.hooksPath {hooks_path}")
-    install.install(Repo(bob.path), files_too=True)
+    installer.install(Repo(bob.path), files_too=True)
     diverge(alice, bob)
     for path in [*bob.path.glob(".git/hooks/p*"), *bob.path.glob(".git/anvil-merge/forward/*")]:
         path.write_text(path.read_text().replace("/bin/sh", f"{shutil.which(program)} {option}"))
@@ -144,7 +144,7 @@ def test_the_hooks_run_under(alice, bob, monkeypatch, shell, hooks_path):
 def test_no_script_has_a_case_inside_a_command_substitution():
     """macOS's sh is bash 3.2, which takes the first `)` of a pattern for the end of the substitution."""
     texts = [path.read_text() for path in (CHECKOUT / "hooks").iterdir()] + list(map(hook_files.call, scripts.HOOKS))
-    for text in [*texts, install.driver_command(), (CHECKOUT / "install.sh").read_text()]:
+    for text in [*texts, installer.driver_command(), (CHECKOUT / "install.sh").read_text()]:
         while (simpler := re.sub(r"\$\(((?!\bcase\b)[^()])*\)", "", text)) != text:
             text = simpler
         assert "$(" not in text
@@ -155,7 +155,7 @@ def test_our_source_has_unix_line_ends_under_autocrlf(tmp_path):
     for name in (".gitattributes", "install.sh"):
         shutil.copy(CHECKOUT / name, tmp_path / "source")
     run("cd source && git init -q && git add -A && git commit -qm x && git clone -qc core.autocrlf=true . ../copy")
-    run("./install.sh --help && for hook in hooks/*; do sh -n $hook || exit; done", tmp_path / "copy")
+    run("./install.sh --help && for hook in anvil_merge/hooks/*; do sh -n $hook || exit; done", tmp_path / "copy")
     assert b"\r" not in (tmp_path / "copy/hooks/common.sh").read_bytes()
 
 

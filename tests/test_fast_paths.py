@@ -16,8 +16,8 @@ from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import replay, resume
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.store import blocks, projection, update
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage import blocks, projection, update
+from anvil_merge.storage.layout import Folder
 
 from support.events import Branch, state_of
 from support.rivals import SPELLINGS, Rivals, done_tasks, meaning, merged, open_to_dispute

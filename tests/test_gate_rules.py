@@ -6,9 +6,10 @@ import random
 import pytest
 
 from anvil_merge.anvil import carriers
-from anvil_merge.git import appends, commit_gate, documents, versions
+from anvil_merge.gates import commit_gate, documents
+from anvil_merge.git import appends, history
+from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
-from anvil_merge.repo import Repo
 
 from support.events import Branch, edited, respelled, token
 from support.gate import leak
@@ -47,7 +48,7 @@ def test_the_quick_way_passes_only_what_the_long_way_passes(tmp_path, request, m
             clone.log.write_bytes(old + join(new))  # a clean working file says nothing of what is staged
         monkeypatch.setattr(commit_gate, "_WORTH_IMPORTING_RE2", rng.choice([0, 1 << 23]))
         repo = Repo(clone.path)
-        changes = versions.staged(repo)
+        changes = history.staged(repo)
         quick, long = commit_gate.by_new_lines(repo, changes), commit_gate.by_whole_logs(repo, changes)
         refused = bool(long.findings or long.damage or long.vanished)
         assert not (quick and refused), clone("git diff --cached").stdout
@@ -146,7 +147,7 @@ def test_every_prd_is_known_by_its_heading_in_whatever_event(tmp_path):
         clone.write(name, text)
     clone("git add -A")
     repo = Repo(clone.path)
-    assert {change.path for _, change in documents.owned(repo, versions.staged(repo))} == set(texts)
+    assert {change.path for _, change in documents.owned(repo, history.staged(repo))} == set(texts)
 
 
 def test_a_prd_that_was_committed_before_it_was_parsed_is_stopped_at_the_push(bob):
@@ -226,9 +227,9 @@ def test_checksums_find_the_same_added_lines_as_reading_every_version(tmp_path, 
         every_line |= set(data.splitlines())
     monkeypatch.setattr(appends, "_TOO_MUCH_TO_HASH", 0)
     repo = Repo(clone.path)
-    assert set(versions.added_lines(repo, ["HEAD"])[0]) == every_line
-    size_of = versions.sizes(
-        repo, [change.new for change in versions.in_commits(repo, versions.commits_in(repo, ["HEAD"]))]
+    assert set(history.added_lines(repo, ["HEAD"])[0]) == every_line
+    size_of = history.sizes(
+        repo, [change.new for change in history.in_commits(repo, history.commits_in(repo, ["HEAD"]))]
     )
     assert appends.prefixes_by_checksum(repo.objects, size_of, data) == appends.prefixes_among(size_of, data) != set()
 

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from anvil_merge.git import install
-from anvil_merge.git.mending import mend
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import installer
+from anvil_merge.install.hook_repair import mend
 
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import Clone, require, run, tree
@@ -134,7 +134,7 @@ def test_a_token_is_stopped_theirs_run_once_and_uninstall_restores_every_byte(
     else:
         assert ran == ["pre-commit"]
 
-    install.uninstall(Repo(clone.path))
+    installer.uninstall(Repo(clone.path))
     if manager == "git-lfs":  # which notes in the config how it reached the remote
         control("git push origin HEAD:refs/heads/y")
     assert settings(clone) == settings(control)

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from anvil_merge.git import doctor, install
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import doctor, installer
 
 from support.gate import assert_gate_works
 from support.shell import LOG, Clone, git_version, run, tree
@@ -126,7 +126,7 @@ def test_a_sparse_checkout_without_the_log(alice, bob):
     ],
 )
 def test_doctor_finds_and_fixes(alice, damage, fault):
-    install.install(Repo(alice.path), files_too=True)
+    installer.install(Repo(alice.path), files_too=True)
     alice(damage)
     assert f"FAULT {fault}" in alice("anvil-merge doctor", code=1).stdout
     assert alice.json("doctor --fix")["ok"]
@@ -180,7 +180,7 @@ def test_a_worktree_with_a_hooks_path_of_its_own(alice):
 
 
 def test_doctor_tries_each_worktree(alice):
-    install.install(Repo(alice.path), files_too=True)
+    installer.install(Repo(alice.path), files_too=True)
     alice("git config extensions.worktreeConfig true && git worktree add -q ../linked")
     alice("git -C ../linked config --worktree core.hooksPath nowhere")
     assert "FAULT pre-commit hook in ../linked" in alice("anvil-merge doctor", code=1).stdout
@@ -194,7 +194,7 @@ def test_install_does_not_report_success_where_the_gate_cannot_see_the_log(alice
 
 
 def test_doctor_suggests_what_to_do_with_a_large_log(alice):
-    install.install(Repo(alice.path), files_too=True)
+    installer.install(Repo(alice.path), files_too=True)
     assert doctor.advice(Repo(alice.path)) == []
     alice.append(b"\n" * doctor.LARGE_LOG)
     [advice] = doctor.advice(Repo(alice.path))

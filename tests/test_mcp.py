@@ -12,8 +12,8 @@ from anyio.from_thread import start_blocking_portal
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from anvil_merge.api import Project
-from anvil_merge.api.mcp_pages import PAGE_CHARACTERS
-from anvil_merge.api.mcp_server import Calls, described
+from anvil_merge.mcp.pages import PAGE_CHARACTERS
+from anvil_merge.mcp.server import Calls, described
 
 from support.hub import Hub
 from support.laptops import two_laptops

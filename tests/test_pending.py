@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.store import logfile, safekeeping
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage import logfile, safekeeping
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.scrub import scrub
 from anvil_merge.upkeep.verify import verify
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil_merge.store import building, projection
+from anvil_merge.storage import building, projection
 
 from support.events import Branch, token
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from anvil_merge.repo import GitRefuses, Repo, TimedOut
+from anvil_merge.git.repo import GitRefuses, Repo, TimedOut
 
 from support.shell import Clone
 

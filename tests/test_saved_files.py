@@ -6,8 +6,8 @@ import yaml
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
 from anvil_merge.secrets.policy import text_digest
-from anvil_merge.store import secret_policy
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage import secret_policy
+from anvil_merge.storage.layout import Folder
 
 from support.events import token
 from support.shell import run

@@ -7,7 +7,7 @@ import pytest
 from anvil_merge.git.provenance import HistoryMissing
 from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.signed import faults
 
 from support.anvil import Anvil

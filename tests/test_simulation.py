@@ -14,8 +14,8 @@ from anvil_merge.api import Project, Refusal
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical, footprint, prefix
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.store import blocks, projection, update
-from anvil_merge.store.settle import settle
+from anvil_merge.storage import blocks, projection, update
+from anvil_merge.storage.settle import settle
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
 

@@ -18,7 +18,7 @@ def imported(clone, command):
         ("driver base ours theirs", set(), {"anvil_merge.state.replay", "hashlib", "sqlite3", "subprocess"}),
         ("hook post-merge 0", set(), set()),
         ("hook pre-commit", set(), set()),
-        ("status", {"click"}, {"anvil_merge.bridge", "anvil_merge.secrets"}),
+        ("status", {"click"}, {"anvil_merge.sync.workspace", "anvil_merge.secrets"}),
     ],
     ids=["driver", "post-merge", "pre-commit", "status"],
 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from anvil_merge.log.event import exact, parse
 from anvil_merge.log.ids import hash_id
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep import plain
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify

@@ -8,7 +8,7 @@ from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import ALWAYS_CARRIED
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.fields import VERDICT, IdNote, id_note, is_derived, task_named
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import CARRIED
@@ -47,9 +47,9 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
     lost_here = (one for one in noteworthy if one.event_id in fold.by_id)
     notes, start = [], last.id
     for task_id in sorted(noted | {namesake.task_id for namesake in lost_here}):
-        seen = namesakes.creation_seen(fold, start, task_id)
+        seen = id_collisions.creation_seen(fold, start, task_id)
         if task_id not in noted or any(
-            one.event_id == seen and not one.deleted_by for one in namesakes.of(state, task_id)
+            one.event_id == seen and not one.deleted_by for one in id_collisions.of(state, task_id)
         ):
             holder = state.tasks[task_id]
             prd = state.prds[holder.prd_id] if holder else None

@@ -6,7 +6,7 @@ from anvil_merge.errors import Refusal
 
 if TYPE_CHECKING:
     from anvil_merge.api.project import Project
-    from anvil_merge.sharing.results import Holding, Synced, SyncFailed
+    from anvil_merge.sync.results import Holding, Synced, SyncFailed
 
 __all__ = ["Holding", "Project", "Refusal", "SyncFailed", "Synced"]
 
@@ -17,5 +17,5 @@ def __getattr__(name: str) -> object:
 
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "anvil_merge.api.project" if name == "Project" else "anvil_merge.sharing.results"
+    home = "anvil_merge.api.project" if name == "Project" else "anvil_merge.sync.results"
     return getattr(import_module(home), name)

@@ -9,11 +9,11 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.api.writer import again_after_rebuild
 from anvil_merge.errors import Refusal
-from anvil_merge.git.elsewhere import obstacles
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.state import admission
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import loose
+from anvil_merge.storage.elsewhere import obstacles
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from anvil_merge.api import task_rows
 from anvil_merge.api.results import Next, Waiting
-from anvil_merge.git.elsewhere import obstacles
-from anvil_merge.git.elsewhere.union import Elsewhere
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.state.actions import holds
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import ClaimStatus, Decision, TaskStatus
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage.elsewhere import obstacles
+from anvil_merge.storage.elsewhere.union import Elsewhere
+from anvil_merge.storage.projection import Projection
 
 PRIORITIES = ("critical", "high", "medium", "low")
 NOBODY = Actor("")  # for whom every held file is in the way

@@ -11,12 +11,12 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.api.sharing import published_at_once, published_first
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
-from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.sharing import BRANCH, joining
 from anvil_merge.state.actions.claims import next_generation
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
+from anvil_merge.storage.elsewhere.union import turned_off
+from anvil_merge.sync import BRANCH, joining
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction

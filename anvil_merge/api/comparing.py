@@ -4,13 +4,13 @@ from anvil_merge.api import changes
 from anvil_merge.api.results import Conflict, Diff
 from anvil_merge.api.versions import LogVersion
 from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.repo import Repo
-from anvil_merge.sharing import published
-from anvil_merge.sharing.remote import OUR_REF
-from anvil_merge.store import aliases
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage import aliases
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection
+from anvil_merge.sync import published
+from anvil_merge.sync.remote import OUR_REF
 
 
 def diff(folder: Folder, revisions: str | None) -> Diff:

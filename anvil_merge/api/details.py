@@ -12,9 +12,9 @@ from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.state.fields import loose, tasks_defined
 from anvil_merge.state.model import Evidence, Task, key_of
-from anvil_merge.store import buffer
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage import evidence_buffer
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection
 
 _TABLES = {
     "task": "tasks",
@@ -117,7 +117,7 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     if pointer := _ANVILS_POINTER.fullmatch(output or ""):
         sha256, path = pointer.groups()
     file, problem = "", ""
-    if kept := buffer.locate_output(folder, sha256):
+    if kept := evidence_buffer.locate_output(folder, sha256):
         file, body = kept
         output = body.decode("utf-16" if body.startswith(UTF16_MARKS) else "utf-8", errors="replace")
     elif sha256:
@@ -142,7 +142,7 @@ def _without_secrets(folder: Folder, output: str) -> tuple[str, list[str]]:
     """Redact output, which no gate has seen and which may go on to an agent's transcript. Name the kinds found."""
     from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
     from anvil_merge.secrets.payload import redact
-    from anvil_merge.store.secret_policy import policy_of
+    from anvil_merge.storage.secret_policy import policy_of
 
     policy = policy_of(folder)
     found = {span.secret: span.kind for span in scan(output, team=policy.rules)}

@@ -7,7 +7,7 @@ from anvil_merge.api.reader import refusing_bad_text
 from anvil_merge.api.results import Receipt
 from anvil_merge.api.writer import Writer
 from anvil_merge.errors import Refusal
-from anvil_merge.state import conflicts, namesakes
+from anvil_merge.state import conflicts, id_collisions
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import CHOICE
 from anvil_merge.state.model import Namesake, SetAside, State, is_hash_suffixed
@@ -72,12 +72,12 @@ class Keeping(Writer):
 
     def _settle(self, shown: list[Conflict]) -> None:
         """Write the verdicts and carriers that follow from the choice."""
-        from anvil_merge.store import settle, told
+        from anvil_merge.storage import settle, told
 
         settle.settle(self.folder)
         told.note(self.folder, shown)
         if self.folder.shared:
-            from anvil_merge.sharing import watch
+            from anvil_merge.sync import watch
 
             self.notices += watch.pass_on(self.folder)
 
@@ -93,7 +93,7 @@ def _target(work: "Transaction", name: str, lost: dict[str, SetAside]) -> SetAsi
     candidates = [key, *(row[0] for row in work.view.db.execute(submitted, [f'"evidence_id":"{key}"']))]
     if claim := state.claims[key]:
         candidates = [claim.event_id]
-    elif left_out := [one.event_id for one in namesakes.of(state, key) if _is_waiting(one)]:
+    elif left_out := [one.event_id for one in id_collisions.of(state, key) if _is_waiting(one)]:
         candidates = left_out
     elif state.tasks[key]:
         candidates = [one.id for one in lost.values() if (one.task_id, one.action) == (key, "claim.created")]

@@ -9,10 +9,10 @@ from anvil_merge.log.actors import Actor, Names
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State, Task
 from anvil_merge.state.statuses import HELD, TaskStatus
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage.projection import Projection
 
 if TYPE_CHECKING:
-    from anvil_merge.git.elsewhere.union import Elsewhere
+    from anvil_merge.storage.elsewhere.union import Elsewhere
 
 
 def status(view: Projection, ended_claims: bool, now: datetime) -> Status:

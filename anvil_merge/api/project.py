@@ -14,8 +14,8 @@ from anvil_merge.api.sharing import Sharing
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.store import config, logfile
-from anvil_merge.store.layout import FOLDER, Folder, shown
+from anvil_merge.storage import config, logfile
+from anvil_merge.storage.layout import FOLDER, Folder, shown
 
 
 class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding, Keeping):
@@ -30,8 +30,8 @@ class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity,
     ) -> "Project":
         """Start a project in a folder. Its storage is git, unless `local` or an existing config says otherwise."""
         from anvil_merge.anvil import advice
-        from anvil_merge.git import ignores
-        from anvil_merge.repo import Repo
+        from anvil_merge.git.repo import Repo
+        from anvil_merge.install import ignores
 
         folder = Folder(os.path.join(path, FOLDER))
         if folder.worktree and os.path.exists(folder.as_shared().log):

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from anvil_merge.errors import Refusal
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
 
 
 class Commit(TypedDict):
@@ -25,7 +25,7 @@ class Provenance(TypedDict):
 def provenance(folder: Folder, line: bytes) -> Provenance:
     """Whatever keeps git from answering is the answer: the rest of `show` does not need git."""
     from anvil_merge.git import signatures
-    from anvil_merge.repo import Repo
+    from anvil_merge.git.repo import Repo
     from anvil_merge.upkeep import origins
 
     try:

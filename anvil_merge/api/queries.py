@@ -5,7 +5,7 @@ from typing import Any
 from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import EventRow
 from anvil_merge.log.event import exact
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage.projection import Projection
 
 # The events about an id. For a task, those about its claims too.
 _ABOUT = """(

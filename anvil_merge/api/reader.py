@@ -10,13 +10,13 @@ from anvil_merge.api import overview
 from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import Conflict, Details, Diff, EventRow, Next, Status
 from anvil_merge.errors import Refusal
-from anvil_merge.sharing import joining
-from anvil_merge.store import projection, told
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.projection import Progress, Projection
+from anvil_merge.storage import projection, told
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Progress, Projection
+from anvil_merge.sync import joining
 
 if TYPE_CHECKING:
-    from anvil_merge.git.elsewhere.union import Elsewhere
+    from anvil_merge.storage.elsewhere.union import Elsewhere
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Reader:
         found = self._read(listing)
         found["notices"] += joining.join_hint(self.folder) + self._take_notices()
         if self.folder.shared:
-            from anvil_merge.sharing import watch
+            from anvil_merge.sync import watch
 
             found["shared"] = watch.standing(self.folder)
         return found
@@ -73,7 +73,7 @@ class Reader:
         files. `here` looks at this worktree alone.
         """
         from anvil_merge.api.availability import Availability
-        from anvil_merge.git.elsewhere.union import turned_off
+        from anvil_merge.storage.elsewhere.union import turned_off
 
         _check_count("limit", limit)
 
@@ -187,7 +187,7 @@ class Reader:
         if (folder := Folder.find(self.folder.root)) and folder.path != self.folder.path:
             self.folder = folder
         if self.folder.shared:
-            from anvil_merge.sharing import watch
+            from anvil_merge.sync import watch
 
             self.notices += watch.catch_up(self.folder)
 
@@ -204,20 +204,20 @@ class Reader:
 
     def _elsewhere(self, view: Projection, here: bool = False) -> "AbstractContextManager[Elsewhere]":
         """A local-mode log is not committed, so what another worktree holds is another project."""
-        from anvil_merge.git.elsewhere import union
+        from anvil_merge.storage.elsewhere import union
 
         return union.look(self.folder, self.progress, here or view.state.dialect.local)
 
     def _keep_out_of_git(self, view: Projection) -> None:
         """anvil writes no .gitignore, and this clone may not have run `install`."""
         if view.rebuilt and not self.folder.shared:
-            from anvil_merge.git import install
-            from anvil_merge.repo import GitRefuses, Repo
+            from anvil_merge.git.repo import GitRefuses, Repo
+            from anvil_merge.install import installer
 
             with suppress(OSError, GitRefuses):  # a second user can read, though git will not open the clone for them
                 repo = Repo.find(self.folder.root)
                 if repo and not all(repo.ignoring(repo.relative(path)) for path in projection.existing(self.folder)):
-                    install.exclude(repo)
+                    installer.exclude(repo)
 
 
 def _check_count(argument: str, value: int | None) -> None:

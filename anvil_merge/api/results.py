@@ -3,8 +3,8 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from anvil_merge.api.provenance import Provenance
-from anvil_merge.sharing.results import Standing
 from anvil_merge.state.conflicts import Conflict as Conflict
+from anvil_merge.sync.results import Standing
 
 
 class TaskRow(TypedDict):

@@ -9,12 +9,12 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.api.sharing import published_at_once
 from anvil_merge.api.writer import Writer, again_after_rebuild
 from anvil_merge.errors import Refusal
-from anvil_merge.git.elsewhere import obstacles
-from anvil_merge.git.elsewhere.union import turned_off
 from anvil_merge.log.event import Payload
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import TaskStatus
-from anvil_merge.store import buffer
+from anvil_merge.storage import evidence_buffer
+from anvil_merge.storage.elsewhere import obstacles
+from anvil_merge.storage.elsewhere.union import turned_off
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -41,7 +41,7 @@ class Reviewing(Writer):
             body = output.encode(errors="replace") if isinstance(output, str) else output
             if body is not None:
                 sha256 = hashlib.sha256(body).hexdigest()
-                payload |= work.state.dialect.output_fields(sha256, buffer.output_path(sha256))
+                payload |= work.state.dialect.output_fields(sha256, evidence_buffer.output_path(sha256))
             receipt = work.add(self.actor, "evidence.submitted", "task", claim.task_id, payload)
             if body is not None:
                 work.outputs.append(body)

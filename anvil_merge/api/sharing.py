@@ -13,24 +13,24 @@ from anvil_merge.api.writer import Writer
 from anvil_merge.errors import Refusal
 from anvil_merge.log import files
 from anvil_merge.log.actors import Actor, Names
-from anvil_merge.sharing.results import Holder, Holding, Synced
 from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus
-from anvil_merge.store import told
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage import told
+from anvil_merge.storage.projection import Projection
+from anvil_merge.sync.results import Holder, Holding, Synced
 
 
 class Sharing(Writer):
     @classmethod
     def join(cls, path: str | os.PathLike[str] = ".", actor: str | None = None) -> Self:
         """Open the shared project of a clone. If the clone has not joined it yet, fetch it first."""
-        from anvil_merge.sharing import start
+        from anvil_merge.sync import start
 
         return cls(start.join(os.fspath(path)).root, actor)
 
     def share(self, remote: str | None = None) -> Synced:
         """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks."""
-        from anvil_merge.sharing import start
+        from anvil_merge.sync import start
 
         self._refuse_in_batch("share")
         self.folder, report = start.share(self.folder.root, remote)
@@ -38,7 +38,7 @@ class Sharing(Writer):
 
     def unshare(self) -> str:
         """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
-        from anvil_merge.sharing import start
+        from anvil_merge.sync import start
 
         self._refuse_in_batch("unshare")
         path = start.leave(self.folder).log
@@ -50,8 +50,8 @@ class Sharing(Writer):
 
         `republish` sends everything again after the branch was rewound or deleted.
         """
-        from anvil_merge.sharing import start
-        from anvil_merge.sharing.sync import Sync
+        from anvil_merge.sync import start
+        from anvil_merge.sync.loop import Sync
 
         self._refuse_in_batch("sync")
         self.folder = start.join(self.folder.root)
@@ -69,8 +69,8 @@ class Sharing(Writer):
 
 def holding(project: Writer, name: str) -> Holding:
     """Say who holds a task, just after a sync."""
-    from anvil_merge.sharing import published
-    from anvil_merge.store import device
+    from anvil_merge.storage import device
+    from anvil_merge.sync import published
 
     folder = project.folder
     me = Actor(project.actor, *device.current(folder.root))
@@ -99,8 +99,8 @@ def holding(project: Writer, name: str) -> Holding:
 
 def still_held(project: Writer, name: str) -> list[str]:
     """After a sync that failed, say that the asker's claim stands. An agent would else take it for lost, and leave."""
-    from anvil_merge.sharing import published
-    from anvil_merge.store import device
+    from anvil_merge.storage import device
+    from anvil_merge.sync import published
 
     me = Actor(project.actor, *device.current(project.folder.root))
 
@@ -168,7 +168,7 @@ def published_at_once(
 
 
 def _publish(project: Writer) -> list[str]:
-    from anvil_merge.sharing.sync import Sync
+    from anvil_merge.sync.loop import Sync
 
     report = Sync(project.folder).run()
     if report.problem:
@@ -180,8 +180,8 @@ def _publish(project: Writer) -> list[str]:
 
 
 def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
-    from anvil_merge.sharing import live
-    from anvil_merge.sharing.sync import Crowded, Draft, Sync
+    from anvil_merge.sync import live
+    from anvil_merge.sync.loop import Crowded, Draft, Sync
 
     receipts: list[Receipt] = []
     refusals: list[Refusal] = []

@@ -18,14 +18,14 @@ from anvil_merge.secrets import redaction
 from anvil_merge.state import admission, history, payloads
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import State
-from anvil_merge.store import archives, buffer, config, logfile, originals, projection, safekeeping
-from anvil_merge.store import device as devices
-from anvil_merge.store.layout import Folder, shown
-from anvil_merge.store.logfile import LockedLog
-from anvil_merge.store.projection import Progress, Projection
-from anvil_merge.store.safekeeping import Written
-from anvil_merge.store.secret_policy import policy_of
-from anvil_merge.store.update import stored_event
+from anvil_merge.storage import archives, config, evidence_buffer, logfile, projection, safekeeping, scrub_records
+from anvil_merge.storage import device as devices
+from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.logfile import LockedLog
+from anvil_merge.storage.projection import Progress, Projection
+from anvil_merge.storage.safekeeping import Written
+from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.storage.update import stored_event
 
 MAX_WRITTEN_BYTES = 1 << 20  # some anvil commands refuse a longer line
 
@@ -127,9 +127,9 @@ class Transaction:
 
     def commit(self, log: LockedLog) -> Written:
         for output in self.outputs:
-            buffer.keep_output(self.folder, output)
+            evidence_buffer.keep_output(self.folder, output)
         for original, scrub in self._scrubs:
-            originals.keep(self.folder, [original], scrub)
+            scrub_records.keep(self.folder, [original], scrub)
         written = safekeeping.acknowledge(log, self.added, self.view.log_stamp)
         if written.notice:
             for receipt in self.receipts:

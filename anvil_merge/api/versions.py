@@ -4,15 +4,15 @@ import os
 from functools import cached_property
 
 from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.merge import canonical
-from anvil_merge.repo import Repo
 from anvil_merge.state import conflicts, history, snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import State
-from anvil_merge.store import archives, logfile
-from anvil_merge.store.layout import FOLDER, LOG, Folder, is_archive
+from anvil_merge.storage import archives, logfile
+from anvil_merge.storage.layout import FOLDER, LOG, Folder, is_archive
 
 
 class LogVersion:

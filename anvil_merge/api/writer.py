@@ -14,8 +14,8 @@ from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.state.model import Claim
-from anvil_merge.store import logfile
-from anvil_merge.store.projection import Progress
+from anvil_merge.storage import logfile
+from anvil_merge.storage.projection import Progress
 
 if TYPE_CHECKING:
     from anvil_merge.api.transaction import Transaction
@@ -40,13 +40,13 @@ class Writer(Reader):
         """Who writes: the name given, or else anvil's default beside anvil, ANVIL_ACTOR, git's user.name, the login."""
         import getpass
 
-        from anvil_merge.repo import Repo
+        from anvil_merge.git.repo import Repo
 
         if self._actor:
             return self._actor
         if self.folder.shared:
             from anvil_merge.anvil import workspace
-            from anvil_merge.bridge import exchange
+            from anvil_merge.sync.workspace import exchange
 
             if exchange.is_anvils(self.folder):
                 return workspace.default_actor()
@@ -63,7 +63,7 @@ class Writer(Reader):
 
     @cached_property
     def _device(self) -> Device:
-        from anvil_merge.store import device
+        from anvil_merge.storage import device
 
         return device.current(self.folder.root)
 
@@ -88,7 +88,7 @@ class Writer(Reader):
             finally:
                 self._transaction = None
         if self.folder.shared and work.added:
-            from anvil_merge.sharing import watch
+            from anvil_merge.sync import watch
 
             self.notices += watch.pass_on(self.folder)
 
@@ -101,7 +101,7 @@ class Writer(Reader):
         try:
             return lookup.active_claim(work, self._me, name)
         except (lookup.NoActiveClaim, lookup.Unknown):
-            from anvil_merge.git.elsewhere import obstacles
+            from anvil_merge.storage.elsewhere import obstacles
 
             with self._elsewhere(work.view) as elsewhere:
                 if held := obstacles.claimed_elsewhere(elsewhere, name, self._me):

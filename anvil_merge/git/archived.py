@@ -6,12 +6,12 @@ An event's id is its hash, so any archive that holds it will do, and the result 
 import os
 from collections.abc import Iterator
 
+from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read
-from anvil_merge.repo import OFFLINE, Repo
 from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.store.layout import ARCHIVE_PREFIX, Folder
+from anvil_merge.storage.layout import ARCHIVE_PREFIX, Folder
 
 
 def events(folder: Folder, wanted: set[str]) -> list[Event]:

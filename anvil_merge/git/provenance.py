@@ -15,11 +15,11 @@ from functools import lru_cache
 
 from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Unreadable, parse
 from anvil_merge.log.lines import split
 from anvil_merge.merge.prefix import common_size
-from anvil_merge.repo import OFFLINE, Repo
 
 _DIGEST_BYTES = 16
 _CARRIER = carriers.ACTION.encode()

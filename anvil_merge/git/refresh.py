@@ -4,11 +4,11 @@ import os
 from enum import Enum, auto
 from typing import NamedTuple
 
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.store import logfile, projection, told
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.projection import Projection
+from anvil_merge.storage import logfile, projection, told
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection
 
 
 class Outcome(Enum):
@@ -39,7 +39,7 @@ def refresh(repo: Repo, folder: Folder, hook: str) -> Refreshed:
     if hook == "post-checkout" or in_mid_operation or not repo.ask("symbolic-ref", "--quiet", "HEAD"):
         told.note(folder, still_open)
         return Refreshed(Outcome.UNSETTLED, still_open)
-    from anvil_merge.store import settle  # only a merge that no driver saw needs it
+    from anvil_merge.storage import settle  # only a merge that no driver saw needs it
 
     conflicts = settle.settle(folder, wait=0).conflicts
     told.note(folder, conflicts)

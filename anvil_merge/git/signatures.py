@@ -5,7 +5,7 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
 
 
 class Verdict(StrEnum):

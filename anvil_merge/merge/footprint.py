@@ -12,7 +12,7 @@ from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.action import Writer
 from anvil_merge.state.actions import ACTIONS, ROLES
-from anvil_merge.state.fates import ENDINGS, Role
+from anvil_merge.state.claim_lookahead import ENDINGS, Role
 from anvil_merge.state.fields import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, loose, names, tasks_defined
 from anvil_merge.state.reasons import Malformed
 from anvil_merge.state.statuses import HELD

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import (
     OVERRULING,
     SYSTEM_ACTOR,

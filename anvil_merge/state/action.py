@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anvil_merge.log.actors import Actor
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import loose, names
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State

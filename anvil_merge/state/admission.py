@@ -7,7 +7,7 @@ from anvil_merge.log.actors import Actor, device_of
 from anvil_merge.log.event import Event
 from anvil_merge.state.action import Write, Writer
 from anvil_merge.state.actions import ACTIONS, ROLES
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.model import SetAside, State
 from anvil_merge.state.reasons import NeedsHistory, Unmet
 from anvil_merge.state.replay import resume

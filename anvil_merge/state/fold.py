@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state.fates import Fates, fate_of, reviews_of
+from anvil_merge.state.claim_lookahead import Fates, fate_of, reviews_of
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import Claim, Index, SetAside, State
 from anvil_merge.state.prd_policy import Policy

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from anvil_merge.log.event import Event, clock
-from anvil_merge.state.fates import Fates, Role
+from anvil_merge.state.claim_lookahead import Fates, Role
 from anvil_merge.state.fields import claim_named, claims_made, loose, nested, submission_judged, task_named
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory

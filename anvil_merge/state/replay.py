@@ -7,12 +7,12 @@ accepted work was set aside. An event in a carrier is judged afresh, but see `_r
 from collections.abc import Sequence
 
 from anvil_merge.log.event import Event
-from anvil_merge.state import prd_facts, rulings, stand_ins
+from anvil_merge.state import derived_events, prd_facts, rulings
 from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.actions import ACTIONS, EFFECTS, ROLES
 from anvil_merge.state.actions.plans import Displaces
+from anvil_merge.state.claim_lookahead import Fates, Role, reopen_the_past
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fates import Fates, Role, reopen_the_past
 from anvil_merge.state.fields import ANVIL_MARK, BATCH, claim_named, is_derived
 from anvil_merge.state.fold import ALONE, Context, Fold
 from anvil_merge.state.model import Index, State
@@ -70,7 +70,7 @@ def _one_pass(fold: Fold, weigh_prds: bool) -> None:
         if (effect := EFFECTS.get(event.action)) is None:
             continue
         if is_derived(event):
-            stand_ins.note_line(fold, event)
+            derived_events.note_line(fold, event)
             continue
         try:
             if event.id in excluded:
@@ -104,7 +104,7 @@ def _recorded_causes(fold: Fold) -> dict[str, Cause]:
 
 
 def _handle_failure(fold: Fold, event: Event, unmet: Unmet) -> None:
-    cause = stand_ins.restate(fold, event, unmet)
+    cause = derived_events.restate(fold, event, unmet)
     fold.rests_on += cause.rests_on
     cause = cause._replace(rests_on=tuple(fold.rests_on))
     policy = fold.prd_policy
@@ -113,7 +113,7 @@ def _handle_failure(fold: Fold, event: Event, unmet: Unmet) -> None:
         raise _StartAgain
     explain = ACTIONS[event.action].when_set_aside
     if explain and cause.kind in CONFLICTS:
-        stand_ins.salvage(fold, event, explain(fold, event, cause))
+        derived_events.salvage(fold, event, explain(fold, event, cause))
     fold.set_aside(event, cause)
     if event.carrier and cause.kind not in CARRIED:
         _note_needless_carrier(fold, event)

@@ -5,8 +5,8 @@ fold lets alice's claim count, and sets bob's aside with alice's as its blocker.
 the fold starts again. Rulings are only ever added, so this ends.
 """
 
-from anvil_merge.state import namesakes
-from anvil_merge.state.fates import Fates, Role, creation_of, fate_of, reviews_of
+from anvil_merge.state import id_collisions
+from anvil_merge.state.claim_lookahead import Fates, Role, creation_of, fate_of, reviews_of
 from anvil_merge.state.fields import loose
 from anvil_merge.state.fold import Fold, Rulings
 from anvil_merge.state.model import Namesake, key_of
@@ -90,7 +90,7 @@ def _bring_back(fold: Fold, work: Work, namesake: Namesake, stronger: set[str], 
             if namesake.id not in rulings.displaced:
                 return True
             holder = None
-    rulings.new_ids[namesake.id] = namesakes.derived_id(namesake) if holder else namesake.task_id
+    rulings.new_ids[namesake.id] = id_collisions.derived_id(namesake) if holder else namesake.task_id
     return True
 
 

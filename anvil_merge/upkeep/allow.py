@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anvil_merge.bridge import held
-from anvil_merge.git import commit_gate, push_gate
+from anvil_merge.gates import commit_gate, push_gate
+from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, parse
 from anvil_merge.merge.inventory import Inventory
-from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.store import logfile, originals, secret_policy
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.originals import Scrub
+from anvil_merge.storage import logfile, scrub_records, secret_policy
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.scrub_records import Scrub
+from anvil_merge.sync.workspace import withheld_events
 from anvil_merge.upkeep import scan, scrub, scrub_files
 
 
@@ -32,7 +32,7 @@ def allow(folder: Folder, fingerprints: list[str]) -> Allowed:
         entries = [(name, text) for name in fingerprints for text in sorted(texts.get(name, [""]))]
         secret_policy.allow(folder, entries)
 
-        saved, committed = originals.newest_first(folder), scrub.committed_events(folder)
+        saved, committed = scrub_records.newest_first(folder), scrub.committed_events(folder)
         taken = [[finding for finding in past.findings() if finding.secret in allowed] for past in saved]
         wanted = [n for n, past in enumerate(saved) if taken[n] or set(past.fingerprints) & set(fingerprints)]
         restored, beyond_reach = False, []
@@ -67,11 +67,11 @@ def _texts(folder: Folder, fingerprints: set[str]) -> dict[str, set[str]]:
 
 def _findings_by_place(folder: Folder) -> Iterator[list[Finding]]:
     """Yield the findings of each place whose fingerprints a command may have printed, the likeliest first."""
-    yield [finding for past in originals.newest_first(folder) for finding in past.findings()]
+    yield [finding for past in scrub_records.newest_first(folder) for finding in past.findings()]
     strict = Policy(secret_policy.policy_of(folder).rules)
     yield scan.scan_project(folder, strict)
     if folder.shared:
-        yield [finding for event in held.events(folder) for finding in findings.in_line(event.line, strict)]
+        yield [finding for event in withheld_events.events(folder) for finding in findings.in_line(event.line, strict)]
         for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):
             yield scan.scan_file(path, strict)
     if repo := Repo.find(folder.root):

@@ -9,8 +9,8 @@ from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.store import archives, logfile, safekeeping
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage import archives, logfile, safekeeping
+from anvil_merge.storage.layout import Folder, shown
 from anvil_merge.upkeep import stubs
 from anvil_merge.upkeep.recovery import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings

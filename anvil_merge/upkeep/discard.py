@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
-from anvil_merge.git import versions
+from anvil_merge.git import history
+from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.repo import Repo
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import SYSTEM_ACTOR, loose
-from anvil_merge.store import archives, buffer, custody, logfile, pending
-from anvil_merge.store.journal import Journal
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage import archives, evidence_buffer, git_lookup, logfile, pending
+from anvil_merge.storage.journal import Journal
+from anvil_merge.storage.layout import Folder, shown
 
 
 class Discarded(NamedTuple):
@@ -38,7 +38,7 @@ def discard(folder: Folder, first: str | None = None, dry_run: bool = False) -> 
             )
         if dry_run:
             return Discarded(doomed)
-        backup = buffer.keep(folder, join(doomed), "discarded-{}.jsonl")
+        backup = evidence_buffer.keep(folder, join(doomed), "discarded-{}.jsonl")
         kept = _without(folder, log.lines, doomed)
         if len(kept) < len(log.lines):
             live.replace(join(reconcile(kept, archives.reader(folder)).lines), back_up=True)
@@ -49,7 +49,7 @@ def discard(folder: Folder, first: str | None = None, dry_run: bool = False) -> 
 def _pending(journal: Journal | None) -> list[Event]:
     if not journal or not (events := journal.events()):
         return []
-    return custody.not_committed_anywhere(journal, custody.not_committed_here(journal, events)[0])
+    return git_lookup.not_committed_anywhere(journal, git_lookup.not_committed_here(journal, events)[0])
 
 
 def _chosen(events: list[Event], first: str | None) -> list[Event]:
@@ -64,7 +64,7 @@ def _chosen(events: list[Event], first: str | None) -> list[Event]:
 def _without(folder: Folder, lines: list[Event], doomed: list[Event]) -> list[Event]:
     """Leave out some events, their carriers, and the uncommitted verdicts and other lines that derive from them."""
     repo = Repo.require(folder.root)
-    committed = versions.committed(repo, repo.relative(folder.path))
+    committed = history.committed(repo, repo.relative(folder.path))
     gone = {event.id for event in doomed}
     claims = {event.target_id for event in doomed if event.action == "claim.created"}
     kept = []

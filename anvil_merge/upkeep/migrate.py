@@ -8,21 +8,21 @@ import orjson
 
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
-from anvil_merge.git import ignores, install
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import ignores, installer
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
 from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.store import archives, buffer, config, logfile, unmigrated
-from anvil_merge.store.layout import Folder, shown
-from anvil_merge.store.secret_policy import policy_of
+from anvil_merge.storage import archives, config, evidence_buffer, logfile, unmigrated_log
+from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.conversion import convert
 from anvil_merge.upkeep.scrub import scrub
 
@@ -45,16 +45,16 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
             lines, mapping = _checked(folder, log.lines)
             count = len(lines)
             if not dry_run:
-                backup = buffer.back_up(folder, data)
+                backup = evidence_buffer.back_up(folder, data)
                 files.replace(folder.id_mapping, orjson.dumps(mapping, option=orjson.OPT_INDENT_2), b"\n")
-                unmigrated.release(folder)
+                unmigrated_log.release(folder)
                 live.replace(join(lines))
     if dry_run:
         return Migrated(count)
     config.set_storage(folder, "git")
     outside = ignores.write(folder, repo)
     if repo:
-        install.install(repo)
+        installer.install(repo)
         if rule := repo.ignoring(repo.relative(folder.log)):
             raise Refusal(
                 f"the log is migrated, but {shown(rule[0])}:{rule[1]} ignores a folder above it. Remove that rule."
@@ -75,10 +75,10 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
         new = convert(other.lines, Inventory(map(files.contents, folder.logs())).lines)[0]
         if dry_run:
             return Migrated(len(new))
-        backup = buffer.back_up(folder, data)
+        backup = evidence_buffer.back_up(folder, data)
         merged = canonical.load(join(log.lines + new), shown(folder.log))
         live.replace(join(reconcile(merged.lines, archives.reader(folder)).lines))
-        unmigrated.forget(folder, path)
+        unmigrated_log.forget(folder, path)
     scrub(folder)
     return Migrated(len(new), backup, [folder.log])
 

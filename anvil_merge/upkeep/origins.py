@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 from anvil_merge.git import signatures
 from anvil_merge.git.provenance import History, HistoryMissing
+from anvil_merge.git.repo import LOGS, GitRefuses, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.merge import canonical
-from anvil_merge.repo import LOGS, GitRefuses, Repo
-from anvil_merge.sharing import ledger
-from anvil_merge.store import logfile
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage import logfile
+from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.sync import ledger
 
 _SEGMENTS = ":(top,glob)events-*.jsonl"
 

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Set
 from datetime import UTC, datetime
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git import ignores, versions
+from anvil_merge.git import history
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import ignores
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order, join, read
 from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
-from anvil_merge.repo import Repo
 from anvil_merge.state import snapshots
-from anvil_merge.store import archives, config, logfile, pending
-from anvil_merge.store.journal import Journal
-from anvil_merge.store.layout import ARCHIVE_PREFIX, Folder, is_log, shown
+from anvil_merge.storage import archives, config, logfile, pending
+from anvil_merge.storage.journal import Journal
+from anvil_merge.storage.layout import ARCHIVE_PREFIX, Folder, is_log, shown
 from anvil_merge.upkeep import stubs
 
 
@@ -27,12 +28,12 @@ def vanished(folder: Folder, since: str, inventory: Inventory) -> list[Event]:
     if not (start := repo.commit(since)):
         raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
     path = repo.relative(folder.path)
-    added = versions.added_lines(repo, [*versions.parents(repo), f"^{start}"])[0]
+    added = history.added_lines(repo, [*history.parents(repo), f"^{start}"])[0]
     since_then = Inventory([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
-    once = versions.held(repo, [start], [path]).lines + since_then.lines
+    once = history.held(repo, [start], [path]).lines + since_then.lines
     gone = {event.line: event for event in once if not inventory.accounts_for(event)}
     reverts = repo.ask("rev-list", "--grep=^This reverts commit", "HEAD", f"^{start}").split() if gone else []
-    reverted = set().union(*(versions.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
+    reverted = set().union(*(history.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
     return [event for event in gone.values() if event.id not in reverted]
 
 

@@ -17,8 +17,8 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
-from anvil_merge.store import archives, buffer, logfile, safekeeping, told
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage import archives, evidence_buffer, logfile, safekeeping, told
+from anvil_merge.storage.layout import Folder, shown
 from anvil_merge.upkeep import recovery, stubs
 from anvil_merge.upkeep.conversion import CREATIONS, convert
 
@@ -51,7 +51,7 @@ def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> l
         mended = {path: one for path, one in _mend(folder, texts, since).items() if one.text != texts.get(path)}
         backups = {}
         if mended and not dry_run:
-            backups = {path: buffer.back_up(folder, texts[path]) for path in mended if path in texts}
+            backups = {path: evidence_buffer.back_up(folder, texts[path]) for path in mended if path in texts}
             new = {path: one.text for path, one in mended.items()}
             live.replace(new.pop(folder.log, texts[folder.log]), new)
     if not dry_run:

@@ -3,16 +3,17 @@
 import os
 from contextlib import suppress
 
-from anvil_merge.git import documents, versions
+from anvil_merge.gates import documents
+from anvil_merge.git import history
+from anvil_merge.git.repo import GitRefuses, Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import UTF16_MARKS, read, split
 from anvil_merge.merge.canonical import BrokenLog
-from anvil_merge.repo import GitRefuses, Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.store.layout import Folder, is_log, shown
+from anvil_merge.storage.layout import Folder, is_log, shown
 
 
 def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
@@ -31,7 +32,7 @@ def documents_of(folder: Folder) -> list[str]:
     paths = folder.as_tracked().prds()
     with suppress(GitRefuses):  # as it does to a second user, who can still read the files
         if folder.worktree and (repo := Repo.find(folder.root)):
-            owned = documents.owned(repo, versions.in_index(repo))
+            owned = documents.owned(repo, history.in_index(repo))
             own = [change.path for owner, change in owned if owner.prefix == folder.prefix]
             paths += [os.path.join(repo.top, path) for path in own]
     unique = {os.path.realpath(path): path for path in reversed(paths) if not os.path.islink(path)}

@@ -4,26 +4,26 @@ import os
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git import versions
-from anvil_merge.git.elsewhere import cache
+from anvil_merge.git import history
+from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import dedupe, in_clock_order, join, read
 from anvil_merge.merge import canonical
 from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Cause, Redaction
-from anvil_merge.sharing import published
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import is_derived
-from anvil_merge.store import archives, buffer, logfile, originals
-from anvil_merge.store.layout import Folder, shown
-from anvil_merge.store.logfile import LockedLog
-from anvil_merge.store.secret_policy import policy_of
+from anvil_merge.storage import archives, evidence_buffer, logfile, scrub_records
+from anvil_merge.storage.elsewhere import cache
+from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.logfile import LockedLog
+from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.sync import published
 from anvil_merge.upkeep import scrub_files
 
 
@@ -47,9 +47,9 @@ def scrub(folder: Folder, drop: bool = False, wait: float = files.LOCK_WAIT_SECO
     with logfile.locked(folder, wait) as log:
         result = write_scrubbed(log, working_lines(log), drop)
     if drop and folder.shared:
-        from anvil_merge.bridge import held
+        from anvil_merge.sync.workspace import withheld_events
 
-        result = result._replace(dropped=result.dropped + held.drop(folder))
+        result = result._replace(dropped=result.dropped + withheld_events.drop(folder))
     return result
 
 
@@ -70,7 +70,7 @@ def committed_events(folder: Folder) -> Inventory:
     if folder.shared:
         return published.inventory(folder)
     repo = Repo.find(folder.root)
-    return versions.committed(repo, repo.relative(folder.path)) if repo else Inventory([])
+    return history.committed(repo, repo.relative(folder.path)) if repo else Inventory([])
 
 
 def parents_first(lines: list[Event]) -> list[Event]:
@@ -94,13 +94,13 @@ def write_scrubbed(log: LockedLog, lines: list[Event], drop: bool) -> Scrubbed:
                 f"the log is as it was, because {'; '.join(result.bound.values())}. `anvil-merge scrub --drop` moves "
                 "such events to the evidence buffer and scrubs the rest. Then repeat that step without the secret."
             )
-        buffer.back_up(folder, join(lines))
+        evidence_buffer.back_up(folder, join(lines))
         lines, dropped = [line for line in lines if line.line not in result.bound], dropped + len(result.bound)
 
     prds = scrub_files.redacted(folder, result.findings, committed, policy)
     result = result._replace(findings=result.findings + prds.findings)
     if result.replaced or prds.texts:
-        originals.keep(folder, new, result, prds.texts)
+        scrub_records.keep(folder, new, result, prds.texts)
     scrub_files.write(folder, {name: text for name, (_, text) in prds.texts.items()})
 
     # A second copy of an event that was scrubbed before becomes the same line as the first.

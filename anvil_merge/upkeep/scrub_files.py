@@ -4,15 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from anvil_merge.git.repo import Repo
 from anvil_merge.log import files
 from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.merge.inventory import Inventory
-from anvil_merge.repo import Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage.layout import Folder, shown
 from anvil_merge.upkeep.scan import documents_of
 
 

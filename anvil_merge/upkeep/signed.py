@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
 from anvil_merge.git.signatures import Signature, Verdict, signatures
 from anvil_merge.log.actors import Device, device_of
 from anvil_merge.log.event import Event
-from anvil_merge.repo import Repo
 from anvil_merge.state.fields import loose
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep import origins
 
 _WHY_NOT = {

@@ -18,7 +18,7 @@ from anvil_merge.merge import canonical
 from anvil_merge.state import payloads
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import ANVIL_MARK, SYSTEM_ACTOR, content_operation, is_derived
-from anvil_merge.store.layout import shown
+from anvil_merge.storage.layout import shown
 from anvil_merge.upkeep import plain, stubs
 from anvil_merge.upkeep.problems import RECONCILE, REPAIR, Problem, error, warning
 

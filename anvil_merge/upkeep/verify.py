@@ -16,9 +16,9 @@ from anvil_merge.state.fold import Context
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind, NeedsHistory
 from anvil_merge.state.replay import replay
-from anvil_merge.store import archives, logfile, pending, projection, safekeeping, stamps, tables
-from anvil_merge.store.journal import Journal
-from anvil_merge.store.layout import Folder, shown
+from anvil_merge.storage import archives, logfile, pending, projection, projection_schema, safekeeping, stamps
+from anvil_merge.storage.journal import Journal
+from anvil_merge.storage.layout import Folder, shown
 from anvil_merge.upkeep.problems import RECONCILE, Problem, error, warning
 from anvil_merge.upkeep.survey import Survey, Surveyed
 
@@ -33,7 +33,7 @@ def verify(folder: Folder, since: str | None = None, signed: bool = False) -> li
         message = f"{len(away):,} acknowledged events, such as {away[0].id}, wait for git to finish or for a stash."
         problems.append(warning(shown(folder.log), f"{message} They count, and will be put back."))
     if folder.shared and not damaged:
-        from anvil_merge.sharing.hooked import lost_events
+        from anvil_merge.sync.hooked import lost_events
 
         problems += [
             error(lost, "it was published and is gone. Run `anvil-merge sync`.") for lost in lost_events(folder)
@@ -127,6 +127,9 @@ def _projection_differs(folder: Folder, state: State, log_stamp: str) -> bool:
         if view.log_stamp != log_stamp:
             return False
         try:
-            return any(sorted(tables.select(view.db, table)) != sorted(table.all()) for table in state.tables.values())
+            return any(
+                sorted(projection_schema.select(view.db, table)) != sorted(table.all())
+                for table in state.tables.values()
+            )
         except sqlite3.DatabaseError:
             return False

@@ -7,8 +7,8 @@ from samples import leak, token
 
 from anvil_merge.log.lines import join, read
 from anvil_merge.state.fields import is_derived
-from anvil_merge.store.layout import Folder
-from anvil_merge.store.secret_policy import policy_of
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.allow import allow
 from anvil_merge.upkeep.scan import scan_project
 from anvil_merge.upkeep.scrub import scrub

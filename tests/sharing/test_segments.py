@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.log.event import parse
-from anvil_merge.sharing import segments
+from anvil_merge.sync import segments
 from benchmarks.logs import Author
 
 from support.events import Branch

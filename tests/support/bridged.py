@@ -11,7 +11,7 @@ import pytest
 
 from anvil_merge.anvil import workspace
 from anvil_merge.api import Project
-from anvil_merge.sharing import start
+from anvil_merge.sync import start
 
 from support.anvil import PRD, Anvil, _backend, our_state
 from support.events import state_of

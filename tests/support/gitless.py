@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from anvil_merge.bridge import exchange
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
+from anvil_merge.sync.workspace import exchange
 
 from support.anvil import _backend
 from support.bridged import state_in

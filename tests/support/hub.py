@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from anvil_merge.api import Project
 from anvil_merge.api.sharing import Sharing
 from anvil_merge.errors import Refusal
-from anvil_merge.store.layout import Folder
+from anvil_merge.storage.layout import Folder
 
 from support.shell import Clone, run
 

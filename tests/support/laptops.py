@@ -1,7 +1,7 @@
 """Two people's laptops, each with its own home folder and SSH key, on which `agent-1` works."""
 
 from anvil_merge.api import Project
-from anvil_merge.store import device
+from anvil_merge.storage import device
 
 from support.hub import Hub, Machine
 from support.shell import require, run

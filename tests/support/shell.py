@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.api import Project
-from anvil_merge.git import install
-from anvil_merge.repo import Repo
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import installer
 
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"
@@ -119,7 +119,7 @@ class Clone:
         return Project(self.root, self.name)
 
     def install(self):
-        install.install(Repo(self.path))
+        installer.install(Repo(self.path))
         return self
 
     def start_project(self):

@@ -2,10 +2,10 @@
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, instant_of
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action
 from anvil_merge.state.actions import claims, holds
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import instant, loose, names, objects, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
@@ -20,14 +20,14 @@ def bundle_created(fold: Fold, event: Event) -> None:
     if taken := state.bundles[bundle.id]:
         raise Unmet(Reason.ID_TAKEN, bundle.id, "bundle", taken.event_id, blockers=[taken.event_id])
     for task_id in bundle.task_ids:
-        task = namesakes.task(fold, event, task_id)
+        task = id_collisions.task(fold, event, task_id)
         if other := claims.open_bundle(state, task, BundleStatus.REPLAN_REQUIRED):
             raise Unmet(Reason.IN_BUNDLE, task_id, other.id, blockers=[other.event_id])
         if (claim := state.claims[task.claim_id]) and claim.status == ClaimStatus.ACTIVE:
             if not fold.is_given_up(claim, event):
                 raise Unmet(Reason.CLAIMED, task_id, claim.id, blockers=[claim.event_id])
             claims.give_way(fold, claim.id, event, f"bundle {bundle.id}")
-            task = namesakes.task(fold, event, task_id)
+            task = id_collisions.task(fold, event, task_id)
         state.tasks.put(task._replace(bundles=(*task.bundles, bundle.id)))
     state.bundles.put(bundle)
 
@@ -63,7 +63,7 @@ def bundle_claimed(fold: Fold, event: Event) -> None:
     if bundle.status != BundleStatus.PLANNED or bundle.claim_id:
         raise Unmet(Reason.STATUS, bundle.id, bundle.status, BundleStatus.PLANNED, blockers=[last_change])
     members = {
-        text(m, "id"): namesakes.task(fold, event, text(m, "task_id")) for m in objects(payload, "member_claims")
+        text(m, "id"): id_collisions.task(fold, event, text(m, "task_id")) for m in objects(payload, "member_claims")
     }
     files = tuple(dict.fromkeys(path for task in members.values() for path in task.files))
     if files != names(payload, "expected_files"):

@@ -2,11 +2,11 @@
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
 from anvil_merge.state.actions import holds, permits
 from anvil_merge.state.actions.tasks import status_change
-from anvil_merge.state.fates import ENDINGS, Role, creation_of, fate_of
+from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, fate_of
 from anvil_merge.state.fields import claim_named, loose, names, number, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
@@ -16,7 +16,7 @@ from anvil_merge.state.statuses import CLOSED_BUNDLE, HELD, BundleStatus, ClaimS
 
 def claim_created(fold: Fold, event: Event) -> None:
     state = fold.state
-    task = namesakes.task(fold, event, text(event.payload, "task_id"))
+    task = id_collisions.task(fold, event, text(event.payload, "task_id"))
     latest = state.claims[task.claim_id]
     claim = _as_written(event, number(event.payload, "generation") or next_generation(latest), task.claim_id)
     if taken := state.claims[claim.id]:

@@ -1,7 +1,7 @@
 """Adding a task, and what is left of one whose event is set aside."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.actions import holds
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, text
 from anvil_merge.state.fold import Fold
@@ -24,7 +24,7 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
         removal = state.removed[key_of("feature", feature_id)]
         raise Unmet(Reason.NO_FEATURE, feature_id, blockers=removal.members if removal else ())
     if parent_id:
-        namesakes.task(fold, event, parent_id)
+        id_collisions.task(fold, event, parent_id)
     task = Task(
         id=task_id,
         title=text(payload, "title", ""),
@@ -55,7 +55,9 @@ def _note_reuse(fold: Fold, task: Task, deletion_id: str) -> None:
     assert definition, "a deletion records both"
     creation_id, title = definition.members
     if title != task.title and not fold.state.dialect.local:
-        namesakes.add(fold, Namesake(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id))
+        id_collisions.add(
+            fold, Namesake(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id)
+        )
 
 
 def _is_displaced(fold: Fold, key: str, task_id: str) -> bool:
@@ -75,10 +77,10 @@ def set_aside(fold: Fold, event: Event, payload: Payload) -> str:
     key = key_of(event.id, task_id)
     new_id = fold.rulings.new_ids.get(key, "")
     if fold.state.tasks[new_id]:  # two people kept different tasks under one free id
-        new_id = namesakes.derived_id(Namesake(key, task_id, event.id, ""))
+        new_id = id_collisions.derived_id(Namesake(key, task_id, event.id, ""))
     if new_id != task_id:
         old_carrier = event.carrier.id if event.carrier and fold.state.dialect.recorded_cause(event) else ""
-        namesakes.add(fold, Namesake(key, task_id, event.id, loose(payload, "title"), new_id, old_carrier))
+        id_collisions.add(fold, Namesake(key, task_id, event.id, loose(payload, "title"), new_id, old_carrier))
     return new_id
 
 

@@ -2,7 +2,7 @@
 
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import operation_id
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, Reach
 from anvil_merge.state.actions import creations, features, prds, tasks
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
@@ -96,7 +96,7 @@ def _plan_set_aside(fold: Fold, plan: Event, cause: Cause) -> list[Event]:
 def _is_its_own(fold: Fold, step: Event, is_new: bool) -> bool:
     """Tell a task that only this plan has from one that the state has, has had, or knows as a namesake."""
     state, task_id = fold.state, step.target_id
-    if any(namesake.title == step.payload.get("title") for namesake in namesakes.of(state, task_id)):
+    if any(namesake.title == step.payload.get("title") for namesake in id_collisions.of(state, task_id)):
         return False
     if task := state.tasks[task_id]:
         return is_new and _adds_another(fold, step, task)

@@ -1,11 +1,11 @@
 """Submissions and their reviews."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
 from anvil_merge.state.actions import claims, holds, permits
 from anvil_merge.state.actions.tasks import prerequisites, status_change
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Claim, Evidence, Task
@@ -21,7 +21,7 @@ _NOT_STARTED = (
 def evidence_submitted(fold: Fold, event: Event) -> None:
     state, payload = fold.state, event.payload
     claim = claims.active(fold, event)
-    task = namesakes.task(fold, event, text(payload, "task_id", claim.task_id))
+    task = id_collisions.task(fold, event, text(payload, "task_id", claim.task_id))
     if task.id != claim.task_id:
         raise Unmet(Reason.CLAIM_ON_OTHER_TASK, claim.id, claim.task_id)
     try:
@@ -60,7 +60,7 @@ def _without_proofs(payload: Payload) -> Payload:
 
 def task_applied(fold: Fold, event: Event) -> None:
     state, payload = fold.state, event.payload
-    task = namesakes.task(fold, event, text(payload, "task_id", event.target_id))
+    task = id_collisions.task(fold, event, text(payload, "task_id", event.target_id))
     decision, reviewer = text(payload, "decision"), text(payload, "reviewer", event.actor)
     invalidation, evidence = nested(payload, "invalidation"), state.evidence[task.evidence_id]
     accepted = decision == Decision.ACCEPTED

@@ -1,9 +1,9 @@
 """Actions about the log itself. The fold reads verdicts and choices before it starts, as they decide earlier events."""
 
 from anvil_merge.log.event import Event
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
-from anvil_merge.state.fates import Role
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, loose, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, Namesake, key_of
@@ -21,7 +21,9 @@ def _follow_the_task(fold: Fold, choice: Event, chosen_id: str) -> None:
     namesake = fold.state.namesakes[key_of(creation_id, old_id)]
     task = fold.state.tasks[namesake.new_id if namesake else old_id]
     if task and task.event_id == creation_id and task.id != chosen_id:
-        namesakes.add(fold, Namesake(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id))
+        id_collisions.add(
+            fold, Namesake(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id)
+        )
 
 
 ACTIONS = (

@@ -1,7 +1,7 @@
 """Tasks: their definitions, statuses, dependencies and links to outside trackers."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import namesakes
+from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, Write, as_it_is, naming
 from anvil_merge.state.actions import creations, permits
 from anvil_merge.state.fields import loose, names, objects, task_named, tasks_defined, text
@@ -19,7 +19,7 @@ def task_created(fold: Fold, event: Event) -> None:
 
 
 def task_expanded(fold: Fold, event: Event) -> None:
-    parent = namesakes.task(fold, event, text(event.payload, "parent_task_id"))
+    parent = id_collisions.task(fold, event, text(event.payload, "parent_task_id"))
     for subtask in objects(event.payload, "subtasks"):
         _refuse_second_creation(fold, event, subtask)
         creations.define(fold, event, subtask | {"parent_task_id": parent.id})
@@ -51,7 +51,7 @@ def _creation_set_aside(fold: Fold, event: Event, cause: Cause) -> list[Event]:
 def task_edited(fold: Fold, event: Event) -> None:
     """The payload has only the fields that change, so edits of different fields on two branches both stand."""
     payload = event.payload
-    task = namesakes.task(fold, event, text(payload, "task_id"))
+    task = id_collisions.task(fold, event, text(payload, "task_id"))
     task = task._replace(title=text(payload, "title", task.title), priority=text(payload, "priority", task.priority))
     if "likely_files" in payload:
         task = task._replace(files=names(payload, "likely_files"))
@@ -67,13 +67,13 @@ def _edit_touches(event: Event) -> list[str] | None:
 
 
 def task_scored(fold: Fold, event: Event) -> None:
-    task = namesakes.task(fold, event, text(event.payload, "task_id"))
+    task = id_collisions.task(fold, event, text(event.payload, "task_id"))
     fold.state.tasks.put(task._replace(edited_by=event.id))
 
 
 def task_synced(fold: Fold, event: Event) -> None:
     payload = event.payload
-    task = namesakes.task(fold, event, text(payload, "task_id"))
+    task = id_collisions.task(fold, event, text(payload, "task_id"))
     status = text(payload, "status")
     if status != task.status and (claim := fold.state.claims[task.claim_id]) and fold.concurrent(event, claim.event_id):
         raise Unmet(Reason.CLAIMED, task.id, claim.id, blockers=[claim.event_id])
@@ -84,7 +84,7 @@ def task_synced(fold: Fold, event: Event) -> None:
 
 def status_changed(fold: Fold, event: Event) -> None:
     payload = event.payload
-    task = namesakes.task(fold, event, text(payload, "task_id", event.target_id))
+    task = id_collisions.task(fold, event, text(payload, "task_id", event.target_id))
     before = loose(payload, "from_status") or text(payload, "from")
     after = loose(payload, "to_status") or text(payload, "to")
     if task.status == before:
@@ -109,7 +109,7 @@ def status_change(source: Event, task: Task, status: TaskStatus) -> Event:
 
 
 def task_deleted(fold: Fold, event: Event) -> None:
-    task = namesakes.task(fold, event, text(event.payload, "task_id", event.target_id))
+    task = id_collisions.task(fold, event, text(event.payload, "task_id", event.target_id))
     if task.claim_id:
         claim = fold.state.claims[task.claim_id]
         raise Unmet(Reason.DELETION_OF_CLAIMED, task.id, task.claim_id, blockers=[claim.event_id if claim else ""])
@@ -125,7 +125,7 @@ def task_deleted(fold: Fold, event: Event) -> None:
 def dependencies_edited(fold: Fold, event: Event) -> None:
     edited = []
     for edit in objects(event.payload, "edits"):
-        task = namesakes.task(fold, event, text(edit, "task_id"))
+        task = id_collisions.task(fold, event, text(edit, "task_id"))
         if task.dependencies != names(edit, "expected_dependencies"):
             raise Unmet(Reason.DEPENDENCIES_CHANGED, task.id)
         if task.feature_id != text(edit, "feature_id", task.feature_id):
@@ -137,7 +137,7 @@ def dependencies_edited(fold: Fold, event: Event) -> None:
 
 
 def _dependencies(fold: Fold, event: Event, payload: Payload) -> tuple[str, ...]:
-    return tuple(namesakes.task(fold, event, name).id for name in names(payload, "dependencies"))
+    return tuple(id_collisions.task(fold, event, name).id for name in names(payload, "dependencies"))
 
 
 def _refuse_cycle(state: State, task_id: str) -> None:
@@ -160,7 +160,7 @@ def link_upserted(fold: Fold, event: Event) -> None:
     payload, state = event.payload, fold.state
     if not payload.get("task_id"):
         return
-    task = namesakes.task(fold, event, text(payload, "task_id"))
+    task = id_collisions.task(fold, event, text(payload, "task_id"))
     system = text(payload, "external_system")
     key = f"{system} {text(payload, 'external_id')}"
     other = state.tasks[link.members[0]] if (link := state.links[key]) else None
@@ -171,7 +171,7 @@ def link_upserted(fold: Fold, event: Event) -> None:
 
 
 def link_deleted(fold: Fold, event: Event) -> None:
-    task = namesakes.task(fold, event, text(event.payload, "task_id"))
+    task = id_collisions.task(fold, event, text(event.payload, "task_id"))
     system = loose(event.payload, "external_system")
     fold.state.tasks.put(task._replace(links=_links_outside(task, system) if system else ()))
 

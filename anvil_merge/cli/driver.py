@@ -1,0 +1,50 @@
+"""`driver`, as git calls it."""
+
+import os
+import sys
+
+from anvil_merge.cli.text import count, repair_advice, say
+from anvil_merge.log import files
+from anvil_merge.log.event import Event
+from anvil_merge.merge.driver import merge_logs
+from anvil_merge.state.conflicts import Conflict
+from anvil_merge.storage.layout import FOLDER, LOG, Folder, is_archive
+
+CONFLICT = 3
+
+
+def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int:
+    folder = Folder(os.path.dirname(path))
+
+    def archives(wanted: set[str]) -> list[Event]:
+        from anvil_merge.git import archived
+
+        return archived.events(folder, wanted)
+
+    outcome = merge_logs(
+        files.mapped(base), files.mapped(ours), files.mapped(theirs), archive=is_archive(path), archives=archives
+    )
+    files.replace_end(ours, outcome.shared, outcome.rest)
+    if damage := outcome.damage:
+        remedy = f"Both sides are kept in the file. {repair_advice(path)}"
+        say(f"{path}: line {damage.number} {damage.reason}.", [remedy])
+        return CONFLICT
+    if outcome.torn:
+        say(f"{path}: left out {count(outcome.torn, 'torn last line')}, which a crash had cut short.")
+    if outcome.removed:
+        say(f"{path}: left out {count(outcome.removed, 'event')} that one side had reverted, archived or not picked.")
+    if outcome.revived:
+        say(f"{path}: kept {count(outcome.revived, 'reverted event')}, as the other side has archived them.")
+    if outcome.conflicts:
+        _tell(folder, path, outcome.conflicts)
+    return 0
+
+
+def _tell(folder: Folder, path: str, conflicts: list[Conflict]) -> None:
+    from anvil_merge.state import reports
+    from anvil_merge.storage import told
+
+    say(f"{path}: settled competing work.", reports.brief(conflicts))
+    is_heard = not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull))  # not so under an autostash
+    if is_heard:
+        told.note(folder, conflicts)

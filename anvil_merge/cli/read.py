@@ -1,0 +1,129 @@
+"""The commands that only read: status, next, show, log, diff and conflicts."""
+
+import click
+
+from anvil_merge.api.reader import Reader
+from anvil_merge.cli.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
+from anvil_merge.cli.text import out, say
+
+format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
+all_option = click.option("--all", "everywhere", is_flag=True, help="Across the clone's worktrees and branches.")
+_COUNT = click.IntRange(0, 2**62)
+
+
+def _reader() -> Reader:
+    reader = Reader(progress=ProgressBar())
+    say_notices_at_exit(reader)
+    return reader
+
+
+@click.command(epilog=examples("status", "status --all --json"))
+@all_option
+@json_option
+def status(everywhere: bool, as_json: bool) -> None:
+    """List tasks, active claims, features and PRDs."""
+    from anvil_merge.cli import status_text
+
+    result = _reader().status(ended_claims=as_json, everywhere=everywhere)
+    if as_json:
+        return print_json(result)
+    if not result["tasks"]:
+        say('there are no tasks yet. Add one with `anvil-merge task add "TITLE"`.')
+    status_text.print_status(result, everywhere)
+    for notice in result["notices"]:
+        say(notice)
+
+
+@click.command("next", epilog=examples("next -n 5", "next --json"))
+@click.option("-n", "--limit", type=_COUNT, help="Only the first so many.")
+@here_option
+@json_option
+def next_tasks(limit: int | None, here: bool, as_json: bool) -> None:
+    """List the tasks that can be started now, most urgent first."""
+    from anvil_merge.cli import status_text
+
+    result = _reader().next(limit, here)
+    if as_json:
+        return print_json(result)
+    status_text.print_free(result["tasks"])
+    for message in filter(None, [result["why_none"], *result["notices"]]):
+        say(message)
+
+
+@click.command(epilog=examples("show T001", "show V-4f2a9c", "show T001 --all"))
+@click.argument("id")
+@all_option
+@json_option
+def show(id: str, everywhere: bool, as_json: bool) -> None:
+    """Describe a task, claim, submission, feature, PRD or event."""
+    from anvil_merge.cli import details_text
+
+    result = _reader().show(id, everywhere)
+    if as_json:
+        return print_json(result)
+    out(details_text.lines(result))
+
+
+@click.command(epilog=examples("log T001", "log --actor agent-1 --action claim -n 20"))
+@click.argument("id", required=False)
+@click.option("--actor", help="Only this actor's events.")
+@click.option("--action", help="Only this action, or all that start with this word.")
+@click.option("-n", "--limit", type=_COUNT, help="Only the latest so many.")
+@click.option("--graph", is_flag=True, help="Draw where the history forks.")
+@json_option
+def log(id: str | None, actor: str | None, action: str | None, limit: int | None, graph: bool, as_json: bool) -> None:
+    """List events, oldest first: all, or those about ID."""
+    from anvil_merge.cli import event_text
+
+    events = _reader().log(id, actor, action, limit)
+    if as_json:
+        return print_json(events)
+    out(event_text.graph(events) if graph else event_text.lines(events))
+
+
+@click.command(epilog=examples("diff", "diff main@{yesterday}..main", "diff main...agent-1 --format markdown"))
+@click.argument("revisions", required=False, metavar="[A..B]")
+@format_option
+@json_option
+def diff(revisions: str | None, form: str, as_json: bool) -> None:
+    """Summarise how the state changed between two commits.
+
+    A...B starts where the two fork. A alone ends at this worktree. With neither, it is what is not committed yet.
+    """
+    from anvil_merge.cli import diff_text
+
+    result = _reader().diff(revisions)
+    if as_json or form == "json":
+        print_json(result)
+    elif form == "markdown":
+        out(diff_text.as_markdown(result))
+    else:
+        out(diff_text.as_text(result))
+
+
+@click.command(epilog=examples("conflicts", "conflicts origin/main", "conflicts --since ORIG_HEAD"))
+@click.argument("branch", required=False)
+@click.option("--since", metavar="REV", help="Only what was not yet set aside at this commit.")
+@format_option
+@json_option
+def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -> None:
+    """Explain what merges set aside, who won, and why.
+
+    With BRANCH, say what merging it would set aside, and change nothing.
+    """
+    from anvil_merge.cli import markdown
+    from anvil_merge.state import reports
+
+    found = _reader().conflicts(branch, since)
+    if as_json or form == "json":
+        print_json({"conflicts": found})
+    elif form == "markdown":
+        out(markdown.summary(found))
+    elif not found:
+        out(["No conflicts."])
+    elif branch:
+        out([f"Nothing is merged yet. After a merge of {branch}:", *reports.lines(found)])
+    else:
+        out(reports.lines(found))
+        if not all(conflict["settled"] for conflict in found):
+            say("the log does not record all of this yet. Run `anvil-merge reconcile`.")

@@ -1,0 +1,21 @@
+"""Telling what a scrub changed, for the command and for the hook."""
+
+from collections.abc import Iterator
+
+from anvil_merge.secrets.redaction import Cause
+from anvil_merge.storage.layout import shown
+from anvil_merge.upkeep.scrub import Scrubbed
+
+_CAUSES = {
+    Cause.SECRET: "held a secret",
+    Cause.REPEAT: "repeated a secret of another event",
+    Cause.FOLLOWS: "follows or cites a rewritten event",
+}
+
+
+def rewritten_lines(result: Scrubbed) -> Iterator[str]:
+    for old_id, new_id, action, cause in result.rewritten:
+        renamed = f" as {new_id}" if new_id != old_id else ""
+        yield f"Rewrote {old_id}{renamed}: this {action} {_CAUSES[cause]}."
+    for path in result.files:
+        yield f"Rewrote {shown(path)}."

@@ -1,0 +1,87 @@
+"""`status` and `next` as tables. A terminal gets times as people say them, and a pipe gets timestamps."""
+
+import sys
+from datetime import UTC, datetime
+
+from anvil_merge.api.results import Status, TaskRow
+from anvil_merge.cli.output import table
+from anvil_merge.cli.text import count, span
+from anvil_merge.log.actors import Actor, Names
+from anvil_merge.state.fields import instant
+from anvil_merge.sync.results import Standing
+
+_NOTE_WIDTH = 60
+
+
+def print_status(status: Status, everywhere: bool) -> None:
+    alias = {task["id"]: task["alias"] for task in status["tasks"]}
+    prds = [[prd["id"], prd["status"], prd["revision"], prd["title"]] for prd in status["prds"]]
+    table("PRDs", ["id", "status", "revision", "title"], prds)
+    table("Features", ["alias", "id", "title"], [[f["alias"], f["id"], f["title"]] for f in status["features"]])
+    if everywhere:
+        headers = ["alias", "id", "status", "title", "holder", "place", "lease", "note"]
+        table("Tasks", headers, [_across_the_clone(task, alias) for task in status["tasks"]])
+    else:
+        table("Tasks", ["alias", "id", "status", "title", ""], [_here(task, alias) for task in status["tasks"]])
+        _print_claims(status, alias)
+    aside = [
+        [alias.get(one["task_id"], one["task_id"]), one["event_id"], one["actor"], one["action"], one["reason"]]
+        for one in status["set_aside"]
+    ]
+    table("Set aside", ["task", "event", "by", "what", "why"], aside)
+    if shared := status.get("shared"):
+        _print_standing(shared)
+
+
+def print_free(tasks: list[TaskRow]) -> None:
+    rows = [[task["alias"], task["id"], task["priority"], task["title"]] for task in tasks]
+    table("Tasks", ["alias", "id", "priority", "title"], rows)
+
+
+def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
+    row = [task["alias"], task["id"], task["status"], task["title"]]
+    left = task["lease_seconds_left"]
+    if left is not None and left <= 0:
+        row.append(_lease(left))
+    elif task["blocked_by"]:
+        row.append(_blocked(task, alias))
+    return row
+
+
+def _across_the_clone(task: TaskRow, alias: dict[str, str]) -> list[str]:
+    note = task["note"] or ""
+    if sys.stdout.isatty() and len(note) > _NOTE_WIDTH:
+        note = f"{note[: _NOTE_WIDTH - 3]}..."
+    if task["blocked_by"] and not task["holder"]:
+        note = _blocked(task, alias)
+    whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note]
+    return [task["alias"], task["id"], task["status"], task["title"], *whereabouts]
+
+
+def _print_claims(status: Status, alias: dict[str, str]) -> None:
+    holders = [Actor(claim["claimed_by"], claim["device"], claim["device_label"]) for claim in status["claims"]]
+    names = Names(holders)
+    left = {task["id"]: task["lease_seconds_left"] for task in status["tasks"]}
+    rows = []
+    for claim, holder in zip(status["claims"], holders, strict=True):
+        until = _lease(left[claim["task_id"]]) if sys.stdout.isatty() else claim["lease_expires_at"]
+        rows.append([claim["alias"], claim["id"], alias[claim["task_id"]], until, names.of(holder)])
+    table("Claims", ["alias", "id", "task", "lease", "by"], rows)
+
+
+def _print_standing(shared: Standing) -> None:
+    synced = shared["synced_at"] or "never"
+    if sys.stdout.isatty() and (then := instant(synced)):
+        synced = f"{span(max((datetime.now(UTC) - then).total_seconds(), 0))} ago"
+    row = [shared["remote"] or "this clone only", f"{count(shared['unpublished'], 'event')} unpublished", synced]
+    table("Shared", ["on", "", "last sync"], [row])
+
+
+def _blocked(task: TaskRow, alias: dict[str, str]) -> str:
+    return f"blocked by {', '.join(alias[key] for key in task['blocked_by'])}"
+
+
+def _lease(seconds_left: float | None) -> str:
+    if seconds_left is None:
+        return ""
+    return f"{span(seconds_left)} left" if seconds_left > 0 else f"lease ended {span(-seconds_left)} ago"

@@ -1,0 +1,236 @@
+"""The commands that write events."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, BinaryIO, TextIO
+
+import click
+
+from anvil_merge.api.availability import PRIORITIES
+from anvil_merge.api.claiming import LEASE_MINUTES
+from anvil_merge.api.project import Project
+from anvil_merge.api.results import Receipt
+from anvil_merge.cli.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
+from anvil_merge.cli.text import out, say
+from anvil_merge.errors import Refusal
+from anvil_merge.state.fields import DEFAULT_PRD
+
+actor_option = click.option(
+    "--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name. Beside anvil, anvil's default."
+)
+lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
+description_option = click.option("--description", default="")
+prd_option = click.option("--prd", "prd_id", default=DEFAULT_PRD, show_default=True, help="Which PRD.")
+markdown_argument = click.argument("file", type=click.File(encoding="utf-8-sig"))
+
+
+def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
+    """Give a command its project, and print its receipt."""
+
+    @actor_option
+    @json_option
+    @wraps(command)
+    def run(actor: str | None, as_json: bool, **options: Any) -> None:
+        project = Project(actor=actor, progress=ProgressBar())
+        say_notices_at_exit(project)
+        try:
+            receipt = command(project, **options)
+        except UnicodeError:
+            raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
+        for found in receipt["redacted"]:
+            undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
+            say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
+        for notice in receipt.get("notices", []):
+            say(notice)
+        if as_json:
+            print_json(receipt)
+        else:
+            out([_receipt_line(receipt)])
+
+    return run
+
+
+def _receipt_line(receipt: Receipt) -> str:
+    words = [*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]]
+    if receipt.get("confirmed") is False:
+        words.append("unconfirmed")
+    if task := receipt.get("task"):
+        words += [task["alias"], task["title"]]
+    return "  ".join(words)
+
+
+@click.group(epilog=examples("feature add Parser"))
+def feature() -> None:
+    """Add a feature."""
+
+
+@feature.command("add", epilog=examples("feature add Parser"))
+@click.argument("title")
+@description_option
+@writes
+def add_feature(project: Project, title: str, description: str) -> Receipt:
+    """Add a feature, under which tasks can be grouped."""
+    return project.add_feature(title, description)
+
+
+@click.group(epilog=examples('task add "Parse links"', "task edit T001 --priority high"))
+def task() -> None:
+    """Add or edit a task."""
+
+
+@task.command("add", epilog=examples('task add "Parse links" --file links.py --depends-on T001 --priority high'))
+@click.argument("title")
+@click.option("--feature", help="The feature that it belongs to.")
+@click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="A task to finish first. Repeatable.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it will change. Repeatable.")
+@click.option("--priority", type=click.Choice(PRIORITIES), default="medium", show_default=True)
+@description_option
+@writes
+def add_task(project: Project, **options: Any) -> Receipt:
+    """Add a task, ready to be claimed."""
+    return project.add_task(**options)
+
+
+@task.command("edit", epilog=examples("task edit T002 --priority critical", "task edit T002 --no-dependencies"))
+@click.argument("task")
+@click.option("--title")
+@click.option("--description")
+@click.option("--priority", type=click.Choice(PRIORITIES))
+@click.option("--file", "files", multiple=True, metavar="PATH", help="Replaces its files. Repeatable.")
+@click.option("--no-files", is_flag=True, help="Leave it with no files.")
+@click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="Replaces the list. Repeatable.")
+@click.option("--no-dependencies", is_flag=True, help="Leave it with no dependencies.")
+@writes
+def edit_task(
+    project: Project, files: list[str], no_files: bool, dependencies: list[str], no_dependencies: bool, **options: Any
+) -> Receipt:
+    """Change the given fields of a task, and leave the others."""
+    if (files and no_files) or (dependencies and no_dependencies):
+        raise click.UsageError("give a list its new members or empty it, and not both.")
+    if files or no_files:
+        options["files"] = files
+    if dependencies or no_dependencies:
+        options["dependencies"] = dependencies
+    return project.edit_task(**options)
+
+
+@click.command(epilog=examples("claim --next --actor agent-1", "claim T001 --lease 30"))
+@click.argument("task", required=False)
+@click.option("--next", "take_next", is_flag=True, help="Take the first task that `next` lists.")
+@lease_option
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Despite unfinished dependencies, files that another claim holds, or your own claim on another device.",
+)
+@here_option
+@writes
+def claim(project: Project, task: str | None, take_next: bool, lease: float, force: bool, here: bool) -> Receipt:
+    """Claim a task, unless it is taken anywhere in this clone."""
+    if take_next == (task is not None):
+        raise click.UsageError("give either a task or --next.")
+    if task is not None:
+        return project.claim(task, lease, force, here)
+    if force:
+        raise click.UsageError("--next takes only a task that is free. To use --force, name the task.")
+    return project.claim_next(lease, here)
+
+
+@click.command(epilog=examples("renew", "renew T001 --lease 60"))
+@click.argument("id", required=False)
+@lease_option
+@writes
+def renew(project: Project, id: str | None, lease: float) -> Receipt:
+    """Extend a lease. ID is a claim or its task; without it, your only claim."""
+    return project.renew(id, lease)
+
+
+@click.command(epilog=examples('release T001 --reason "needs a design first"'))
+@click.argument("id", required=False)
+@click.option("--reason")
+@click.option("--force", is_flag=True, help="Release someone else's claim.")
+@writes
+def release(project: Project, id: str | None, reason: str | None, force: bool) -> Receipt:
+    """Give up a claim. ID is a claim or its task; without it, your only claim."""
+    return project.release(id, reason, force)
+
+
+@click.command(epilog=examples("submit T001 --command pytest --file links.py --output-file pytest.txt"))
+@click.argument("task")
+@click.option("--command", "commands", multiple=True, help="A command that you ran. Repeatable.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="A file that you changed. Repeatable.")
+@click.option("--output-file", type=click.File("rb"), help="Their output, or - for stdin. It stays out of git.")
+@writes
+def submit(project: Project, task: str, commands: list[str], files: list[str], output_file: BinaryIO | None) -> Receipt:
+    """Submit a task that you hold for review."""
+    return project.submit(task, commands, files, output_file.read() if output_file else None)
+
+
+@click.command(epilog=examples("review T001 --approve", 'review T001 --reject --reason "no tests"'))
+@click.argument("task")
+@click.option("--approve/--reject", default=None, help="The decision. One is required.")
+@click.option("--reason")
+@writes
+def review(project: Project, task: str, approve: bool | None, reason: str | None) -> Receipt:
+    """Approve or reject a submitted task."""
+    if approve is None:
+        raise click.UsageError("give --approve or --reject.")
+    return project.review(task, approve, reason)
+
+
+@click.group(epilog=examples("prd parse docs/prd.md"))
+def prd() -> None:
+    """Parse, revise, review or approve a PRD."""
+
+
+@prd.command("parse", epilog=examples("prd parse docs/prd.md"))
+@markdown_argument
+@prd_option
+@writes
+def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
+    """Create a PRD from a Markdown file. This makes no tasks."""
+    return project.parse_prd(file.read(), prd_id)
+
+
+@prd.command("revise", epilog=examples("prd revise docs/prd.md"))
+@markdown_argument
+@prd_option
+@writes
+def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
+    """Replace a PRD's text with a Markdown file."""
+    return project.revise_prd(file.read(), prd_id)
+
+
+@prd.command("review", epilog=examples("prd review"))
+@prd_option
+@writes
+def review_prd(project: Project, prd_id: str) -> Receipt:
+    """Mark a draft PRD as reviewed."""
+    return project.review_prd(prd_id)
+
+
+@prd.command("approve", epilog=examples("prd approve"))
+@prd_option
+@writes
+def approve_prd(project: Project, prd_id: str) -> Receipt:
+    """Approve a reviewed PRD."""
+    return project.approve_prd(prd_id)
+
+
+@click.command(epilog=examples("""append progress.noted T001 --payload '{"notes": "lexer done"}'"""))
+@click.argument("action")
+@click.argument("target", required=False)
+@click.option("--payload", default="{}", metavar="JSON", help="A JSON object, or - for stdin.")
+@click.option("--kind", help="The kind of the target, if it is not a known task, claim or feature.")
+@writes
+def append(project: Project, action: str, target: str | None, payload: str, kind: str | None) -> Receipt:
+    """Write any other event, such as progress.noted."""
+    try:
+        value = json.loads(sys.stdin.buffer.read() if payload == "-" else payload)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint="--payload") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter("it must be a JSON object", param_hint="--payload")
+    return project.append(action, target, value, kind)

@@ -1,0 +1,1 @@
+"""The secret gates of a commit, a push and a publish."""

@@ -1,0 +1,1 @@
+"""Registering the driver and hooks in a clone, repairing them, and checking them."""

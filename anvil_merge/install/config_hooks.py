@@ -1,0 +1,63 @@
+"""Hooks in git's config, which git has from 2.54. They run beside any hook file, and no hook manager undoes them."""
+
+import os
+
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import scripts
+
+_PREFIX = "anvil-merge-"
+
+
+def are_supported(repo: Repo) -> bool:
+    """Tell by trying, as distributions change what a version can do."""
+    return _is_known_to(repo, os.environ.get("PATH", os.defpath))
+
+
+def older_git(repo: Repo) -> str:
+    """Return another git on the PATH that ignores hooks in config, or ""."""
+    for folder in os.get_exec_path():
+        if os.access(program := os.path.join(folder, "git"), os.X_OK) and not _is_known_to(
+            repo, f"{folder}:{os.defpath}"
+        ):
+            return program
+    return ""
+
+
+def _is_known_to(repo: Repo, path: str) -> bool:
+    trial = ["-c", "hook.anvil-merge-trial.event=pre-commit", "-c", "hook.anvil-merge-trial.command=true"]
+    return b"anvil-merge-trial" in repo.run(*trial, "hook", "list", "pre-commit", check=False, env={"PATH": path})
+
+
+def listed(repo: Repo, event: str) -> list[str]:
+    """Return the names of the hooks that git would run. One that is switched off has "disabled" before its name."""
+    return repo.ask("hook", "list", "-z", event).split("\0")[:-1]
+
+
+def name_of(event: str) -> str:
+    return _PREFIX + event
+
+
+def attach(repo: Repo) -> None:
+    present, wanted = _ours(repo), scripts.wanted(repo)
+    for event in scripts.HOOKS:
+        if event not in wanted:
+            if f"hook.{name_of(event)}.command" in present:
+                repo.run("config", "--local", "--remove-section", f"hook.{name_of(event)}")
+            continue
+        command = f'anvil_hook={scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
+        if event == scripts.ON_FETCH:
+            command = f'[ "$1" = committed ] || exit 0; {command}'
+        for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
+            if present.get(name := f"hook.{name_of(event)}.{key}") != value:
+                repo.run("config", "--local", "--replace-all", name, value)
+    scripts.write(scripts.home(repo, "in-config"), b"")  # tells a hook file that it may be the second to run
+
+
+def detach(repo: Repo) -> None:
+    for section in {key.rpartition(".")[0] for key in _ours(repo)}:
+        repo.run("config", "--local", "--remove-section", section)
+
+
+def _ours(repo: Repo) -> dict[str, str]:
+    entries = repo.ask("config", "--local", "-z", "--get-regexp", rf"^hook\.{_PREFIX}").split("\0")[:-1]
+    return {key: value for key, _, value in (entry.partition("\n") for entry in entries)}

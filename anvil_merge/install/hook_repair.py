@@ -1,0 +1,72 @@
+"""Noticing that a hook manager has undone our hooks, and putting them back.
+
+`npm install` runs husky, for example, which points git at another hooks folder. The next command of ours mends that.
+"""
+
+import os
+
+from anvil_merge.errors import Busy, Refusal
+from anvil_merge.git.worktree import Worktree
+from anvil_merge.install import stamp
+
+
+def mend(start: str = ".", writing: bool = False) -> str:
+    """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
+    worktree = Worktree.holding(start)
+    if worktree is None or stamp.PROBE in os.environ:
+        return ""
+    if not stamp.is_installed(worktree):
+        return _never_installed(worktree, start) if writing else ""
+    if stamp.holds(worktree):
+        return ""
+    try:
+        return _check(worktree)
+    except Busy:  # another process is mending
+        return ""
+    except (Refusal, OSError) as problem:
+        reason = str(problem).rstrip(".")
+        return f"the secret gate is off, as the hooks could not be put back: {reason}. Run `anvil-merge doctor`."
+
+
+def _check(worktree: Worktree) -> str:
+    from contextlib import suppress
+
+    from anvil_merge.git.repo import Repo
+    from anvil_merge.install import config_hooks, hookup, installer, scripts
+    from anvil_merge.log import files
+
+    repo = Repo(worktree.top, inherit=False)
+    if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
+        return ""
+    with files.folder_locked(scripts.home(repo), wait=0):
+        with suppress(OSError):  # a reader may have no right to write here
+            scripts.record_interpreter(repo, first=False)
+        written = installer.written_paths(repo)
+        read, before = stamp.sign(installer.read_paths(repo)), stamp.sign(written)
+        was_in_config_alone = not hookup.uses_files(repo)
+        installer.restore(repo)
+        mended = stamp.sign(written) != before
+        for event in scripts.GATES if config_hooks.are_supported(repo) else ():
+            if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
+                return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
+        if was_in_config_alone and hookup.uses_files(repo):
+            return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
+        if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
+            return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
+        stamp.save(worktree, read | before)
+    return ""
+
+
+def _never_installed(worktree: Worktree, start: str) -> str:
+    from anvil_merge.log import files
+    from anvil_merge.storage import config
+    from anvil_merge.storage.layout import Folder
+
+    try:
+        if config.is_local(Folder.above(start)):  # its log does not go into git
+            return ""
+    except (Refusal, OSError):  # the write itself reports that
+        return ""
+    if b"id: anvil-merge" in files.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
+        return "this clone has no merge driver. Run `anvil-merge install`."
+    return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."

@@ -1,0 +1,163 @@
+"""Registering the driver and hooks in one clone. No tracked file and no global setting changes."""
+
+import os
+import re
+import shlex
+import sys
+
+from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import forwarding, hook_files, hookup, marked_block, scripts, stamp
+from anvil_merge.log import files
+from anvil_merge.storage import layout, prd_headings
+from anvil_merge.storage.layout import Folder
+
+NAME = "anvil-events"
+OLDEST_GIT = (2, 30)
+
+
+def _us() -> str:
+    """GUI clients have no PATH. -E keeps out another Python's variables, and -P a json.py in the worktree."""
+    return f"{shlex.quote(sys.executable)} -E -P -m anvil_merge"
+
+
+def driver_command() -> str:
+    """Try this interpreter, and then any other that works.
+
+    If no driver finishes, git would leave our side alone and `git add` would lose theirs. So keep both.
+    """
+    outcome = "case $? in 0) exit 0;; 3) exit 1;; esac"
+    direct = f"[ -x {shlex.quote(sys.executable)} ] && {_us()}".replace("%", "%%")
+    return (
+        f"{direct} driver -- %O %A %B %P; {outcome}; "
+        f"/bin/sh {scripts.locate('driver')} %O %A %B %P; {outcome}; "
+        "git merge-file --union %A %O %B || { echo; git stripspace <%B; } >>%A; "
+        "echo 'anvil-merge: the merge driver did not finish, so the log holds both sides unsorted. "
+        "Run install.sh or `anvil-merge install` again, then `anvil-merge repair`.' >&2; exit 1"
+    )
+
+
+def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> None:
+    """`diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git as well."""
+    from anvil_merge.gates import documents
+    from anvil_merge.storage import unmigrated_log
+
+    _require_recent_git(repo)
+    if diff is None:
+        diff = _has_readable_diffs(repo)
+    scripts.record_interpreter(repo, first=True)
+    with files.folder_locked(scripts.home(repo)):
+        _register_driver(repo)
+        if diff:
+            show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
+            _set(repo, f"diff.{NAME}.textconv", show)
+        else:
+            repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
+        hookup.attach(repo, files_too)
+        documents.start_list(repo)
+        exclude(repo)
+        for folder in projects(repo, "--others"):
+            unmigrated_log.protect(folder)
+        _put_attributes(repo, diff)
+
+
+def restore(repo: Repo) -> None:
+    """Put back what has been undone, or what an upgrade has outdated. A driver that another machine set stays."""
+    if not scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
+        _register_driver(repo)
+    hookup.attach(repo)
+    if not os.path.exists(scripts.home(repo, prd_headings.NAME)):
+        from anvil_merge.gates import documents
+
+        documents.start_list(repo)
+    exclude(repo)
+    _put_attributes(repo, _has_readable_diffs(repo))
+
+
+def uninstall(repo: Repo) -> None:
+    from anvil_merge.storage import projection, unmigrated_log
+
+    marked_block.remove(_info(repo, "attributes"))
+    hookup.detach(repo)
+    for folder in projects(repo, "--cached", "--others"):
+        unmigrated_log.release(folder)
+    marked_block.remove(_info(repo, "exclude"))
+    for folder in projects(repo, "--cached"):
+        for path in projection.existing(folder):
+            if not repo.ignoring(repo.relative(path)):
+                os.unlink(path)
+    for section in ("diff", "merge"):
+        repo.ask("config", "--local", "--remove-section", f"{section}.{NAME}")
+
+
+def exclude(repo: Repo) -> None:
+    """Keep local files out of git on every branch, also where no .gitignore does."""
+    marked_block.put(_info(repo, "exclude"), "".join(f"**/{layout.FOLDER}/{name}\n" for name in layout.IGNORED))
+
+
+def projects(repo: Repo, *which: str) -> list[Folder]:
+    return [Folder(os.path.dirname(log)) for log in repo.logs(*which)]
+
+
+def written_paths(repo: Repo) -> list[str]:
+    """Return the files that `restore` may write."""
+    own = hook_files.own_folder(repo)
+    return [
+        os.path.join(repo.common_dir, "config"),
+        repo.git_path("config.worktree"),
+        _info(repo, "attributes"),
+        *(scripts.home(repo, name) for name in ("absolute.config", "relative.config")),
+        *(scripts.home(repo, "hooks", name) for name in scripts.NAMES),
+        *(scripts.home(repo, "forward", name) for name in scripts.HOOKS),
+        *(os.path.join(own, name + suffix) for name in scripts.HOOKS for suffix in ("", ".legacy")),
+    ]
+
+
+def read_paths(repo: Repo) -> list[str]:
+    """Return the other files and folders that decide whether git runs our hooks."""
+    origins = repo.ask("config", "-z", "--show-origin", "--name-only", "--list").split("\0")[::2]
+    user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    paths = [
+        *(os.path.join(repo.top, origin.removeprefix("file:")) for origin in origins if origin.startswith("file:")),
+        os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
+        os.path.join(user, "git", "config"),
+        *(path.folder for path in forwarding.hooks_paths(repo)),
+        hook_files.own_folder(repo),
+        scripts.home(repo, "hooks", "python"),
+        *(os.path.join(scripts.SHIPPED, name) for name in scripts.NAMES),
+        stamp.git_program(),
+        *(folder + os.sep for folder in scripts.bridges(repo)),
+    ]
+    return list(dict.fromkeys(paths))
+
+
+def _require_recent_git(repo: Repo) -> None:
+    version = repo.ask("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        oldest = ".".join(map(str, OLDEST_GIT))
+        raise Refusal(f"the hooks need git {oldest} or later, and this is {version}. Upgrade git, and install again.")
+
+
+def _register_driver(repo: Repo) -> None:
+    _set(repo, f"merge.{NAME}.driver", driver_command())  # first: a name without it is fatal
+    _set(repo, f"merge.{NAME}.name", "anvil event log merge")
+
+
+def _set(repo: Repo, key: str, value: str) -> None:
+    if repo.ask("config", "--local", key) != value:
+        repo.run("config", "--local", key, value)
+
+
+def _has_readable_diffs(repo: Repo) -> bool:
+    return bool(repo.ask("config", "--local", f"diff.{NAME}.textconv"))
+
+
+def _put_attributes(repo: Repo, diff: bool) -> None:
+    attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
+    marked_block.put(
+        _info(repo, "attributes"), "".join(f"**/{layout.FOLDER}/{name} {attributes}\n" for name in layout.LOGS)
+    )
+
+
+def _info(repo: Repo, name: str) -> str:
+    return os.path.join(repo.common_dir, "info", name)

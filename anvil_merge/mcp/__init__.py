@@ -1,0 +1,1 @@
+"""The MCP server, whose tools are the methods of `Project`."""

@@ -1,0 +1,145 @@
+"""The MCP server. `mcp_tools` lists what it offers, and each call goes to a method of `Project`."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from anvil_merge import __version__
+from anvil_merge.api.project import Project
+from anvil_merge.errors import Refusal
+from anvil_merge.git.worktree import Worktree
+from anvil_merge.install.hook_repair import mend
+from anvil_merge.mcp import pages
+from anvil_merge.mcp.schemas import JsonObject, Signature
+from anvil_merge.mcp.tools import INSTRUCTIONS, TOOLS, Effect
+
+
+class Calls:
+    """Answers the calls for one project, in any worktree of its clone."""
+
+    def __init__(self, path: str, actor: str | None) -> None:
+        self.path, self.actor = os.path.realpath(path), actor
+        self.signatures = {tool.name: Signature(tool) for tool in TOOLS}
+
+    def answer(self, name: str, given: JsonObject) -> types.CallToolResult:
+        project = None
+        try:
+            if name not in self.signatures:
+                raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
+            signature = self.signatures[name]
+            arguments = signature.checked(given)
+            project = self._project(signature, arguments)
+            result = _call(project, signature, arguments)
+        except Refusal as refusal:
+            return _failure(str(refusal), project)
+        except OSError as error:
+            problem = f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost."
+            return _failure(problem, project)
+        if project.notices:
+            result["notices"] = [*result.get("notices", []), *project.notices]
+        text = _encodable(pages.as_text(result))
+        content = types.TextContent(type="text", text=text)
+        return types.CallToolResult(content=[content], structuredContent=json.loads(text))
+
+    def _project(self, signature: Signature, arguments: JsonObject) -> Project:
+        """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
+        path = self._path_in(arguments.pop("worktree", None))
+        if signature.reads:
+            return Project(path)
+        actor = arguments.pop("actor", None) or self.actor
+        # A fresh clone of a shared project has no log until its first sync.
+        project = Project.join(path, actor) if signature.tool.name == "sync" else Project(path, actor)
+        if about_hooks := mend(project.folder.root, writing=True):
+            project.notices.append(about_hooks)
+        return project
+
+    def _path_in(self, worktree: str | None) -> str:
+        """Find the server's project in another worktree. Whoever set the server up gave it this clone, and no other."""
+        if not worktree:
+            return self.path
+        home = Worktree.holding(self.path)
+        if home is None:
+            raise Refusal(f"{self.path} is not in a git repository, so it has no worktrees. Leave `worktree` out.")
+        path = os.path.join(self.path, worktree)
+        other = Worktree.holding(path) if os.path.isdir(path) else None
+        if other is None or other.common_dir != home.common_dir:
+            tops = ", ".join(known.top for known in home.all())
+            raise Refusal(f"{worktree} is not a worktree of this server's clone. Its worktrees are {tops}.")
+        return os.path.join(other.top, os.path.relpath(self.path, home.top))
+
+
+def described(signature: Signature) -> types.Tool:
+    tool = signature.tool
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        inputSchema=signature.input_schema,
+        outputSchema=signature.output_schema(),
+        annotations=types.ToolAnnotations(
+            readOnlyHint=tool.effect is Effect.READS,
+            destructiveHint=tool.effect is Effect.REPLACES,
+            idempotentHint=tool.repeatable,
+            openWorldHint=tool.uses_network,
+        ),
+    )
+
+
+def _call(project: Project, signature: Signature, arguments: JsonObject) -> JsonObject:
+    tool, cursor = signature.tool, arguments.pop("cursor", None)
+    if tool.name == "log":
+        return pages.log_page(project, cursor, **arguments)
+    returned = getattr(project, tool.name)(**arguments)
+    result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
+    return pages.page(result, cursor) if signature.reads else result
+
+
+def _failure(message: str, project: Project | None) -> types.CallToolResult:
+    """Some notices are given only once, so a refusal must not drop them."""
+    text = "\n".join([message, *project.notices] if project else [message])
+    return types.CallToolResult(content=[types.TextContent(type="text", text=_encodable(text))], isError=True)
+
+
+def _encodable(text: str) -> str:
+    """Another writer's event may hold half a surrogate pair, on which the transport would die."""
+    return text.encode(errors="replace").decode()
+
+
+def serve(path: str, actor: str | None) -> None:
+    """Serve over stdio until the client goes. A write that has started is finished first."""
+    # Nothing can interrupt the thread that waits on stdin, so Ctrl-C would hang. A killed write loses nothing.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # One worker keeps the calls in order, and leaves the loop free to answer pings while a sync waits on the network.
+    with ThreadPoolExecutor(max_workers=1) as worker:
+        try:
+            anyio.run(_serve, _server(Calls(path, actor), worker))
+        except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            pass  # the client left without reading an answer
+
+
+def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
+    server = Server("anvil-merge", __version__, INSTRUCTIONS)
+
+    async def list_tools() -> list[types.Tool]:
+        return [described(signature) for signature in calls.signatures.values()]
+
+    async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
+        return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments))
+
+    server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
+    server.call_tool(validate_input=False)(call_tool)  # its own check would quote the values
+    return server
+
+
+async def _serve(server: Server) -> None:
+    # Left to itself the transport closes sys.stdout, which the command line then fails to flush.
+    stdout = anyio.wrap_file(os.fdopen(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False))
+    async with stdio_server(stdout=stdout) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())

@@ -1,0 +1,166 @@
+"""Short names, such as T001, for hash-suffixed ids. They belong to the clone, so T004 is one task in every worktree.
+
+They outlast the projection in a file of their own, which only grows: one "alias id" pair a line.
+"""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from anvil_merge.errors import Refusal
+from anvil_merge.log import files
+from anvil_merge.storage.layout import LOCAL, Folder, shown
+
+_NAME = "aliases"
+_UNSAVED = "unsaved"
+
+
+class _Names:
+    """The pairs that have been read from an alias file, or are about to be added to it."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, str] = {}
+        self.used: set[str] = set()
+        self.counts: Counter[str] = Counter()  # by kind: T, F or C
+        self.mark = ""  # of the file, when all of it had been read
+
+    def add(self, pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+        """Take each pair whose alias and id are both free, and return those."""
+        added = []
+        for alias, entity_id in pairs:
+            if alias not in self.used and entity_id not in self.by_id:
+                self.by_id[entity_id] = alias
+                self.used.add(alias)
+                self.counts[alias[0]] += 1
+                added.append((alias, entity_id))
+        return added
+
+    def number(self, ids: Iterable[str], taken: set[str]) -> Iterator[tuple[str, str]]:
+        """Offer each id that has no alias the next free number of its kind."""
+        last = self.counts.copy()
+        for entity_id in ids:
+            kind = entity_id[0]
+            while entity_id not in self.by_id:
+                last[kind] += 1
+                if (alias := f"{kind}{last[kind]:03d}") not in taken:
+                    yield alias, entity_id
+
+
+# A long-lived process reads only what was added to a file since. An entry is taken out while it is in use.
+_read_so_far: dict[str, _Names] = {}
+
+
+def path(folder: Folder) -> str:
+    return os.path.join(folder.data, _NAME)
+
+
+def assign(
+    folder: Folder, ids: Iterable[str], taken: Iterable[str] = (), migrated: Mapping[str, str] = {}
+) -> Mapping[str, str]:
+    """Give each id that has no alias the next number of its kind. Return every alias by id.
+
+    An id that a migration made keeps its old name, where that is free. No alias is one of the `taken` ids.
+    Where the file cannot be written, the new aliases last only as long as the answer.
+    """
+    ids, taken = list(ids), set(taken)
+    with _locked(folder) as writable:
+        names = _read(folder)
+        new = names.add(_of_worktrees(folder)) if not names.by_id else []
+        old_names = {entity_id: old for old, entity_id in migrated.items() if old not in taken}
+        new += names.add((old_names[entity_id], entity_id) for entity_id in ids if entity_id in old_names)
+        new += names.add(names.number(ids, taken))
+        if not writable:
+            return names.by_id
+        if new:
+            _save(folder, new)
+        names.mark = mark(folder)
+        _read_so_far[path(folder)] = names
+    return names.by_id
+
+
+def mark(folder: Folder) -> str:
+    """Describe the file as it is, for `still_hold`."""
+    size = _size(folder)
+    return f"{size} {_tail(folder, size).hex()} {'saved' if _is_writable(folder) else _UNSAVED}"
+
+
+def still_hold(folder: Folder, earlier: str) -> bool:
+    """Tell whether the aliases that were given out at a mark are still the file's, as it has only grown since."""
+    if earlier.endswith(_UNSAVED):
+        return earlier == mark(folder)
+    size, tail, _ = earlier.split(" ")
+    return _tail(folder, int(size)).hex() == tail
+
+
+def forget(folder: Folder) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path(folder))
+
+
+def id_mapping(folder: Folder) -> dict[str, str]:
+    """Return the new id of each id that a migration replaced."""
+    try:
+        return {str(old): str(new) for old, new in json.loads(files.contents(folder.id_mapping) or "{}").items()}
+    except (ValueError, AttributeError):
+        raise Refusal(f"{shown(folder.id_mapping)} is not a JSON object. Restore it from git, or delete it.") from None
+
+
+@contextmanager
+def _locked(folder: Folder) -> Iterator[bool]:
+    """Keep other worktrees from numbering meanwhile. Yield whether the file can be written."""
+    if not _is_writable(folder):
+        yield False
+        return
+    with files.folder_locked(folder.make_data()):
+        yield True
+
+
+def _is_writable(folder: Folder) -> bool:
+    nearest = path(folder)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    return os.access(nearest, os.R_OK | os.W_OK)
+
+
+def _read(folder: Folder) -> _Names:
+    names = _read_so_far.pop(path(folder), None)
+    if names is None or not still_hold(folder, names.mark):
+        names = _Names()
+    with suppress(FileNotFoundError, PermissionError), open(path(folder), "rb") as file:
+        file.seek(int(names.mark.partition(" ")[0] or 0))
+        names.add(_pairs(file.read()))
+    return names
+
+
+def _save(folder: Folder, pairs: list[tuple[str, str]]) -> None:
+    unended = _tail(folder, _size(folder), 1) not in (b"", b"\n")
+    lines = "".join(f"{alias} {entity_id}\n" for alias, entity_id in pairs)
+    with open(path(folder), "ab", buffering=0) as file:
+        files.append(file, (f"\n{lines}" if unended else lines).encode())
+
+
+def _of_worktrees(folder: Folder) -> Iterator[tuple[str, str]]:
+    """Yield the aliases that version 0.1 kept in each worktree. The main worktree's come first, and so win."""
+    for worktree in folder.worktree.all() if folder.worktree else []:
+        with suppress(OSError):
+            yield from _pairs(files.contents(folder.in_worktree(worktree).file(LOCAL, _NAME)))
+
+
+def _pairs(data: bytes) -> list[tuple[str, str]]:
+    lines = (line.split() for line in data.decode("utf-8-sig", errors="replace").splitlines())
+    return [(words[0], words[1]) for words in lines if len(words) == 2]
+
+
+def _size(folder: Folder) -> int:
+    try:
+        return os.path.getsize(path(folder))
+    except OSError:
+        return 0
+
+
+def _tail(folder: Folder, end: int, length: int = 64) -> bytes:
+    with suppress(OSError), open(path(folder), "rb") as file:
+        return os.pread(file.fileno(), min(end, length), max(end - length, 0))
+    return b""

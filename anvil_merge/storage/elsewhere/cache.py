@@ -1,0 +1,204 @@
+"""Every version of the log that the clone has seen, each kept as one integer.
+
+Two hundred branches hold two hundred copies of nearly the same log. So each distinct line is stored once, under a
+number, and a version is the set of its lines' numbers. `theirs & ~ours` is then what a merge would bring.
+"""
+
+import hashlib
+import os
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from anvil_merge.log import files, modes
+from anvil_merge.log.event import Event
+from anvil_merge.log.lines import read, split
+from anvil_merge.state import snapshots
+from anvil_merge.storage.layout import Folder
+
+LineSet = int  # bit n is set if line n is in the set
+
+_CHUNK_BYTES = 1 << 15
+_DATABASE = "lines-1.db"  # a new schema takes a new name
+_SCHEMA = """
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS lines (
+    number INTEGER PRIMARY KEY, digest BLOB UNIQUE, id TEXT, target_id TEXT, lamport REAL, instant REAL, line BLOB
+);
+CREATE INDEX IF NOT EXISTS lines_by_id ON lines (id);
+CREATE TABLE IF NOT EXISTS versions (key TEXT PRIMARY KEY, stamp TEXT, lowest INTEGER, bits BLOB, fault TEXT);
+CREATE TABLE IF NOT EXISTS answers (question TEXT PRIMARY KEY, answer TEXT);
+"""
+
+
+class Version(NamedTuple):
+    """A log's lines, or else why it cannot be read."""
+
+    lines: LineSet = 0
+    fault: str = ""
+
+
+class Line(NamedTuple):
+    number: int
+    id: str
+    target_id: str
+    lamport: float
+    instant: float
+    text: bytes
+
+
+class _Chunk(NamedTuple):
+    """Some whole lines of a log, and their numbers."""
+
+    text: bytes
+    lowest: int
+    bits: int
+
+
+def location(folder: Folder) -> str:
+    return os.path.join(folder.data, "elsewhere")
+
+
+def forget(folder: Folder) -> None:
+    """Delete the cache. After a scrub it would be the last place that holds the secret."""
+    if os.path.isdir(path := location(folder)):
+        with files.folder_locked(path):
+            empty(path)
+
+
+def empty(path: str) -> None:
+    """Delete the cache's files. Its folder stays, as it is the lock."""
+    for folder, _, names in os.walk(path):
+        for name in names:
+            os.unlink(os.path.join(folder, name))
+
+
+def numbers_in(lines: LineSet) -> list[int]:
+    lowest, bits = _without_low_zeros(lines)
+    return [lowest + one.start() for one in re.finditer("1", f"{bits:b}"[::-1])]
+
+
+def _without_low_zeros(lines: LineSet) -> tuple[int, int]:
+    """Most sets are a few late lines. Return the lowest number in a set, and its bits from there up."""
+    lowest = max((lines & -lines).bit_length() - 1, 0)
+    return lowest, lines >> lowest
+
+
+def together(versions: Iterable[Version]) -> Version:
+    """Join a live log and its archives. If one of them cannot be read, the whole cannot."""
+    lines = 0
+    for version in versions:
+        if version.fault:
+            return version
+        lines |= version.lines
+    return Version(lines)
+
+
+class Cache:
+    """Use it only under the lock on its folder."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.db = sqlite3.connect(os.path.join(path, _DATABASE))
+        self.db.executescript(_SCHEMA)
+        self._numbers: dict[bytes, int] = {}
+        self._chunks_at: dict[int, _Chunk] = {}  # by offset, from the logs read so far
+
+    def close(self) -> None:
+        self.db.close()
+
+    def version(self, key: str, stamp: str = "") -> Version | None:
+        """Return what was kept under a key, unless it was kept with another stamp."""
+        query = "SELECT lowest, bits, fault FROM versions WHERE key = ? AND stamp = ?"
+        for lowest, bits, fault in self.db.execute(query, (key, stamp)):
+            return Version(int.from_bytes(zlib.decompress(bits)) << lowest, fault)
+        return None
+
+    def keep(self, key: str, version: Version, stamp: str = "") -> Version:
+        lowest, bits = _without_low_zeros(version.lines)
+        packed = zlib.compress(bits.to_bytes(bits.bit_length() // 8 + 1), 1)
+        self.db.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, ?)", (key, stamp, lowest, packed, version.fault))
+        return version
+
+    def answer(self, question: str) -> str | None:
+        """Return what git answered earlier to a question whose answer cannot change."""
+        row = self.db.execute("SELECT answer FROM answers WHERE question = ?", [question]).fetchone()
+        return row[0] if row else None
+
+    def keep_answer(self, question: str, answer: str) -> None:
+        self.db.execute("REPLACE INTO answers VALUES (?, ?)", (question, answer))
+
+    def lines(self, wanted: LineSet) -> list[Line]:
+        """Return some lines in clock order."""
+        query = """
+            SELECT number, id, target_id, lamport, instant, line FROM lines
+            WHERE number IN (SELECT value FROM json_each(?))
+        """
+        found = map(Line._make, self.db.execute(query, [str(numbers_in(wanted))]))
+        return sorted(found, key=lambda line: (line.lamport, line.instant, line.id))
+
+    def has_twin(self, line: Line) -> bool:
+        """Tell whether another line has the same id, as after an edit by hand."""
+        query = "SELECT 1 FROM lines WHERE id = ? AND number != ?"
+        return self.db.execute(query, (line.id, line.number)).fetchone() is not None
+
+    def read(self, data: bytes) -> Version:
+        """Number a log's lines. Only the chunks that no earlier log had are parsed."""
+        lines, start = 0, 0
+        while start < len(data):
+            chunk = self._chunks_at.get(start)
+            if chunk is None or not data.startswith(chunk.text, start):
+                stop = data.find(b"\n", start + _CHUNK_BYTES) + 1 or len(data)
+                version = self._read_chunk(data[start:stop], is_last=stop == len(data))
+                if version is None:
+                    return Version(fault=_fault_of(data))
+                chunk = _Chunk(data[start:stop], *_without_low_zeros(version.lines))
+                if stop < len(data):
+                    self._chunks_at[start] = chunk
+            lines |= chunk.bits << chunk.lowest
+            start += len(chunk.text)
+        return Version(lines)
+
+    def _read_chunk(self, chunk: bytes, is_last: bool) -> Version | None:
+        key = f"chunk {hashlib.sha256(chunk).hexdigest()}"
+        if known := self.version(key):
+            return known
+        texts = [text for text in split(chunk) if text]
+        reading = read(b"".join(text + b"\n" for text in texts if self._number_of(text) is None))
+        # A last line that is cut short is being written just now, or was never acknowledged.
+        if reading.damage or (reading.torn and not (is_last and reading.torn == texts[-1])):
+            return None
+        for event in reading.events:
+            self._add(event)
+        numbers = [self._numbers[text] for text in texts if text in self._numbers]
+        lowest = min(numbers, default=0)
+        version = Version(sum(1 << (number - lowest) for number in set(numbers)) << lowest)
+        # The last chunk of a log differs after each write, so keeping it would only fill the cache.
+        return version if is_last else self.keep(key, version)
+
+    def _number_of(self, text: bytes) -> int | None:
+        if text not in self._numbers:
+            for (number,) in self.db.execute("SELECT number FROM lines WHERE digest = ?", [_digest(text)]):
+                self._numbers[text] = number
+        return self._numbers.get(text)
+
+    def _add(self, event: Event) -> None:
+        # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
+        if event.action == snapshots.ACTION or modes.unmigrated([event]) or event.line in self._numbers:
+            return
+        lamport = float(max(-(2**63), min(event.lamport, 2**63)))
+        row = _digest(event.line), event.id, event.target_id, lamport, event.instant.timestamp(), event.line
+        added = self.db.execute("INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+        self._numbers[event.line] = added.lastrowid or 0
+
+
+def _digest(text: bytes) -> bytes:
+    return hashlib.sha256(text).digest()[:16]
+
+
+def _fault_of(data: bytes) -> str:
+    for damage in read(data).damage:
+        return f"line {damage.number} of its log {damage.reason}"
+    return "its log is damaged"

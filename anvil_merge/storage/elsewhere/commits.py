@@ -1,0 +1,122 @@
+"""The log as commits hold it. Each commit's tree and each blob is read once in the life of the cache."""
+
+import os
+from collections.abc import Collection, Iterator
+from io import BytesIO
+
+from anvil_merge.git.repo import OFFLINE, Repo
+from anvil_merge.storage.elsewhere.cache import Cache, Version, together
+from anvil_merge.storage.layout import FOLDER, Folder, is_log
+from anvil_merge.storage.projection import Progress
+
+UNFETCHED = Version(fault="this partial clone has not fetched its log")
+_MANY_BLOBS = 8  # from here on, a progress bar and several readers are worth starting
+_MOST_READERS = 4
+
+
+class Commits:
+    def __init__(self, repo: Repo, folder: Folder, cache: Cache, progress: Progress | None = None) -> None:
+        assert folder.worktree
+        self.repo, self.cache, self.progress = repo, cache, progress
+        self.path = os.path.join(folder.prefix, FOLDER)
+        # A fetch into a partial clone adds a pack. Until one does, what was missing is still missing.
+        packs = os.path.join(folder.worktree.common_dir, "objects", "pack")
+        self._fetched = str(os.stat(packs).st_mtime_ns) if os.path.isdir(packs) else "never"
+
+    def with_log(self, commits: Collection[str]) -> set[str]:
+        """Return those of some commits that hold the project, or may."""
+        return {commit for commit, blobs in self._blobs_of(commits).items() if blobs != []}
+
+    def versions(self, commits: Collection[str]) -> dict[str, Version]:
+        """Return what each commit's live log and archives hold."""
+        blobs_of = self._blobs_of(commits)
+        by_blob = self._read_blobs({blob for blobs in blobs_of.values() for blob in blobs or ()})
+        return {
+            commit: UNFETCHED if blobs is None else together(by_blob[blob] for blob in blobs)
+            for commit, blobs in blobs_of.items()
+        }
+
+    def _blobs_of(self, commits: Collection[str]) -> dict[str, list[str] | None]:
+        """Return the ids of each commit's logs, or None where its trees were never fetched."""
+        found: dict[str, list[str] | None] = {}
+        for commit in commits:
+            if (answer := self.cache.answer(f"logs {commit}")) is not None:
+                found[commit] = answer.split()
+            elif self.cache.version(f"unfetched {commit}", self._fetched):
+                found[commit] = None
+        for commit, blobs in log_blobs(self.repo, [one for one in commits if one not in found], self.path):
+            found[commit] = blobs
+            if blobs is None:
+                self.cache.keep(f"unfetched {commit}", UNFETCHED, self._fetched)
+            else:
+                self.cache.keep_answer(f"logs {commit}", " ".join(blobs))
+        return found
+
+    def _read_blobs(self, blobs: set[str]) -> dict[str, Version]:
+        found = {}
+        for blob in blobs:
+            if known := self.cache.version(f"blob {blob}") or self.cache.version(f"unfetched {blob}", self._fetched):
+                found[blob] = known
+        new = sorted(blobs - found.keys())
+        for done, (blob, data) in enumerate(zip(new, self._contents(new), strict=True), 1):
+            if data is None:
+                found[blob] = self.cache.keep(f"unfetched {blob}", UNFETCHED, self._fetched)
+            else:
+                found[blob] = self.cache.keep(f"blob {blob}", self.cache.read(data))
+            if self.progress and len(new) >= _MANY_BLOBS:
+                self.progress("reading the other branches", done / len(new))
+        return found
+
+    def _contents(self, blobs: list[str]) -> Iterator[bytes | None]:
+        """Nearly all of a first call is git inflating blobs, so several git processes take turns."""
+        if len(blobs) < _MANY_BLOBS:
+            yield from map(self.repo.blob, blobs)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        readers = [Repo(self.repo.top) for _ in range(_MOST_READERS)]
+        with ThreadPoolExecutor(len(readers)) as pool:
+            ahead = []
+            for turn, blob in enumerate(blobs):
+                ahead.append(pool.submit(readers[turn % len(readers)].blob, blob))
+                if len(ahead) == len(readers):  # no further ahead, as each may be large
+                    yield ahead.pop(0).result()
+            yield from (reading.result() for reading in ahead)
+
+
+def log_blobs(repo: Repo, commits: list[str], path: str) -> Iterator[tuple[str, list[str] | None]]:
+    """Yield each commit with the ids of the logs in one of its folders, or with None if git lacks its trees."""
+    pending = commits[::-1]
+    while pending:
+        requests = "".join(f"{commit}^{{tree}}\n{commit}:{path}\n" for commit in reversed(pending))
+        answers = BytesIO(repo.attempt("cat-file", "--batch", stdin=os.fsencode(requests), env=OFFLINE).stdout)
+        while pending:
+            commit = pending.pop()
+            try:
+                root, tree = _next_tree(answers), _next_tree(answers)
+            except EOFError:  # some versions of git exit at an object that they may not fetch
+                yield commit, None
+                break
+            yield commit, None if root is None else _logs_in(tree or b"", len(commit) // 2)
+
+
+def _next_tree(answers: BytesIO) -> bytes | None:
+    header = answers.readline().split()
+    if not header:
+        raise EOFError
+    if not header[-1].isdigit():  # "NAME missing"
+        return None
+    body = answers.read(int(header[-1]) + 1)[:-1]
+    return body if header[1] == b"tree" else None
+
+
+def _logs_in(tree: bytes, id_size: int) -> list[str]:
+    """Each entry of a tree is its mode, a space, its name, a NUL, and its id in binary."""
+    blobs, at = [], 0
+    while at < len(tree):
+        end = tree.index(b"\0", at)
+        mode, _, name = tree[at:end].partition(b" ")
+        at = end + 1 + id_size
+        if mode.startswith(b"100") and is_log(os.fsdecode(name)):
+            blobs.append(tree[end + 1 : at].hex())
+    return blobs

@@ -1,0 +1,209 @@
+"""The state that a merge of every worktree and branch would give, and the place that each fact comes from.
+
+The merged lines are written as an ordinary log in the cache, and projected as any log is. So the same fold and the
+same queries serve both, and a few new events cost a few events' work.
+"""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
+
+from anvil_merge.errors import Busy, Refusal
+from anvil_merge.git.repo import Repo
+from anvil_merge.log import files
+from anvil_merge.storage import logfile, projection
+from anvil_merge.storage.elsewhere import ancestry, cache, places
+from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, Version
+from anvil_merge.storage.elsewhere.commits import Commits
+from anvil_merge.storage.elsewhere.places import Place
+from anvil_merge.storage.layout import FOLDER, Folder
+from anvil_merge.storage.projection import Progress, Projection
+
+_MOST_NAMED = 5
+
+
+class Elsewhere:
+    """What other places add to this worktree's log. With no arguments, nothing."""
+
+    def __init__(self) -> None:
+        self.view: Projection | None = None  # of everything, or None if no other place adds an event
+        self.skipped: list[str] = []
+        self.adds: dict[Place, LineSet] = {}
+        self.lines: list[Line] = []  # all that are added, in clock order
+
+    @cached_property
+    def _line_about(self) -> dict[str, int]:
+        return {name: line.number for line in self.lines for name in (line.target_id, line.id) if name}
+
+    @cached_property
+    def _place_of_line(self) -> dict[int, str]:
+        """Of the places that hold a line, take the one that adds least. One that merged it from there holds more."""
+        found: dict[int, str] = {}
+        placed = 0
+        for place in sorted(self.adds, key=lambda place: (place.kind, self.adds[place].bit_count(), place.branch)):
+            found |= dict.fromkeys(cache.numbers_in(self.adds[place] & ~placed), str(place))
+            placed |= self.adds[place]
+        return found
+
+    def place_of(self, name: str) -> str:
+        """Name the place of an event, or of the latest about a task or claim. Return "" if all of that is here."""
+        return self._place_of_line[self._line_about[name]] if name in self._line_about else ""
+
+    def notices(self) -> list[str]:
+        said = [f"skipped {fault}." for fault in self.skipped[:_MOST_NAMED]]
+        if len(self.skipped) > _MOST_NAMED:
+            said.append(f"skipped {len(self.skipped) - _MOST_NAMED} more places whose logs cannot be read.")
+        return said
+
+
+def turned_off() -> bool:
+    return os.environ.get("ANVIL_MERGE_HERE", "").lower() not in ("", "0", "false", "no")
+
+
+@contextmanager
+def look(folder: Folder, progress: Progress | None = None, here: bool = False) -> Iterator[Elsewhere]:
+    """Look at the rest of the clone, unless `here`. What cannot be read is named in `skipped`, and stops nothing."""
+    found = Elsewhere()
+    with ExitStack() as held:
+        if folder.worktree and not (here or folder.shared):  # shared state is one log for the whole clone
+            try:
+                found = _survey(folder, held, progress)
+            except Busy:
+                raise
+            except (Refusal, OSError, sqlite3.Error) as error:
+                found.skipped.append(f"the other worktrees and branches: {str(error).rstrip('.')}")
+        try:
+            yield found
+        except sqlite3.DatabaseError:  # the caller rebuilds its own projection and tries again, but it may be this one
+            if found.view:
+                held.close()
+                cache.forget(folder)
+            raise
+
+
+def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsewhere:
+    assert folder.worktree
+    repo = Repo(folder.worktree.top)
+    worktrees = places.worktrees(repo)
+    # git names the main worktree of a submodule by its git folder.
+    others = [place for place in worktrees if place.top not in (repo.top, folder.worktree.common_dir)]
+    own = [place.commit for place in worktrees if place.top == repo.top]
+    head = own[0] if own else repo.commit("HEAD")
+    if not others and all(place.commit == head for place in places.branches(repo)):
+        return Elsewhere()
+
+    path = _writable_cache(folder, held)
+    held.enter_context(files.folder_locked(path))
+    try:
+        found = _merge(folder, repo, path, head, others, progress)
+    except (sqlite3.DatabaseError, zlib.error):
+        cache.empty(path)
+        found = _merge(folder, repo, path, head, others, progress)
+    if found.lines:
+        found.view = held.enter_context(closing(projection.current(_scratch(folder, path), progress)))
+    return found
+
+
+def _scratch(folder: Folder, path: str) -> Folder:
+    """The merged log has a folder of its own, as its projection locks the folder that it is in."""
+    os.makedirs(merged := os.path.join(path, "merged"), exist_ok=True)
+    return folder.with_log_in(merged)
+
+
+def _writable_cache(folder: Folder, held: ExitStack) -> str:
+    """Only its owner can read the cache, as it holds lines that no gate has seen. Another user gets a passing one."""
+    path = cache.location(folder)
+    with suppress(OSError):
+        folder.make_data()
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        if os.access(path, os.R_OK | os.W_OK):
+            return path
+    import tempfile
+
+    return held.enter_context(tempfile.TemporaryDirectory())
+
+
+def _merge(
+    folder: Folder, repo: Repo, path: str, head: str, worktrees: list[Place], progress: Progress | None
+) -> Elsewhere:
+    with closing(Cache(path)) as known, known.db:
+        here = _working_log(known, folder)
+        if here.fault:
+            raise Refusal(f"in this worktree, {here.fault}")
+        # The worktrees come first. An event that is committed and then switched away from meanwhile is in a branch.
+        versions = {place: _worktree_log(known, folder, place) for place in worktrees}
+        branches = places.branches(repo)
+        commits = Commits(repo, folder, known, progress)
+        heads = {place.commit for place in worktrees if place.commit}
+        history = ancestry.of(commits, head, {place.commit for place in branches}, heads)
+        unmerged = [place for place in branches if place.commit in history.unmerged]
+        by_commit = commits.versions({place.commit for place in unmerged})
+        versions |= {place: by_commit[place.commit] for place in unmerged}
+
+        found, added = Elsewhere(), 0
+        old_news = here.lines | history.once_here | history.removed_elsewhere
+        for place, version in versions.items():
+            if version.fault:
+                found.skipped.append(f"{place}: {version.fault}")
+            elif news := version.lines & ~old_news:
+                found.adds[place] = news
+                added |= news
+        if added:
+            found.lines = known.lines(added)
+            _write_union(known, _scratch(folder, path), here.lines, added)
+        return found
+
+
+def _worktree_log(known: Cache, folder: Folder, place: Place) -> Version:
+    if not os.path.exists(os.path.join(place.top, ".git")):
+        return Version(fault="it is missing. If it is gone for good, run `git worktree prune`")
+    try:
+        return _working_log(known, Folder(os.path.join(place.top, folder.prefix, FOLDER)))
+    except FileNotFoundError:  # its branch is from before the project, or its checkout is sparse
+        return Version()
+    except OSError as error:
+        return Version(fault=f"its log cannot be read: {error.strerror}")
+
+
+def _working_log(known: Cache, folder: Folder) -> Version:
+    """Return what a worktree's log holds, with its pending events and its archives."""
+    archives = folder.archives()
+    key = f"worktree {folder.log!a}"
+    stamp = " ".join([logfile.stamp(folder), *map(_stamp, archives)])
+    if version := known.version(key, stamp):
+        return version
+    texts = [logfile.contents(folder), *map(files.contents, archives)]
+    return known.keep(key, cache.together(map(known.read, texts)), stamp)
+
+
+def _stamp(path: str) -> str:
+    found = os.stat(path)
+    return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
+
+
+def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -> None:
+    wanted = here | added
+    written = known.version("union", _stamp(scratch.log)) if os.path.exists(scratch.log) else None
+    if written and written.lines == wanted:
+        return
+    new = known.lines(wanted & ~written.lines) if written and not written.lines & ~wanted else []
+    if new and _can_follow(known, new):
+        with open(scratch.log, "ab") as file:
+            file.writelines(line.text + b"\n" for line in new)
+    else:
+        new = known.lines(wanted)
+        by_id: dict[str, bytes] = {}
+        for line in new:
+            if line.id not in by_id or here >> line.number & 1:  # of two lines with one id, this worktree's stands
+                by_id[line.id] = line.text
+        files.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
+    known.keep("union", Version(wanted), _stamp(scratch.log))
+    known.keep_answer("union ends at", f"{new[-1].lamport} {new[-1].instant}")
+
+
+def _can_follow(known: Cache, new: list[Line]) -> bool:
+    end = tuple(map(float, (known.answer("union ends at") or "inf").split()))
+    return (new[0].lamport, new[0].instant) > end and not any(map(known.has_twin, new))

@@ -1,0 +1,209 @@
+"""Filling the projection: from nothing, or by taking back the last events and folding those that replace them."""
+
+import hashlib
+import marshal
+import sqlite3
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from anvil_merge.anvil.dialect import has_plain_verdict
+from anvil_merge.log import files
+from anvil_merge.log.event import Event, clock, parse
+from anvil_merge.merge import canonical
+from anvil_merge.state import snapshots
+from anvil_merge.state.dialect import Dialect
+from anvil_merge.state.fold import Fold
+from anvil_merge.state.model import State, is_hash_suffixed
+from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
+from anvil_merge.storage import aliases, archives, blocks, prd_headings, projection_schema, stamps
+from anvil_merge.storage.blocks import Block
+from anvil_merge.storage.freshness import other_inputs
+from anvil_merge.storage.layout import Folder
+
+UNDO_DEPTH = 5000  # events that can be taken back; a change further back means a rebuild
+
+
+def fill(
+    db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log, fold: Fold, stamp: str = stamps.RACY
+) -> None:
+    """Write a whole fold into an empty database."""
+    state = fold.state
+    projection_schema.create(db)
+    db.execute("BEGIN")
+    projection_schema.mirror(db, fold.events, 0)
+    prd_headings.learn(folder.worktree, fold.events)
+    for table in state.tables.values():
+        projection_schema.save(db, table, table)
+    _save_undo(db, fold, 0)
+    untidy = _is_untidy(log, state.dialect)
+    found = snapshots.find(fold.events)
+    archived = bool(found) and not fold.resumed
+    cut = blocks.cut(data, [] if untidy or log.torn else log.written, fold.events)
+    last_part = fold.events.index(found[-1].parts[-1]) + 1 if found else 0
+    db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", [b if b.seq >= last_part else b._replace(seq=0) for b in cut])
+    inputs = _inputs(folder, archived, stamp)
+    mapping = aliases.id_mapping(folder)
+    named = _name_all(folder, fold, mapping)
+    db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?)", sorted(named.items()))
+    db.executemany("INSERT INTO id_mapping VALUES (?, ?)", sorted(mapping.items()))
+    meta = {
+        "version": projection_schema.VERSION,
+        "anvil": state.dialect.anvil,
+        "local": state.dialect.local,
+        "untidy": untidy,
+        "compacted": bool(found),
+    }
+    meta |= {"archived": archived, "stamp": stamp, "aliases": aliases.mark(folder), **inputs}
+    db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+    db.commit()
+    db.executescript(projection_schema.INDEXES)
+
+
+def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str, appended: bool = False) -> bool:
+    """Bring the projection up to the log's content, and give it a stamp. Return False if that takes a rebuild.
+
+    A writer that has checked the log and only `appended` since need not hash it again.
+    """
+    meta = dict(db.execute("SELECT key, value FROM meta"))
+    if meta.get("version") != projection_schema.VERSION or not aliases.still_hold(folder, meta["aliases"]):
+        return False
+    news = {"stamp": stamp}
+    if meta["inputs_stamp"] != stamps.of(other_inputs(folder, meta["archived"])):
+        news |= _inputs(folder, meta["archived"], stamp)
+        if news["inputs"] != meta["inputs"]:
+            return False
+    known = _blocks(db, last_only=appended)
+    intact = len(known) if appended else blocks.intact(file, known)
+    if not appended and intact == len(known) and not file.read(1):
+        if stamp != stamps.RACY:
+            with suppress(sqlite3.OperationalError):  # the stamp only saves time, so it is not worth a wait
+                db.execute("PRAGMA busy_timeout = 0")
+                _note(db, news)
+        return True
+    restart = blocks.restart_point(known[:intact])
+    if restart is None:
+        return False
+    file.seek(restart.stop)
+    db.execute("BEGIN IMMEDIATE")
+    with suppress(NeedsHistory, sqlite3.IntegrityError), db:
+        _replace_tail(db, folder, projection_schema.dialect_in(meta), restart, file.read())
+        _note(db, news | {"aliases": aliases.mark(folder)})
+        return True
+    return False
+
+
+def _blocks(db: sqlite3.Connection, last_only: bool) -> list[Block]:
+    query = "SELECT * FROM blocks WHERE seq ORDER BY stop DESC LIMIT 2" if last_only else "SELECT * FROM blocks"
+    return sorted(map(Block._make, db.execute(query)))
+
+
+def _note(db: sqlite3.Connection, news: dict[str, str]) -> None:
+    pairs = ", ".join("(?, ?)" for _ in news)
+    db.execute(f"REPLACE INTO meta VALUES {pairs}", [text for pair in news.items() for text in pair])
+
+
+def _inputs(folder: Folder, archived: bool, log_stamp: str) -> dict[str, str]:
+    """Describe what the projection is built from besides the log. Without a stamp for the log, it gets none either."""
+    paths = other_inputs(folder, archived)
+    stamp = stamps.of(paths, before=stamps.now(folder.path)) if log_stamp != stamps.RACY else stamps.RACY
+    digests = (hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
+    return {"inputs_stamp": stamp, "inputs": " ".join(digests)}
+
+
+def stored_event(line: str, parent: str, lamport: int | None) -> Event:
+    """Rebuild an event from the mirror, which also knows the clock of a local-mode line."""
+    event = parse(line.encode())
+    return event._replace(lamport=lamport or event.lamport, parent=parent or None)
+
+
+def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, restart: Block, data: bytes) -> None:
+    query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
+    last, *old = db.execute(query, [restart.seq]).fetchall()
+    log = canonical.continuation(data, stored_event(*last[:3]), dialect.local)
+    if log is None or log.torn or _is_untidy(log, dialect):
+        raise NeedsHistory
+    events, same = log.events, 0
+    for (line, _, _, carrier_id), event in zip(old, events, strict=False):
+        if line.encode() != event.line or carrier_id != (event.carrier.id if event.carrier else ""):
+            break
+        same += 1
+    undone, added, seq = [stored_event(*row[:3]) for row in old[same:]], events[same:], restart.seq + same
+    if any(event.action == snapshots.ACTION for event in undone + added):
+        raise NeedsHistory
+
+    state = projection_schema.stored_state(db, dialect)
+    _rewind(db, state, seq, len(undone))
+    fold = resume(state, added, undone)
+    for table in state.tables.values():
+        projection_schema.save(db, table, {key for changed, key, _ in state.journal if changed is table})
+    db.execute("DELETE FROM events WHERE seq > ?", [seq])
+    projection_schema.mirror(db, added, seq)
+    prd_headings.learn(folder.worktree, added)
+    db.execute("DELETE FROM undo WHERE seq > ? OR seq <= ?", [seq, seq + len(added) - UNDO_DEPTH])
+    _save_undo(db, fold, seq)
+    db.execute("DELETE FROM blocks WHERE stop > ?", [restart.stop])
+    db.executemany(
+        "INSERT INTO blocks VALUES (?, ?, ?)", blocks.cut(data, log.written, events, restart.stop, restart.seq)
+    )
+    nameless = [
+        i for i in _hash_suffixed(state) if not db.execute("SELECT 1 FROM aliases WHERE id = ?", [i]).fetchone()
+    ]
+    if nameless:
+        named = aliases.assign(folder, nameless)
+        db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
+
+
+def _is_untidy(log: canonical.Log, dialect: Dialect) -> bool:
+    """Tell whether `reconcile` would take lines out or change them, as after a union merge that doubled some."""
+    doubled = len(log.written) > len(log.lines) and not log.local
+    return log.mended or doubled or has_plain_verdict(dialect, log.lines)
+
+
+def _rewind(db: sqlite3.Connection, state: State, seq: int, count: int) -> None:
+    steps = db.execute("SELECT changes FROM undo WHERE seq > ? ORDER BY seq DESC", [seq]).fetchall()
+    if len(steps) != count:
+        raise NeedsHistory
+    for (changes,) in steps:
+        for name, key, before in reversed(marshal.loads(changes)):
+            table = state.tables[name]
+            table.put(table.record._make(before)) if before else table.remove(key)
+
+
+def _save_undo(db: sqlite3.Connection, fold: Fold, after_seq: int) -> None:
+    journal, marks = fold.state.journal, fold.marks
+    rows = []
+    for index in range(max(0, len(fold.events) - UNDO_DEPTH), len(fold.events)):
+        changes = [
+            (table.name, key, before and _plain(before))
+            for table, key, before in journal[marks[index] : marks[index + 1]]
+        ]
+        rows.append((after_seq + index + 1, marshal.dumps(changes, 2)))  # version 2 is the same on every run
+    db.executemany("INSERT INTO undo VALUES (?, ?)", rows)
+
+
+def _plain(record: tuple[Any, ...]) -> tuple[Any, ...]:
+    """marshal refuses the members of an enum."""
+    return tuple([str(value) if isinstance(value, str) else value for value in record])
+
+
+def _name_all(folder: Folder, fold: Fold, mapping: dict[str, str]) -> Mapping[str, str]:
+    """Give aliases in order of creation. A snapshot does not keep that order, so the archives are asked for it."""
+    state = fold.state
+    ids = _hash_suffixed(state)
+    if fold.resumed:
+        known = aliases.assign(folder, [])
+        records = {key: state.tasks[key] or state.claims[key] or state.features[key] for key in ids if key not in known}
+        made_by = {key: record.event_id for key, record in records.items() if record}
+        archived = archives.events(folder) if set(made_by.values()) - fold.by_id.keys() else {}
+        events = sorted([*archived.values(), *fold.events], key=clock)
+        rank = {event.id: number for number, event in enumerate(events)}
+        ids = sorted(made_by, key=lambda key: rank.get(made_by[key], -1))
+    return dict(aliases.assign(folder, ids, [*state.tasks, *state.features, *state.claims], mapping))
+
+
+def _hash_suffixed(state: State) -> list[str]:
+    """List the loaded ids that need an alias, oldest first."""
+    named: tuple[dict[str, Any], ...] = (state.features, state.tasks, state.claims)
+    return [key for table in named for key, record in table.items() if record and is_hash_suffixed(key)]

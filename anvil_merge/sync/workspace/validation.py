@@ -1,0 +1,87 @@
+"""Keeping from a workspace what its anvil would stop at, such as a claim that was written by hand and has no lease.
+
+A key that anvil does not know is only left off, as a newer anvil reads old logs and so can do without its new keys.
+Any other fault keeps the whole event out. The shared log is not changed.
+"""
+
+from collections.abc import Callable, Container, Iterable
+from typing import Any, NamedTuple
+
+from anvil_merge.anvil import schemas
+from anvil_merge.anvil.shapes import UNKNOWN_KEY, Fault
+from anvil_merge.log.event import Event, Payload, exact
+from anvil_merge.state.actions import EFFECTS
+from anvil_merge.state.prd_facts import KINDS
+from anvil_merge.state.reasons import Kind
+from anvil_merge.sync.workspace.id_map import Table
+from anvil_merge.sync.workspace.shared_log_view import SharedLog
+
+
+class Screened(NamedTuple):
+    shared: SharedLog  # as it would be without the events that are kept out
+    notes: dict[str, str]  # by what each is about: an event's id, or an action's unknown key
+
+
+def learn(table: Table, lines: Iterable[Event]) -> None:
+    """What this machine's anvil has written is no fault here. That anvil may be newer than our schemas."""
+    written = {_kind_of(line, fault) for line in lines for fault in schemas.faults(line)}
+    table.tolerated = sorted({*table.tolerated, *written})
+
+
+def screen(shared: SharedLog, table: Table, fold_without: Callable[[Container[str]], SharedLog]) -> Screened:
+    """Judge the events that the workspace lacks. What rests on one that is kept out stops counting, too."""
+    invalid = (aside for aside in shared.state.set_aside.all() if aside.kind == Kind.INVALID)
+    notes = {aside.id: _kept_out(aside.id, aside.action, aside.actor, aside.reason) for aside in invalid}
+    judged, refused = set(table.ids.values()), set(notes)
+    changes_state = any(shared.actions.get(name) in KINDS for name in refused)  # which can still retitle a PRD
+    while True:
+        for event in shared.events(name for name in shared.counting if name not in judged):
+            found = _faults(event, table)
+            if fatal := [fault for fault in found if fault.problem != UNKNOWN_KEY]:
+                refused.add(event.id)
+                notes[event.id] = _kept_out(event.id, event.action, event.actor, str(fatal[0]))
+                changes_state |= event.action in EFFECTS
+            else:
+                notes |= {_kind_of(event, fault): _left_off(event, fault) for fault in found}
+        if not changes_state:
+            break
+        judged.update(shared.counting)
+        shared = fold_without(refused)  # in which an event that had lost to one of them may count
+        changes_state = False
+    return Screened(shared._replace(counting=[name for name in shared.counting if name not in refused]), notes)
+
+
+def without_unknown_keys(event: Event, table: Table) -> Payload | None:
+    """Return a copy of an event's fields that lacks the keys which anvil does not know, or None if it has none."""
+    paths = [fault.path for fault in _faults(event, table) if fault.problem == UNKNOWN_KEY]
+    if not paths:
+        return None
+    fields: Payload = exact(event.line)
+    for *steps, key in paths:
+        holder: Any = fields
+        for step in steps:
+            holder = holder[step]
+        holder.pop(key, None)
+    return fields
+
+
+def _faults(event: Event, table: Table) -> list[Fault]:
+    return [fault for fault in schemas.faults(event) if _kind_of(event, fault) not in table.tolerated]
+
+
+def _kind_of(event: Event, fault: Fault) -> str:
+    return f"{event.action}: {fault}"
+
+
+def _kept_out(event_id: str, action: str, actor: str, why: str) -> str:
+    return (
+        f"{event_id} ({action} by {actor}) is kept out of anvil, with any event that rests on it, as it is malformed: "
+        f"{why}. The shared log keeps it."
+    )
+
+
+def _left_off(event: Event, fault: Fault) -> str:
+    return (
+        f"anvil gets {event.id}, and any other {event.action}, without the key {fault.place}, which it may not know. "
+        "The shared log keeps it."
+    )
