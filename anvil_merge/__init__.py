@@ -1,3 +1,8 @@
-"""Merge, replay and guard anvil's event log. `anvil_merge.api` is the Python interface."""
+"""Carries anvil's event log through git."""
+
+import sys
 
 __version__ = "0.2.0"
+
+if sys.platform == "win32":
+    raise SystemExit("anvil-merge: Windows is not supported. WSL is: install anvil-merge and clone the project there.")

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 
+from anvil_merge import parallel
 from anvil_merge.cli.text import say
 from anvil_merge.errors import Refusal
 
@@ -50,6 +51,7 @@ def _run(arguments: list[str]) -> int:
     command, rest = arguments[:1], arguments[1:]
     if command != ["mcp"]:
         gc.disable()  # the process is short, and its many records hold no cycles
+        parallel.allow()
     if command and command[0] not in _LEAVE_HOOKS_ALONE and not {"-h", "--help"} & set(rest):
         from anvil_merge.install.hook_repair import mend
 

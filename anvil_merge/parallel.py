@@ -3,15 +3,24 @@
 `multiprocessing` would take as long to import as this saves.
 """
 
-import _thread
 import marshal
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from anvil_merge import system
+
 T = TypeVar("T")
 _MOST_JOBS = 256  # a job's number is one byte
+
+_allowed = False
+
+
+def allow() -> None:
+    """Let this process fork. Only our own command line calls this: a library user's process is not ours to copy."""
+    global _allowed
+    _allowed = True
 
 
 def start(jobs: Sequence[Callable[[], T]]) -> Callable[[], list[T]]:
@@ -49,10 +58,7 @@ def start(jobs: Sequence[Callable[[], T]]) -> Callable[[], list[T]]:
 def _in_a_child(work: Callable[[], Any]) -> Callable[[], bytes]:
     """Return a function that waits for the child, and gives its result as marshal wrote it, or less if it failed."""
     reader, writer = os.pipe()
-    child = None
-    if not _thread._count():  # another thread, as in the MCP server, may hold a lock that the child would wait for
-        with suppress(OSError):
-            child = os.fork()
+    child = system.fork() if _allowed else None
     if child == 0:
         try:
             os.close(reader)

@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
-from anvil_merge.log.event import Event, Payload
+from anvil_merge.log import carriers
+from anvil_merge.log.event import ANVIL_MARK, Event, Payload
+from anvil_merge.log.log import Log
 from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import ANVIL_MARK
-from anvil_merge.state.reasons import Cause
+from anvil_merge.state.reasons import Cause, Reason
 
 ALWAYS_CARRIED = {name for name, action in ACTIONS.items() if action.beside_anvil is BesideAnvil.CARRIED}
 UNKNOWN_TO_ANVIL = ALWAYS_CARRIED | {name for name, one in ACTIONS.items() if one.beside_anvil is BesideAnvil.UNKNOWN}
+_GIVEN_UP_IN_FORMAT_1 = "it was given up with nothing submitted, so "
 _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil claim", "prd": "anvil prd"}
 
 
@@ -37,7 +38,7 @@ class AnvilDialect(Dialect):
         return super().review_fields(approve, evidence_id) if approve else {"decision": "rejected"}
 
     def recorded_cause(self, event: Event) -> Cause | None:
-        return carriers.recorded_cause(event.carrier) if event.carrier else None
+        return _cause_in(event.carrier) if event.carrier else None
 
     def check_writable(self, action: str) -> None:
         if _beside_anvil(action) in (BesideAnvil.NOTHING, BesideAnvil.UNKNOWN):
@@ -64,6 +65,20 @@ def dialect_of(events: Iterable[Event], local: bool = False) -> Dialect:
     return dialect(any(event.action == ANVIL_MARK for event in events), local)
 
 
+def dialect_for(log: Log) -> Dialect:
+    return dialect_of(log.lines, log.local)
+
+
 def has_plain_verdict(dialect: Dialect, lines: Iterable[Event]) -> bool:
     """anvil dies on a verdict or a choice that is not in a carrier."""
     return dialect.uses_carriers and any(event.action in ALWAYS_CARRIED for event in lines)
+
+
+def _cause_in(carrier: Event) -> Cause | None:
+    """Read the reason in a carrier of format 1, which gives it in words."""
+    words = carriers.reason(carrier)
+    if words == carriers.SET_ASIDE:
+        return None
+    if words.startswith(_GIVEN_UP_IN_FORMAT_1):
+        return Cause(Reason.GAVE_WAY, (words.removeprefix(_GIVEN_UP_IN_FORMAT_1).removesuffix(" stands"),))
+    return Cause(Reason.AS_RECORDED, (words,))

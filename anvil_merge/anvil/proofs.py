@@ -8,7 +8,7 @@ import hashlib
 import os
 from contextlib import suppress
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.event import Payload
 from anvil_merge.state.fields import loose, nested, objects
 
@@ -19,7 +19,7 @@ ADAPTED_KEYS = ("trust_mode", "issuer", "issuer_id", "attribution")
 def trusted_issuers() -> set[str]:
     """Read anvil's trust list, whose lines start with a public key or its fingerprint."""
     path = os.path.expanduser(os.environ.get("ANVIL_TRUST_LIST") or "~/.anvil/trust.txt")
-    return {words[0] for line in files.contents(path).decode(errors="replace").splitlines() if (words := line.split())}
+    return {words[0] for line in system.contents(path).decode(errors="replace").splitlines() if (words := line.split())}
 
 
 def without_untrusted_signatures(payload: Payload, trusted: set[str]) -> None:

@@ -4,12 +4,13 @@ An event that is set aside goes into a carrier, and one that counts again comes 
 lines. All of this follows from the fold, so every clone that holds the same events writes the same lines.
 """
 
-from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import ALWAYS_CARRIED
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers
+from anvil_merge.log.event import AUDIT_NOTE, SYSTEM_ACTOR, VERDICT, Event, is_derived
+from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.state import id_collisions
-from anvil_merge.state.fields import VERDICT, IdNote, id_note, is_derived, task_named
+from anvil_merge.state.fields import ID_NOTE_STRATEGY, IdNote, id_note, task_named
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import CARRIED
 
@@ -54,6 +55,21 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
             holder = state.tasks[task_id]
             prd = state.prds[holder.prd_id] if holder else None
             note = IdNote(task_id, holder.event_id if holder else "", prd.content_event_id if prd else "")
-            last = carriers.note_id(note, last)
+            last = _id_note_line(note, last)
             notes.append(last)
     return notes
+
+
+def _id_note_line(note: IdNote, last: Event) -> Event:
+    """Return a line to follow the last, so that the parent chain of all that anvil writes next leads to it."""
+    payload = {
+        "provider_id": SYSTEM_ACTOR,
+        "task_id": note.task_id,
+        "external_id": note.creation_id,
+        "strategy": ID_NOTE_STRATEGY,
+        "resolution": ID_NOTE_STRATEGY,
+        "audit_note": note.content_id,
+    }
+    return issue(
+        envelope(last.instant, SYSTEM_ACTOR, AUDIT_NOTE, "task", note.task_id, payload), last.id, last.lamport + 1
+    )

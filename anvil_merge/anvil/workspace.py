@@ -9,7 +9,7 @@ import os
 import re
 from typing import NamedTuple
 
-from anvil_merge.log import files
+from anvil_merge import system
 
 _ACTOR_VARIABLES = ("ANVIL_ACTOR", "ANVIL_GATE_ACTOR")
 _SESSION_VARIABLES = ("ANVIL_SESSION_ID", "CLAUDE_CODE_SESSION_ID")
@@ -120,4 +120,4 @@ def _main_worktree(start: str) -> str:
 
 
 def _text(path: str) -> str:
-    return os.fsdecode(files.contents(path)).strip()
+    return os.fsdecode(system.contents(path)).strip()

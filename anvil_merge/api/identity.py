@@ -5,8 +5,7 @@ from typing import TypedDict
 
 from anvil_merge.api.reader import Reader
 from anvil_merge.log.actors import Actor, Names, device_of
-from anvil_merge.log.event import Event
-from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.log.event import SYSTEM_ACTOR, Event
 
 
 class ActorRow(TypedDict):

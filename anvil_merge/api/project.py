@@ -2,6 +2,7 @@
 
 import os
 
+from anvil_merge import system
 from anvil_merge.api.appending import Appending
 from anvil_merge.api.claiming import Claiming
 from anvil_merge.api.discarding import Discarding
@@ -12,10 +13,10 @@ from anvil_merge.api.prds import Prds
 from anvil_merge.api.reviewing import Reviewing
 from anvil_merge.api.sharing import Sharing
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.event import timestamp_of
+from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.storage import config, logfile
-from anvil_merge.storage.layout import FOLDER, Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding, Keeping):
@@ -36,7 +37,7 @@ class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity,
         folder = Folder(os.path.join(path, FOLDER))
         if folder.worktree and os.path.exists(folder.as_shared().log):
             raise Refusal("this project already exists, in shared state. `anvil-merge status` shows what it holds.")
-        if files.contents(folder.log).strip():
+        if system.contents(folder.log).strip():
             raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
         os.makedirs(folder.root, exist_ok=True)
         advice.refuse_if_unshared(folder.root)
@@ -48,7 +49,7 @@ class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity,
         local = local or config.storage(folder) == "local"
         config.set_storage(folder, "local" if local else "git")
         if local:
-            files.replace(folder.file(".gitignore"), b"*\n")
+            system.replace(folder.file(".gitignore"), b"*\n")
         else:
             ignores.write(folder, repo)
         logfile.create(folder)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
+from anvil_merge import system
 from anvil_merge.api.lookup import Unknown
 from anvil_merge.api.results import Receipt
 from anvil_merge.api.writer import Writer
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus
@@ -190,7 +190,7 @@ def _race(project: Writer, claim: Callable[[], Receipt]) -> Receipt:
         try:
             with project._writing() as work:
                 receipts.append(claim())
-                log = files.contents(project.folder.log)
+                log = system.contents(project.folder.log)
                 draft = Draft(log[: log.rfind(b"\n") + 1], list(work.added))
                 work.added.clear()
         except Refusal as refusal:

@@ -9,18 +9,19 @@ from datetime import datetime
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.api.results import Receipt
 from anvil_merge.errors import Refusal
-from anvil_merge.log import modes
+from anvil_merge.log import local_mode
 from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, Payload, Unreadable, encode, parse
 from anvil_merge.log.ids import digest, envelope, issue, sequence_id
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets import redaction
 from anvil_merge.state import admission, history, payloads
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import State
 from anvil_merge.storage import archives, config, evidence_buffer, logfile, projection, safekeeping, scrub_records
 from anvil_merge.storage import device as devices
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LockedLog
 from anvil_merge.storage.projection import Progress, Projection
 from anvil_merge.storage.safekeeping import Written
@@ -82,7 +83,7 @@ class Transaction:
             raise Refusal(f"{action} was not written. It holds a secret that a digest binds: take the secret out.")
         event = scrub.replaced.get(original.line, original)
         if self.state.dialect.local:
-            [event] = modes.in_file_order([event], self._last)
+            [event] = local_mode.in_file_order([event], self._last)
         self._apply(event)
         self.added.append(event)
         self._last, self._parent = event, event.id
@@ -118,7 +119,7 @@ class Transaction:
 
     def _apply(self, event: Event) -> None:
         def replay_all() -> State:
-            written = canonical.load(logfile.contents(self.folder), shown(self.folder.log)).events
+            written = Log.load(logfile.contents(self.folder), shown(self.folder.log)).events
             events = [*written, *self.added, event]
             dialect = dialect_of(events, self.state.dialect.local)
             return history.evaluate(events, dialect, archives.reader(self.folder)).state

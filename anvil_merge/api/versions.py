@@ -3,16 +3,18 @@
 import os
 from functools import cached_property
 
+from anvil_merge import system
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
 from anvil_merge.log.event import Event, bulk
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import FOLDER, LOG, is_archive
 from anvil_merge.state import conflicts, history, snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import State
 from anvil_merge.storage import archives, logfile
-from anvil_merge.storage.layout import FOLDER, LOG, Folder, is_archive
+from anvil_merge.storage.layout import Folder
 
 
 class LogVersion:
@@ -22,7 +24,7 @@ class LogVersion:
     @classmethod
     def working(cls, folder: Folder) -> "LogVersion":
         name = "this clone" if folder.shared else "this worktree"
-        return cls(folder, name, logfile.contents(folder), list(map(files.contents, folder.archives())))
+        return cls(folder, name, logfile.contents(folder), list(map(system.contents, folder.archives())))
 
     @classmethod
     def committed(cls, folder: Folder, repo: Repo, commit: str, name: str) -> "LogVersion":
@@ -34,13 +36,13 @@ class LogVersion:
         return cls(folder, name, live, [repo.fetched_blob(blob) for file, blob in blobs.items() if is_archive(file)])
 
     @cached_property
-    def _log(self) -> canonical.Log:
+    def _log(self) -> Log:
         return self._load(self.live)
 
     @cached_property
     def state(self) -> State:
         with bulk():
-            return history.evaluate(self._log.events, self._log.dialect, self.from_archives).state
+            return history.evaluate(self._log.events, dialect_for(self._log), self.from_archives).state
 
     @cached_property
     def event_ids(self) -> set[str]:
@@ -60,8 +62,8 @@ class LogVersion:
         held = {event.id: event for text in self.archived for event in self._load(text).lines}
         return archives.pick(self.folder, held, wanted)
 
-    def _load(self, text: bytes) -> canonical.Log:
-        log = canonical.inspect(text)
+    def _load(self, text: bytes) -> Log:
+        log = Log(text)
         for damage in log.damage:
             raise Refusal(
                 f"line {damage.number} of the log in {self.name} {damage.reason}. Run `anvil-merge repair` there."

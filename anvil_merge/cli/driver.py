@@ -3,12 +3,13 @@
 import os
 import sys
 
+from anvil_merge import system
 from anvil_merge.cli.text import count, repair_advice, say
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
+from anvil_merge.log.paths import FOLDER, LOG, is_archive
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage.layout import FOLDER, LOG, Folder, is_archive
+from anvil_merge.storage.layout import Folder
 
 CONFLICT = 3
 
@@ -22,9 +23,9 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
         return archived.events(folder, wanted)
 
     outcome = merge_logs(
-        files.mapped(base), files.mapped(ours), files.mapped(theirs), archive=is_archive(path), archives=archives
+        system.mapped(base), system.mapped(ours), system.mapped(theirs), archive=is_archive(path), archives=archives
     )
-    files.replace_end(ours, outcome.shared, outcome.rest)
+    system.replace_end(ours, outcome.shared, outcome.rest)
     if damage := outcome.damage:
         remedy = f"Both sides are kept in the file. {repair_advice(path)}"
         say(f"{path}: line {damage.number} {damage.reason}.", [remedy])

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from anvil_merge.anvil import carriers
 from anvil_merge.api.results import EventRow
+from anvil_merge.log import carriers
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.log.event import Unreadable, parse
 
@@ -65,6 +65,6 @@ def of_raw_line(raw: bytes) -> str:
         written = parse(raw)
     except Unreadable:
         return raw.decode(errors="replace")
-    event = carriers.cargo(written) or written
+    event = carriers.unwrapped(written)
     reason = carriers.reason(written) if event.carrier else None
     return _line(event._asdict() | {"payload_json": event.payload, "suppressed": reason})

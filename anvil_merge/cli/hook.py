@@ -10,7 +10,8 @@ from anvil_merge.cli.text import count, finding_lines, repair_advice, say
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install.hook_repair import mend
-from anvil_merge.storage.layout import Folder, is_log, shown
+from anvil_merge.log.paths import is_log, shown
+from anvil_merge.storage.layout import Folder
 
 if TYPE_CHECKING:
     from anvil_merge.gates.commit_gate import Inspection

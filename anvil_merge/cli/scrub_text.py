@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets.redaction import Cause
-from anvil_merge.storage.layout import shown
 from anvil_merge.upkeep.scrub import Scrubbed
 
 _CAUSES = {

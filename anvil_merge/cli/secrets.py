@@ -11,8 +11,9 @@ from anvil_merge.cli.output import examples, json_option, print_json
 from anvil_merge.cli.text import count, finding_lines, out, say
 from anvil_merge.gates import documents
 from anvil_merge.git.repo import Repo
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.scan import scan_file, scan_project
 

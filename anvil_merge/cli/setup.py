@@ -13,7 +13,8 @@ from anvil_merge.cli.write import actor_option
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer as installation
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.log.paths import shown
+from anvil_merge.storage.layout import Folder
 
 
 @click.command(epilog="Example: git clone URL app && cd app && anvil-merge install")

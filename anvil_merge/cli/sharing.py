@@ -10,9 +10,10 @@ import click
 from anvil_merge.cli.output import json_option, print_json
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
+from anvil_merge.log.paths import shown
 from anvil_merge.state import reports
 from anvil_merge.storage import told
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH, ledger, start
 from anvil_merge.sync.ledger import THIS_CLONE, place
 from anvil_merge.sync.loop import Report, Sync

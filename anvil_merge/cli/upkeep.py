@@ -6,7 +6,8 @@ import click
 
 from anvil_merge.cli.output import ProgressBar, dry_run_option, json_option, print_json
 from anvil_merge.cli.text import count, out
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.log.paths import shown
+from anvil_merge.storage.layout import Folder
 
 since_option = click.option("--since", metavar="REV", help="Also look for events that REV or a later commit held.")
 

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.gates import documents, drops
 from anvil_merge.git import appends, history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import LOGS, Repo
-from anvil_merge.log import files, modes
+from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, split
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.storage.layout import Folder
@@ -67,7 +68,7 @@ def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event
         return None
     old, size = change.olds[0], size_of[change.olds[0]]
     working = os.path.join(repo.top, change.path)
-    data = files.mapped(working) if os.path.isfile(working) else b""  # hashing this beats inflating the blob
+    data = system.contents(working) if os.path.isfile(working) else b""  # hashing this beats inflating the blob
     prefixes = appends.prefixes_among({old: size, change.new: len(data)}, data)
     if change.new not in prefixes:  # what is staged is not the working file
         data = repo.fetched_blob(change.new)
@@ -99,27 +100,25 @@ def by_whole_logs(repo: Repo, changes: list[Change]) -> Inspection:
     if not folders:
         return Inspection([], [], [], [], [])
     before, texts = history.held(repo, parents, folders), _indexed_logs(repo, folders)
-    inspection = Inspection(
-        [], [], drops.by_next_commit(repo, folders, parents, before, Inventory(texts.values())), [], []
-    )
+    inspection = Inspection([], [], drops.by_next_commit(repo, folders, parents, before, Log(*texts.values())), [], [])
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]
         events, damage, torn = read(data)
         if torn:
             damage.append(Damage(split(data).index(torn) + 1, torn, TORN))
-        inspection.damage.extend((path, found) for found in damage if found.line not in before.damaged)
+        inspection.damage.extend((path, found) for found in damage if found.line not in before.unreadable)
         inspection.damage.extend(
             (path, clash_damage(data, clash)) for clash in _new_clashes(repo, path, events, parents)
         )
         new = [event for event in events if not before.has_text_of(event)]
-        old = before.damaged | ({event.line for event in events} - {event.line for event in new})
+        old = before.unreadable | ({event.line for event in events} - {event.line for event in new})
         lines = [(line, f"{path}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
-        found = findings.in_lines(lines, policy_of(folder), (event.line for event in before.lines))
+        found = findings.in_lines(lines, policy_of(folder), (event.line for event in before.recoverable))
         inspection.findings.extend((folder, finding) for finding in found)
         inspection.added.append((folder, new))
     if inspection.vanished:
         working = [path for name in folders for path in Folder(os.path.join(repo.top, name)).logs()]
-        if all(map(Inventory(map(files.contents, working)).accounts_for, inspection.vanished)):
+        if all(map(Log(*map(system.contents, working)).accounts_for, inspection.vanished)):
             inspection.unstaged.extend(working)
     return inspection
 
@@ -131,7 +130,7 @@ def _indexed_logs(repo: Repo, folders: set[str] | None = None) -> dict[str, byte
 
 def _new_clashes(repo: Repo, path: str, events: list[Event], parents: list[str]) -> Iterator[Event]:
     """Yield the events that give an id a second content, unless one parent already held both."""
-    first_of, clashes = dedupe(events if modes.is_local(events) else [event for event in events if event.lamport])
+    first_of, clashes = dedupe(events if local_mode.is_local(events) else [event for event in events if event.lamport])
     held = [set(split(repo.blob(f"{parent}:{path}") or b"")) for parent in parents] if clashes else []
     for clash in clashes:
         if not any({clash.line, first_of[clash.id].line} <= lines for lines in held):

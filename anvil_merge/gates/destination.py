@@ -11,10 +11,10 @@ import os
 from contextlib import suppress
 from functools import cached_property
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import scripts
-from anvil_merge.log import files
 
 _PATIENCE_SECONDS = 20.0
 
@@ -64,13 +64,13 @@ class Destination:
         path, url = scripts.home(self.repo, "remotes.json"), _digest(self.url)
         notes = {}
         with suppress(ValueError):
-            notes = json.loads(files.contents(path))
+            notes = json.loads(system.contents(path))
         if notes.get(name, {}).get("url") != url:
             asked = "\n".join([*tracked, *(f"^{tip}" for tip in self.advertised)]).encode()
             beyond = self.repo.run("rev-list", "--ignore-missing", "--stdin", stdin=asked).decode().split()
             notes[name] = {"url": url, "unconfirmed": sorted(tracked.intersection(beyond))}
             with suppress(OSError):  # as in a clone that has the gate from the pre-commit framework alone
-                files.replace(path, json.dumps(notes).encode(), durable=False)
+                system.replace(path, json.dumps(notes).encode(), durable=False)
         return set(notes[name]["unconfirmed"])
 
 

@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.git import history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install import scripts
-from anvil_merge.log import files
 from anvil_merge.log.event import Unreadable, decode
 from anvil_merge.log.lines import text_of
 from anvil_merge.secrets import findings
@@ -91,7 +91,7 @@ def _prd_headings(repo: Repo, documents: list[Change], tips: Iterable[str]) -> d
     starts = {repo.top, *(os.path.dirname(os.path.join(repo.top, change.path)) for change in documents)}
     starts |= {os.path.dirname(log) for log in repo.logs("--cached")}
     folders = {folder.path: folder for folder in map(Folder.find, starts) if folder}
-    logs = [(folder, files.contents(path)) for folder in folders.values() for path in folder.logs()]
+    logs = [(folder, system.contents(path)) for folder in folders.values() for path in folder.logs()]
     for tip in tips:
         versions_of_tip = (change for change in history.in_tree(repo, tip, [LOGS]) if change.is_log)
         logs += [(Folder.of(repo.top, change.path), repo.fetched_blob(change.new)) for change in versions_of_tip]

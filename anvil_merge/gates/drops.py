@@ -6,12 +6,10 @@ from itertools import combinations
 from anvil_merge.git import history
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.log.event import Event
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
 
 
-def by_next_commit(
-    repo: Repo, folders: set[str], parents: list[str], before: Inventory, after: Inventory
-) -> list[Event]:
+def by_next_commit(repo: Repo, folders: set[str], parents: list[str], before: Log, after: Log) -> list[Event]:
     gone = _missing(before, after)
     if gone:
         gone = _less_removed_by_a_side(repo, folders, [*parents, *history.squashing(repo)], gone)
@@ -41,8 +39,8 @@ def _changed_logs(repo: Repo, revisions: str) -> set[str]:
     return set(names.split("\0")[:-1])
 
 
-def _missing(before: Inventory, after: Inventory) -> list[Event]:
-    return list({event.id: event for event in before.lines if not after.accounts_for(event)}.values())
+def _missing(before: Log, after: Log) -> list[Event]:
+    return list({event.id: event for event in before.recoverable if not after.accounts_for(event)}.values())
 
 
 def _less_removed_by_a_side(repo: Repo, folders: set[str], sides: list[str], gone: list[Event]) -> list[Event]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from anvil_merge.errors import Refusal
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets import findings
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.sync.difference import Difference, unwrapped
 

@@ -6,12 +6,13 @@ An event's id is its hash, so any archive that holds it will do, and the result 
 import os
 from collections.abc import Iterator
 
+from anvil_merge import system
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read
+from anvil_merge.log.paths import ARCHIVE_PREFIX
 from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.storage.layout import ARCHIVE_PREFIX, Folder
+from anvil_merge.storage.layout import Folder
 
 
 def events(folder: Folder, wanted: set[str]) -> list[Event]:
@@ -28,10 +29,10 @@ def events(folder: Folder, wanted: set[str]) -> list[Event]:
 
 def _archives(folder: Folder) -> Iterator[bytes]:
     if os.path.isdir(folder.path):
-        yield from map(files.contents, folder.archives())
+        yield from map(system.contents, folder.archives())
     repo = Repo(".")  # git runs a driver at the top of the worktree
     being_merged = [name.removeprefix("GITHEAD_") for name in os.environ if name.startswith("GITHEAD_")]
-    fetched = files.contents(repo.git_path("FETCH_HEAD")).decode(errors="replace").splitlines()
+    fetched = system.contents(repo.git_path("FETCH_HEAD")).decode(errors="replace").splitlines()
     tips = "".join(f"{tip}\n" for tip in [*being_merged, *(line.split()[0] for line in fetched if line.strip())])
     pattern = f":(top,glob)**/.anvil/{ARCHIVE_PREFIX}*.jsonl"
     commits = ("--all", "--reflog", "--ignore-missing", "--stdin", "--full-history")

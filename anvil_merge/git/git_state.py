@@ -3,9 +3,8 @@
 import os
 import time
 
+from anvil_merge import system
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.log import files
-from anvil_merge.storage import stamps
 
 # What git keeps in its folder while an operation is under way, or has stopped for the user.
 _SIGNS = {
@@ -45,7 +44,7 @@ def rebase(worktree: Worktree) -> tuple[str, str] | None:
     for name in ("rebase-merge", "rebase-apply"):
         if os.path.isdir(home := os.path.join(worktree.git_dir, name)):
             autostash, head, onto = (
-                files.contents(os.path.join(home, part)).strip().decode(errors="replace")
+                system.contents(os.path.join(home, part)).strip().decode(errors="replace")
                 for part in ("autostash", "orig-head", "onto")
             )
             if (autostash or head).isalnum() and onto.isalnum():
@@ -70,7 +69,7 @@ def wait_until_written(worktree: Worktree, path: str) -> None:
 def head_stamp(worktree: Worktree) -> str:
     """Return a text that changes with every commit, checkout and reset in a worktree."""
     names = ("HEAD", "logs/HEAD", "reftable/tables.list", "COMMIT_EDITMSG")
-    return stamps.of(os.path.join(worktree.git_dir, name) for name in names)
+    return system.stamp(os.path.join(worktree.git_dir, name) for name in names)
 
 
 def _age_of_index_lock(worktree: Worktree) -> float:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.git import appends
 from anvil_merge.git.repo import LOGS, Repo
-from anvil_merge.log import files
 from anvil_merge.log.lines import split
-from anvil_merge.merge.inventory import Inventory
-from anvil_merge.storage.layout import FOLDER, is_log
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import FOLDER, is_log
 
 _ALL = (":/",)  # a PRD may have any name
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
@@ -122,15 +122,15 @@ def _take_chain(repo: Repo, pending: list[str], size_of: dict[str, int], data: b
     return chain
 
 
-def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Inventory:
+def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Log:
     """Read the logs of some folders, given from the top of the worktree, in some commits."""
     paths = [f"./{folder}/" for folder in folders]
     entries = [entry for commit in commits if paths for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
     blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
-    return Inventory(map(repo.fetched_blob, sorted(blobs)))
+    return Log(*map(repo.fetched_blob, sorted(blobs)))
 
 
-def committed(repo: Repo, folder: str) -> Inventory:
+def committed(repo: Repo, folder: str) -> Log:
     """Read what the next commit's parents hold of a project, also under a name that it is being moved from."""
     moved_from = {os.path.dirname(change.path) for change in staged(repo) if change.is_log and not change.new}
     return held(repo, parents(repo), {folder, *moved_from})
@@ -149,12 +149,12 @@ def parents(repo: Repo) -> list[str]:
 
 def merging(repo: Repo) -> list[str]:
     """Return the commits that are being merged. In an octopus merge there are several."""
-    return files.contents(repo.git_path("MERGE_HEAD")).decode().split()
+    return system.contents(repo.git_path("MERGE_HEAD")).decode().split()
 
 
 def squashing(repo: Repo) -> list[str]:
     """Return the tips that `merge --squash` has staged. git records them only in the message that it prepares."""
-    listed = re.findall(rb"(?m)^commit ([0-9a-f]{40,64})\b", files.contents(repo.git_path("SQUASH_MSG")))
+    listed = re.findall(rb"(?m)^commit ([0-9a-f]{40,64})\b", system.contents(repo.git_path("SQUASH_MSG")))
     if not listed:
         return []
     family = repo.run("rev-list", "--no-walk", "--parents", "--ignore-missing", "--stdin", stdin=b"\n".join(listed))

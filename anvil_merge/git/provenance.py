@@ -13,13 +13,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 
-from anvil_merge.anvil import carriers
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.log import files
+from anvil_merge.log import carriers
 from anvil_merge.log.event import Unreadable, parse
-from anvil_merge.log.lines import split
-from anvil_merge.merge.prefix import common_size
+from anvil_merge.log.lines import common_size, split
 
 _DIGEST_BYTES = 16
 _CARRIER = carriers.ACTION.encode()
@@ -42,7 +41,7 @@ class History:
         self.repo, self.pathspec, self.cache = repo, pathspec, cache
         listing = repo.run("rev-list", "--topo-order", "--reverse", "--parents", *tips, "--") if tips else b""
         self.parents = {commit: rest for commit, *rest in map(str.split, listing.decode().splitlines())}
-        self._cut_off = set(files.contents(repo.git_path("shallow")).decode().split())
+        self._cut_off = set(system.contents(repo.git_path("shallow")).decode().split())
         self._blob = lru_cache(maxsize=4)(self._read_blob)  # one commit's new version is the next one's old
         self.ancestors = lru_cache(maxsize=16)(self._ancestors)
 

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from typing import NamedTuple
 
-from anvil_merge.log import files
+from anvil_merge import system
 
 _TAKE_A_VALUE = ("--push-option", "--repo", "--receive-pack", "--exec", "--recurse-submodules")
 _MOST_ANCESTORS = 16  # shells and hook managers stand between git and us
@@ -52,8 +52,8 @@ def parse(arguments: list[str]) -> Options:
 
 
 def from_proc(pid: int) -> Process:
-    parent = files.contents(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1]
-    return Process(int(parent), os.fsdecode(files.contents(f"/proc/{pid}/cmdline")).split("\0"))
+    parent = system.contents(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1]
+    return Process(int(parent), os.fsdecode(system.contents(f"/proc/{pid}/cmdline")).split("\0"))
 
 
 def from_ps(pid: int) -> Process:

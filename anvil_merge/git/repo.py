@@ -2,15 +2,14 @@
 
 import os
 import shlex
-import signal
 import subprocess
 import sys
 import threading
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
@@ -139,8 +138,7 @@ class Repo:
                 raise TimedOut(f"git {args[0]} did not finish in {timeout:g} seconds.") from None
             finally:
                 if timeout is not None and process.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGTERM)  # not SIGKILL, so that git removes its lock files
+                    system.stop_session(process.pid)
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
     def run(

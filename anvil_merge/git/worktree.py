@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from anvil_merge.log import files
+from anvil_merge import system
 
 
 class Worktree(NamedTuple):
@@ -55,4 +55,4 @@ class Worktree(NamedTuple):
 
 
 def _first_line(path: str) -> str:
-    return os.fsdecode(files.contents(path)).partition("\n")[0].removesuffix("\r")
+    return os.fsdecode(system.contents(path)).partition("\n")[0].removesuffix("\r")

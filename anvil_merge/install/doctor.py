@@ -9,14 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TypedDict
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import config_hooks, hookup, installer, scripts, selftest
 from anvil_merge.install.stamp import PROBE
-from anvil_merge.log import files
+from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
+from anvil_merge.log.paths import shown
 from anvil_merge.storage import config, layout, unmigrated_log
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 INSTALL = "anvil-merge install"
 LARGE_LOG = 8 << 20  # from about here, hashing and compressing the log is what a commit waits for
@@ -41,7 +43,7 @@ def _check(name: str, ok: object, fault: str, fix: str = INSTALL) -> Check:
 def examine(repo: Repo) -> list[Check]:
     folders = installer.projects(repo, "--cached", "--others")
     checks = [_check("merge driver", _driver_merges(repo), "git's driver command is missing, or fails to merge")]
-    for path in [repo.relative(folder.log) for folder in folders] or [f"{layout.FOLDER}/{layout.LOG}"]:
+    for path in [repo.relative(folder.log) for folder in folders] or [f"{paths.FOLDER}/{paths.LOG}"]:
         value = repo.names("check-attr", "-z", "merge", "--", path)[2]
         checks.append(_check(f"merge attribute of {path}", value == installer.NAME, f"it is {value}"))
     checks.append(_check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
@@ -87,13 +89,13 @@ def advice(repo: Repo) -> list[str]:
 
 def _links(worktree: Repo) -> Iterator[Check]:
     """With `.anvil` a link to `state`, git knows the log as state/events.jsonl, a name that we do not watch."""
-    patterns = [f":(top,glob)**/{layout.FOLDER}", f":(top,glob)**/{layout.FOLDER}/{layout.LOG}"]
-    for name in dict.fromkeys([layout.FOLDER, *worktree.names("ls-files", "-z", "--", *patterns)]):
+    patterns = [f":(top,glob)**/{paths.FOLDER}", f":(top,glob)**/{paths.FOLDER}/{paths.LOG}"]
+    for name in dict.fromkeys([paths.FOLDER, *worktree.names("ls-files", "-z", "--", *patterns)]):
         link = os.path.join(worktree.top, name)
         if not os.path.islink(link):
             continue
         target = worktree.relative(link)
-        watched = f"/{target}".endswith((f"/{layout.FOLDER}", f"/{layout.FOLDER}/{layout.LOG}"))
+        watched = f"/{target}".endswith((f"/{paths.FOLDER}", f"/{paths.FOLDER}/{paths.LOG}"))
         if not watched and not target.startswith("../"):
             here, there = shlex.quote(shown(link)), shlex.quote(shown(os.path.realpath(link)))
             fix = f"rm {here} && mv {there} {here}"
@@ -108,15 +110,15 @@ def _driver_merges(repo: Repo) -> bool:
     command = repo.ask("config", f"merge.{installer.NAME}.driver")
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in {"O": b"", "A": join([second]), "B": join([first])}.items():
-            files.replace(os.path.join(scratch, name), text, durable=False)
-        words = {f"%{name}": shlex.quote(os.path.join(scratch, name)) for name in "OAB"} | {"%P": layout.LOG, "%L": "7"}
+            system.replace(os.path.join(scratch, name), text, durable=False)
+        words = {f"%{name}": shlex.quote(os.path.join(scratch, name)) for name in "OAB"} | {"%P": paths.LOG, "%L": "7"}
         parts = command.split("%%")
         for placeholder, word in words.items():
             parts = [part.replace(placeholder, word) for part in parts]
         done = subprocess.run(
             "%".join(parts), shell=True, cwd=repo.top, env=repo.environment({PROBE: "1"}), capture_output=True
         )
-        return done.returncode == 0 and files.contents(os.path.join(scratch, "A")) == join([first, second])
+        return done.returncode == 0 and system.contents(os.path.join(scratch, "A")) == join([first, second])
 
 
 def _project(repo: Repo, folder: Folder) -> Iterator[Check]:

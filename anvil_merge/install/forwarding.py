@@ -8,9 +8,9 @@ import os
 import shutil
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_files, marked_block, scripts
-from anvil_merge.log import files
 
 # Forwarded even while absent, so that one added later runs.
 _EVERYDAY = (
@@ -105,10 +105,10 @@ def _write_folder(repo: Repo, names: set[str], theirs: str) -> None:
         path, rightful = os.path.join(folder, name), os.path.join(theirs, name)
         if not os.path.isfile(path):
             continue
-        if b"anvil-merge" in files.contents(path):
+        if b"anvil-merge" in system.contents(path):
             if name not in names:
                 os.unlink(path)
-        elif name in names and files.contents(path).startswith(b"#!"):
+        elif name in names and system.contents(path).startswith(b"#!"):
             # A hook manager took this for the clone's hooks folder. Its hook goes where it would have gone.
             os.makedirs(theirs, exist_ok=True)
             shutil.move(path, f"{rightful}.new" if os.path.lexists(rightful) else rightful)
@@ -150,5 +150,5 @@ def _include(repo: Repo, config: str, included: str, in_force: bool) -> None:
 
 
 def _exclude(repo: Repo, config: str) -> None:
-    if b"anvil-merge/absolute.config" in (text := files.contents(config)) or b"anvil-merge/relative.config" in text:
+    if b"anvil-merge/absolute.config" in (text := system.contents(config)) or b"anvil-merge/relative.config" in text:
         repo.run("config", "--file", config, "--unset-all", "include.path", _INCLUDES)

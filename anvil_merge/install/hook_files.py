@@ -8,10 +8,10 @@ import os
 import re
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import marked_block, scripts
 from anvil_merge.install.stamp import PROBE
-from anvil_merge.log import files
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
 SUFFIXES = ("", ".legacy", ".old")
@@ -63,7 +63,7 @@ def lfs_call(name: str) -> str:
 
 def host(path: str) -> str:
     """Return the file that holds our call, given the one that git runs."""
-    managed = os.path.isfile(path) and _RUNS_LEGACY.search(files.contents(path))
+    managed = os.path.isfile(path) and _RUNS_LEGACY.search(system.contents(path))
     return f"{path}.legacy" if managed else path
 
 
@@ -132,7 +132,7 @@ def _put_in(repo: Repo, path: str, name: str) -> None:
         _release_orphan(repo, name)
         if not os.path.lexists(path) or marked_block.is_alone(path):
             tail = lfs_call(name)
-        elif not os.path.islink(path) and os.access(path, os.X_OK) and _SHELL.match(files.contents(path)):
+        elif not os.path.islink(path) and os.access(path, os.X_OK) and _SHELL.match(system.contents(path)):
             tail = ""
         else:
             os.makedirs(_moved(repo), exist_ok=True)

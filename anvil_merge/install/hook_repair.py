@@ -31,14 +31,14 @@ def mend(start: str = ".", writing: bool = False) -> str:
 def _check(worktree: Worktree) -> str:
     from contextlib import suppress
 
+    from anvil_merge import system
     from anvil_merge.git.repo import Repo
     from anvil_merge.install import config_hooks, hookup, installer, scripts
-    from anvil_merge.log import files
 
     repo = Repo(worktree.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
         return ""
-    with files.folder_locked(scripts.home(repo), wait=0):
+    with system.locked(scripts.home(repo), wait=0):
         with suppress(OSError):  # a reader may have no right to write here
             scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
@@ -58,7 +58,7 @@ def _check(worktree: Worktree) -> str:
 
 
 def _never_installed(worktree: Worktree, start: str) -> str:
-    from anvil_merge.log import files
+    from anvil_merge import system
     from anvil_merge.storage import config
     from anvil_merge.storage.layout import Folder
 
@@ -67,6 +67,6 @@ def _never_installed(worktree: Worktree, start: str) -> str:
             return ""
     except (Refusal, OSError):  # the write itself reports that
         return ""
-    if b"id: anvil-merge" in files.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
+    if b"id: anvil-merge" in system.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
         return "this clone has no merge driver. Run `anvil-merge install`."
     return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."

@@ -2,14 +2,15 @@
 
 import os
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import marked_block
-from anvil_merge.log import files
+from anvil_merge.log import paths
 from anvil_merge.storage import layout
 from anvil_merge.storage.layout import Folder
 
 # For clones and hosts without the driver. `install` overrides the merge attribute, and leaves this file alone.
-_ATTRIBUTES = "".join(f"{name} merge=union text eol=lf\n" for name in layout.LOGS) + "allowed-findings merge=union\n"
+_ATTRIBUTES = "".join(f"{name} merge=union text eol=lf\n" for name in paths.LOGS) + "allowed-findings merge=union\n"
 
 
 def write(folder: Folder, repo: Repo | None) -> list[str]:
@@ -29,7 +30,7 @@ def write(folder: Folder, repo: Repo | None) -> list[str]:
     if hidden:
         changed.append(os.path.join(folder.root, ".gitignore"))
         marked_block.remove(changed[-1])  # the last matching rule wins
-        marked_block.put(changed[-1], f"!/{layout.FOLDER}/\n")
+        marked_block.put(changed[-1], f"!/{paths.FOLDER}/\n")
     return changed
 
 
@@ -39,6 +40,6 @@ def _delete_exact_rule(folder: Folder, repo: Repo) -> list[str]:
     source, number, pattern = rule
     if repo.relative(os.path.join(os.path.dirname(source), pattern.lstrip("/"))) != repo.relative(folder.log):
         return []
-    lines = files.contents(source).splitlines(keepends=True)
-    files.replace(source, *lines[: number - 1], *lines[number:])
+    lines = system.contents(source).splitlines(keepends=True)
+    system.replace(source, *lines[: number - 1], *lines[number:])
     return [source]

@@ -5,10 +5,11 @@ import re
 import shlex
 import sys
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import forwarding, hook_files, hookup, marked_block, scripts, stamp
-from anvil_merge.log import files
+from anvil_merge.log import paths
 from anvil_merge.storage import layout, prd_headings
 from anvil_merge.storage.layout import Folder
 
@@ -46,7 +47,7 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
     if diff is None:
         diff = _has_readable_diffs(repo)
     scripts.record_interpreter(repo, first=True)
-    with files.folder_locked(scripts.home(repo)):
+    with system.locked(scripts.home(repo)):
         _register_driver(repo)
         if diff:
             show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
@@ -92,7 +93,7 @@ def uninstall(repo: Repo) -> None:
 
 def exclude(repo: Repo) -> None:
     """Keep local files out of git on every branch, also where no .gitignore does."""
-    marked_block.put(_info(repo, "exclude"), "".join(f"**/{layout.FOLDER}/{name}\n" for name in layout.IGNORED))
+    marked_block.put(_info(repo, "exclude"), "".join(f"**/{paths.FOLDER}/{name}\n" for name in layout.IGNORED))
 
 
 def projects(repo: Repo, *which: str) -> list[Folder]:
@@ -155,7 +156,7 @@ def _has_readable_diffs(repo: Repo) -> bool:
 def _put_attributes(repo: Repo, diff: bool) -> None:
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
     marked_block.put(
-        _info(repo, "attributes"), "".join(f"**/{layout.FOLDER}/{name} {attributes}\n" for name in layout.LOGS)
+        _info(repo, "attributes"), "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
     )
 
 

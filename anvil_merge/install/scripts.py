@@ -3,9 +3,9 @@
 import os
 import sys
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install.stamp import HOME
-from anvil_merge.log import files
 
 GATES = ("pre-commit", "pre-push")
 ON_FETCH = "reference-transaction"
@@ -40,11 +40,11 @@ def locate(name: str) -> str:
 
 
 def shipped(name: str) -> bytes:
-    return files.contents(os.path.join(SHIPPED, name))
+    return system.contents(os.path.join(SHIPPED, name))
 
 
 def are_current(repo: Repo) -> bool:
-    return all(files.contents(home(repo, "hooks", name)) == shipped(name) for name in NAMES)
+    return all(system.contents(home(repo, "hooks", name)) == shipped(name) for name in NAMES)
 
 
 def copy(repo: Repo) -> None:
@@ -55,7 +55,7 @@ def copy(repo: Repo) -> None:
 def record_interpreter(repo: Repo, first: bool) -> None:
     """List this interpreter, before the others or after them. One that is absent here may be a container's."""
     path, this = home(repo, "hooks", "python"), os.fsencode(sys.executable)
-    listed = files.contents(path).splitlines()
+    listed = system.contents(path).splitlines()
     if first or this not in listed:
         others = [python for python in listed if python != this][: _MOST_INTERPRETERS - 1]
         listed = [this, *others] if first else [*others, this]
@@ -64,7 +64,7 @@ def record_interpreter(repo: Repo, first: bool) -> None:
 
 def write(path: str, text: bytes, executable: bool = False) -> None:
     """Write a file only if it is not right already, so that a change of its times always means a repair."""
-    if os.path.exists(path) and files.contents(path) == text and (not executable or os.access(path, os.X_OK)):
+    if os.path.exists(path) and system.contents(path) == text and (not executable or os.access(path, os.X_OK)):
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    files.replace(path, text, durable=False, mode=0o755 if executable else None)
+    system.replace(path, text, durable=False, mode=0o755 if executable else None)

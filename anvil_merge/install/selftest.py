@@ -9,16 +9,16 @@ import subprocess
 import tempfile
 from datetime import UTC, datetime
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import config_hooks, hook_files, hookup, scripts
 from anvil_merge.install.stamp import PROBE
-from anvil_merge.log import files
+from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
-from anvil_merge.storage import layout
 
-_LOG = f"anvil-merge-trial/{layout.FOLDER}/{layout.LOG}"
+_LOG = f"anvil-merge-trial/{paths.FOLDER}/{paths.LOG}"
 
 
 def faults(worktree: Repo) -> dict[str, str]:
@@ -86,7 +86,7 @@ class _Trial:
             [*command, *self.arguments],
             cwd=self.worktree.top,
             env=self.worktree.environment(self.env),
-            input=files.contents(self.stdin),
+            input=system.contents(self.stdin),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )

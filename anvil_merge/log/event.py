@@ -12,6 +12,14 @@ from typing import Any, NamedTuple
 
 Payload = dict[str, Any]
 
+# The actor and the actions that belong to the format of the log.
+SYSTEM_ACTOR = "anvil-merge"  # the actor of every event that derives from others
+VERDICT = "claim.superseded"
+OVERRULING = "event.superseded"  # a verdict on an event that is no claim
+SNAPSHOT = "snapshot"
+AUDIT_NOTE = "sync.conflict_detected"  # anvil only records it, so carriers and id notes are of this action
+ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
+
 MAX_LINE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 256
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -51,6 +59,11 @@ class Event(NamedTuple):
 
 clock = itemgetter(0, 1, 2)
 moment = itemgetter(0, 1)  # the part of the clock that a carrier shares with its cargo
+
+
+def is_derived(event: Event) -> bool:
+    """Tell whether a line stands in for another event. state/derived_events.py makes those."""
+    return event.actor == SYSTEM_ACTOR and event.action not in (VERDICT, OVERRULING, SNAPSHOT, AUDIT_NOTE)
 
 
 @contextmanager

@@ -133,3 +133,16 @@ def in_clock_order(events: Iterable[Event]) -> list[Event]:
 
 def join(events: Iterable[Event]) -> bytes:
     return b"\n".join([*(event.line for event in events), b""])
+
+
+def common_size(one: bytes | mmap, other: bytes | mmap, limit: int) -> int:
+    """Return the size of the whole lines that open both buffers, up to a limit."""
+    size, step = 0, 1 << 18
+    limit = min(limit, len(one), len(other))
+    while step:
+        stop = size + step
+        if stop <= limit and one[size:stop].startswith(memoryview(other)[size:stop]):  # `==` would copy both
+            size = stop
+        else:
+            step //= 2
+    return one.rfind(b"\n", 0, size) + 1

@@ -4,15 +4,14 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers
+from anvil_merge.log.event import SNAPSHOT, Event
 from anvil_merge.log.lines import in_clock_order, read
 from anvil_merge.merge import prefix, reach
 from anvil_merge.merge.reconcile import Reconciled, reconcile, reconcile_after
 from anvil_merge.merge.three_way import Division, Merged, Unmergeable
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.fields import SNAPSHOT
 from anvil_merge.state.fold import Context
 from anvil_merge.state.history import evaluate
 from anvil_merge.state.model import State

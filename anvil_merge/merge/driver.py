@@ -3,9 +3,11 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from anvil_merge.log import lines
 from anvil_merge.log.event import Unreadable
 from anvil_merge.log.lines import Damage, join
-from anvil_merge.merge import prefix, three_way
+from anvil_merge.log.log import Log
+from anvil_merge.merge import three_way
 from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.three_way import Division, Merged, Unmergeable, Unsound
 from anvil_merge.state.conflicts import Conflict
@@ -43,7 +45,7 @@ def merge_logs(
             return Outcome(merged.shared, join(merged.lines), None, len(merged.removed), merged.torn)
         return _reconciled(division, merged, published, archives)
 
-    if shared := prefix.common_size(ours, theirs, len(ours)):
+    if shared := lines.common_size(ours, theirs, len(ours)):
         division, outcome = Division(ours, theirs, shared), None
         with suppress(Unsound, Unmergeable, Unreadable):  # the long way finds the cause, if there still is one
             outcome = None if division.has_snapshot else merge(division)
@@ -70,8 +72,7 @@ def _reconciled(division: Division, merged: Merged, published: bool, archives: A
 
 
 def _conflict(ours: Buffer, theirs: Buffer) -> Outcome:
-    from anvil_merge.merge import canonical
 
     text = three_way.both_sides(ours, theirs)
-    damage = canonical.inspect(text).damage
+    damage = Log(text).damage
     return Outcome(0, text, next((found for found in damage if found.line not in three_way.MARKERS), damage[0]))

@@ -5,15 +5,15 @@ Each action declares what it touches. Any doubt answers "no", which costs a repl
 
 from collections.abc import Iterable, Iterator
 
-from anvil_merge.anvil import carriers
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers
+from anvil_merge.log.event import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, Event
 from anvil_merge.merge import prefix
 from anvil_merge.merge.prefix import Buffer
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.action import Writer
 from anvil_merge.state.actions import ACTIONS, ROLES
 from anvil_merge.state.claim_lookahead import ENDINGS, Role
-from anvil_merge.state.fields import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, loose, names, tasks_defined
+from anvil_merge.state.fields import loose, names, tasks_defined
 from anvil_merge.state.reasons import Malformed
 from anvil_merge.state.statuses import HELD
 
@@ -50,9 +50,9 @@ def grouping_events(ours: Buffer, merged: Merged) -> Iterator[Event]:
     """Yield the events that may put a task in a conflict group."""
     needles = [b"_groups", b"\\u005", b"\\u006", b"\\u007"]  # JSON may spell any letter of a key as an escape
     effective = (line for line in merged.lines if line.action in EFFECTIVE)
-    yield from (carriers.cargo(line) or line for line in effective)
+    yield from (carriers.unwrapped(line) for line in effective)
     found = prefix.lines_with(ours, merged.shared, EFFECTIVE, needles, but_not=[b'_groups":[]'])
-    yield from (carriers.cargo(line) or line for _, line in found)
+    yield from (carriers.unwrapped(line) for _, line in found)
 
 
 def touched_by(events: Iterable[Event]) -> set[str] | None:

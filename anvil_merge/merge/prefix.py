@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from anvil_merge import parallel
-from anvil_merge.anvil import carriers
-from anvil_merge.log import modes
+from anvil_merge.log import carriers, local_mode
 from anvil_merge.log.event import MAX_LINE_BYTES, Event, Unreadable, clock, expect, moment, parse
 from anvil_merge.log.lines import chunks, join, read
 
@@ -48,19 +47,6 @@ class Prefix(NamedTuple):
         carried = [event.target_id for event in events if event.action == carriers.ACTION]
         ids = map(str.encode, [*map(attrgetter("id"), events), *carried])
         return min(map(moment, events)) > moment(self.last) and self.ids.isdisjoint(ids)
-
-
-def common_size(one: Buffer, other: Buffer, limit: int) -> int:
-    """Return the size of the whole lines that open both buffers, up to a limit."""
-    size, step = 0, CHUNK
-    limit = min(limit, len(one), len(other))
-    while step:
-        stop = size + step
-        if stop <= limit and one[size:stop].startswith(memoryview(other)[size:stop]):  # `==` would copy both
-            size = stop
-        else:
-            step //= 2
-    return one.rfind(b"\n", 0, size) + 1
 
 
 def lines_with(
@@ -196,7 +182,7 @@ def _openings(chunk: bytes) -> int:
 
 def _from_parser(chunk: bytes) -> tuple[Sequence[bytes], Sequence[Any]]:
     events = read(chunk).events
-    if join(events) != chunk or modes.unmigrated(events):
+    if join(events) != chunk or local_mode.unmigrated(events):
         raise ValueError("not canonical")
     return [event.id.encode() for event in events], [event.lamport for event in events]
 

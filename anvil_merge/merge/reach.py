@@ -6,7 +6,7 @@ from the events that name what those name, and so on, and from the PRDs and plan
 
 from collections.abc import Iterable
 
-from anvil_merge.anvil import carriers
+from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.merge import prefix
 from anvil_merge.merge.footprint import EFFECTIVE, touched_by
@@ -58,7 +58,7 @@ def _reached(data: Buffer, size: int, disputed: list[Event]) -> list[Event]:
 
 
 def _real(line: Event) -> Event:
-    return carriers.cargo(line) or line
+    return carriers.unwrapped(line)
 
 
 def _touched(events: Iterable[Event]) -> set[str]:

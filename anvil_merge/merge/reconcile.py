@@ -3,8 +3,9 @@
 from collections.abc import Callable, Container, Set
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers, rendering
+from anvil_merge.anvil import rendering
 from anvil_merge.anvil.dialect import dialect_of
+from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge import verdicts

@@ -3,12 +3,11 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers
+from anvil_merge.log.event import SNAPSHOT, SYSTEM_ACTOR, Event, is_derived
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state import snapshots
-from anvil_merge.state.fields import SNAPSHOT, SYSTEM_ACTOR, is_derived
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.snapshots import Archives
 
@@ -65,7 +64,7 @@ def _verdicts_to_keep(gone: list[Event]) -> dict[str, Event]:
 
     In a criss-cross merge the base is the driver's own work, and may hold a verdict that the side never had.
     """
-    events = [carriers.cargo(line) or line for line in gone]
+    events = [carriers.unwrapped(line) for line in gone]
     if not all(event.actor == SYSTEM_ACTOR and event.action != SNAPSHOT for event in events):
         return {}
     return {line.id: line for line in gone if not is_derived(line)}

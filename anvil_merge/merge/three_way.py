@@ -4,13 +4,11 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers, strays
-from anvil_merge.log import modes
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers, lines, local_mode
+from anvil_merge.log.event import SNAPSHOT, Event
 from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
 from anvil_merge.merge import prefix
 from anvil_merge.merge.prefix import Buffer
-from anvil_merge.state.fields import SNAPSHOT
 
 MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
 
@@ -72,11 +70,11 @@ class Merged(NamedTuple):
 
 def merge(base: Buffer, division: Division) -> Merged:
     sides = division.ends
-    before = read(base[prefix.common_size(base, division.ours, division.shared) :])
+    before = read(base[lines.common_size(base, division.ours, division.shared) :])
 
     _refuse_damage(before, *sides)
-    local = modes.is_local(sides[0].events + sides[1].events)
-    old, mine, yours = (side.events if local else strays.adopt_strays(side.events) for side in (before, *sides))
+    local = local_mode.is_local(sides[0].events + sides[1].events)
+    old, mine, yours = (side.events if local else local_mode.adopt_strays(side.events) for side in (before, *sides))
     by_id, clashes = dedupe(mine + yours)
     in_base, in_ours, in_theirs = ({line.id for line in lines} for lines in (old, mine, yours))
 
@@ -85,7 +83,7 @@ def merge(base: Buffer, division: Division) -> Merged:
     carriers.drop_originals(by_id)
 
     kept = list(by_id.values())
-    if clashes or (not local and modes.unmigrated(kept)):
+    if clashes or (not local and local_mode.unmigrated(kept)):
         raise Unmergeable
     return Merged(
         shared=division.shared,
@@ -136,6 +134,6 @@ def _refuse_damage(base: Reading, ours: Reading, theirs: Reading) -> None:
 
 def both_sides(ours: Buffer, theirs: Buffer) -> bytes:
     """Return what a conflict leaves in the file: the shared lines, then each side's own between markers."""
-    size = prefix.common_size(ours, theirs, len(ours))
+    size = lines.common_size(ours, theirs, len(ours))
     first, second = sorted(b"".join(line + b"\n" for line in split(side[size:]) if line) for side in (ours, theirs))
     return b"".join(text + marker + b"\n" for text, marker in zip((ours[:size], first, second), MARKERS, strict=True))

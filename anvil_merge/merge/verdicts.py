@@ -2,19 +2,10 @@
 
 from collections.abc import Container
 
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import OVERRULING, SYSTEM_ACTOR, VERDICT, Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.claim_lookahead import Role
-from anvil_merge.state.fields import (
-    OVERRULING,
-    SYSTEM_ACTOR,
-    VERDICT,
-    claim_named,
-    claims_made,
-    instant,
-    loose,
-    task_named,
-)
+from anvil_merge.state.fields import claim_named, claims_made, instant, loose, task_named
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import NeedsHistory
 

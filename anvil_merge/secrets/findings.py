@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from anvil_merge import parallel
-from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
+from anvil_merge.log import carriers
 from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode, encode, parse
 from anvil_merge.log.ids import digest, is_sequence_id
 from anvil_merge.log.lines import UTF16_MARKS

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers, digests
+from anvil_merge.anvil import digests
+from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.rewrite import Rewriter

@@ -12,7 +12,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from anvil_merge.log import files
+from anvil_merge import system
 
 Address = tuple[int, int]  # the number of a module in the catalogue, and of a rule in that module
 # The rules that have the same triggers, by those triggers and by whether they are formats, which have an exact case.
@@ -75,7 +75,7 @@ def load() -> Groups:
         return build()
     path = os.path.join(cache_directory(), f"triggers-{key:08x}")
     with suppress(OSError):
-        data = files.contents(path)
+        data = system.contents(path)
         if data[:8] == b"%08x" % crc32(data[8:], key):
             groups: Groups = marshal.loads(data[8:])
             return groups
@@ -84,7 +84,7 @@ def load() -> Groups:
         body = marshal.dumps(groups)
         with suppress(OSError):
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            files.replace(path, b"%08x" % crc32(body, key), body, durable=False)
+            system.replace(path, b"%08x" % crc32(body, key), body, durable=False)
     return groups
 
 

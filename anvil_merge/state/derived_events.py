@@ -9,10 +9,9 @@ The fold works them out anew each time. anvil cannot, so in its logs each is als
 from collections.abc import Sequence
 from datetime import timedelta
 
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import SYSTEM_ACTOR, Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.actions import ACTIONS, EFFECTS
-from anvil_merge.state.fields import SYSTEM_ACTOR
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.id_collisions import MeansNamesake
 from anvil_merge.state.model import Index, Namesake

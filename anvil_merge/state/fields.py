@@ -3,19 +3,13 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from anvil_merge.log.event import Event, Payload, instant_of
+from anvil_merge.log.event import AUDIT_NOTE, Event, Payload, instant_of
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state.reasons import Malformed
 
 DEFAULT_PRD = "default"
-SYSTEM_ACTOR = "anvil-merge"  # the actor of every event that derives from others
-VERDICT = "claim.superseded"
-OVERRULING = "event.superseded"  # a verdict on an event that is no claim
 CHOICE = "choice.made"
-SNAPSHOT = "snapshot"
-AUDIT_NOTE = "sync.conflict_detected"  # anvil only records it, so carriers and id notes are of this action
 ID_NOTE_STRATEGY = "id_settled"
-ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 BATCH = "planning.batch_applied"
 
 
@@ -96,11 +90,6 @@ def content_operation(plan: Payload) -> tuple[str, Payload] | None:
         if operation.get("action") in ("prd.parsed", "prd.revised")
     ]
     return found[0] if len(found) == 1 else None
-
-
-def is_derived(event: Event) -> bool:
-    """Tell whether a line stands in for another event. See `stand_ins.py`."""
-    return event.actor == SYSTEM_ACTOR and event.action not in (VERDICT, OVERRULING, SNAPSHOT, AUDIT_NOTE)
 
 
 def id_note(event: Event) -> IdNote | None:

@@ -6,14 +6,14 @@ accepted work was set aside. An event in a carrier is judged afresh, but see `_r
 
 from collections.abc import Sequence
 
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import ANVIL_MARK, Event, is_derived
 from anvil_merge.state import derived_events, prd_facts, rulings
 from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.actions import ACTIONS, EFFECTS, ROLES
 from anvil_merge.state.actions.plans import Displaces
 from anvil_merge.state.claim_lookahead import Fates, Role, reopen_the_past
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import ANVIL_MARK, BATCH, claim_named, is_derived
+from anvil_merge.state.fields import BATCH, claim_named
 from anvil_merge.state.fold import ALONE, Context, Fold
 from anvil_merge.state.model import Index, State
 from anvil_merge.state.precedence import Precedence

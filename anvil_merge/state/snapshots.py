@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from anvil_merge.log.event import Event, Payload, encode
+from anvil_merge.log.event import SNAPSHOT, SYSTEM_ACTOR, Event, Payload, encode
 from anvil_merge.log.ids import digest, envelope, issue
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.fields import SNAPSHOT, SYSTEM_ACTOR, loose, number
+from anvil_merge.state.fields import loose, number
 from anvil_merge.state.model import SetAside, State, Table
 from anvil_merge.state.reasons import NeedsHistory, wording
 

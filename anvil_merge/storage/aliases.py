@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
-from anvil_merge.storage.layout import LOCAL, Folder, shown
+from anvil_merge.log.paths import shown
+from anvil_merge.storage.layout import LOCAL, Folder
 
 _NAME = "aliases"
 _UNSAVED = "unsaved"
@@ -102,7 +103,7 @@ def forget(folder: Folder) -> None:
 def id_mapping(folder: Folder) -> dict[str, str]:
     """Return the new id of each id that a migration replaced."""
     try:
-        return {str(old): str(new) for old, new in json.loads(files.contents(folder.id_mapping) or "{}").items()}
+        return {str(old): str(new) for old, new in json.loads(system.contents(folder.id_mapping) or "{}").items()}
     except (ValueError, AttributeError):
         raise Refusal(f"{shown(folder.id_mapping)} is not a JSON object. Restore it from git, or delete it.") from None
 
@@ -113,7 +114,7 @@ def _locked(folder: Folder) -> Iterator[bool]:
     if not _is_writable(folder):
         yield False
         return
-    with files.folder_locked(folder.make_data()):
+    with system.locked(folder.make_data()):
         yield True
 
 
@@ -138,14 +139,14 @@ def _save(folder: Folder, pairs: list[tuple[str, str]]) -> None:
     unended = _tail(folder, _size(folder), 1) not in (b"", b"\n")
     lines = "".join(f"{alias} {entity_id}\n" for alias, entity_id in pairs)
     with open(path(folder), "ab", buffering=0) as file:
-        files.append(file, (f"\n{lines}" if unended else lines).encode())
+        system.append(file, (f"\n{lines}" if unended else lines).encode())
 
 
 def _of_worktrees(folder: Folder) -> Iterator[tuple[str, str]]:
     """Yield the aliases that version 0.1 kept in each worktree. The main worktree's come first, and so win."""
     for worktree in folder.worktree.all() if folder.worktree else []:
         with suppress(OSError):
-            yield from _pairs(files.contents(folder.in_worktree(worktree).file(LOCAL, _NAME)))
+            yield from _pairs(system.contents(folder.in_worktree(worktree).file(LOCAL, _NAME)))
 
 
 def _pairs(data: bytes) -> list[tuple[str, str]]:

@@ -3,11 +3,11 @@
 from functools import partial
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.state.snapshots import Archives
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 def reader(folder: Folder) -> Archives:
@@ -15,7 +15,7 @@ def reader(folder: Folder) -> Archives:
 
 
 def events(folder: Folder) -> dict[str, Event]:
-    logs = (canonical.load(files.contents(path), shown(path)) for path in folder.archives())
+    logs = (Log.load_file(path) for path in folder.archives())
     return {event.id: event for log in logs for event in log.lines}
 
 

@@ -10,24 +10,17 @@ from contextlib import closing, contextmanager, suppress
 from io import BytesIO
 from typing import BinaryIO, NamedTuple
 
+from anvil_merge import system
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import bulk
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.state import history
-from anvil_merge.storage import (
-    archives,
-    databases,
-    evidence_buffer,
-    freshness,
-    logfile,
-    pending,
-    presence,
-    stamps,
-    update,
-)
+from anvil_merge.storage import archives, databases, evidence_buffer, freshness, logfile, pending, presence, update
 from anvil_merge.storage.freshness import Progress
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 _LONG_WORK_BYTES = 1 << 24
 
@@ -43,13 +36,13 @@ class Source(NamedTuple):
 
 @contextmanager
 def source_of(folder: Folder) -> Iterator[Source]:
-    now = stamps.now(folder.path)
+    now = system.file_clock(folder.path)
     with logfile.opened(folder) as file:
-        log_stamp = stamps.of([file.fileno()])
-        stamp = freshness.with_journal(folder, stamps.of([file.fileno()], before=now))
+        log_stamp = system.stamp([file.fileno()])
+        stamp = freshness.with_journal(folder, system.stamp([file.fileno()], before=now))
         if missing := pending.counting(Journal.of(folder), file):
             file.seek(0)
-            yield Source(folder, BytesIO(presence.merged(file.read(), missing)), stamps.RACY, stamps.RACY)
+            yield Source(folder, BytesIO(presence.merged(file.read(), missing)), system.RACY, system.RACY)
         else:
             yield Source(folder, file, log_stamp, stamp)
 
@@ -83,18 +76,18 @@ def rebuilt(source: Source, progress: Progress | None, on_disk: bool = False) ->
 def with_archives(folder: Folder) -> sqlite3.Connection:
     with bulk():
         data = logfile.contents(folder)
-        log = canonical.load(data, shown(folder.log))
+        log = Log.load(data, shown(folder.log))
         db = sqlite3.connect(":memory:", isolation_level=None)
-        update.fill(db, folder, data, log, history.in_full(log.events, log.dialect, archives.reader(folder)))
+        update.fill(db, folder, data, log, history.in_full(log.events, dialect_for(log), archives.reader(folder)))
     return db
 
 
 def _fill(source: Source, data: bytes, progress: Progress, on_disk: bool) -> sqlite3.Connection:
     folder = source.folder
     progress("reading the log", 0.0)
-    log = canonical.load(data, shown(folder.log))
+    log = Log.load(data, shown(folder.log))
     progress("replaying", 0.25)
-    fold = history.evaluate(log.events, log.dialect, archives.reader(folder))
+    fold = history.evaluate(log.events, dialect_for(log), archives.reader(folder))
     progress("writing the projection", 0.55)
     path = databases.path_for(folder, fold.state.dialect)
     draft = path + databases.DRAFT

@@ -3,12 +3,13 @@
 import re
 from typing import Any, BinaryIO
 
-from anvil_merge.anvil.strays import STRAY_ACTION
+from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.lines import read
-from anvil_merge.log.modes import is_local as has_sequence_ids
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.log.local_mode import STRAY_ACTION
+from anvil_merge.log.local_mode import is_local as has_sequence_ids
+from anvil_merge.log.paths import shown
+from anvil_merge.storage.layout import Folder
 
 
 def is_local(folder: Folder) -> bool:
@@ -27,7 +28,7 @@ def has_local_ids(file: BinaryIO) -> bool | None:
 
 def storage(folder: Folder) -> str | None:
     """Read `events_storage`, as anvil writes it, or the nested `events: storage:`."""
-    settings = _settings(files.contents(folder.config))
+    settings = _settings(system.contents(folder.config))
     if settings is None or not isinstance(nested := settings.get("events") or {}, dict):
         raise Refusal(f"{shown(folder.config)} is not a YAML mapping. Correct it and try again.")
     value = settings.get("events_storage") or nested.get("storage")
@@ -40,11 +41,11 @@ def set_storage(folder: Folder, mode: str) -> None:
     """Set the mode, and keep every other byte. A config that one more line would break, as JSON, is written anew."""
     import yaml
 
-    old = files.contents(folder.config)
+    old = system.contents(folder.config)
     new, settings = _with_mode(old, mode), _settings(old)
     if settings is not None and (_settings(new) or {}).get("events_storage") != mode:
         new = yaml.safe_dump(settings | {"events_storage": mode}, sort_keys=False, allow_unicode=True).encode()
-    files.replace(folder.config, new)
+    system.replace(folder.config, new)
 
 
 def _settings(text: bytes) -> dict[str, Any] | None:

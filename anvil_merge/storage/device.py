@@ -8,9 +8,9 @@ import os
 import tempfile
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
 from anvil_merge.log.actors import DEVICE_ID, DEVICE_KEY, Device
 from anvil_merge.log.event import Payload
 
@@ -44,7 +44,7 @@ def _chosen_id() -> str:
 def _stored_id(repo: Repo) -> str:
     # XDG_STATE_HOME is not followed: MCP clients start servers without it, and one user would be two devices.
     # Machines may share a home folder, so each has a file of its own.
-    name = f"device-{_short_hash(files.contents(MACHINE_ID))}"
+    name = f"device-{_short_hash(system.contents(MACHINE_ID))}"
     home = os.path.expanduser("~")
     if os.path.isabs(home):  # for a container's user who has no home, it is still "~"
         with suppress(OSError):
@@ -63,7 +63,7 @@ def _read_or_make(path: str) -> str:
             os.fsync(draft.fileno())
             with suppress(FileExistsError):  # of the agents that start at once, the first decides for all
                 os.link(draft.name, path)
-    stored = files.contents(path).decode("utf-8-sig", errors="replace").strip()
+    stored = system.contents(path).decode("utf-8-sig", errors="replace").strip()
     if not DEVICE_ID.fullmatch(stored):
         raise Refusal(f"{path} does not hold a device id. Delete it, or put yours back from `anvil-merge actors`.")
     return stored

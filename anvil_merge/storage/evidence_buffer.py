@@ -7,7 +7,7 @@ import hashlib
 import os
 from contextlib import suppress
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.storage.layout import BUFFER, Folder
 
 _OUTPUT = "output-{}.txt"
@@ -21,7 +21,7 @@ def location(folder: Folder) -> str:
 def keep(folder: Folder, data: bytes, pattern: str) -> str:
     """Store bytes under a name in which {} stands for their digest. Return the path."""
     path = os.path.join(_make(folder), pattern.format(hashlib.sha256(data).hexdigest()[:_DIGITS]))
-    files.replace(path, data, mode=0o600)
+    system.replace(path, data, mode=0o600)
     return path
 
 
@@ -39,7 +39,7 @@ def keep_output(folder: Folder, output: bytes) -> None:
     kept = keep(folder, output, _OUTPUT)
     beside_log = os.path.join(folder.private(BUFFER), os.path.basename(kept))
     if beside_log != kept:
-        files.replace(beside_log, output, durable=False, mode=0o600)
+        system.replace(beside_log, output, durable=False, mode=0o600)
 
 
 def locate_output(folder: Folder, sha256: str) -> tuple[str, bytes] | None:
@@ -64,7 +64,9 @@ def adopt(folder: Folder) -> None:
     beside_log = folder.as_tracked().file(BUFFER)
     for name in set(_names(beside_log)) - set(_names(location(folder))):
         if name.startswith(("output-", "backup-", "scrub-")) and not name.endswith(".tmp"):
-            files.replace(os.path.join(_make(folder), name), files.contents(os.path.join(beside_log, name)), mode=0o600)
+            system.replace(
+                os.path.join(_make(folder), name), system.contents(os.path.join(beside_log, name)), mode=0o600
+            )
 
 
 def _make(folder: Folder) -> str:

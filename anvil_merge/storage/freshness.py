@@ -4,24 +4,26 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from anvil_merge.storage import aliases, projection_schema, stamps
-from anvil_merge.storage.layout import FOLDER, JOURNAL, Folder
+from anvil_merge import system
+from anvil_merge.log.paths import FOLDER
+from anvil_merge.storage import aliases, projection_schema
+from anvil_merge.storage.layout import JOURNAL, Folder
 
 Progress = Callable[[str, float], None]  # what is under way, and the part of the work that is done
 
 
 def with_journal(folder: Folder, log_stamp: str) -> str:
     """Add the journal's stamp to the log's. It cannot be racy, as every write changes its size or its inode."""
-    if log_stamp == stamps.RACY or not folder.worktree or folder.path != os.path.join(folder.root, FOLDER):
+    if log_stamp == system.RACY or not folder.worktree or folder.path != os.path.join(folder.root, FOLDER):
         return log_stamp
-    return f"{log_stamp}, {stamps.of([os.path.join(folder.pending_in(folder.worktree), JOURNAL)])}"
+    return f"{log_stamp}, {system.stamp([os.path.join(folder.pending_in(folder.worktree), JOURNAL)])}"
 
 
 def is_stamped(folder: Folder, meta: dict[str, Any], stamp: str) -> bool:
     return (
         meta.get("version") == projection_schema.VERSION
         and meta["stamp"] == stamp
-        and meta["inputs_stamp"] == stamps.of(other_inputs(folder, meta["archived"]))
+        and meta["inputs_stamp"] == system.stamp(other_inputs(folder, meta["archived"]))
         and aliases.still_hold(folder, meta["aliases"])
     )
 

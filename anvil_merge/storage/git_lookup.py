@@ -8,9 +8,9 @@ import os
 import time
 from collections.abc import Iterable
 
+from anvil_merge import system
 from anvil_merge.git import git_state
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.storage import presence
 from anvil_merge.storage.journal import Bookmark, Journal
@@ -74,7 +74,7 @@ def is_with_hook_runner(events: list[Event]) -> bool:
     prek = os.environ.get("PREK_HOME") or os.path.join(cache, "prek")
     for path in glob.glob(f"{glob.escape(pre_commit)}/patch*-*") + glob.glob(f"{glob.escape(prek)}/patches/*-*.patch"):
         if _is_running(path.removesuffix(".patch").rpartition("-")[2]):
-            patch = files.contents(path)
+            patch = system.contents(path)
             if any(b"+" + event.line in patch for event in events):
                 return True
     return False

@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join, read
-from anvil_merge.storage.layout import FOLDER, JOURNAL, LOG, Folder
+from anvil_merge.log.paths import FOLDER, LOG
+from anvil_merge.storage.layout import JOURNAL, Folder
 
 
 class Bookmark(NamedTuple):
@@ -46,7 +47,7 @@ class Journal:
     def read(self) -> bytes:
         """Return the whole lines. To a user who may not read the journal, it is empty."""
         try:
-            data = files.contents(self.path)
+            data = system.contents(self.path)
         except PermissionError:
             return b""
         return data[: data.rfind(b"\n") + 1]
@@ -66,7 +67,7 @@ class Journal:
             with suppress(OSError):
                 self._make_home()
             if os.access(self._home, os.W_OK):
-                files.replace(self.path, b"")
+                system.replace(self.path, b"")
         return os.access(self.path, os.W_OK) and os.access(self._home, os.W_OK)
 
     def _make_home(self) -> None:
@@ -87,21 +88,21 @@ class Journal:
             size = self.size()
             if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a write that was never acknowledged
                 size = file.truncate(len(self.read()))
-            files.append(file, lines)
+            system.append(file, lines)
         return size
 
     def take_back(self, size: int) -> None:
         os.truncate(self.path, size)
 
     def rewrite(self, events: Iterable[Event]) -> None:
-        files.replace(self.path, join(events))
+        system.replace(self.path, join(events))
 
     def bookmark(self) -> Bookmark:
         """Without a readable bookmark the search starts from the beginning, which is only slower."""
         try:
-            return Bookmark(**json.loads(files.contents(self._bookmark)))
+            return Bookmark(**json.loads(system.contents(self._bookmark)))
         except (OSError, ValueError, TypeError):
             return Bookmark()
 
     def set_bookmark(self, bookmark: Bookmark) -> None:
-        files.replace(self._bookmark, json.dumps(bookmark._asdict()).encode(), durable=False)
+        system.replace(self._bookmark, json.dumps(bookmark._asdict()).encode(), durable=False)

@@ -4,19 +4,16 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import git_state
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.log import files
+from anvil_merge.log.paths import FOLDER, LOG, LOGS, is_archive
 
-FOLDER = ".anvil"
-LOG = "events.jsonl"
-ARCHIVE_PREFIX = "events-archive-"
 BUFFER = ".evidence-buffer"
 LOCAL = ".local"
 JOURNAL = "journal.jsonl"
 
-LOGS = (LOG, f"{ARCHIVE_PREFIX}*.jsonl")
 COMMITTED = (*LOGS, "config.yaml", "prd.md", "prds/", "prds/*.md", "id_mapping.json", "allowed-findings", ".git*")
 IGNORED = (  # whether we or anvil made it
     *("state.db*", "merge.db*", f"{BUFFER}/", f"{LOCAL}/", "*.tmp"),
@@ -157,8 +154,8 @@ class Folder:
         """Make a subfolder that ignores itself whatever other rules say. By default only its owner can read it."""
         path = self.file(name)
         os.makedirs(path, mode=mode, exist_ok=True)
-        if files.contents(os.path.join(path, ".gitignore")) != b"*\n":
-            files.replace(os.path.join(path, ".gitignore"), b"*\n")
+        if system.contents(os.path.join(path, ".gitignore")) != b"*\n":
+            system.replace(os.path.join(path, ".gitignore"), b"*\n")
         return path
 
 
@@ -172,21 +169,6 @@ def _why_there_is_none(start: str) -> str:
         return why
     absence = f"there is no {FOLDER}/{LOG} in {os.path.abspath(start)} or above it."
     for folder in Folder.candidates(start):
-        if folder.worktree and files.contents(os.path.join(folder.pending_in(folder.worktree), JOURNAL)):
+        if folder.worktree and system.contents(os.path.join(folder.pending_in(folder.worktree), JOURNAL)):
             return f"{absence} If it was deleted before its first commit, `anvil-merge repair` brings it back."
     return f"{absence} Run `anvil-merge init` to start one."
-
-
-def is_archive(path: str) -> bool:
-    name = os.path.basename(path)
-    return name.startswith(ARCHIVE_PREFIX) and name.endswith(".jsonl")
-
-
-def is_log(path: str) -> bool:
-    return os.path.basename(path) == LOG or is_archive(path)
-
-
-def shown(path: str) -> str:
-    """Return a path as messages give it."""
-    relative = os.path.relpath(path, os.environ.get("GIT_PREFIX") or ".")  # in a hook, from where the user ran git
-    return relative if len(relative) < len(path) else path

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import git_state
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join, read
-from anvil_merge.storage import aliases, databases, evidence_buffer, presence, stamps, unmigrated_log
+from anvil_merge.log.paths import shown
+from anvil_merge.storage import aliases, databases, evidence_buffer, presence, unmigrated_log
 from anvil_merge.storage import pending as pending_events
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 class Replaced(Refusal):
@@ -30,7 +31,7 @@ class LockedLog:
         self._locks = locks
         if self.journal:
             # anvil's lock is on the file. Once git has replaced that, two writers could each hold one.
-            locks.enter_context(files.folder_locked(folder.root, wait))
+            locks.enter_context(system.locked(folder.root, wait))
             git_state.wait_until_written(self.journal.worktree, folder.log)
         try:
             self.file = self._lock(folder.log, wait)
@@ -47,13 +48,13 @@ class LockedLog:
     def append(self, lines: bytes) -> None:
         """Add whole lines. A last line that a crash cut short goes to a backup first."""
         self._check_not_replaced()
-        last = files.last_line(self.folder.log)
+        last = system.last_line(self.folder.log)
         if torn := read(last).torn:
             evidence_buffer.back_up(self.folder, torn)
             self.file.truncate(os.fstat(self.file.fileno()).st_size - len(last))
         elif last and not last.endswith(b"\n"):
             lines = b"\n" + lines
-        files.append(self.file, lines)
+        system.append(self.file, lines)
 
     def replace(
         self, data: bytes, archives: Mapping[str, bytes] = {}, back_up: bool = False, purge: bool = False
@@ -69,14 +70,14 @@ class LockedLog:
         old, backup = self.file.read(), ""
         if back_up:
             backup = evidence_buffer.back_up(self.folder, old)
-        elif torn := read(files.last_line(self.folder.log)).torn:
+        elif torn := read(system.last_line(self.folder.log)).torn:
             evidence_buffer.back_up(self.folder, torn)
         dropped = self._dropped(old, data)
         for path, text in archives.items():
             if text:
-                files.replace(path, text)
+                system.replace(path, text)
         # A reader must not meet the old log with the new journal. It would count an event and its successor.
-        with files.folder_locked(self.folder.path):
+        with system.locked(self.folder.path):
             if purge:
                 databases.remove(self.folder)
             if self.journal and dropped:
@@ -115,7 +116,7 @@ class LockedLog:
         """Put a new file in the log's place. It is locked first, so that the lock has no gap."""
         path = os.path.realpath(self.folder.log)
         draft, linked = f"{path}.new.tmp", unmigrated_log.is_linked(self.folder)
-        files.replace(draft, data, mode=os.fstat(self.file.fileno()).st_mode)
+        system.replace(draft, data, mode=os.fstat(self.file.fileno()).st_mode)
         try:
             file = self._lock(draft, 0)
             self._check_not_replaced()
@@ -133,13 +134,13 @@ class LockedLog:
         while True:
             with ExitStack() as attempt:
                 file = attempt.enter_context(open(os.open(path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0))
-                attempt.enter_context(files.folder_locked(path, wait))
-                if files.is_at(file, path):  # git or a rewrite may have replaced the file while we waited
+                attempt.enter_context(system.locked(path, wait))
+                if system.is_at(file, path):  # git or a rewrite may have replaced the file while we waited
                     self._locks.enter_context(attempt.pop_all())
                     return file
 
     def _check_not_replaced(self) -> None:
-        if not files.is_at(self.file, self.folder.log):
+        if not system.is_at(self.file, self.folder.log):
             raise Replaced(self.folder)
 
 
@@ -152,18 +153,18 @@ def _flush_folder(path: str) -> None:
 
 
 @contextmanager
-def locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[LockedLog]:
+def locked(folder: Folder, wait: float = system.LOCK_WAIT_SECONDS) -> Iterator[LockedLog]:
     """Take the log's lock, or raise Busy after so many seconds. The log must exist."""
     with ExitStack() as locks:
         yield LockedLog(folder, locks, wait)
 
 
 @contextmanager
-def clone_locked(folder: Folder, wait: float = files.LOCK_WAIT_SECONDS) -> Iterator[None]:
+def clone_locked(folder: Folder, wait: float = system.LOCK_WAIT_SECONDS) -> Iterator[None]:
     """Keep the clone's other worktrees from claiming meanwhile. Take this after the log's lock, never before."""
     with ExitStack() as locks:
         if folder.worktree:
-            locks.enter_context(files.folder_locked(folder.worktree.common_dir, wait))
+            locks.enter_context(system.locked(folder.worktree.common_dir, wait))
         yield
 
 
@@ -176,7 +177,7 @@ def create(folder: Folder, data: bytes = b"") -> None:
         if not data and pending_events.whole_log(journal):
             aliases.forget(folder)  # no commit knows their ids, so the new project may start at T001
         pending_events.forget(journal, stale)
-    files.replace(folder.log, data)
+    system.replace(folder.log, data)
 
 
 @contextmanager
@@ -201,5 +202,5 @@ def stamp(folder: Folder) -> str:
     os.stat(folder.log)
     journal = Journal.of(folder)
     if not journal or not (journal.size() or git_state.rebase(journal.worktree)):
-        return stamps.of([folder.log])
-    return f"{stamps.of([folder.log, journal.path])}, {git_state.head_stamp(journal.worktree)}"
+        return system.stamp([folder.log])
+    return f"{system.stamp([folder.log, journal.path])}, {git_state.head_stamp(journal.worktree)}"

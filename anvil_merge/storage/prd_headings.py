@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from anvil_merge import system
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.state.fields import BATCH
 
@@ -41,7 +41,7 @@ def listed(worktree: Worktree | None) -> tuple[str, ...] | None:
     """Return how each heading starts, or None if the clone has no list."""
     if worktree is None or not os.path.exists(path := _path(worktree)):
         return None
-    return tuple(files.contents(path).decode(errors="replace").splitlines())
+    return tuple(system.contents(path).decode(errors="replace").splitlines())
 
 
 def add(worktree: Worktree | None, headings: Iterable[str]) -> None:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from anvil_merge.anvil import carriers
-from anvil_merge.log.event import Event, clock
+from anvil_merge.log import carriers
+from anvil_merge.log.event import SYSTEM_ACTOR, Event, clock
 from anvil_merge.log.lines import in_clock_order, join, read, split
 from anvil_merge.state import snapshots
-from anvil_merge.state.fields import SYSTEM_ACTOR
 
 # An event's id in its own line or, with the quotes escaped, in a carrier. Also the mark of a snapshot's list of ids.
 _ID = re.compile(rb'"id\\?" ?: ?\\?"(E-[0-9a-f]+)')
@@ -51,7 +50,7 @@ def new_in(data: bytes, old: bytes) -> list[Event]:
     else:
         known = set(split(old))
         new = [event for line in split(data) if line not in known for event in read(line).events]
-    written = (carriers.cargo(event) or event for event in new)
+    written = (carriers.unwrapped(event) for event in new)
     return absent([event for event in written if event.actor != SYSTEM_ACTOR and event.lamport], old)
 
 
@@ -59,7 +58,7 @@ def _holds(line: bytes, event: Event) -> bool:
     """The id may also stand in some other event's payload, or in a line that was cut short."""
     if line == event.line:
         return True
-    return any((carriers.cargo(found) or found).id == event.id for found in read(line).events)
+    return any((carriers.unwrapped(found)).id == event.id for found in read(line).events)
 
 
 def _line_around(data: bytes, position: int) -> bytes:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.model import Table
 from anvil_merge.state.reasons import CONFLICTS
-from anvil_merge.storage import databases, freshness, projection_schema, stamps, told
+from anvil_merge.storage import databases, freshness, projection_schema, told
 from anvil_merge.storage.databases import existing as existing
 from anvil_merge.storage.freshness import Progress as Progress
 from anvil_merge.storage.layout import Folder
@@ -25,7 +25,7 @@ T = TypeVar("T")
 class Projection:
     """One consistent view of the database. It holds a read transaction until it is closed."""
 
-    def __init__(self, db: sqlite3.Connection, rebuilt: bool, log_stamp: str = stamps.RACY) -> None:
+    def __init__(self, db: sqlite3.Connection, rebuilt: bool, log_stamp: str = system.RACY) -> None:
         db.execute("BEGIN")
         self.db = db
         self.rebuilt = rebuilt
@@ -80,7 +80,7 @@ def read(
     folder: Folder,
     reader: Callable[[Projection], T],
     progress: Progress | None = None,
-    wait: float = files.LOCK_WAIT_SECONDS,
+    wait: float = system.LOCK_WAIT_SECONDS,
     put_back: bool = True,
 ) -> T:
     """Call a function on the current projection. If it proves corrupt meanwhile, rebuild it and call again."""
@@ -90,7 +90,7 @@ def read(
     except sqlite3.DatabaseError:
         from anvil_merge.storage import building
 
-        with files.folder_locked(folder.path, wait), building.source_of(folder) as source:
+        with system.locked(folder.path, wait), building.source_of(folder) as source:
             projection = Projection(building.rebuilt(source, progress), True, source.log_stamp)
         with closing(projection):
             return reader(projection)
@@ -99,7 +99,7 @@ def read(
 def current(
     folder: Folder,
     progress: Progress | None = None,
-    wait: float = files.LOCK_WAIT_SECONDS,
+    wait: float = system.LOCK_WAIT_SECONDS,
     rebuild: bool = False,
     put_back: bool = True,
 ) -> Projection:
@@ -107,17 +107,17 @@ def current(
 
     A reader makes do with a projection in memory where the folder is read-only. `rebuild` refuses instead.
     """
-    with files.folder_locked(folder.path, wait):
+    with system.locked(folder.path, wait):
         if not rebuild and (projection := _unchanged(folder)):
             return projection
     from anvil_merge.storage import building, safekeeping
 
     if put_back:
         safekeeping.put_back(folder)
-    with files.folder_locked(folder.path, wait), building.source_of(folder) as source:
+    with system.locked(folder.path, wait), building.source_of(folder) as source:
         if rebuild:
             # With no stamp in it, one log always gives the same rows.
-            db = building.rebuilt(source._replace(stamp=stamps.RACY), progress, on_disk=True)
+            db = building.rebuilt(source._replace(stamp=system.RACY), progress, on_disk=True)
             return Projection(db, True, source.log_stamp)
         if caught_up := building.caught_up(source, min(wait, 1)):
             return Projection(caught_up, False, source.log_stamp)
@@ -128,9 +128,9 @@ def after_append(folder: Folder, log_stamp: str) -> Projection:
     """Catch up after a write. While the log has the stamp that the writer left, only its end is new."""
     from anvil_merge.storage import building
 
-    with files.folder_locked(folder.path), open(folder.log, "rb") as file:
+    with system.locked(folder.path), open(folder.log, "rb") as file:
         source = building.Source(folder, file, log_stamp, freshness.with_journal(folder, log_stamp))
-        if log_stamp == stamps.of([file.fileno()]) and (db := building.caught_up(source, appended=True)):
+        if log_stamp == system.stamp([file.fileno()]) and (db := building.caught_up(source, appended=True)):
             return Projection(db, False, log_stamp)
     return current(folder, put_back=False)
 
@@ -139,7 +139,7 @@ def without_rebuilding(folder: Folder) -> Projection | None:
     """Open the projection if there is one that can catch up."""
     from anvil_merge.storage import building
 
-    with files.folder_locked(folder.path):
+    with system.locked(folder.path):
         if not existing(folder):
             return None
         if projection := _unchanged(folder):
@@ -158,7 +158,7 @@ def with_archives(folder: Folder) -> Projection:
 
 def _unchanged(folder: Folder) -> Projection | None:
     """Open the projection without reading the log, if no file that it was built from has changed."""
-    log_stamp = stamps.of([folder.log])
+    log_stamp = system.stamp([folder.log])
     for path in existing(folder):
         db = sqlite3.connect(path, timeout=1, isolation_level=None)
         with suppress(*databases.UNUSABLE):

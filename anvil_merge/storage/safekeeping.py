@@ -7,22 +7,24 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import git_state
 from anvil_merge.log.event import Event
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
-from anvil_merge.storage import archives, logfile, pending, presence, stamps
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
+from anvil_merge.storage import archives, logfile, pending, presence
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LockedLog, Replaced
 
 _HOOKS_RUN = "the hooks of a commit are running"
 
 
 class Written(NamedTuple):
-    stamp: str = stamps.RACY  # of the log, if it is what the writer read with the new lines at its end
+    stamp: str = system.RACY  # of the log, if it is what the writer read with the new lines at its end
     notice: str = ""  # what the writer should know
 
 
@@ -35,7 +37,7 @@ def acknowledge(log: LockedLog, events: list[Event], seen: str) -> Written:
         notice = "git's folder is read-only, so only the log holds this event. Commit it before git replaces the log."
         return _append(log, events, seen)._replace(notice=notice)
     pending.forget_committed(journal)
-    lacking = [] if seen == stamps.of([log.file.fileno()]) else pending.missing(journal, log.file)
+    lacking = [] if seen == system.stamp([log.file.fileno()]) else pending.missing(journal, log.file)
     returning = _to_put_back(journal, lacking, writing=True) if lacking and not _obstacle(journal, lacking) else []
     size = journal.add(join(events))
     git_state.wait_for_brief_command(journal.worktree)
@@ -76,9 +78,9 @@ def _deferred(obstacle: str) -> Written:
 
 
 def _append(log: LockedLog, events: list[Event], seen: str) -> Written:
-    unchanged = seen == stamps.of([log.file.fileno()])
+    unchanged = seen == system.stamp([log.file.fileno()])
     log.append(join(events))
-    return Written(stamps.after_writing(log.file) if unchanged else stamps.RACY)
+    return Written(system.stamp_after_writing(log.file, log.folder.path) if unchanged else system.RACY)
 
 
 def _obstacle(journal: Journal, lacking: list[Event]) -> str:
@@ -117,7 +119,7 @@ def _merge_in(log: LockedLog, journal: Journal, events: list[Event]) -> None:
     from anvil_merge.merge.reconcile import reconcile
 
     old = log.read()
-    together = canonical.load(presence.merged(old, events), shown(log.folder.log))
+    together = Log.load(presence.merged(old, events), shown(log.folder.log))
     new = join(reconcile(together.lines, archives.reader(log.folder)).lines)
     if git_state.under_way(journal.worktree):
         raise Replaced(log.folder)

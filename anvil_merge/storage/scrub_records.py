@@ -5,14 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.redaction import Redaction
 from anvil_merge.storage import evidence_buffer
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 class Scrub(NamedTuple):
@@ -46,7 +47,7 @@ def newest_first(folder: Folder) -> list[Scrub]:
 
 def _read(path: str) -> Scrub:
     try:
-        return Scrub(**json.loads(files.contents(path)))
+        return Scrub(**json.loads(system.contents(path)))
     except (ValueError, TypeError):
         raise Refusal(f"{shown(path)} is not the record of a scrub. Move it away and try again.") from None
 

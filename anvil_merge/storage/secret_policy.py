@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.lines import text_of
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets.policy import Policy, text_digest
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 BASELINE = ".secrets.baseline"
 _HEADING = b"# Findings of the secret gate that are false alarms."
@@ -21,7 +22,7 @@ def policy_of(folder: Folder) -> Policy:
     elif folder.worktree and os.path.exists(folder.as_shared().log):
         sources.append(folder.as_shared())
     for source in sources:
-        config, allowed = files.contents(source.config), files.contents(source.allowed)
+        config, allowed = system.contents(source.config), system.contents(source.allowed)
         policy = policy.including(config, allowed, config_name=shown(source.config))
     return policy
 
@@ -32,14 +33,14 @@ def _baseline(path: str) -> bytes:
         if os.path.exists(os.path.join(path, ".git")) or path == os.path.dirname(path):
             return b""
         path = os.path.dirname(path)
-    return files.contents(os.path.join(path, BASELINE))
+    return system.contents(os.path.join(path, BASELINE))
 
 
 def allow(folder: Folder, findings: Iterable[tuple[str, str]]) -> None:
     """Record false alarms, each as its fingerprint and its text. With "" for the text, only that place passes."""
-    lines = text_of(files.contents(folder.allowed)).encode().splitlines() or [_HEADING]
+    lines = text_of(system.contents(folder.allowed)).encode().splitlines() or [_HEADING]
     for fingerprint, text in findings:
         line = f"{fingerprint} {text_digest(text)}" if text else fingerprint
         if line.encode() not in lines:
             lines.append(line.encode())
-    files.replace(folder.allowed, b"\n".join(lines), b"\n")
+    system.replace(folder.allowed, b"\n".join(lines), b"\n")

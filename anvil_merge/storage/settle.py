@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage import archives, logfile
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 class Settled(NamedTuple):
@@ -16,10 +17,10 @@ class Settled(NamedTuple):
     conflicts: list[Conflict]  # those that were not settled before
 
 
-def settle(folder: Folder, dry_run: bool = False, wait: float = files.LOCK_WAIT_SECONDS) -> Settled:
+def settle(folder: Folder, dry_run: bool = False, wait: float = system.LOCK_WAIT_SECONDS) -> Settled:
     with logfile.locked(folder, wait) as live:
         data = live.read()
-        log = canonical.load(data, shown(folder.log))
+        log = Log.load(data, shown(folder.log))
         if log.local:
             return Settled(False, [])
         result = reconcile(log.lines, archives.reader(folder), sides_of_union_merges(log.written))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage.layout import Folder
 
@@ -25,7 +25,7 @@ def news(folder: Folder, set_aside: set[str], explain: Callable[[set[str]], list
             _append(path, set_aside)
         return []
     try:
-        told = set(files.contents(path).decode(errors="replace").split("\n"))
+        told = set(system.contents(path).decode(errors="replace").split("\n"))
         if not (untold := set_aside - told):
             return []
         _append(path, untold)

@@ -6,7 +6,7 @@ keeps every event up to that moment.
 
 import os
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.storage import config, evidence_buffer
 from anvil_merge.storage.layout import LOCAL, Folder
 
@@ -19,7 +19,7 @@ def protect(folder: Folder) -> None:
     if config.is_local(folder) and not is_linked(folder):
         folder.private(LOCAL)
         if os.path.exists(_link(folder)):
-            evidence_buffer.back_up(folder, files.contents(_link(folder)))
+            evidence_buffer.back_up(folder, system.contents(_link(folder)))
             os.unlink(_link(folder))
         os.link(folder.log, _link(folder))
 

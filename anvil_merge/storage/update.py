@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+from anvil_merge import system
 from anvil_merge.anvil.dialect import has_plain_verdict
-from anvil_merge.log import files
 from anvil_merge.log.event import Event, clock, parse
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.state import snapshots
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State, is_hash_suffixed
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
-from anvil_merge.storage import aliases, archives, blocks, prd_headings, projection_schema, stamps
+from anvil_merge.storage import aliases, archives, blocks, prd_headings, projection_schema
 from anvil_merge.storage.blocks import Block
 from anvil_merge.storage.freshness import other_inputs
 from anvil_merge.storage.layout import Folder
@@ -25,9 +25,7 @@ from anvil_merge.storage.layout import Folder
 UNDO_DEPTH = 5000  # events that can be taken back; a change further back means a rebuild
 
 
-def fill(
-    db: sqlite3.Connection, folder: Folder, data: bytes, log: canonical.Log, fold: Fold, stamp: str = stamps.RACY
-) -> None:
+def fill(db: sqlite3.Connection, folder: Folder, data: bytes, log: Log, fold: Fold, stamp: str = system.RACY) -> None:
     """Write a whole fold into an empty database."""
     state = fold.state
     projection_schema.create(db)
@@ -70,14 +68,14 @@ def catch_up(db: sqlite3.Connection, folder: Folder, file: BinaryIO, stamp: str,
     if meta.get("version") != projection_schema.VERSION or not aliases.still_hold(folder, meta["aliases"]):
         return False
     news = {"stamp": stamp}
-    if meta["inputs_stamp"] != stamps.of(other_inputs(folder, meta["archived"])):
+    if meta["inputs_stamp"] != system.stamp(other_inputs(folder, meta["archived"])):
         news |= _inputs(folder, meta["archived"], stamp)
         if news["inputs"] != meta["inputs"]:
             return False
     known = _blocks(db, last_only=appended)
     intact = len(known) if appended else blocks.intact(file, known)
     if not appended and intact == len(known) and not file.read(1):
-        if stamp != stamps.RACY:
+        if stamp != system.RACY:
             with suppress(sqlite3.OperationalError):  # the stamp only saves time, so it is not worth a wait
                 db.execute("PRAGMA busy_timeout = 0")
                 _note(db, news)
@@ -107,8 +105,8 @@ def _note(db: sqlite3.Connection, news: dict[str, str]) -> None:
 def _inputs(folder: Folder, archived: bool, log_stamp: str) -> dict[str, str]:
     """Describe what the projection is built from besides the log. Without a stamp for the log, it gets none either."""
     paths = other_inputs(folder, archived)
-    stamp = stamps.of(paths, before=stamps.now(folder.path)) if log_stamp != stamps.RACY else stamps.RACY
-    digests = (hashlib.sha256(files.contents(path)).hexdigest() for path in paths)
+    stamp = system.stamp(paths, before=system.file_clock(folder.path)) if log_stamp != system.RACY else system.RACY
+    digests = (hashlib.sha256(system.contents(path)).hexdigest() for path in paths)
     return {"inputs_stamp": stamp, "inputs": " ".join(digests)}
 
 
@@ -121,7 +119,7 @@ def stored_event(line: str, parent: str, lamport: int | None) -> Event:
 def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, restart: Block, data: bytes) -> None:
     query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
     last, *old = db.execute(query, [restart.seq]).fetchall()
-    log = canonical.continuation(data, stored_event(*last[:3]), dialect.local)
+    log = Log.following(stored_event(*last[:3]), data, dialect.local)
     if log is None or log.torn or _is_untidy(log, dialect):
         raise NeedsHistory
     events, same = log.events, 0
@@ -155,7 +153,7 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, rest
         db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
 
 
-def _is_untidy(log: canonical.Log, dialect: Dialect) -> bool:
+def _is_untidy(log: Log, dialect: Dialect) -> bool:
     """Tell whether `reconcile` would take lines out or change them, as after a union merge that doubled some."""
     doubled = len(log.written) > len(log.lines) and not log.local
     return log.mended or doubled or has_plain_verdict(dialect, log.lines)

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import OFFLINE, Repo, reason
+from anvil_merge.log import lines
 from anvil_merge.log.event import MAX_LINE_BYTES
-from anvil_merge.merge import prefix
 from anvil_merge.sync import BRANCH, segments
 from anvil_merge.sync.ledger import Version
 from anvil_merge.sync.segments import Segment
@@ -121,7 +121,7 @@ def read(repo: Repo, commit: str, blobs: Iterable[str]) -> dict[str, bytes]:
 
 def store(repo: Repo, log: bytes, parent: Version, parent_log: bytes, new_files: Mapping[str, bytes]) -> Version:
     """Write the blobs for a log, and return a version that has no commit yet. The unchanged start costs nothing."""
-    unchanged = prefix.common_size(log, parent_log, len(log))
+    unchanged = lines.common_size(log, parent_log, len(log))
     stored, start = [], 0
     for segment in parent.segments[:-1]:  # the last one ended only because the log did
         if start + segment.size > unchanged or segment.size < segments.WHOLE.least:

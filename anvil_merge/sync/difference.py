@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
+from anvil_merge.log import carriers, lines
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read
-from anvil_merge.merge import prefix
 
 
 class Difference(NamedTuple):
@@ -14,7 +13,7 @@ class Difference(NamedTuple):
 
     @classmethod
     def between(cls, one: bytes, other: bytes) -> "Difference":
-        start = prefix.common_size(one, other, len(one))
+        start = lines.common_size(one, other, len(one))
         mine, yours = one[start:].split(b"\n"), other[start:].split(b"\n")
         return cls(_parsed(mine, unless_in=set(yours)), _parsed(yours, unless_in=set(mine)))
 
@@ -26,7 +25,7 @@ class Difference(NamedTuple):
 
 
 def unwrapped(lines: list[Event]) -> list[Event]:
-    return [carriers.cargo(line) or line for line in lines]
+    return [carriers.unwrapped(line) for line in lines]
 
 
 def without(lines: list[Event], ids: set[str]) -> list[Event]:

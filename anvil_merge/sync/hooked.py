@@ -7,7 +7,8 @@ from urllib.parse import unquote
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.storage.layout import FOLDER, Folder
+from anvil_merge.log.paths import FOLDER
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH, joining, ledger, watch
 from anvil_merge.sync.ledger import THIS_CLONE, place, tracking_ref
 
@@ -113,11 +114,11 @@ def checks(start: str) -> Iterator[tuple[str, str, str]]:
 
 def lost_events(folder: Folder) -> list[str]:
     """Return the ids of published events that the live log lacks, as after an edit by hand. A sync brings them back."""
-    from anvil_merge.log import files
-    from anvil_merge.state.fields import SYSTEM_ACTOR
+    from anvil_merge import system
+    from anvil_merge.log.event import SYSTEM_ACTOR
     from anvil_merge.sync import published
     from anvil_merge.sync.difference import Difference
 
-    live = files.contents(folder.log)
+    live = system.contents(folder.log)
     missing = Difference.between(published.as_recorded(folder, live), live).events
     return [event.id for event in missing if event.actor != SYSTEM_ACTOR]

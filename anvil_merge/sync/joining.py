@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.log import files
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH
 
@@ -40,4 +40,4 @@ def _may_have_fetched(worktree: Worktree) -> bool:
         return True
     if any(BRANCH in names for _, _, names in os.walk(os.path.join(common, "refs", "remotes"))):
         return True
-    return f"/{BRANCH}\n".encode() in files.contents(os.path.join(common, "packed-refs"))
+    return f"/{BRANCH}\n".encode() in system.contents(os.path.join(common, "packed-refs"))

@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from anvil_merge.log import files
-from anvil_merge.storage import stamps
+from anvil_merge import system
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH
 from anvil_merge.sync.segments import Segment
@@ -53,7 +52,7 @@ class Memo(NamedTuple):
 def load(folder: Folder) -> Ledger:
     """A clone with no readable ledger knows of nothing published, and its next sync finds out."""
     with suppress(ValueError, KeyError, TypeError):
-        stored = json.loads(files.contents(folder.file("ledger.json")))
+        stored = json.loads(system.contents(folder.file("ledger.json")))
         segments = tuple(Segment(*segment) for segment in stored["segments"])
         return Ledger(stored["remote"], Version(stored["commit"], segments, stored["other_files"]))
     return Ledger()
@@ -61,18 +60,18 @@ def load(folder: Folder) -> Ledger:
 
 def save(folder: Folder, ledger: Ledger) -> None:
     stored = {"remote": ledger.remote, **ledger.published._asdict()}
-    files.replace(folder.file("ledger.json"), json.dumps(stored).encode())
+    system.replace(folder.file("ledger.json"), json.dumps(stored).encode())
 
 
 def memo(folder: Folder) -> Memo:
     with suppress(ValueError, TypeError):
-        return Memo(**json.loads(files.contents(folder.file("memo.json"))))
+        return Memo(**json.loads(system.contents(folder.file("memo.json"))))
     return Memo()
 
 
 def remember(folder: Folder, **changes: Any) -> None:
     changed = memo(folder)._replace(**changes)
-    files.replace(folder.file("memo.json"), json.dumps(changed._asdict()).encode(), durable=False)
+    system.replace(folder.file("memo.json"), json.dumps(changed._asdict()).encode(), durable=False)
 
 
 def count(folder: Folder, tip: str, log_stamp: str, unpublished: int) -> None:
@@ -91,7 +90,7 @@ def has_left(folder: Folder) -> bool:
 
 def stamp(path: str) -> str:
     """Stamp a log. Its writers append or rename, so a change shows in its size or inode even within one clock tick."""
-    return stamps.of([path])
+    return system.stamp([path])
 
 
 def tracking_ref(remote: str) -> str:

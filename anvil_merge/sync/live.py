@@ -6,22 +6,23 @@ No function here uses the network, as each holds the log's lock.
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
-from anvil_merge.log.event import Event, bulk
+from anvil_merge.log.event import OVERRULING, SYSTEM_ACTOR, VERDICT, Event, bulk
 from anvil_merge.log.lines import in_clock_order, join, read
-from anvil_merge.merge import canonical, prefix
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
+from anvil_merge.merge import prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.fields import OVERRULING, SYSTEM_ACTOR, VERDICT
 from anvil_merge.state.fold import Context
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import logfile, prd_headings, projection
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LockedLog
 from anvil_merge.sync import ledger, mark, published, settings
 from anvil_merge.sync.branch import BadBranch
@@ -54,11 +55,11 @@ def merge(ours: bytes, theirs: Published, name: str) -> Merged:
         return Merged(theirs.log, [])
     outcome = merge_logs(b"", ours, theirs.log, published=True)
     if outcome.damage:
-        canonical.load(ours, name)  # which refuses, if the fault is on our side
+        Log.load(ours, name)  # which refuses, if the fault is on our side
         raise BadBranch(theirs.version.commit, f"holds a line that {outcome.damage.reason}")
     merged = b"".join([memoryview(ours)[: outcome.shared], outcome.rest])
     if _has_verdict_on_published(ours, theirs.log):
-        log = canonical.load(merged, name)
+        log = Log.load(merged, name)
         unpublished = Difference.between(merged, theirs.log).events
         return _settle(log.lines, {event.id for event in log.events} - {event.id for event in unpublished}, {})
     return Merged(merged, outcome.conflicts if ours and theirs.log else [])  # old conflicts are no news
@@ -89,7 +90,7 @@ def _extends(longer: bytes, shorter: bytes) -> bool:
     if not shorter.endswith(b"\n") or not longer.startswith(shorter):
         return False
     start, rest = prefix.check(shorter, len(shorter)), longer[len(shorter) :]
-    added = canonical.continuation(rest, start.last, local=False) if start.last else None
+    added = Log.following(start.last, rest) if start.last else None
     if added is None or join(added.lines) != rest or not start.precedes(added.lines):
         return False
     return all(line.actor != SYSTEM_ACTOR for line in added.lines)
@@ -126,7 +127,7 @@ def forget(repo: Repo, folder: Folder, remote: str) -> None:
         ledger.save(folder, Ledger(remote))
 
 
-def absorb(folder: Folder, events: list[Event], wait: float = files.LOCK_WAIT_SECONDS) -> Merged:
+def absorb(folder: Folder, events: list[Event], wait: float = system.LOCK_WAIT_SECONDS) -> Merged:
     """Add events that were written elsewhere in this clone. Those that the log already holds are skipped."""
     with logfile.locked(folder, wait) as log, bulk():
         before = log.read()
@@ -161,11 +162,11 @@ def _all_count(folder: Folder, events: list[Event]) -> bool:
 
 
 def _settled(folder: Folder, before: bytes, events: list[Event], unseen: set[str]) -> Merged:
-    old = canonical.load(before, shown(folder.log))
+    old = Log.load(before, shown(folder.log))
     new = without(events, {event.id for event in old.events})
     if not new:
         return Merged(before, [])
     sides = dict.fromkeys(unseen, 0) | {line.id: 1 for line in new}
-    lines = canonical.load(join([*old.lines, *new]), shown(folder.log)).lines
+    lines = Log.load(join([*old.lines, *new]), shown(folder.log)).lines
     unpublished = {event.id for event in published.unpublished(folder, before)}
     return _settle(lines, {event.id for event in old.events} - unpublished, sides)

@@ -13,12 +13,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.errors import Busy, Refusal
-from anvil_merge.log import files
-from anvil_merge.log.event import Event, timestamp_of
+from anvil_merge.log.event import OVERRULING, VERDICT, Event, timestamp_of
 from anvil_merge.log.lines import join
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.state.fields import OVERRULING, VERDICT
 from anvil_merge.storage import logfile, projection
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
@@ -79,7 +78,7 @@ def turn(folder: Folder, wait: float) -> Iterator[None]:
     os.makedirs(path, exist_ok=True)
     with ExitStack() as held:
         try:
-            held.enter_context(files.folder_locked(path, wait))
+            held.enter_context(system.locked(path, wait))
         except Busy:
             raise Busy("another sync in this clone is still waiting for the remote.") from None
         yield

@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import ledger
 
@@ -21,7 +21,7 @@ def put(folder: Folder, other_logs: Mapping[str, str]) -> None:
     The mark is written first and checked second. A write that the check misses is then no older than the mark.
     """
     paths = [folder.log, *other_logs]
-    files.replace(folder.file(NAME), *(os.fsencode(path) + b"\n" for path in paths), durable=False)
+    system.replace(folder.file(NAME), *(os.fsencode(path) + b"\n" for path in paths), durable=False)
     if ledger.counted(folder) != 0 or any(ledger.stamp(path) != stamp for path, stamp in other_logs.items()):
         remove(folder)
 
@@ -30,7 +30,7 @@ def renew(folder: Folder) -> None:
     """Keep the mark good after events came in from the branch, so that a push after a pull is not slowed."""
     with suppress(FileNotFoundError):
         written = os.stat(folder.file(NAME)).st_mtime_ns
-        paths = os.fsdecode(files.contents(folder.file(NAME))).splitlines()
+        paths = os.fsdecode(system.contents(folder.file(NAME))).splitlines()
         other_logs = {path: ledger.stamp(path) for path in paths[1:]}
         if all(os.stat(path).st_mtime_ns < written for path in other_logs):
             put(folder, other_logs)

@@ -5,15 +5,17 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from anvil_merge import system
 from anvil_merge.anvil import workspace
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage import logfile
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import ledger, live, published, settings
 from anvil_merge.sync.difference import Difference, without
 from anvil_merge.sync.workspace import exchange
@@ -24,7 +26,7 @@ class Neighbours:
     """One exchange with them. It collects what the user should be told."""
 
     folder: Folder
-    wait: float = files.LOCK_WAIT_SECONDS
+    wait: float = system.LOCK_WAIT_SECONDS
     notices: list[str] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
 
@@ -57,13 +59,13 @@ class Neighbours:
     def _take_from(self, tracked: Folder, text: bytes) -> None:
         from anvil_merge.storage import scrub_records
 
-        ours = files.contents(self.folder.log)
+        ours = system.contents(self.folder.log)
         if not tracked.archives() and ours.startswith(text) and text.endswith(b"\n"):
             return
         with bulk():
             log = whole_log(tracked, text)
             if log.local:
-                if not log.dialect.anvil:  # anvil's own, under its local layout, comes through the bridge
+                if not dialect_for(log).anvil:  # anvil's own, under its local layout, comes through the bridge
                     self.notices.append(f"{shown(tracked.log)} is in local mode, so its events are not shared.")
                 return
             published.check_same_project(ours, join(log.lines[:100]), shown(tracked.log))
@@ -71,7 +73,7 @@ class Neighbours:
         # The tracked log keeps an event that was scrubbed from the shared one, and must not bring it back.
         scrubbed = {old_id for scrub in scrub_records.newest_first(self.folder) for old_id in scrub.renames}
         self._absorb(without(lines, scrubbed))
-        settings.pool(self.folder, files.contents(tracked.allowed))
+        settings.pool(self.folder, system.contents(tracked.allowed))
 
     def _cross(self, crossing: Callable[[Folder, str, exchange.Absorb, float], exchange.Report]) -> None:
         report = crossing(self.folder, self.folder.root, self._absorb, self.wait)
@@ -87,13 +89,13 @@ def tracked_folders(folder: Folder) -> list[Folder]:
     return [tracked for tracked in map(folder.in_worktree, worktrees) if os.path.exists(tracked.log)]
 
 
-def whole_log(tracked: Folder, text: bytes) -> canonical.Log:
+def whole_log(tracked: Folder, text: bytes) -> Log:
     """Read a tracked log together with its archives. Shared state has no archives, as no sync costs the whole log."""
-    log = canonical.load(text, shown(tracked.log))
-    archives = [canonical.load(files.contents(path), shown(path)) for path in tracked.archives()]
+    log = Log.load(text, shown(tracked.log))
+    archives = [Log.load_file(path) for path in tracked.archives()]
     if not archives:
         return log
-    return canonical.load(b"".join(join(part.lines) for part in [*archives, log]), shown(tracked.log))
+    return Log.load(b"".join(join(part.lines) for part in [*archives, log]), shown(tracked.log))
 
 
 def paths(folder: Folder) -> list[str]:

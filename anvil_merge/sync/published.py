@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files, modes
-from anvil_merge.log.event import Event
+from anvil_merge.log import local_mode
+from anvil_merge.log.event import SYSTEM_ACTOR, Event
 from anvil_merge.log.lines import chunks, read
-from anvil_merge.merge.inventory import Inventory
-from anvil_merge.state.fields import SYSTEM_ACTOR
+from anvil_merge.log.log import Log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH, branch, ledger, segments
 from anvil_merge.sync.branch import BadBranch
@@ -65,12 +65,12 @@ def unpublished(folder: Folder, live: bytes) -> list[Event]:
 def unpublished_ids(folder: Folder) -> set[str]:
     if ledger.counted(folder) == 0:
         return set()
-    return {event.id for event in unpublished(folder, files.contents(folder.log))}
+    return {event.id for event in unpublished(folder, system.contents(folder.log))}
 
 
-def inventory(folder: Folder) -> Inventory:
+def inventory(folder: Folder) -> Log:
     """Return the events that the branch holds."""
-    return Inventory([as_recorded(folder, files.contents(folder.log))])
+    return Log(as_recorded(folder, system.contents(folder.log)))
 
 
 def load(repo: Repo, folder: Folder, commit: str, known: Version, live: bytes) -> Published:
@@ -124,7 +124,7 @@ def _check_segment(commit: str, index: int, text: bytes) -> None:
         raise BadBranch(commit, f"is damaged: line {reading.damage[0].number} of {name} {reading.damage[0].reason}")
     if reading.torn:
         raise BadBranch(commit, f"is damaged: {name} is cut short")
-    if modes.unmigrated(reading.events):
+    if local_mode.unmigrated(reading.events):
         raise BadBranch(commit, f"is damaged: {name} holds a local-mode event")
 
 

@@ -2,8 +2,8 @@
 
 import os
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
 from anvil_merge.log.lines import text_of
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import branch, segments
@@ -24,24 +24,24 @@ def take_in(repo: Repo, folder: Folder, version: Version, known: Version) -> Non
         if name == ALLOWED:
             pool(folder, texts[blob])
         else:
-            files.replace(folder.file(name), texts[blob])
+            system.replace(folder.file(name), texts[blob])
 
 
 def pool(folder: Folder, allowed: bytes) -> None:
     """Add another list of false alarms to a folder's. Its lines go first, so that all clones settle on one text."""
-    own = files.contents(folder.allowed)
+    own = system.contents(folder.allowed)
     lines = dict.fromkeys(line.strip() for line in f"{text_of(allowed)}\n{text_of(own)}".encode().splitlines())
     pooled = b"".join(line + b"\n" for line in lines if line)
     if pooled != own:
-        files.replace(folder.allowed, pooled)
+        system.replace(folder.allowed, pooled)
 
 
 def outgoing(folder: Folder, version: Version) -> dict[str, bytes]:
     """Return the files that the next commit adds or changes, by name."""
     texts = {HEADER: branch.header_for(folder.prefix), README: branch.README_TEXT}
-    texts |= {name: files.contents(folder.file(name)) for name in SEEDS}
+    texts |= {name: system.contents(folder.file(name)) for name in SEEDS}
     changed = {name: text for name, text in texts.items() if text and name not in version.other_files}
-    allowed = files.contents(folder.allowed)
+    allowed = system.contents(folder.allowed)
     if allowed and segments.blob_id(allowed, like=version.commit) != version.other_files.get(ALLOWED):
         changed[ALLOWED] = allowed
     return changed

@@ -10,21 +10,23 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.anvil import workspace
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.errors import Refusal
 from anvil_merge.gates import publish_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install import ignores, installer, scripts
-from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import chunks
 from anvil_merge.log.lines import join as joined
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import evidence_buffer, logfile
-from anvil_merge.storage.layout import FOLDER, Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import BRANCH, branch, ledger, live, neighbours, published, settings, watch
 from anvil_merge.sync.branch import ALLOWED, CONFIG, SEEDS
 from anvil_merge.sync.difference import Difference, without
@@ -71,7 +73,7 @@ def _create(folder: Folder, remote: Remote, cleared: set[bytes]) -> None:
         theirs = published.load(remote.repo, folder, tip, Version(), ours)
         merged = live.merge(ours, theirs, shown(tracked.log)).log
         names = [name for name in _copied_whole(merged) if name not in theirs.version.other_files]
-        texts = {name: files.contents(tracked.file(name)) for name in [*names, ALLOWED]}
+        texts = {name: system.contents(tracked.file(name)) for name in [*names, ALLOWED]}
         publish_gate.check(tracked, Difference.between(merged, theirs.log), texts, merged, cleared)
     _begin(folder, remote, theirs.version, merged)
 
@@ -82,7 +84,7 @@ def _starting_log(tracked: Folder) -> bytes:
         return b""
     with bulk():
         log = neighbours.whole_log(tracked, logfile.contents(tracked))
-        if log.local and log.dialect.anvil and workspace.find(tracked.root).exists:
+        if log.local and dialect_for(log).anvil and workspace.find(tracked.root).exists:
             return b""
         if log.local:
             raise Refusal("a local-mode log cannot be shared. Run `anvil-merge migrate --git-events` first.")
@@ -108,7 +110,7 @@ def _begin(folder: Folder, remote: Remote, version: Version, log: bytes) -> None
 def _copied_whole(log: bytes) -> list[str]:
     """anvil's config also holds one machine's paths and accounts, so only the keys that the bridge picks travel."""
     opening = next(chunks(log, len(log), step=1 << 14), b"")
-    is_anvils = not log or canonical.inspect(opening).dialect.anvil
+    is_anvils = not log or Log(opening).is_anvils
     return [name for name in SEEDS if not (is_anvils and name == CONFIG)]
 
 
@@ -165,7 +167,7 @@ def _join(folder: Folder, remote: Remote, tip: str) -> None:
     with turn(folder, PATIENCE_SECONDS), bulk():
         if os.path.exists(folder.log):
             return
-        theirs = published.load(remote.repo, folder, tip, Version(), files.contents(folder.as_tracked().log))
+        theirs = published.load(remote.repo, folder, tip, Version(), system.contents(folder.as_tracked().log))
         _begin(folder, remote, theirs.version, live.merge(b"", theirs, BRANCH).log)
 
 
@@ -197,30 +199,30 @@ def leave(folder: Folder) -> Left:
             # that were set aside stay in the backup.
             successor = workspace.find(folder.root).log
         else:
-            _write_back(folder, canonical.load(text, shown(folder.log)))
+            _write_back(folder, Log.load(text, shown(folder.log)))
             successor = tracked.log
-        files.replace(os.path.join(folder.data, ledger.LEFT), b"")
+        system.replace(os.path.join(folder.data, ledger.LEFT), b"")
         os.unlink(folder.log)
         shutil.rmtree(folder.path, ignore_errors=True)
     repo = published.repo_of(folder)
     if os.path.isdir(scripts.home(repo)):  # the hook that passed fetches on to anvil goes
-        with files.folder_locked(scripts.home(repo)):
+        with system.locked(scripts.home(repo)):
             installer.restore(repo)
     return Left(successor, backup)
 
 
-def _write_back(folder: Folder, shared: canonical.Log) -> None:
+def _write_back(folder: Folder, shared: Log) -> None:
     tracked = folder.as_tracked()
     os.makedirs(tracked.path, exist_ok=True)
     _copy_settings(folder, tracked)
     if not os.path.exists(tracked.log):
         ignores.write(tracked, Repo.find(tracked.root))
         logfile.create(tracked)
-    archives = (canonical.load(files.contents(path), shown(path)) for path in tracked.archives())
+    archives = (Log.load_file(path) for path in tracked.archives())
     archived = {event.id for archive in archives for event in archive.events}
     lines = without(shared.lines, archived)
     with logfile.locked(tracked) as log:
-        old = canonical.load(log.read(pending=True), shown(tracked.log))
+        old = Log.load(log.read(pending=True), shown(tracked.log))
         if old.local:
             raise Refusal(f"{shown(tracked.log)} is a local-mode log, and would be overwritten. Move it away first.")
         published.check_same_project(joined(shared.lines[:100]), joined(old.lines[:100]), shown(tracked.log))
@@ -233,8 +235,8 @@ def _write_back(folder: Folder, shared: canonical.Log) -> None:
 def _copy_settings(source: Folder, target: Folder, names: Iterable[str] = SEEDS) -> None:
     for name in names:
         if os.path.isfile(source.file(name)) and not os.path.exists(target.file(name)):
-            files.replace(target.file(name), files.contents(source.file(name)))
-    settings.pool(target, files.contents(source.file(ALLOWED)))
+            system.replace(target.file(name), system.contents(source.file(name)))
+    settings.pool(target, system.contents(source.file(ALLOWED)))
 
 
 def _folder_named_by(worktree: Worktree, repo: Repo, tip: str) -> Folder:

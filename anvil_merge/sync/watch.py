@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from anvil_merge import system
 from anvil_merge.anvil import workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.storage import stamps
 from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import ledger
 from anvil_merge.sync.ledger import THIS_CLONE, tracking_ref
@@ -48,7 +48,7 @@ def catch_up(folder: Folder) -> list[str]:
     # A ref is in a file of its own, in packed-refs, or in a reftable.
     places = (tracking_ref(remote), "packed-refs", "reftable/tables.list")
     ref_files = [os.path.join(folder.worktree.common_dir, place) for place in places]
-    refs = stamps.of(ref_files)
+    refs = system.stamp(ref_files)
     anvils = ledger.stamp(workspace.find(folder.root).log)
     if (refs, anvils) == (memo.refs, memo.workspace):
         return []
@@ -61,10 +61,10 @@ def catch_up(folder: Folder) -> list[str]:
             neighbours.take_from_anvil()
             ledger.remember(folder, workspace=anvils)
     with _as_notice(neighbours.notices):
-        settled = stamps.of(ref_files, before=stamps.now(folder.path))
+        settled = system.stamp(ref_files, before=system.file_clock(folder.path))
         if remote and refs != memo.refs:
             _take_in_fetched(folder, remote, neighbours)
-        ledger.remember(folder, refs=settled if settled == refs else stamps.RACY)
+        ledger.remember(folder, refs=settled if settled == refs else system.RACY)
     return neighbours.notices
 
 

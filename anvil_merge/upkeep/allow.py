@@ -7,7 +7,7 @@ from typing import NamedTuple
 from anvil_merge.gates import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, parse
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
@@ -80,7 +80,7 @@ def _findings_by_place(folder: Folder) -> Iterator[list[Finding]]:
             yield push_gate.check_commits(repo, ["HEAD", "--branches", "--tags", "--not", "--remotes"], [])
 
 
-def _undo(past: Scrub, lines: list[Event], committed: Inventory) -> list[Event] | None:
+def _undo(past: Scrub, lines: list[Event], committed: Log) -> list[Event] | None:
     """Put back the lines that a scrub replaced, and re-issue those written on top of them. None if that cannot be."""
     back = {new.encode(): parse(old.encode()) for new, old in past.lines.items()}
     if not any(line.line in back for line in lines) or any(committed.has_text_of(parse(line)) for line in back):

@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.lines import dedupe, in_clock_order, join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import archives, logfile, safekeeping
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep import stubs
 from anvil_merge.upkeep.recovery import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings
@@ -28,8 +29,8 @@ def compact(folder: Folder) -> Compacted:
         return Compacted()
     safekeeping.put_back(folder)
     with logfile.locked(folder) as live:
-        log = canonical.load(live.read(), shown(folder.log))
-        log.dialect.check_compactable()
+        log = Log.load(live.read(), shown(folder.log))
+        dialect_for(log).check_compactable()
         earlier = snapshots.find(log.lines)
         if len(earlier) <= 1 and len(log.lines) == sum(len(snapshot.parts) for snapshot in earlier):
             return Compacted()
@@ -37,11 +38,11 @@ def compact(folder: Folder) -> Compacted:
             raise Refusal(f"{found[0].event_id} holds a secret ({found[0].kind}). Run `anvil-merge scrub` first.")
         lines, state, _ = reconcile(log.lines, archives.reader(folder))
         parts = snapshots.take(state, snapshots.covered(earlier) | {line.id for line in lines}, lines[-1])
-        reread = canonical.load(join(parts), "the new snapshot").lines
-        if history.evaluate(reread, log.dialect, no_archives).state.contents() != state.contents():
+        reread = Log.load(join(parts), "the new snapshot").lines
+        if history.evaluate(reread, dialect_for(log), no_archives).state.contents() != state.contents():
             raise Refusal("the snapshot would not give the same state, so nothing was changed. Please report this.")
         path = todays_archive(folder)
-        held = canonical.load(files.contents(path), shown(path)).lines
+        held = Log.load_file(path).lines
         old_parts = {line.id for line in held if line.action == snapshots.ACTION}
         by_id, clashes = dedupe(held + [stubs.for_archive(line) for line in lines if line.id not in old_parts])
         if clashes:

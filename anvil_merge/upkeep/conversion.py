@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from anvil_merge.anvil import carriers
 from anvil_merge.anvil.dialect import dialect_of
+from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, clock, encode, exact, parse
 from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
@@ -21,7 +21,7 @@ def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Even
     If another copy of this log was `migrated`, the history that they share is not converted again: it may have been
     scrubbed since. The rest follows it as a branch.
     """
-    held = (carriers.cargo(event) or event for event in migrated)
+    held = (carriers.unwrapped(event) for event in migrated)
     twins = {(event.lamport, event.instant, event.action): event for event in held}
     rewriter, own = Rewriter(), not dialect_of([*old, *migrated], True).anvil
     judged, bound = (

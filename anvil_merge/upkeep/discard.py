@@ -2,19 +2,20 @@
 
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
 from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
-from anvil_merge.log.event import Event
+from anvil_merge.log import carriers
+from anvil_merge.log.event import SYSTEM_ACTOR, Event
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import snapshots
-from anvil_merge.state.fields import SYSTEM_ACTOR, loose
+from anvil_merge.state.fields import loose
 from anvil_merge.storage import archives, evidence_buffer, git_lookup, logfile, pending
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 
 
 class Discarded(NamedTuple):
@@ -30,7 +31,7 @@ def discard(folder: Folder, first: str | None = None, dry_run: bool = False) -> 
         doomed = _chosen(_pending(live.journal), first)
         if not doomed or not live.journal:
             return Discarded([])
-        log = canonical.load(live.read(), shown(folder.log))
+        log = Log.load(live.read(), shown(folder.log))
         if not snapshots.covered(snapshots.find(log.lines)).isdisjoint(event.id for event in doomed):
             raise Refusal(
                 "these events are in a compaction that is not committed. "
@@ -69,7 +70,7 @@ def _without(folder: Folder, lines: list[Event], doomed: list[Event]) -> list[Ev
     claims = {event.target_id for event in doomed if event.action == "claim.created"}
     kept = []
     for line in lines:
-        event = carriers.cargo(line) or line
+        event = carriers.unwrapped(line)
         derived = event.actor == SYSTEM_ACTOR and not committed.accounts_for(line)
         if derived and (event.parent in gone or loose(event.payload, "superseded_by") in claims):
             gone.add(event.id)

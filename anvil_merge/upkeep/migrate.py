@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import ignores, installer
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import archives, config, evidence_buffer, logfile, unmigrated_log
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.conversion import convert
 from anvil_merge.upkeep.scrub import scrub
@@ -39,14 +39,14 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
     repo, backup, count = Repo.find(folder.root), "", 0
     with logfile.locked(folder) as live:
         data = live.read()
-        log = canonical.load(data, shown(folder.log))
+        log = Log.load(data, shown(folder.log))
         config.storage(folder)  # refuse a broken config before anything changes
         if log.local:
             lines, mapping = _checked(folder, log.lines)
             count = len(lines)
             if not dry_run:
                 backup = evidence_buffer.back_up(folder, data)
-                files.replace(folder.id_mapping, orjson.dumps(mapping, option=orjson.OPT_INDENT_2), b"\n")
+                system.replace(folder.id_mapping, orjson.dumps(mapping, option=orjson.OPT_INDENT_2), b"\n")
                 unmigrated_log.release(folder)
                 live.replace(join(lines))
     if dry_run:
@@ -67,16 +67,16 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
     """Merge a teammate's unmigrated copy into the migrated log. What it adds comes in as a branch, scrubbed."""
     with open(path, "rb") as file:
         data = file.read()
-    other = canonical.load(data, path)
+    other = Log.load(data, path)
     with logfile.locked(folder) as live:
-        log = canonical.load(live.read(), shown(folder.log))
+        log = Log.load(live.read(), shown(folder.log))
         if log.local or not other.local:
             raise Refusal(f"--from adds a local-mode log to a migrated one, and {path} or this project is not so.")
-        new = convert(other.lines, Inventory(map(files.contents, folder.logs())).lines)[0]
+        new = convert(other.lines, Log(*map(system.contents, folder.logs())).recoverable)[0]
         if dry_run:
             return Migrated(len(new))
         backup = evidence_buffer.back_up(folder, data)
-        merged = canonical.load(join(log.lines + new), shown(folder.log))
+        merged = Log.load(join(log.lines + new), shown(folder.log))
         live.replace(join(reconcile(merged.lines, archives.reader(folder)).lines))
         unmigrated_log.forget(folder, path)
     scrub(folder)

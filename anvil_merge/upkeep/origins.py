@@ -3,14 +3,15 @@
 import os
 from collections.abc import Collection
 
+from anvil_merge import system
 from anvil_merge.git import signatures
 from anvil_merge.git.provenance import History, HistoryMissing
 from anvil_merge.git.repo import LOGS, GitRefuses, Repo
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.storage import logfile
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync import ledger
 
 _SEGMENTS = ":(top,glob)events-*.jsonl"
@@ -31,8 +32,8 @@ def of_lines(repo: Repo, folder: Folder, lines: Collection[bytes]) -> dict[bytes
 
 def every_event(folder: Folder) -> list[Event]:
     """Return the events of the archives and of the log, pending ones too. Those in carriers are taken out."""
-    texts = {path: files.contents(path) for path in folder.archives()} | {folder.log: logfile.contents(folder)}
-    events = (event for path, text in texts.items() for event in canonical.load(text, shown(path)).events)
+    texts = {path: system.contents(path) for path in folder.archives()} | {folder.log: logfile.contents(folder)}
+    events = (event for path, text in texts.items() for event in Log.load(text, shown(path)).events)
     return list({event.id: event for event in events}.values())
 
 

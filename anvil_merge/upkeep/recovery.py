@@ -8,19 +8,18 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import ignores
-from anvil_merge.log import files
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import in_clock_order, join, read
-from anvil_merge.merge import canonical
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import ARCHIVE_PREFIX, is_log, shown
 from anvil_merge.state import snapshots
 from anvil_merge.storage import archives, config, logfile, pending
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import ARCHIVE_PREFIX, Folder, is_log, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep import stubs
 
 
-def vanished(folder: Folder, since: str, inventory: Inventory) -> list[Event]:
+def vanished(folder: Folder, since: str, inventory: Log) -> list[Event]:
     """Return the events that `since` or any later commit held, and that are gone though nobody reverted them."""
     if folder.shared:  # no branch of the user's holds that log, and a sync restores what was published
         return []
@@ -29,8 +28,8 @@ def vanished(folder: Folder, since: str, inventory: Inventory) -> list[Event]:
         raise Refusal(f"{since} names no commit here. In a shallow clone, fetch more history first.")
     path = repo.relative(folder.path)
     added = history.added_lines(repo, [*history.parents(repo), f"^{start}"])[0]
-    since_then = Inventory([b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path)])
-    once = history.held(repo, [start], [path]).lines + since_then.lines
+    since_then = Log(b"\n".join(line for line, change in added.items() if os.path.dirname(change.path) == path))
+    once = history.held(repo, [start], [path]).recoverable + since_then.recoverable
     gone = {event.line: event for event in once if not inventory.accounts_for(event)}
     reverts = repo.ask("rev-list", "--grep=^This reverts commit", "HEAD", f"^{start}").split() if gone else []
     reverted = set().union(*(history.only_in(repo, f"{commit}^", commit, [path]) for commit in reverts))
@@ -56,12 +55,12 @@ def once_archived(folder: Folder, wanted: Set[str]) -> list[Event]:
 def refill_archives(folder: Folder, dry_run: bool = False) -> int:
     """Put back in today's archive what a merge, or `git clean`, took from the archives. Return how many events."""
     with logfile.locked(folder) as live:
-        lines = canonical.load(live.read(), shown(folder.log)).lines
+        lines = Log.load(live.read(), shown(folder.log)).lines
         covered = snapshots.covered(snapshots.find(lines)) - {line.id for line in lines}
         found = once_archived(folder, covered - archives.events(folder).keys()) if covered else []
         if found and not dry_run:
             path = todays_archive(folder)
-            held = canonical.load(files.contents(path), shown(path)).lines
+            held = Log.load_file(path).lines
             live.replace(live.read(), {path: join(in_clock_order(held + found))})
     return len(found)
 

@@ -4,21 +4,21 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import NamedTuple
 
-from anvil_merge.anvil import strays
+from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of
-from anvil_merge.log import files, modes
+from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event, clock, encode, exact, parse, same_content
 from anvil_merge.log.ids import hash_id, is_sequence_id, reissue, sequence_id
 from anvil_merge.log.lines import UTF16_MARKS, is_marker, join, read, salvage, split
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.log.rewrite import Rewriter
-from anvil_merge.merge import canonical
-from anvil_merge.merge.inventory import Inventory
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
 from anvil_merge.storage import archives, evidence_buffer, logfile, safekeeping, told
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep import recovery, stubs
 from anvil_merge.upkeep.conversion import CREATIONS, convert
 
@@ -47,7 +47,7 @@ def repair_above(start: str, since: str | None = None, dry_run: bool = False) ->
 def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
     """Repair the archives and the live log. Return an entry for each file that needed it."""
     with logfile.locked(folder) as live:
-        texts = {path: files.contents(path) for path in folder.archives()} | {folder.log: live.read()}
+        texts = {path: system.contents(path) for path in folder.archives()} | {folder.log: live.read()}
         mended = {path: one for path, one in _mend(folder, texts, since).items() if one.text != texts.get(path)}
         backups = {}
         if mended and not dry_run:
@@ -72,7 +72,7 @@ def _mend(folder: Folder, texts: dict[str, bytes], since: str | None) -> dict[st
         path = recovery.todays_archive(folder)
         written[path] = written.get(path, []) + found
         done[path]["archived events restored"] = len(found)
-    lost = recovery.vanished(folder, since, Inventory([*texts.values(), join(found)])) if since else []
+    lost = recovery.vanished(folder, since, Log(*texts.values(), join(found))) if since else []
     done[folder.log]["vanished events restored"] = len(lost)
     live += lost
 
@@ -92,8 +92,8 @@ def _mend(folder: Folder, texts: dict[str, bytes], since: str | None) -> dict[st
     return mended | {folder.log: _Mended(join(reconciled.lines), done[folder.log], reconciled.conflicts())}
 
 
-def _canonical(path: str, events: list[Event], archived: dict[str, Event], done: Counter[str]) -> canonical.Log:
-    return canonical.load(join(_with_distinct_ids(events, [*archived.values()], done)), shown(path))
+def _canonical(path: str, events: list[Event], archived: dict[str, Event], done: Counter[str]) -> Log:
+    return Log.load(join(_with_distinct_ids(events, [*archived.values()], done)), shown(path))
 
 
 def _recover(data: bytes, done: Counter[str]) -> list[Event]:
@@ -115,8 +115,8 @@ def _recover(data: bytes, done: Counter[str]) -> list[Event]:
 
 
 def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter[str]) -> list[Event]:
-    local = modes.is_local(events)
-    events = events if local else strays.adopt_strays(events)
+    local = local_mode.is_local(events)
+    events = events if local else local_mode.adopt_strays(events)
     whole = {event.id for event in events if not stubs.is_stub(event)}
     events = [event for event in events if event.id not in whole or not stubs.is_stub(event)]
     variants: dict[str, list[Event]] = {}
@@ -134,7 +134,7 @@ def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter
     lamports = {event.id: event.lamport for event in [*archived, *chained]}
     ids = dict.fromkeys(event.id for event in chained)
     settled = [event for one in ids for event in _one_content(variants[one], lamports, done)]
-    late = convert(modes.unmigrated(distinct), [*archived, *settled])[0]  # from a branch that missed the migration
+    late = convert(local_mode.unmigrated(distinct), [*archived, *settled])[0]  # from a branch that missed the migration
     done["events given a new id"] += len(late)
     return settled + late
 

@@ -3,27 +3,28 @@
 import os
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.gates import documents
 from anvil_merge.git import history
 from anvil_merge.git.repo import GitRefuses, Repo
-from anvil_merge.log import files
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import UTF16_MARKS, read, split
-from anvil_merge.merge.canonical import BrokenLog
+from anvil_merge.log.log import BrokenLog
+from anvil_merge.log.paths import is_log, shown
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage.layout import Folder, is_log, shown
+from anvil_merge.storage.layout import Folder
 
 
 def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
     """Scan the log, its archives and the files beside them. A secret that an event holds too is reported there."""
-    lines = [line for path in folder.logs() for line in _numbered_lines(path, files.contents(path))]
+    lines = [line for path in folder.logs() for line in _numbered_lines(path, system.contents(path))]
     with bulk():
         found = findings.in_lines(lines, policy)
     in_events = {finding.secret for finding in found}
     for path in documents_of(folder):
-        found += [f for f in findings.in_text(files.contents(path), policy, shown(path)) if f.secret not in in_events]
+        found += [f for f in findings.in_text(system.contents(path), policy, shown(path)) if f.secret not in in_events]
     return found
 
 
@@ -41,7 +42,7 @@ def documents_of(folder: Folder) -> list[str]:
 
 def scan_file(path: str, policy: Policy) -> list[Finding]:
     """Scan a log event by event, whatever it is called, and any other file as text."""
-    data = files.contents(path)
+    data = system.contents(path)
     if is_log(path) or path.endswith(".jsonl") or _is_mostly_events(data):
         return findings.in_lines(_numbered_lines(path, data), policy)
     return findings.in_text(data, policy, shown(path))

@@ -3,24 +3,23 @@
 import os
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import Event, is_derived
 from anvil_merge.log.lines import dedupe, in_clock_order, join, read
-from anvil_merge.merge import canonical
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import BrokenLog, Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Cause, Redaction
 from anvil_merge.state import snapshots
-from anvil_merge.state.fields import is_derived
 from anvil_merge.storage import archives, evidence_buffer, logfile, scrub_records
 from anvil_merge.storage.elsewhere import cache
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LockedLog
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.sync import published
@@ -42,7 +41,7 @@ class Scrubbed(NamedTuple):
     uncompacted: bool
 
 
-def scrub(folder: Folder, drop: bool = False, wait: float = files.LOCK_WAIT_SECONDS) -> Scrubbed:
+def scrub(folder: Folder, drop: bool = False, wait: float = system.LOCK_WAIT_SECONDS) -> Scrubbed:
     """Redact what is not committed yet. `drop` removes the events in which a digest or signature binds the secret."""
     with logfile.locked(folder, wait) as log:
         result = write_scrubbed(log, working_lines(log), drop)
@@ -62,15 +61,15 @@ def uncommitted_findings(folder: Folder, lines: list[Event]) -> list[Finding]:
 def working_lines(log: LockedLog) -> list[Event]:
     reading = read(log.read(pending=True))
     if reading.damage:
-        raise canonical.BrokenLog(shown(log.folder.log), reading.damage[0])
+        raise BrokenLog(shown(log.folder.log), reading.damage[0])
     return reading.events
 
 
-def committed_events(folder: Folder) -> Inventory:
+def committed_events(folder: Folder) -> Log:
     if folder.shared:
         return published.inventory(folder)
     repo = Repo.find(folder.root)
-    return history.committed(repo, repo.relative(folder.path)) if repo else Inventory([])
+    return history.committed(repo, repo.relative(folder.path)) if repo else Log()
 
 
 def parents_first(lines: list[Event]) -> list[Event]:
@@ -116,8 +115,8 @@ def write_scrubbed(log: LockedLog, lines: list[Event], drop: bool) -> Scrubbed:
     return Scrubbed(result.findings, _rewritten(new, result), changed, dropped, bool(restored_archives))
 
 
-def _settled(folder: Folder, lines: list[Event], committed: Inventory) -> list[Event]:
-    log = canonical.load(join(lines), shown(folder.log))
+def _settled(folder: Folder, lines: list[Event], committed: Log) -> list[Event]:
+    log = Log.load(join(lines), shown(folder.log))
     if log.local:
         return lines
     return reconcile(log.lines, archives.reader(folder), published=committed.by_id if folder.shared else None).lines
@@ -132,13 +131,13 @@ def _rewritten(lines: list[Event], result: Redaction) -> list[Rewritten]:
 
 
 def _uncompacted(
-    folder: Folder, lines: list[Event], committed: Inventory, policy: Policy
+    folder: Folder, lines: list[Event], committed: Log, policy: Policy
 ) -> tuple[list[Event], dict[str, bytes]]:
     """A snapshot fixes the ids that it covers. So if a secret was archived, undo the uncommitted compaction.
 
     Return the live lines, and what each archive should hold again.
     """
-    held = {path: read(files.contents(path)).events for path in folder.archives()}
+    held = {path: read(system.contents(path)).events for path in folder.archives()}
     archived = [line for events in held.values() for line in events]
     if not any(findings.in_line(line.line, policy) for line in archived if not committed.has_text_of(line)):
         return lines, {}

@@ -4,15 +4,16 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
 from anvil_merge.log.lines import UTF16_MARKS
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.scan import documents_of
 
 
@@ -21,7 +22,7 @@ class Redacted(NamedTuple):
     findings: list[Finding]  # those that no event has too
 
 
-def redacted(folder: Folder, in_events: list[Finding], committed: Inventory, policy: Policy) -> Redacted:
+def redacted(folder: Folder, in_events: list[Finding], committed: Log, policy: Policy) -> Redacted:
     """Work out each PRD without its secrets. Those that are committed already stay, as in the log."""
     result = Redacted({}, [])
     quoted = {finding.secret: finding.kind for finding in in_events if finding.field.endswith("source_text")}
@@ -30,12 +31,12 @@ def redacted(folder: Folder, in_events: list[Finding], committed: Inventory, pol
         # A marker would change the meaning of config.yaml, so the other files of .anvil are left to their author.
         if path.startswith(tracked.path + os.sep) and path not in tracked.prds():
             continue
-        data = files.contents(path)
+        data = system.contents(path)
         if data.startswith(UTF16_MARKS):  # a marker in UTF-8 would garble it
             continue
         own = [finding for finding in findings.in_text(data, policy, shown(path)) if finding.secret not in quoted]
         if own:
-            public = [_in_head(folder, path), *(event.line for event in committed.lines)]
+            public = [_in_head(folder, path), *(event.line for event in committed.recoverable)]
             own = [finding for finding in own if not findings.occurs(finding, public)]
         secrets = quoted | {finding.secret: finding.kind for finding in own}
         old = _text(data)
@@ -47,12 +48,12 @@ def redacted(folder: Folder, in_events: list[Finding], committed: Inventory, pol
 
 def write(folder: Folder, texts: Mapping[str, str]) -> None:
     for name, text in texts.items():
-        files.replace(_path(folder, name), text.encode(errors="surrogateescape"))
+        system.replace(_path(folder, name), text.encode(errors="surrogateescape"))
 
 
 def restore(folder: Folder, texts: Mapping[str, list[str]]) -> bool:
     """Put back the old text of each file that nobody has edited since the scrub. Tell whether there was one."""
-    unedited = {name: old for name, (old, new) in texts.items() if _text(files.contents(_path(folder, name))) == new}
+    unedited = {name: old for name, (old, new) in texts.items() if _text(system.contents(_path(folder, name))) == new}
     write(folder, unedited)
     return bool(unedited)
 

@@ -8,17 +8,18 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
-from anvil_merge.anvil import carriers, rendering
+from anvil_merge import system
+from anvil_merge.anvil import rendering
 from anvil_merge.anvil.dialect import dialect_of
-from anvil_merge.log import files
-from anvil_merge.log.event import Event, Unreadable, clock, exact, expect, parse
+from anvil_merge.log import carriers
+from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, Unreadable, clock, exact, expect, is_derived, parse
 from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, in_clock_order, split
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.state import payloads
 from anvil_merge.state.actions import EFFECTS
-from anvil_merge.state.fields import ANVIL_MARK, SYSTEM_ACTOR, content_operation, is_derived
-from anvil_merge.storage.layout import shown
+from anvil_merge.state.fields import content_operation
 from anvil_merge.upkeep import plain, stubs
 from anvil_merge.upkeep.problems import RECONCILE, REPAIR, Problem, error, warning
 
@@ -88,8 +89,8 @@ class Survey:
 
     def _read_whole(self, path: str, in_order: bool) -> Surveyed:
         """Read a file as every other command does. It has broken, repeated or local-mode lines."""
-        name, text = shown(path), files.contents(path)
-        log = canonical.inspect(text)
+        name, text = shown(path), system.contents(path)
+        log = Log(text)
         numbers = {line: number for number, line in enumerate(split(text), 1)}
         self.problems += [error(f"{name}:{one.number}", f"this line {one.reason}. {REPAIR}") for one in log.damage]
         if log.torn:

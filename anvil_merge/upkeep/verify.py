@@ -4,21 +4,21 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
-from anvil_merge.anvil import carriers
+from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
-from anvil_merge.log import files
-from anvil_merge.log.event import Event, bulk
+from anvil_merge.log import carriers
+from anvil_merge.log.event import VERDICT, Event, bulk
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.merge.inventory import Inventory
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.state import conflicts, snapshots
-from anvil_merge.state.fields import VERDICT
 from anvil_merge.state.fold import Context
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind, NeedsHistory
 from anvil_merge.state.replay import replay
-from anvil_merge.storage import archives, logfile, pending, projection, projection_schema, safekeeping, stamps
+from anvil_merge.storage import archives, logfile, pending, projection, projection_schema, safekeeping
 from anvil_merge.storage.journal import Journal
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.problems import RECONCILE, Problem, error, warning
 from anvil_merge.upkeep.survey import Survey, Surveyed
 
@@ -45,7 +45,7 @@ def verify(folder: Folder, since: str | None = None, signed: bool = False) -> li
     if since:
         from anvil_merge.upkeep.recovery import vanished
 
-        for event in vanished(folder, since, Inventory(map(files.contents, folder.logs()))):
+        for event in vanished(folder, since, Log(*map(system.contents, folder.logs()))):
             remedy = f"Run `anvil-merge repair --since {since}`."
             problems.append(error(event.id, f"{event.action} by {event.actor} was committed and is gone. {remedy}"))
     return problems
@@ -53,7 +53,7 @@ def verify(folder: Folder, since: str | None = None, signed: bool = False) -> li
 
 def _logs(folder: Folder, away: set[str]) -> tuple[list[Problem], bool]:
     """Check the lines and, unless some are damaged, the state that they give. Also return whether any are."""
-    survey, stamp = Survey(), stamps.of([folder.log])
+    survey, stamp = Survey(), system.stamp([folder.log])
     archived = [survey.read(path) for path in folder.archives()]
     live = survey.read(folder.log)
     survey.finish(away, live.lines)

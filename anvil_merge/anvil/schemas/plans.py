@@ -27,8 +27,8 @@ from anvil_merge.anvil.shapes import (
     record,
     status_change,
 )
-from anvil_merge.log.event import Payload
-from anvil_merge.state.fields import ANVIL_MARK, BATCH, DEFAULT_PRD
+from anvil_merge.log.event import ANVIL_MARK, Payload
+from anvil_merge.state.fields import BATCH, DEFAULT_PRD
 
 _SOURCE_KEYS = ("source_text", "source_sha256", "source_size_bytes", "source_encoding", "source_revision")
 _DIGESTS = {"source_sha256": maybe(DIGEST), "material_sha256": maybe(DIGEST)}

@@ -1,10 +1,10 @@
 """Actions about the log itself. The fold reads verdicts and choices before it starts, as they decide earlier events."""
 
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import ANVIL_MARK, OVERRULING, SNAPSHOT, VERDICT, Event
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
 from anvil_merge.state.claim_lookahead import Role
-from anvil_merge.state.fields import ANVIL_MARK, CHOICE, OVERRULING, SNAPSHOT, VERDICT, loose, text
+from anvil_merge.state.fields import CHOICE, loose, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Index, Namesake, key_of
 

@@ -11,9 +11,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from anvil_merge.git.repo import OFFLINE
+from anvil_merge.log.paths import LOG
 from anvil_merge.storage.elsewhere.cache import LineSet, Version
 from anvil_merge.storage.elsewhere.commits import Commits
-from anvil_merge.storage.layout import LOG
 
 
 class Ancestry(NamedTuple):

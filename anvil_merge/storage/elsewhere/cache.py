@@ -12,7 +12,8 @@ import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from anvil_merge.log import files, modes
+from anvil_merge import system
+from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read, split
 from anvil_merge.state import snapshots
@@ -64,7 +65,7 @@ def location(folder: Folder) -> str:
 def forget(folder: Folder) -> None:
     """Delete the cache. After a scrub it would be the last place that holds the secret."""
     if os.path.isdir(path := location(folder)):
-        with files.folder_locked(path):
+        with system.locked(path):
             empty(path)
 
 
@@ -186,7 +187,7 @@ class Cache:
 
     def _add(self, event: Event) -> None:
         # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
-        if event.action == snapshots.ACTION or modes.unmigrated([event]) or event.line in self._numbers:
+        if event.action == snapshots.ACTION or local_mode.unmigrated([event]) or event.line in self._numbers:
             return
         lamport = float(max(-(2**63), min(event.lamport, 2**63)))
         row = _digest(event.line), event.id, event.target_id, lamport, event.instant.timestamp(), event.line

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 from io import BytesIO
 
 from anvil_merge.git.repo import OFFLINE, Repo
+from anvil_merge.log.paths import FOLDER, is_log
 from anvil_merge.storage.elsewhere.cache import Cache, Version, together
-from anvil_merge.storage.layout import FOLDER, Folder, is_log
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Progress
 
 UNFETCHED = Version(fault="this partial clone has not fetched its log")

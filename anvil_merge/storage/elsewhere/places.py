@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.storage.layout import shown
+from anvil_merge.log.paths import shown
 
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
 

@@ -11,15 +11,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 
+from anvil_merge import system
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.log import files
+from anvil_merge.log.paths import FOLDER
 from anvil_merge.storage import logfile, projection
 from anvil_merge.storage.elsewhere import ancestry, cache, places
 from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, Version
 from anvil_merge.storage.elsewhere.commits import Commits
 from anvil_merge.storage.elsewhere.places import Place
-from anvil_merge.storage.layout import FOLDER, Folder
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Progress, Projection
 
 _MOST_NAMED = 5
@@ -96,7 +97,7 @@ def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsew
         return Elsewhere()
 
     path = _writable_cache(folder, held)
-    held.enter_context(files.folder_locked(path))
+    held.enter_context(system.locked(path))
     try:
         found = _merge(folder, repo, path, head, others, progress)
     except (sqlite3.DatabaseError, zlib.error):
@@ -175,7 +176,7 @@ def _working_log(known: Cache, folder: Folder) -> Version:
     stamp = " ".join([logfile.stamp(folder), *map(_stamp, archives)])
     if version := known.version(key, stamp):
         return version
-    texts = [logfile.contents(folder), *map(files.contents, archives)]
+    texts = [logfile.contents(folder), *map(system.contents, archives)]
     return known.keep(key, cache.together(map(known.read, texts)), stamp)
 
 
@@ -199,7 +200,7 @@ def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -
         for line in new:
             if line.id not in by_id or here >> line.number & 1:  # of two lines with one id, this worktree's stands
                 by_id[line.id] = line.text
-        files.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
+        system.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
     known.keep("union", Version(wanted), _stamp(scratch.log))
     known.keep_answer("union ends at", f"{new[-1].lamport} {new[-1].instant}")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.state.model import Project
 from anvil_merge.storage.layout import Folder
 
@@ -27,14 +27,14 @@ _SHARED_KEYS = (
 def offer(workspace: Workspace, folder: Folder) -> None:
     """Put the workspace's rules in the shared config, under any that it has."""
     settings = _shared_part(_read(workspace.config)) | _read(folder.config) | {"events_storage": "git"}
-    files.replace(folder.config, _text(settings))
+    system.replace(folder.config, _text(settings))
 
 
 def seed(workspace: Workspace, folder: Folder, project: Project) -> None:
     """Give a new workspace its config."""
     if not os.path.exists(workspace.config):
         settings = {"project_name": project.name, "project_id": project.id} | _shared_part(_read(folder.config))
-        files.replace(workspace.config, _text(settings | {"events_storage": "local"}))
+        system.replace(workspace.config, _text(settings | {"events_storage": "local"}))
 
 
 def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _read(path: str) -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load(files.contents(path)) or {})
+        return dict(yaml.safe_load(system.contents(path)) or {})
     except (yaml.YAMLError, TypeError, ValueError):
         raise Refusal(f"{path} is not a YAML mapping. Correct it and try again.") from None
 

@@ -7,11 +7,10 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
-from anvil_merge.log import files
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import ANVIL_MARK, Event
 from anvil_merge.log.lines import read
-from anvil_merge.state.fields import ANVIL_MARK
 from anvil_merge.storage.layout import Folder
 
 Absorb = Callable[[list[Event]], None]  # adds events to the shared log, durably, and settles it
@@ -26,12 +25,12 @@ class Report(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def send(folder: Folder, start: str, absorb: Absorb, wait: float = files.LOCK_WAIT_SECONDS) -> Report:
+def send(folder: Folder, start: str, absorb: Absorb, wait: float = system.LOCK_WAIT_SECONDS) -> Report:
     """Add anvil's new lines to the shared log. `start` is any path in the clone."""
     return _exchange(folder, start, absorb, wait, both_ways=False)
 
 
-def receive(folder: Folder, start: str, absorb: Absorb, wait: float = files.LOCK_WAIT_SECONDS) -> Report:
+def receive(folder: Folder, start: str, absorb: Absorb, wait: float = system.LOCK_WAIT_SECONDS) -> Report:
     """Send what anvil wrote meanwhile, then bring its workspace up to date. A missing workspace is made."""
     return _exchange(folder, start, absorb, wait, both_ways=True)
 
@@ -50,7 +49,7 @@ def _exchange(folder: Folder, start: str, absorb: Absorb, wait: float, both_ways
     from anvil_merge.sync.workspace.id_map import DIRECTORY
     from anvil_merge.sync.workspace.peer import Crossing  # a project without anvil does not pay for these imports
 
-    with files.folder_locked(folder.private(DIRECTORY), wait):
+    with system.locked(folder.private(DIRECTORY), wait):
         crossing = Crossing(folder, workspace, start, absorb, wait)
         crossing.send()
         if both_ways:

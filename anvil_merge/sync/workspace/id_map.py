@@ -11,9 +11,9 @@ import zlib
 from copy import copy
 from dataclasses import dataclass, field
 
+from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.storage.layout import Folder
 
 DIRECTORY = "bridge"
@@ -58,7 +58,7 @@ def path_of(folder: Folder, workspace: Workspace) -> str:
 
 def load(path: str) -> Table:
     try:
-        stored = json.loads(files.contents(path))
+        stored = json.loads(system.contents(path))
         if stored.pop("format") > FORMAT:
             raise Refusal(f"a newer anvil-merge wrote {path}. Upgrade this one.")
         return Table(**stored)
@@ -67,4 +67,4 @@ def load(path: str) -> Table:
 
 
 def save(path: str, table: Table) -> None:
-    files.replace(path, json.dumps({"format": FORMAT, **vars(table)}, separators=(",", ":")).encode(), mode=0o600)
+    system.replace(path, json.dumps({"format": FORMAT, **vars(table)}, separators=(",", ":")).encode(), mode=0o600)

@@ -11,9 +11,9 @@ import shlex
 from contextlib import suppress
 from typing import NamedTuple
 
+from anvil_merge import system
 from anvil_merge.anvil.translation import content_in
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.log import files
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose
 from anvil_merge.state.model import PrdFact, Task, key_of
 from anvil_merge.sync.workspace import prd_files, prd_text
@@ -94,13 +94,13 @@ def follow(workspace: Workspace, table: Table, found: Survey, is_new: bool) -> l
 
 def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
     """An unedited file is the better start, as it may have another machine's title, or a secret as it was written."""
-    own, merged = files.contents(path), f"{path}.merged"
+    own, merged = system.contents(path), f"{path}.merged"
     is_unedited = hashlib.sha256(own).hexdigest() == digest and not os.path.exists(f"{path}.incoming")
     text = own.decode() if is_unedited else lack.text
     for task, source, id_in_source in lack.survivors:
         text = prd_text.with_task(text, task, source, id_in_source)
-    if files.contents(merged) != text.encode():
-        files.replace(merged, text.encode())
+    if system.contents(merged) != text.encode():
+        system.replace(merged, text.encode())
 
     option = "" if prd_id == DEFAULT_PRD else f" --prd {prd_id}"
     steps = [f"anvil {step}{option}" for step in ("prd parse", "prd review", "prd review --approve", "plan --no-llm")]

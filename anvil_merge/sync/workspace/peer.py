@@ -6,16 +6,15 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import BinaryIO, TypeVar
 
+from anvil_merge import system
 from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.log import files
 from anvil_merge.log.actors import Device
-from anvil_merge.log.event import Event, bulk
+from anvil_merge.log.event import ANVIL_MARK, Event, bulk
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import Damage, read
-from anvil_merge.merge import canonical
-from anvil_merge.state.fields import ANVIL_MARK
+from anvil_merge.log.log import Log
 from anvil_merge.storage import config, device, evidence_buffer, projection, scrub_records
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
@@ -58,7 +57,7 @@ class Crossing:
 
     def send(self) -> None:
         """anvil only appends whole lines, so reading needs no lock."""
-        self.data = files.contents(self.workspace.log)
+        self.data = system.contents(self.workspace.log)
         if not self.table.covers_start_of(self.data):
             self.table = self.table.emptied()
         self.anew = not self.data.strip()
@@ -83,7 +82,7 @@ class Crossing:
         heard = self.table.screened
         if incoming.data or incoming.rewrite:
             with workspace_lock.idle(self.workspace, self.wait) as log:
-                if files.contents(self.workspace.log) != self.data:
+                if system.contents(self.workspace.log) != self.data:
                     self.send()
                     incoming = self._plan()
                 self._write(incoming, log)
@@ -131,7 +130,7 @@ class Crossing:
         from anvil_merge.secrets import redaction
         from anvil_merge.sync.workspace import anvil_config
 
-        lines = canonical.load(self.data, self.workspace.log).lines
+        lines = Log.load(self.data, self.workspace.log).lines
         self.anew = True
         if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
             return
@@ -195,7 +194,7 @@ class Crossing:
                 self.notes.append(f"anvil has the project in a new workspace, {self.workspace.path}.")
             workspace_lock.replace(self.workspace, log, incoming.data)
         elif incoming.data:
-            files.append(log, incoming.data)
+            system.append(log, incoming.data)
         tables.save(self.table_path, incoming.table)
         self.table = incoming.table
         self.received += len(incoming.new)
@@ -212,7 +211,7 @@ class Crossing:
         self.notes += orphaned_tasks.follow(self.workspace, incoming.table, self.survey, is_new=not self.data)
 
     def _keep_local_mode(self) -> None:
-        if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", files.contents(self.workspace.config)):
+        if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", system.contents(self.workspace.config)):
             config.set_storage(Folder(self.workspace.path), "local")
 
     def _with_shared(self, use: Callable[[SharedLog], T]) -> T:

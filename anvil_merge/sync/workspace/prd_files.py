@@ -6,9 +6,9 @@ import os
 import re
 from contextlib import suppress
 
+from anvil_merge import system
 from anvil_merge.anvil.translation import content_in
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.log import files
 from anvil_merge.log.lines import read
 from anvil_merge.state.fields import DEFAULT_PRD, loose
 from anvil_merge.state.model import PrdFact
@@ -27,7 +27,7 @@ def follow(workspace: Workspace, table: Table, final_texts: dict[str, PrdFact], 
         if not wanted or not _SAFE_ID.fullmatch(prd_id):
             continue
         path = path_of(workspace, prd_id)
-        found = hashlib.sha256(files.contents(path)).hexdigest() if os.path.exists(path) else None
+        found = hashlib.sha256(system.contents(path)).hexdigest() if os.path.exists(path) else None
         if found not in (None, wanted, table.prd_files.get(prd_id)):
             if table.prd_files.get(prd_id) != wanted:  # else they are edits of the revision that counts
                 _write(f"{path}.incoming", wanted, log)
@@ -59,5 +59,5 @@ def _write(path: str, digest: str, log: list[bytes]) -> None:
     for content in map(content_in, read(b"\n".join(mentions)).events):
         if loose(content, "source_sha256") == digest and (text := loose(content, "source_text")):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            files.replace(path, text.encode())
+            system.replace(path, text.encode())
             return

@@ -4,17 +4,17 @@ import json
 from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
-from anvil_merge.anvil import carriers
+from anvil_merge import system
 from anvil_merge.anvil.dialect import UNKNOWN_TO_ANVIL
-from anvil_merge.log import files
-from anvil_merge.log.event import Event, expect, parse
-from anvil_merge.merge import canonical
+from anvil_merge.log import carriers
+from anvil_merge.log.event import AUDIT_NOTE, SYSTEM_ACTOR, Event, expect, parse
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state.fields import AUDIT_NOTE, SYSTEM_ACTOR
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage.layout import Folder, shown
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 
 
@@ -59,11 +59,11 @@ def of_lines(lines: list[Event]) -> SharedLog:
 
 def of_file(folder: Folder, held: list[str], without: Container[str] = ()) -> SharedLog:
     """Return the shared log as it would be with the lines that are `held` on this machine, and without some events."""
-    data = files.contents(folder.log)
-    lines = canonical.load(data + "\n".join(["", *held, ""]).encode(), shown(folder.log)).lines
+    data = system.contents(folder.log)
+    lines = Log.load(data + "\n".join(["", *held, ""]).encode(), shown(folder.log)).lines
     lines = [_blank(line) if carriers.real_id(line) in without else line for line in lines]
     # The id of a held event is a hash of its secret, so it must not become a parent.
-    return of_lines(lines)._replace(last_line=parse(files.last_line(folder.log).strip()).id)
+    return of_lines(lines)._replace(last_line=parse(system.last_line(folder.log).strip()).id)
 
 
 def _blank(line: Event) -> Event:

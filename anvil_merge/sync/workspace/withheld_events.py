@@ -6,7 +6,7 @@ have been allowed since.
 
 import glob
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state.fields import task_named
 from anvil_merge.storage.layout import Folder
@@ -23,7 +23,7 @@ def drop(folder: Folder) -> int:
     """Give them up, and return how many there were. The next sync backs anvil's log up and takes them out of it."""
     count = 0
     for path in _tables(folder):
-        with files.folder_locked(folder.private(tables.DIRECTORY)):
+        with system.locked(folder.private(tables.DIRECTORY)):
             table = tables.load(path)
             count += len(table.held)
             table.held = []

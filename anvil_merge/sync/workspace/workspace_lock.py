@@ -5,7 +5,6 @@ that we added in between would never reach its database, which only remembers th
 So we also wait until no command has the database open. None can open it while we hold the lock.
 """
 
-import fcntl
 import os
 import sqlite3
 import time
@@ -13,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import BinaryIO
 
+from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Busy, Refusal
-from anvil_merge.log import files
 
 # anvil tries a lock that is taken again after at most 0.55 s.
 LONGEST_RETRY_SECONDS = 0.6
@@ -30,7 +29,7 @@ def idle(workspace: Workspace, wait: float) -> Iterator[BinaryIO]:
         raise Refusal("anvil is in the middle of a repair. Run `anvil repair local-event --resume` first.")
     deadline = time.monotonic() + wait
     while True:
-        with files.locked(workspace.log, max(deadline - time.monotonic(), 0)) as log:
+        with system.open_locked(system.make_file(workspace.log), max(deadline - time.monotonic(), 0)) as log:
             if not _is_open(workspace.database):
                 yield log
                 return
@@ -61,10 +60,10 @@ def replace(workspace: Workspace, log: BinaryIO, data: bytes) -> None:
         with suppress(FileNotFoundError):
             os.unlink(workspace.database + suffix)
     # Emptied and not deleted: without the file `anvil doctor` fails, and anvil stops finding an older workspace.
-    files.replace(workspace.database, b"")
+    system.replace(workspace.database, b"")
     draft = f"{workspace.log}.new"
-    files.replace(draft, data, mode=os.fstat(log.fileno()).st_mode)
-    with files.locked(draft):
+    system.replace(draft, data, mode=os.fstat(log.fileno()).st_mode)
+    with system.open_locked(draft):
         os.replace(draft, workspace.log)
         if had_users:
             _outwait(log)
@@ -72,11 +71,8 @@ def replace(workspace: Workspace, log: BinaryIO, data: bytes) -> None:
 
 def _outwait(old_log: BinaryIO) -> None:
     """Commands that wait for the old file's lock would not exclude those that take the new one's. Let them go first."""
-    fcntl.flock(old_log, fcntl.LOCK_UN)
+    system.unlock(old_log.fileno())
     while True:
         time.sleep(LONGEST_RETRY_SECONDS)
-        try:
-            fcntl.flock(old_log, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
-            continue
+        with suppress(Busy):
+            return system.lock(old_log.fileno(), "anvil's log", wait=0)

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
-from anvil_merge.log.event import Event, Unreadable, parse
+from anvil_merge.log.event import AUDIT_NOTE, SYSTEM_ACTOR, Event, Unreadable, parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import in_clock_order
-from anvil_merge.state.fields import AUDIT_NOTE, ID_NOTE_STRATEGY, SYSTEM_ACTOR, IdNote, loose
-from anvil_merge.state.reasons import Cause, Reason
 
 ACTION = AUDIT_NOTE
 SET_ASIDE = "set_aside"  # every carrier's resolution. It gives no reason, so that every merge writes the same line.
-_GIVEN_UP_IN_FORMAT_1 = "it was given up with nothing submitted, so "
 
 
 def carry(event: Event, task_id: str, reason: str = SET_ASIDE) -> Event:
@@ -39,47 +36,30 @@ def cargo(event: Event) -> Event | None:
     return held._replace(carrier=event) if held.id == event.target_id else None
 
 
+def unwrapped(line: Event) -> Event:
+    """Return the event that a line holds: a carrier's cargo, or any other line itself."""
+    return cargo(line) or line
+
+
 def real_id(line: Event) -> str:
     """Return the id of the event that a line holds, carried or plain."""
     return line.target_id if line.action == ACTION and line.target_kind == "event" else line.id
 
 
 def reason(carrier: Event) -> str:
-    return loose(carrier.payload, "resolution")
-
-
-def recorded_cause(carrier: Event) -> Cause | None:
-    """Read the reason in a carrier of format 1, which gives it in words."""
-    words = reason(carrier)
-    if words == SET_ASIDE:
-        return None
-    if words.startswith(_GIVEN_UP_IN_FORMAT_1):
-        return Cause(Reason.GAVE_WAY, (words.removeprefix(_GIVEN_UP_IN_FORMAT_1).removesuffix(" stands"),))
-    return Cause(Reason.AS_RECORDED, (words,))
-
-
-def note_id(note: IdNote, last: Event) -> Event:
-    """Return a line to follow the last, so that the parent chain of all that anvil writes next leads to it."""
-    payload = {
-        "provider_id": SYSTEM_ACTOR,
-        "task_id": note.task_id,
-        "external_id": note.creation_id,
-        "strategy": ID_NOTE_STRATEGY,
-        "resolution": ID_NOTE_STRATEGY,
-        "audit_note": note.content_id,
-    }
-    return issue(envelope(last.instant, SYSTEM_ACTOR, ACTION, "task", note.task_id, payload), last.id, last.lamport + 1)
+    words = carrier.payload.get("resolution")
+    return words if isinstance(words, str) else ""
 
 
 def drop_originals(by_id: dict[str, Event]) -> None:
     """Remove each line that also stands inside a carrier: anvil would replay it."""
-    for held in _all_cargo(by_id.values()):
+    for held in all_cargo(by_id.values()):
         by_id.pop(held.id, None)
 
 
 def unwrap(lines: list[Event]) -> list[Event]:
     """Turn distinct lines in clock order into the real events, in clock order."""
-    carried = _all_cargo(lines)
+    carried = all_cargo(lines)
     if not carried:
         return lines
     by_id = {event.id: event for event in lines}
@@ -90,5 +70,5 @@ def unwrap(lines: list[Event]) -> list[Event]:
     return in_clock_order(by_id.values())
 
 
-def _all_cargo(lines: Iterable[Event]) -> list[Event]:
+def all_cargo(lines: Iterable[Event]) -> list[Event]:
     return [held for event in lines if event.action == ACTION and (held := cargo(event))]
