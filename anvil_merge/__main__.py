@@ -7,7 +7,7 @@ import sys
 
 from anvil_merge import parallel
 from anvil_merge.cli.text import say
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Refusal, describe
 
 # Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.
 _LEAVE_HOOKS_ALONE = (
@@ -36,10 +36,8 @@ def _guarded() -> int:
             sys.stdout.flush()
     except BrokenPipeError:
         return 141
-    except Refusal as refusal:
-        return say(str(refusal))
-    except OSError as error:
-        return say(f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost.")
+    except (Refusal, OSError) as problem:
+        return say(describe(problem))
     except ImportError as error:
         return say(f"this installation lacks {error.name or error}. Run install.sh again.")
     except KeyboardInterrupt:

@@ -34,3 +34,10 @@ def describe(problem: Refusal | OSError) -> str:
     if isinstance(problem, OSError):
         return f"{problem.filename or 'a write failed'}: {problem.strerror or problem}. Nothing was lost."
     return str(problem)
+
+
+class Unknown(Refusal):
+    """A name stands for nothing in the project."""
+
+    def __init__(self, name: str, what: str = "id") -> None:
+        super().__init__(f"there is no {what} {name[:100]}. `anvil-merge status` lists what there is.")

@@ -55,13 +55,13 @@ def mapped(path: str) -> bytes | mmap.mmap:
         return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if os.fstat(file.fileno()).st_size else file.read()
 
 
-def last_line(path: str) -> bytes:
-    """Return a file's last line that is not blank, and all that follows it."""
-    size = 1 << 12
+def last_line(path: str, stop: int | None = None) -> bytes:
+    """Return a file's last line that is not blank, and all that follows it. `stop` is where the file is taken to end."""
+    size, stop = 1 << 12, size_of(path) if stop is None else stop
     while True:
-        end = read_range(path, -size)
+        end = read_range(path, max(stop - size, 0), min(size, stop))
         start = end.rfind(b"\n", 0, len(end.rstrip())) + 1
-        if start or len(end) < size:
+        if start or size >= stop:
             return end[start:]
         size *= 16
 
@@ -72,6 +72,13 @@ def size_of(path: str) -> int:
         return os.path.getsize(path)
     except OSError:
         return 0
+
+
+def is_writable(path: str) -> bool:
+    """Tell whether a file can be changed or, if there is none, made."""
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    return os.access(path, os.R_OK | os.W_OK)
 
 
 def is_at(file: BinaryIO, path: str) -> bool:
@@ -98,6 +105,11 @@ def make_file(path: str, mode: int = 0o666) -> str:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, mode))
         _inherit_access(path)
     return path
+
+
+def open_to_group(folder: str, access: int) -> None:
+    """Give the group some permissions on a folder, and on all that is made in it from now on."""
+    os.chmod(folder, stat.S_IMODE(os.stat(folder).st_mode) | access | stat.S_ISGID)
 
 
 def _inherit_access(path: str) -> None:

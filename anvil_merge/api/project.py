@@ -1,61 +1,667 @@
-"""`Project`, the one public class. Each of its bases holds the methods for one kind of work."""
+"""`Project`, the one public class. Each method calls a plain function of a lower layer.
 
+`status` is run often, so a method imports the module of its own command when it is called.
+"""
+
+import getpass
 import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from anvil_merge import system
-from anvil_merge.api.appending import Appending
-from anvil_merge.api.claiming import Claiming
-from anvil_merge.api.discarding import Discarding
-from anvil_merge.api.identity import Identity
-from anvil_merge.api.keeping import Keeping
-from anvil_merge.api.planning import Planning
-from anvil_merge.api.prds import Prds
-from anvil_merge.api.reviewing import Reviewing
-from anvil_merge.api.sharing import Sharing
+from anvil_merge.anvil import advice
+from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Refusal
-from anvil_merge.log.event import timestamp_of
-from anvil_merge.log.paths import FOLDER, shown
-from anvil_merge.storage import config, logfile
+from anvil_merge.git.repo import Repo
+from anvil_merge.log.actors import Actor, Device
+from anvil_merge.queries import status as listing
+from anvil_merge.results import (
+    ActorRow,
+    Conflict,
+    Details,
+    Diff,
+    Discarded,
+    EventRow,
+    Examined,
+    Installed,
+    Kept,
+    Next,
+    Problem,
+    Receipt,
+    Status,
+    Synced,
+    SyncFailed,
+)
+from anvil_merge.state import reports
+from anvil_merge.state.fields import DEFAULT_PRD
+from anvil_merge.storage import device, evidence_buffer, stores, unjoined
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.reporter import Progress
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
+from anvil_merge.sync import auto_import
+
+if TYPE_CHECKING:
+    from anvil_merge.secrets.findings import Finding
+    from anvil_merge.storage.transaction import Author, Transaction, Write
+    from anvil_merge.sync.loop import Sync
+    from anvil_merge.sync.sharing import Left
+    from anvil_merge.upkeep.allow import Allowed
+    from anvil_merge.upkeep.compact import Compacted
+    from anvil_merge.upkeep.migrate import Migrated
+    from anvil_merge.upkeep.recovery import Reconciled
+    from anvil_merge.upkeep.repair import Repaired
+    from anvil_merge.upkeep.scrub import Scrubbed
+
+T = TypeVar("T")
+
+LEASE_MINUTES = 240.0
 
 
-class Project(Planning, Appending, Claiming, Reviewing, Prds, Sharing, Identity, Discarding, Keeping):
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Project:
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
-    One instance serves one thread. Any number of threads and processes may each have their own.
+    One instance serves one thread. Any number of threads and processes may each have their own. `attended` says that
+    a person is at the terminal, whom git may ask for a password. Without `must_exist`, a missing project is refused
+    only by the methods that need one.
     """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = ".",
+        actor: str | None = None,
+        clock: Callable[[], datetime] = utc_now,
+        progress: Progress | None = None,
+        *,
+        attended: bool = False,
+        must_exist: bool = True,
+    ) -> None:
+        self._path, self._actor, self._clock = os.fspath(path), actor, clock
+        self._progress, self._attended = progress, attended
+        self._store: LogStore | None = None
+        self._batch: Transaction | None = None
+        try:
+            if must_exist:
+                self._use(stores.open_store(self._path))
+        except stores.NoProject:
+            if not advice.unshared(self._path):  # anvil has it in a workspace, which `share` can publish
+                raise
+
+    @property
+    def store(self) -> LogStore:
+        """Where the log lives."""
+        return self._store or self._use(stores.open_store(self._path))
+
+    @property
+    def folder(self) -> Folder:
+        return self.store.folder
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should be told, until a result with `notices` takes it along."""
+        return self._store.reporter.notices if self._store else []
+
+    @cached_property
+    def actor(self) -> str:
+        """Who writes: the name given, or else anvil's default beside anvil, ANVIL_ACTOR, git's user.name, the login."""
+        if self._actor:
+            return self._actor
+        if self._shared and self._shared.is_anvils:
+            return workspaces.default_actor()
+        return os.environ.get("ANVIL_ACTOR") or Repo(self.folder.root).ask("config", "user.name") or getpass.getuser()
+
+    # Reading
+
+    def status(self, ended_claims: bool = True, everywhere: bool = False) -> Status:
+        """List the tasks, claims, features and PRDs.
+
+        `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note.
+        """
+        if everywhere:
+            from anvil_merge.queries import status_everywhere
+
+            found = self._read(lambda view: status_everywhere.status(self.store, view, ended_claims, self._clock()))
+        else:
+            found = self._read(lambda view: listing.status(view, ended_claims, self._clock()))
+        if self._shared:
+            found["shared"] = listing.standing(self._shared)
+        unjoined.warn(self.store)
+        found["notices"] += self.store.reporter.take()
+        return found
+
+    def next(self, limit: int | None = None, here: bool = False) -> Next:
+        """List the tasks that can be started now, most urgent first, and say what each other open task waits for.
+
+        Such a task is ready, its dependencies are done, and no worktree or branch of the clone holds it or its
+        files. `here` looks at this worktree alone.
+        """
+        from anvil_merge.queries import availability
+
+        _check_count("limit", limit)
+        found = self._read(lambda view: availability.survey(self.store, view, self._clock(), limit, here))
+        unjoined.warn(self.store)
+        found["notices"] += self.store.reporter.take()
+        return found
+
+    def show(self, id: str, everywhere: bool = False) -> Details:
+        """Describe one task, claim, feature, PRD, bundle, submission or event, given its id or alias.
+
+        A task comes with its progress notes, and a submission with its commands and output. An id that is not here
+        is looked for in the clone's other worktrees and branches. `everywhere` starts there.
+        """
+        from anvil_merge.queries import details
+
+        return self._read(lambda view: details.show(self.store, view, id, everywhere))
+
+    def log(
+        self,
+        id: str | None = None,
+        actor: str | None = None,
+        action: str | None = None,
+        limit: int | None = None,
+        before: int | None = None,
+    ) -> list[EventRow]:
+        """List events, oldest first: all in the live log, or all ever written about an id or alias.
+
+        `action` is a whole action or its first word, such as `claim`. `limit` keeps the latest so many, and `before`
+        only those whose `seq` is lower.
+        """
+        from anvil_merge.queries import events
+
+        _check_count("limit", limit)
+        _check_count("before", before)
+        return self._read(lambda view: events.log(self.store, view, id, actor, action, limit, before))
+
+    def conflicts(self, branch: str | None = None, since: str | None = None) -> list[Conflict]:
+        """List the events that are set aside, with who won and why.
+
+        With `branch`, list what merging it would newly set aside, and change nothing. With `since`, a commit, leave
+        out what was already set aside there.
+        """
+        from anvil_merge.queries import diff
+
+        if branch is not None and since is not None:
+            raise Refusal("give a branch to preview or a commit to start from, and not both.")
+        if branch is not None:
+            return self._read(lambda _: diff.preview(self.store, branch))
+        found = self._read(lambda view: diff.conflicts_since(self.store, view, since), tell=False)
+        self.store.reporter.mark_shown(found)
+        return found
+
+    def diff(self, revisions: str | None = None) -> Diff:
+        """Say how the state changed, such as which tasks were added, claimed and finished.
+
+        `revisions` is `A..B`, `A...B` (from where they fork, to B), or `A` (from A to this worktree). With none, it
+        is what is not committed yet, or in shared state what is not published yet.
+        """
+        from anvil_merge.queries import diff
+
+        return self._read(lambda _: diff.between(self.store, revisions))
+
+    def actors(self) -> list[ActorRow]:
+        """List each name and device that has written, with its last activity and who committed its events."""
+        from anvil_merge.queries import actors
+
+        return actors.listing(self._caught_up())
+
+    # Writing
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Group writes: they take the lock and reach the disk once, and none is written if the block raises.
+
+        Reads inside the block do not see them yet, and their receipts get aliases when it ends.
+        """
+        with self._transaction():
+            yield
+
+    def add_feature(self, title: str, description: str = "") -> Receipt:
+        """Add a feature, under which tasks can be grouped."""
+        from anvil_merge.writes import tasks
+
+        return self._write(partial(tasks.add_feature, title=title, description=description))
+
+    def add_task(
+        self,
+        title: str,
+        feature: str | None = None,
+        dependencies: Sequence[str] = (),
+        files: Sequence[str] = (),
+        description: str = "",
+        priority: str = "medium",
+    ) -> Receipt:
+        """Add a task, ready to be claimed once its dependencies are done. `files` are those it is likely to change.
+
+        `priority` is critical, high, medium or low.
+        """
+        from anvil_merge.writes import tasks
+
+        fields = tasks.Fields(title, description, priority, files, dependencies)
+        return self._write(partial(tasks.add_task, fields=fields, feature=feature))
+
+    def edit_task(
+        self,
+        task: str,
+        title: str | None = None,
+        description: str | None = None,
+        priority: str | None = None,
+        files: Sequence[str] | None = None,
+        dependencies: Sequence[str] | None = None,
+    ) -> Receipt:
+        """Change the given fields of a task, and leave the others. A list replaces the whole list."""
+        from anvil_merge.writes import tasks
+
+        fields = tasks.Fields(title, description, priority, files, dependencies)
+        return self._write(partial(tasks.edit_task, task=task, fields=fields))
+
+    def claim(
+        self, task: str, lease_minutes: float = LEASE_MINUTES, force: bool = False, here: bool = False
+    ) -> Receipt:
+        """Claim a task, unless it is taken in this or another worktree or branch of the clone.
+
+        `force` overrides unfinished dependencies and files shared with another claim, and takes over your own claim
+        from another device. `here` looks at this worktree alone.
+        """
+        from anvil_merge.writes import claims
+
+        return self._publish(partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here))
+
+    def claim_next(self, lease_minutes: float = LEASE_MINUTES, here: bool = False) -> Receipt:
+        """Claim the first task that `next` lists. Agents that call this at once each get a different one.
+
+        The receipt's `task` is the one taken. If none is free, the refusal says why.
+        """
+        from anvil_merge.writes import claims
+
+        return self._publish(partial(claims.claim_next, lease_minutes=lease_minutes, here=here))
+
+    def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
+        """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
+        from anvil_merge.writes import claims
+
+        return self._publish(partial(claims.renew, name=id, lease_minutes=lease_minutes))
+
+    def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
+        """Give up a claim, given the claim or its task. `force` releases someone else's."""
+        from anvil_merge.writes import claims
+
+        return self._write(partial(claims.release, name=id, reason=reason, force=force))
+
+    def submit(
+        self, task: str, commands: Sequence[str] = (), files: Sequence[str] = (), output: str | bytes | None = None
+    ) -> Receipt:
+        """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
+        from anvil_merge.writes import reviews
+
+        with self._keeping_output(output) as sha256:
+            return self._publish(partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256))
+
+    def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
+        """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
+        from anvil_merge.writes import reviews
+
+        return self._write(partial(reviews.review, task=task, approve=approve, notes=notes))
+
+    def keep(self, id: str) -> Kept:
+        """Make a claim, submission or task that was set aside the one that counts, and set its rival aside.
+
+        A task whose id is taken comes back under a free one. `conflicts` gives the ids that can be kept.
+        """
+        from anvil_merge.storage import reconciling
+        from anvil_merge.writes import choices
+
+        self._refuse_in_batch("keep")
+        with _refusing_bad_text(), self._transaction() as work:
+            kept = choices.keep(work, id)
+        reconciling.settle(self.store)
+        self.store.reporter.mark_shown(kept["set_aside"])
+        self._pass_on()
+        kept["alias"] = self._read(lambda view: view.alias(kept["id"]))
+        kept["notices"] = [*work.receipts[-1].get("notices", []), *self.store.reporter.take()]
+        return kept
+
+    def parse_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
+        """Create a PRD from Markdown. Its first `# heading` is its title. This makes no tasks."""
+        from anvil_merge.writes import prds
+
+        return self._write(partial(prds.parse, source=source, prd=prd))
+
+    def revise_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
+        """Replace a PRD's Markdown. A change to anything but the title returns it to draft."""
+        from anvil_merge.writes import prds
+
+        return self._write(partial(prds.revise, source=source, prd=prd))
+
+    def review_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
+        """Mark the current revision of a draft PRD as reviewed."""
+        from anvil_merge.writes import prds
+
+        return self._write(partial(prds.review, prd=prd))
+
+    def approve_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
+        """Approve the current revision of a reviewed PRD."""
+        from anvil_merge.writes import prds
+
+        return self._write(partial(prds.approve, prd=prd))
+
+    def append(
+        self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
+    ) -> Receipt:
+        """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
+        from anvil_merge.writes import appending
+
+        return self._write(partial(appending.append, action=action, target=target, payload=payload, kind=kind))
+
+    # Sharing
+
+    @classmethod
+    def join(cls, path: str | os.PathLike[str] = ".", actor: str | None = None) -> "Project":
+        """Open the shared project of a clone. If the clone has not joined it yet, fetch it first."""
+        from anvil_merge.sync import sharing
+
+        return cls(sharing.join(os.fspath(path)).folder.root, actor)
+
+    @property
+    def is_shared(self) -> bool:
+        return isinstance(stores.find(self._path), SharedStore)
+
+    def share(self, remote: str | None = None) -> Synced:
+        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks."""
+        from anvil_merge.sync import sharing
+
+        self._refuse_in_batch("share")
+        sync = sharing.share(self._path, remote, self._attended)
+        self._use(sync.store)
+        return self._outcome(sync)
+
+    def unshare(self) -> str:
+        """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
+        return self.leave().log
+
+    def leave(self) -> "Left":
+        """Do as `unshare` does, and also return where the shared log is kept."""
+        from anvil_merge.sync import sharing
+
+        self._refuse_in_batch("unshare")
+        left, self._store = sharing.leave(self._caught_up()), None
+        return left
+
+    def sync(self, task: str | None = None, republish: bool = False) -> Synced:
+        """Exchange events with the team. Given a task, the result's `task.held` says whether it is yours.
+
+        `republish` sends everything again after the branch was rewound or deleted.
+        """
+        from anvil_merge.sync import loop, sharing
+
+        self._refuse_in_batch("sync")
+        sync = loop.Sync(sharing.join(self._path, self._attended), self._attended)
+        self._use(sync.store)
+        sync.run(republish=republish)
+        return self._outcome(sync, task)
+
+    # Setting up
 
     @classmethod
     def init(
         cls, path: str | os.PathLike[str] = ".", name: str | None = None, local: bool = False, actor: str | None = None
     ) -> "Project":
         """Start a project in a folder. Its storage is git, unless `local` or an existing config says otherwise."""
-        from anvil_merge.anvil import advice
-        from anvil_merge.git.repo import Repo
-        from anvil_merge.install import ignores
+        from anvil_merge.upkeep import setup
+        from anvil_merge.writes import tasks
 
-        folder = Folder(os.path.join(path, FOLDER))
-        if folder.worktree and os.path.exists(folder.as_shared().log):
-            raise Refusal("this project already exists, in shared state. `anvil-merge status` shows what it holds.")
-        if system.contents(folder.log).strip():
-            raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
-        os.makedirs(folder.root, exist_ok=True)
-        advice.refuse_if_unshared(folder.root)
-        if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
-            raise Refusal(why)
-        if repo and repo.blob(f"HEAD:{repo.relative(folder.log)}"):
-            raise Refusal(f"{shown(folder.log)} is empty, but git holds its events. Restore it with `git restore`.")
-        os.makedirs(folder.path, exist_ok=True)
-        local = local or config.storage(folder) == "local"
-        config.set_storage(folder, "local" if local else "git")
-        if local:
-            system.replace(folder.file(".gitignore"), b"*\n")
-        else:
-            ignores.write(folder, repo)
-        logfile.create(folder)
-        project, name = cls(folder.root, actor), name or os.path.basename(folder.root) or "project"
-        with project._writing() as work:
-            now = timestamp_of(work.clock())
-            payload = {"id": name, "name": name, "description": "", "created_at": now, "updated_at": now}
-            work.add(project.actor, "project.created", "project", name, payload)
+        project = cls(setup.create_project(os.fspath(path), local).root, actor)
+        with project._transaction() as work:
+            tasks.start_project(work, name or os.path.basename(project.folder.root) or "project")
         return project
+
+    def install(self, diff: bool | None = None, hook_files: bool = False) -> Installed:
+        """Register the merge driver and hooks in this clone, and join shared state if there is any."""
+        from anvil_merge.upkeep import setup
+
+        return setup.install(self._path, diff, hook_files)
+
+    def uninstall(self) -> str:
+        """Undo `install`, and return the top of the worktree."""
+        from anvil_merge.upkeep import setup
+
+        return setup.uninstall(self._path)
+
+    def doctor(self, fix: bool = False) -> tuple[Examined, bool]:
+        """Check that git really uses the driver and hooks. Also return whether `fix` installed them again."""
+        from anvil_merge.upkeep import setup
+
+        return setup.doctor(self._path, fix)
+
+    def migrate(self, other: str | None = None, dry_run: bool = False) -> "Migrated":
+        """Give a local-mode log hash ids, or add the events of an `other` one to a migrated log."""
+        from anvil_merge.upkeep import migrate
+
+        return migrate.bring_in(self.store, other, dry_run) if other else migrate.migrate(self.store, dry_run)
+
+    # Upkeep
+
+    def rebuild(self) -> int:
+        """Make the projection again from the log. Return the number of events in it."""
+        self.store.refresh()
+        with closing(self.store.rebuild(on_disk=True)) as view:
+            return int(view.value("SELECT count(*) FROM events"))
+
+    def verify(self, since: str | None = None, signed: bool = False) -> list[Problem]:
+        """Check the log, its archives and the projection."""
+        from anvil_merge.upkeep import verify
+
+        return verify.verify(self.store, since, signed)
+
+    def reconcile(self, dry_run: bool = False) -> "Reconciled":
+        """Settle a merge that no driver saw."""
+        from anvil_merge.upkeep import recovery
+
+        return recovery.reconcile(self.store, dry_run)
+
+    def repair(self, since: str | None = None, dry_run: bool = False) -> "list[Repaired]":
+        """Mend markers, broken lines, duplicates and order."""
+        from anvil_merge.upkeep import repair
+
+        return repair.repair_above(self._path, since, dry_run)
+
+    def compact(self) -> "Compacted":
+        """Archive the log, and leave a snapshot in its place."""
+        from anvil_merge.upkeep import compact
+
+        return compact.compact(self.store)
+
+    def discard(self, first: str | None = None, dry_run: bool = False) -> Discarded:
+        """Drop this worktree's uncommitted writes into a backup, whoever made them.
+
+        `first` is the id of an event: only it and the later ones go. `dry_run` lists them, and drops none.
+        """
+        from anvil_merge.upkeep import discard
+
+        if self._batch:
+            raise Refusal("events cannot be discarded inside a batch. Raise an error there, and none is written.")
+        return discard.discard(self.store, first, dry_run)
+
+    def scan(self, file: str | None = None, staged: bool = False, commits: str | None = None) -> "list[Finding]":
+        """Look for secrets in the project, or else in a file, in what is staged, or in a range of commits."""
+        from anvil_merge.upkeep import scan
+
+        return scan.scan(self._path, file, staged, commits)
+
+    def scrub(self, drop: bool = False) -> "Scrubbed":
+        """Take secrets out of the events and PRDs that are not committed or published yet."""
+        from anvil_merge.upkeep import scrub
+
+        return scrub.scrub(self.store, drop)
+
+    def allow(self, fingerprints: Sequence[str]) -> "Allowed":
+        """Undo false alarms: restore their text, and let that text pass wherever it recurs."""
+        from anvil_merge.upkeep import allow
+
+        return allow.allow(self.store, list(dict.fromkeys(fingerprints)))
+
+    # The store
+
+    @property
+    def _shared(self) -> SharedStore | None:
+        return self.store if isinstance(self.store, SharedStore) else None
+
+    def _use(self, store: LogStore) -> LogStore:
+        store.reporter.notices[:0] = self.notices
+        store.reporter.progress = self._progress
+        self._store, self._path = store, store.folder.root
+        return store
+
+    def _caught_up(self) -> LogStore:
+        """Follow a `share` or `migrate` that someone else ran, and take in what a fetch or anvil brought."""
+        if self._batch:  # which holds the log's lock
+            return self.store
+        found = stores.find(self.folder.root)
+        if found and (type(found), found.folder.path) != (type(self.store), self.folder.path):
+            self._use(found)
+        if self._shared:
+            auto_import.catch_up(self._shared)
+        return self.store
+
+    def _read(self, query: Callable[[Projection], T], tell: bool = True) -> T:
+        def ask(view: Projection) -> T:
+            if tell:
+                self._hear_of_losses(view)
+            return query(view)
+
+        with _refusing_bad_text():
+            return self._caught_up().query(ask, refresh=not self._batch)
+
+    def _hear_of_losses(self, view: Projection) -> None:
+        self.store.reporter.say(*reports.notices(self.store.new_losses(view)))
+
+    @cached_property
+    def _device(self) -> Device:
+        return device.current(self.folder.root)
+
+    @property
+    def _author(self) -> "Author":
+        from anvil_merge.storage.transaction import Author
+
+        return Author(self.actor, self._device, self._clock)
+
+    @contextmanager
+    def _transaction(self) -> "Iterator[Transaction]":
+        """Yield the batch's transaction, or else a new one, which is committed unless the block raises."""
+        from anvil_merge.storage import transaction
+
+        if self._batch:
+            yield self._batch
+            return
+        with transaction.begin(self._caught_up(), self._author) as work:
+            self._hear_of_losses(work.view)
+            self._batch = work
+            try:
+                yield work
+            finally:
+                self._batch = None
+            work.commit()
+        if work.receipts:
+            self._pass_on()
+            notices = self.store.reporter.take()
+            for receipt in work.receipts:
+                receipt["notices"] += notices
+
+    def _write(self, write: "Write") -> Receipt:
+        """Make a write in this clone."""
+
+        def attempt() -> Receipt:
+            with self._transaction() as work:
+                return write(work)
+
+        return self._again_if_corrupt(attempt)
+
+    def _publish(self, write: "Write") -> Receipt:
+        """Make a write that others must see at once. In shared state it is checked against the remote, and published."""
+        self._caught_up()
+        if not (store := self._shared):
+            return self._write(write)
+        if self._batch:
+            receipt = self._write(write)
+            if "task" in receipt:
+                receipt["confirmed"] = False
+                receipt["notices"].append("this claim is unconfirmed, as it was made inside a batch.")
+            return receipt
+        from anvil_merge.storage import transaction
+        from anvil_merge.sync import publishing
+
+        receipt = self._again_if_corrupt(lambda: publishing.publish(store, self._author, write))
+        transaction.add_aliases(store, [receipt])
+        with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
+            store.query(self._hear_of_losses)
+        receipt["notices"] += store.reporter.take()
+        return receipt
+
+    def _again_if_corrupt(self, attempt: Callable[[], Receipt]) -> Receipt:
+        """Make a write, and once more if it is the first to find the projection corrupt. It wrote nothing then."""
+        with _refusing_bad_text():
+            try:
+                return attempt()
+            except sqlite3.DatabaseError:
+                self.store.rebuild(on_disk=True).close()
+                if self._batch:
+                    raise Refusal("the projection was corrupt, and is rebuilt. Run the batch again.") from None
+                return attempt()
+
+    @contextmanager
+    def _keeping_output(self, output: str | bytes | None) -> Iterator[str | None]:
+        """Store a command's output, and yield its hash. It is taken back if the write, or its batch, is refused."""
+        if output is None:
+            yield None
+            return
+        with ExitStack() as kept:
+            body = output.encode(errors="replace") if isinstance(output, str) else output
+            yield kept.enter_context(evidence_buffer.keeping_output(self._caught_up().folder, body))
+            if self._batch:
+                self._batch.held.push(kept.pop_all())
+
+    def _pass_on(self) -> None:
+        if self._shared:
+            auto_import.pass_on(self._shared)
+
+    def _outcome(self, sync: "Sync", task: str | None = None) -> Synced:
+        """Return what a sync did, with who holds a task, or raise SyncFailed."""
+        from anvil_merge.queries import holding
+
+        result, advice = sync.result(), sync.advice()
+        if task is not None:
+            asking = task, Actor(self.actor, *self._device), self._clock(), {e.id for e in sync.store.unpublished()}
+            if sync.problem:
+                with suppress(Refusal):  # why the sync failed matters more
+                    advice += self._read(lambda view: holding.still_held(view, *asking))
+            else:
+                result["task"] = self._read(lambda view: holding.holding(view, *asking))
+            result["notices"] += self.store.reporter.take()
+        if sync.problem:
+            raise SyncFailed(sync.problem, result, advice)
+        return result
+
+    def _refuse_in_batch(self, name: str) -> None:
+        if self._batch:
+            raise Refusal(f"`{name}` cannot run inside a batch, which holds the log's lock.")
+
+
+@contextmanager
+def _refusing_bad_text() -> Iterator[None]:
+    """Refuse bytes from a shell that are not UTF-8. Python keeps them as lone surrogates, which SQLite cannot take."""
+    try:
+        yield
+    except UnicodeEncodeError:
+        raise Refusal("an argument is not valid UTF-8, so nothing was done.") from None
+
+
+def _check_count(argument: str, value: int | None) -> None:
+    if value is not None and not 0 <= value < 2**63:
+        raise Refusal(f"{argument} must be a whole number from 0 up.")

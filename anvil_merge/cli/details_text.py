@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from anvil_merge.api.results import Details, TaskDetails
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.results import Details, TaskDetails
 
 _LABEL_WIDTH = 17
 _PRD_TEXT = "source_text"
@@ -80,9 +80,7 @@ def _history(task: TaskDetails) -> dict[str, list[str]]:
 
 def _value_lines(field: str, value: Any) -> list[str]:
     if field == "commit":
-        from anvil_merge.cli.identity import commit_lines
-
-        return commit_lines(value)
+        return _commit_lines(value)
     if field == "commands":
         return list(value)
     if field in ("output", "description"):
@@ -92,3 +90,13 @@ def _value_lines(field: str, value: Any) -> list[str]:
     if isinstance(value, dict):
         return json.dumps(value, indent=2, ensure_ascii=False).split("\n")
     return [", ".join(map(str, value)) if isinstance(value, list) else str(value)]
+
+
+def _commit_lines(commit: Mapping[str, Any]) -> list[str]:
+    """Describe the commit that brought an event."""
+    lines = [f"{commit['id'][:12]}  {commit['committed_at']}", f"author: {commit['author']}"]
+    if commit["committer"] != commit["author"]:
+        lines.append(f"committer: {commit['committer']}")
+    if commit["signer"]:
+        return [*lines, f"signature: {commit['signature']}, by {commit['signer']}"]
+    return [*lines, f"signature: {commit['signature']}"]

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from anvil_merge.api.results import Change, Diff
 from anvil_merge.cli import markdown
 from anvil_merge.cli.text import count
+from anvil_merge.results import Change, Diff
 from anvil_merge.state import reports
 
 

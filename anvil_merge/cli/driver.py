@@ -15,12 +15,10 @@ CONFLICT = 3
 
 
 def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int:
-    folder = Folder(os.path.dirname(path))
-
     def archives(wanted: set[str]) -> list[Event]:
-        from anvil_merge.git import archived
+        from anvil_merge.storage import archives
 
-        return archived.events(folder, wanted)
+        return archives.in_any_commit(Folder(os.path.dirname(path)), wanted)
 
     outcome = merge_logs(
         system.mapped(base), system.mapped(ours), system.mapped(theirs), archive=is_archive(path), archives=archives
@@ -37,15 +35,15 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
     if outcome.revived:
         say(f"{path}: kept {count(outcome.revived, 'reverted event')}, as the other side has archived them.")
     if outcome.conflicts:
-        _tell(folder, path, outcome.conflicts)
+        _tell(path, outcome.conflicts)
     return 0
 
 
-def _tell(folder: Folder, path: str, conflicts: list[Conflict]) -> None:
+def _tell(path: str, conflicts: list[Conflict]) -> None:
     from anvil_merge.state import reports
-    from anvil_merge.storage import told
+    from anvil_merge.storage.reporter import Reporter
 
     say(f"{path}: settled competing work.", reports.brief(conflicts))
     is_heard = not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull))  # not so under an autostash
     if is_heard:
-        told.note(folder, conflicts)
+        Reporter(Folder(os.path.dirname(path))).mark_shown(conflicts)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from anvil_merge.api.results import EventRow
 from anvil_merge.log import carriers
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.log.event import Unreadable, parse
+from anvil_merge.results import EventRow
 
 _TELLING_FIELDS = ("title", "decision", "to", "superseded_by", "notes", "release_reason", "task_id", "file")
 

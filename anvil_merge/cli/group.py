@@ -10,11 +10,9 @@ from anvil_merge import __version__
 SECTIONS = {
     "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
-    "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts"]),
-    "Write": ("write", ["feature", "task", "claim", "renew", "release", "submit", "review", "prd", "append"]),
+    "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
+    "Write": ("write", ["feature", "task", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"]),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
-    "Choose": ("keep", ["keep"]),
-    "Identity": ("identity", ["actors"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),
 }

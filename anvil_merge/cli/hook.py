@@ -10,6 +10,7 @@ from anvil_merge.cli.text import count, finding_lines, repair_advice, say
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install.hook_repair import mend
+from anvil_merge.log.log import Log
 from anvil_merge.log.paths import is_log, shown
 from anvil_merge.storage.layout import Folder
 
@@ -33,9 +34,11 @@ def run(name: str, arguments: list[str]) -> int:
     if name == "pre-push":
         return _pre_push(repo, *arguments[:2])
     if name in ("publish", "take-in"):
-        from anvil_merge.sync import hooked
+        from anvil_merge.sync import hook_handlers
 
-        _say_each(hooked.on_push(repo.top, *arguments[:2]) if name == "publish" else hooked.on_fetch(repo.top))
+        _say_each(
+            hook_handlers.on_push(repo.top, *arguments[:2]) if name == "publish" else hook_handlers.on_fetch(repo.top)
+        )
         if name == "publish" and (line := mend(repo.top)):  # beside anvil, this may be the only code of ours that runs
             say(line)
         return 0
@@ -44,7 +47,7 @@ def run(name: str, arguments: list[str]) -> int:
     for log in repo.logs("--cached"):
         try:
             with suppress(Busy):
-                _refresh(repo, Folder.above(os.path.dirname(os.path.dirname(log))), name)
+                _refresh(Folder(os.path.dirname(log)), name)
         except (Refusal, OSError) as problem:
             say(str(problem))
     return 0
@@ -67,14 +70,15 @@ def _report_drops(repo: Repo) -> None:
         say(f"this merge left out {count(len(gone), 'event')} of the other side.", [*_event_lines(gone), remedy])
 
 
-def _refresh(repo: Repo, folder: Folder, name: str) -> None:
-    from anvil_merge.git.refresh import Outcome, refresh
-    from anvil_merge.storage import config, unmigrated_log
+def _refresh(folder: Folder, name: str) -> None:
+    from anvil_merge.storage import stores, unmigrated_log
+    from anvil_merge.storage.tracked_store import TrackedStore
+    from anvil_merge.upkeep.after_git import Outcome, refresh
 
     # Beside shared state a tracked log stays as it is, and the next sync takes in what it has gained.
-    if folder.shared or config.is_local(folder):
+    if not isinstance(store := stores.find(folder.root), TrackedStore):
         return
-    (outcome, conflicts), log = refresh(repo, folder, name), shown(folder.log)
+    (outcome, conflicts), log = refresh(store, name), shown(folder.log)
     if outcome is Outcome.RECONCILED:
         _say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", conflicts)
     elif outcome is Outcome.UNSETTLED:
@@ -92,24 +96,17 @@ def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
     say(heading, reports.brief(conflicts))
 
 
-def _is_claimed_by_anvil(folder: Folder) -> bool:
-    """Our own `claim` has looked at the clone's other worktrees and branches already, and a commit should not wait."""
-    from anvil_merge.sync.workspace.exchange import is_anvils
-
-    return os.path.exists(folder.log) and is_anvils(folder)
-
-
 def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
-    from anvil_merge.git.refresh import news
-    from anvil_merge.storage import config
-    from anvil_merge.storage.elsewhere.warnings import taken_claims
+    from anvil_merge.storage import stores
+    from anvil_merge.storage.elsewhere.rival_claims import taken_claims
+    from anvil_merge.upkeep.after_git import news
 
-    if config.is_local(folder):
+    if not (store := stores.in_worktree(folder)).has_other_versions:
         return
-    _say_each(taken_claims(folder, events))
+    _say_each(taken_claims(store, events))
     with suppress(Refusal, OSError):  # neither may fail a commit that the gate has passed
-        if conflicts := news(folder):
+        if conflicts := news(store):
             _say_conflicts(SET_ASIDE, conflicts)
 
 
@@ -153,7 +150,8 @@ def _pre_commit(repo: Repo) -> int:
     if any(codes):
         return 1
     for folder, events in inspection.added:
-        if any(event.action == "claim.created" for event in events) and _is_claimed_by_anvil(folder):
+        # Our own `claim` has looked at the clone's other worktrees and branches already, and anvil's has not.
+        if any(event.action == "claim.created" for event in events) and Log.opening_of(folder.log).is_anvils:
             _watch_claims(folder, events)
     if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
         say(line)
@@ -209,10 +207,11 @@ def _scrub(folder: Folder) -> None:
         say(f"run `anvil-merge scrub && git add {shlex.quote(shown(folder.path))}`, and commit again.")
         return
     from anvil_merge.cli.scrub_text import rewritten_lines
+    from anvil_merge.storage import stores
     from anvil_merge.upkeep.scrub import scrub
 
     try:
-        result = scrub(folder, wait=0)
+        result = scrub(stores.in_worktree(folder), wait=0)
     except Busy:
         say("the log is in use, so it was not scrubbed. Run `anvil-merge scrub`.")
     except Refusal as refusal:

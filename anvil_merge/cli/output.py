@@ -1,23 +1,27 @@
 """Results for a terminal, a pipe or a program."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from anvil_merge.api import Project
 from anvil_merge.cli.text import safe, say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from anvil_merge.api.reader import Reader
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 here_option = click.option(
     "--here", is_flag=True, help="Leave out the clone's other worktrees and branches. So does ANVIL_MERGE_HERE=1."
+)
+
+actor_option = click.option(
+    "--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name. Beside anvil, anvil's default."
 )
 
 _COLOURS = {"ready": "cyan", "claimed": "yellow", "active": "yellow", "needs_review": "magenta", "done": "green"}
@@ -28,14 +32,20 @@ def examples(*commands: str) -> str:
     return "\n".join(["\b", "Examples:", *(f"  anvil-merge {command}" for command in commands)])
 
 
-def say_notices_at_exit(reader: "Reader") -> None:
-    """Say what no result took along, as when the command is refused."""
+def open_project(actor: str | None = None, attended: bool = False) -> Project:
+    """Return the project of this folder. Notices that no result takes along are said at the end, as after a refusal.
 
-    def say_them() -> None:
-        for notice in reader.notices:
+    With `attended`, git may ask for a password if a person is at the terminal.
+    """
+    attended = attended and os.isatty(0) and os.isatty(2)
+    project = Project(".", actor, progress=ProgressBar(), attended=attended, must_exist=False)
+
+    def say_notices() -> None:
+        for notice in project.notices:
             say(notice)
 
-    click.get_current_context().call_on_close(say_them)
+    click.get_current_context().call_on_close(say_notices)
+    return project
 
 
 def print_json(value: Any) -> None:

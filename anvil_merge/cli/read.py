@@ -2,19 +2,19 @@
 
 import click
 
-from anvil_merge.api.reader import Reader
-from anvil_merge.cli.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
+from anvil_merge.cli.output import (
+    examples,
+    here_option,
+    json_option,
+    open_project,
+    print_json,
+    table,
+)
 from anvil_merge.cli.text import out, say
 
 format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
 all_option = click.option("--all", "everywhere", is_flag=True, help="Across the clone's worktrees and branches.")
 _COUNT = click.IntRange(0, 2**62)
-
-
-def _reader() -> Reader:
-    reader = Reader(progress=ProgressBar())
-    say_notices_at_exit(reader)
-    return reader
 
 
 @click.command(epilog=examples("status", "status --all --json"))
@@ -24,7 +24,7 @@ def status(everywhere: bool, as_json: bool) -> None:
     """List tasks, active claims, features and PRDs."""
     from anvil_merge.cli import status_text
 
-    result = _reader().status(ended_claims=as_json, everywhere=everywhere)
+    result = open_project().status(ended_claims=as_json, everywhere=everywhere)
     if as_json:
         return print_json(result)
     if not result["tasks"]:
@@ -42,7 +42,7 @@ def next_tasks(limit: int | None, here: bool, as_json: bool) -> None:
     """List the tasks that can be started now, most urgent first."""
     from anvil_merge.cli import status_text
 
-    result = _reader().next(limit, here)
+    result = open_project().next(limit, here)
     if as_json:
         return print_json(result)
     status_text.print_free(result["tasks"])
@@ -58,7 +58,7 @@ def show(id: str, everywhere: bool, as_json: bool) -> None:
     """Describe a task, claim, submission, feature, PRD or event."""
     from anvil_merge.cli import details_text
 
-    result = _reader().show(id, everywhere)
+    result = open_project().show(id, everywhere)
     if as_json:
         return print_json(result)
     out(details_text.lines(result))
@@ -75,7 +75,7 @@ def log(id: str | None, actor: str | None, action: str | None, limit: int | None
     """List events, oldest first: all, or those about ID."""
     from anvil_merge.cli import event_text
 
-    events = _reader().log(id, actor, action, limit)
+    events = open_project().log(id, actor, action, limit)
     if as_json:
         return print_json(events)
     out(event_text.graph(events) if graph else event_text.lines(events))
@@ -92,7 +92,7 @@ def diff(revisions: str | None, form: str, as_json: bool) -> None:
     """
     from anvil_merge.cli import diff_text
 
-    result = _reader().diff(revisions)
+    result = open_project().diff(revisions)
     if as_json or form == "json":
         print_json(result)
     elif form == "markdown":
@@ -114,7 +114,7 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     from anvil_merge.cli import markdown
     from anvil_merge.state import reports
 
-    found = _reader().conflicts(branch, since)
+    found = open_project().conflicts(branch, since)
     if as_json or form == "json":
         print_json({"conflicts": found})
     elif form == "markdown":
@@ -127,3 +127,27 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
         out(reports.lines(found))
         if not all(conflict["settled"] for conflict in found):
             say("the log does not record all of this yet. Run `anvil-merge reconcile`.")
+
+
+@click.command(epilog=examples("actors", "actors --json"))
+@json_option
+def actors(as_json: bool) -> None:
+    """List who has written: each name and device."""
+
+    found = open_project().actors()
+    if as_json:
+        return print_json({"actors": found})
+    rows = [
+        [
+            actor["name"],
+            actor["device"] or "-",
+            actor["device_label"] or "-",
+            actor["events"],
+            actor["last_active"][:19],
+            "?" if actor["committers"] is None else ", ".join(actor["committers"]) or "-",
+        ]
+        for actor in found
+    ]
+    table("Actors", ["name", "device", "label", "events", "last active", "committed by"], rows)
+    if any(actor["committers"] is None for actor in found):
+        say("this clone cannot read the log's whole history, so it cannot name committers. Use a full clone.")

@@ -1,21 +1,15 @@
 """scan, scrub and allow."""
 
-import os
 import re
 import shlex
 import sys
 
 import click
 
-from anvil_merge.cli.output import examples, json_option, print_json
+from anvil_merge.cli.output import examples, json_option, open_project, print_json
+from anvil_merge.cli.scrub_text import rewritten_lines
 from anvil_merge.cli.text import count, finding_lines, out, say
-from anvil_merge.gates import documents
-from anvil_merge.git.repo import Repo
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets.findings import Finding
-from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.secret_policy import policy_of
-from anvil_merge.upkeep.scan import scan_file, scan_project
 
 
 @click.command(epilog=examples("scan", "scan build.log", "scan --range origin/main..HEAD"))
@@ -27,14 +21,7 @@ def scan(file: str | None, staged: bool, commits: str | None, as_json: bool) -> 
     """Look for secrets in the log, the rest of .anvil and the PRDs, or in FILE."""
     if [bool(file), staged, bool(commits)].count(True) > 1:
         raise click.UsageError("give only one of FILE, --staged and --range.")
-    if staged or commits:
-        findings = _in_git(commits)
-    elif file:
-        beside = os.path.dirname(file)
-        findings = scan_file(file, policy_of(Folder.find(beside) or Folder.find(".") or Folder(beside)))
-    else:
-        folder = Folder.above(".")
-        findings = scan_project(folder, policy_of(folder))
+    findings = open_project().scan(file, staged, commits)
     if as_json:
         print_json({"findings": [found.public() for found in findings]})
     else:
@@ -42,27 +29,13 @@ def scan(file: str | None, staged: bool, commits: str | None, as_json: bool) -> 
     sys.exit(bool(findings))
 
 
-def _in_git(commits: str | None) -> list[Finding]:
-    from anvil_merge.gates import commit_gate, push_gate
-
-    repo = Repo.require(".")
-    if commits:
-        return push_gate.check_commits(repo, ["--end-of-options", commits], [commits.rpartition("..")[2] or "HEAD"])
-    return [found for _, found in commit_gate.check(repo).findings]
-
-
 @click.command(epilog=examples("scrub", "scrub --drop"))
 @click.option("--drop", is_flag=True, help="Remove the events in which a signature or digest binds the secret.")
 @json_option
 def scrub(drop: bool, as_json: bool) -> None:
     """Take secrets out of the events and PRDs that are not committed or published yet."""
-    from anvil_merge.cli.scrub_text import rewritten_lines
-    from anvil_merge.upkeep import scrub as scrubbing
-
-    folder = Folder.above(".")
-    result = scrubbing.scrub(folder, drop)
-    repo = Repo.find(folder.root)
-    staged = documents.still_staged(repo, result.findings) if repo else []
+    project = open_project()
+    result = project.scrub(drop)
     if as_json:
         return print_json(
             {
@@ -70,7 +43,7 @@ def scrub(drop: bool, as_json: bool) -> None:
                 "reissued": len(result.rewritten),
                 "rewritten": [event._asdict() for event in result.rewritten],
                 "files": [shown(path) for path in result.files],
-                "still_staged": staged,
+                "still_staged": list(result.still_staged),
                 "dropped": result.dropped,
                 "uncompacted": result.uncompacted,
             }
@@ -78,14 +51,14 @@ def scrub(drop: bool, as_json: bool) -> None:
     out([*finding_lines(result.findings), *rewritten_lines(result)])
     if result.dropped:
         out([f"Moved {count(result.dropped, 'event')} to the evidence buffer."])
-    for path in staged:
+    for path in result.still_staged:
         say(f"the staged {path} still holds a scrubbed secret. See that the file is clean, and stage it again.")
     if result.uncompacted:
         say("a secret had been archived, so that compaction is undone. Run `anvil-merge compact` again.")
     if result.findings:
         out([f"Scrubbed {count(len(result.findings), 'secret')}. The originals are in the evidence buffer."])
     elif not result.dropped:
-        done = "published" if folder.shared else "committed"
+        done = project.store.recorded_as
         out([f"No secrets in un{done} events. `anvil-merge scan` checks the {done} ones too."])
 
 
@@ -93,17 +66,19 @@ def scrub(drop: bool, as_json: bool) -> None:
 @click.argument("fingerprints", metavar="FINGERPRINT...", nargs=-1, required=True)
 def allow(fingerprints: tuple[str, ...]) -> None:
     """Undo a false alarm: restore its text, and let that text pass wherever it recurs."""
-    from anvil_merge.upkeep import allow as allowing
-
     if not all(re.fullmatch("[0-9a-f]{16}", fingerprint) for fingerprint in fingerprints):
         raise click.UsageError("a fingerprint is 16 hex digits, as `anvil-merge scan` prints it.")
-    folder, unique = Folder.above("."), list(dict.fromkeys(fingerprints))
-    result = allowing.allow(folder, unique)
+    project = open_project()
+    result = project.allow(fingerprints)
     for fingerprint in result.unknown:
         say(f"this clone has no finding {fingerprint}. It is allowed in its own place, but not where its text recurs.")
     if result.beyond_reach:
         out(["What was scrubbed has been committed or changed since, so it keeps its marker. The text was:"])
         out(f"  {found.where or f'{found.event_id} {found.field}'}: {found.secret}" for found in result.beyond_reach)
     restored = " and restored the text" if result.restored else ""
-    step = "Run `anvil-merge sync`" if folder.shared else f"Run `git add {shlex.quote(shown(folder.path))}` and commit"
-    out([f"Allowed {count(len(unique), 'finding')}{restored}. {step}."])
+    step = (
+        "Run `anvil-merge sync`"
+        if project.is_shared
+        else f"Run `git add {shlex.quote(shown(project.folder.path))}` and commit"
+    )
+    out([f"Allowed {count(len(set(fingerprints)), 'finding')}{restored}. {step}."])

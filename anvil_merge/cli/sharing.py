@@ -1,24 +1,17 @@
 """share and sync."""
 
-import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
-from anvil_merge.cli.output import json_option, print_json
+from anvil_merge.cli.output import json_option, open_project, print_json
 from anvil_merge.cli.text import count, out, say
-from anvil_merge.errors import Refusal
 from anvil_merge.log.paths import shown
+from anvil_merge.results import Synced, SyncFailed
 from anvil_merge.state import reports
-from anvil_merge.storage import told
-from anvil_merge.storage.layout import Folder
-from anvil_merge.sync import BRANCH, ledger, start
-from anvil_merge.sync.ledger import THIS_CLONE, place
-from anvil_merge.sync.loop import Report, Sync
-from anvil_merge.sync.remote import Rejected, Unreachable
-from anvil_merge.sync.results import Synced, SyncFailed
+from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, place
 
 
 @click.command(epilog="Example: anvil-merge share --remote upstream")
@@ -30,12 +23,12 @@ def share(remote: str | None, off: bool, as_json: bool) -> None:
     if off and remote:
         raise click.UsageError("--off takes no --remote.")
     if off:
-        left = start.leave(Folder.above("."))
+        left = open_project().leave()
         if as_json:
             return print_json(left._asdict())
         return out([f"This clone goes on with {shown(left.log)}. The shared log is kept as {shown(left.backup)}."])
-    folder, report = start.share(".", remote, attended=_is_attended())
-    result = _result_or_exit(folder, report, as_json)
+    with _reporting_failure(as_json):
+        result = open_project(attended=True).share(remote)
     if as_json:
         return print_json(result)
     _describe(result)
@@ -55,17 +48,16 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
 
     With TASK, exit 0 only if you hold that task in the published log.
     """
-    before = Folder.find(".")
-    folder = start.join(".", attended=_is_attended())
-    if not (before and before.shared) and not as_json:
-        out([f"This clone uses the shared state of {place(ledger.load(folder).remote)}, and has the hooks installed."])
-    report = Sync(folder, attended=_is_attended()).run(republish)
-    result = _result_or_exit(folder, report, as_json, _still_held(folder, task, actor) if report.problem else [])
-    if task is not None:
-        from anvil_merge.api.sharing import holding
-        from anvil_merge.api.writer import Writer
-
-        result["task"] = holding(Writer(folder.root, actor), task)
+    project = open_project(actor, attended=True)
+    is_joining = not project.is_shared
+    with _reporting_failure(as_json):
+        result = project.sync(task, republish)
+    if is_joining and not as_json:
+        out(
+            [
+                f"This clone uses the shared state of {place(result['remote'] or THIS_CLONE)}, and has the hooks installed."
+            ]
+        )
     if as_json:
         print_json(result)
     else:
@@ -76,32 +68,17 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
         out([result["task"]["message"]])
 
 
-def _is_attended() -> bool:
-    return os.isatty(0) and os.isatty(2)
-
-
-def _still_held(folder: Folder, task: str | None, actor: str | None) -> list[str]:
-    from anvil_merge.api.sharing import still_held
-    from anvil_merge.api.writer import Writer
-
-    with suppress(Refusal):  # why the sync failed matters more than a mistyped task
-        return still_held(Writer(folder.root, actor), task) if task else []
-    return []
-
-
-def _result_or_exit(folder: Folder, report: Report, as_json: bool, last_words: Sequence[str] = ()) -> Synced:
-    told.note(folder, report.conflicts)
+@contextmanager
+def _reporting_failure(as_json: bool) -> Iterator[None]:
+    """If a sync stops, say what it had done until then, and exit."""
     try:
-        return report.result()
+        yield
     except SyncFailed as failure:
         if as_json:
             print_json({**failure.result, "problem": str(failure)})
         else:
             _describe(failure.result, finished=False)
-        advice = []
-        if isinstance(report.problem, Unreachable | Rejected):
-            advice.append("Your work is kept, and goes out with the next sync or push.")
-        sys.exit(say(str(failure), [*advice, *last_words]))
+        sys.exit(say(str(failure), failure.advice))
 
 
 def _describe(result: Synced, finished: bool = True) -> None:

@@ -3,12 +3,11 @@
 import sys
 from datetime import UTC, datetime
 
-from anvil_merge.api.results import Status, TaskRow
 from anvil_merge.cli.output import table
 from anvil_merge.cli.text import count, span
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.results import Standing, Status, TaskRow
 from anvil_merge.state.fields import instant
-from anvil_merge.sync.results import Standing
 
 _NOTE_WIDTH = 60
 

@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from anvil_merge.cli.output import ProgressBar, dry_run_option, json_option, print_json
+from anvil_merge.cli.output import dry_run_option, json_option, open_project, print_json
 from anvil_merge.cli.text import count, out
 from anvil_merge.log.paths import shown
-from anvil_merge.storage.layout import Folder
+from anvil_merge.state import reports
 
 since_option = click.option("--since", metavar="REV", help="Also look for events that REV or a later commit held.")
 
@@ -16,9 +16,8 @@ since_option = click.option("--since", metavar="REV", help="Also look for events
 @json_option
 def rebuild(as_json: bool) -> None:
     """Make the projection again from the log."""
-    from anvil_merge.api.reader import Reader
 
-    events = Reader(progress=ProgressBar()).rebuild()
+    events = open_project().rebuild()
     if as_json:
         return print_json({"events": events})
     out([f"Rebuilt the projection from {count(events, 'event')}."])
@@ -29,28 +28,20 @@ def rebuild(as_json: bool) -> None:
 @json_option
 def reconcile(dry_run: bool, as_json: bool) -> None:
     """Settle a merge that no driver saw."""
-    from anvil_merge.state import reports
-    from anvil_merge.storage import told
-    from anvil_merge.storage.settle import Settled, settle
-    from anvil_merge.upkeep.recovery import refill_archives
 
-    folder = Folder.above(".")
-    restored = refill_archives(folder, dry_run)
-    result = Settled(True, []) if restored and dry_run else settle(folder, dry_run)
-    if not dry_run:
-        told.note(folder, result.conflicts)
-    changed = result.changed or restored > 0
+    project = open_project()
+    changed, conflicts, restored = project.reconcile(dry_run)
     if as_json:
-        return print_json({"changed": changed, "conflicts": result.conflicts, "restored": restored})
+        return print_json({"changed": changed, "conflicts": conflicts, "restored": restored})
     if restored:
         out([f"{'Would restore' if dry_run else 'Restored'} {count(restored, 'archived event')} from git's history."])
-    out(reports.lines(result.conflicts))
+    out(reports.lines(conflicts))
     if not changed:
         out(["Nothing to reconcile."])
     elif dry_run:
-        out([f"Would rewrite {shown(folder.log)}."])
+        out([f"Would rewrite {shown(project.folder.log)}."])
     else:
-        out([f"Reconciled {shown(folder.log)}. {'Run `anvil-merge sync`' if folder.shared else 'Commit it'}."])
+        out([f"Reconciled {shown(project.folder.log)}. {project.store.how_to_record}."])
 
 
 @click.command(epilog="Example: anvil-merge verify --strict --since origin/main")
@@ -60,9 +51,8 @@ def reconcile(dry_run: bool, as_json: bool) -> None:
 @json_option
 def verify(since: str | None, strict: bool, signed: bool, as_json: bool) -> None:
     """Check the log, its archives and the projection."""
-    from anvil_merge.upkeep.verify import verify
 
-    problems = verify(Folder.above("."), since, signed)
+    problems = open_project().verify(since, signed)
     ok = not any(strict or problem["severity"] == "error" for problem in problems)
     if as_json:
         print_json({"ok": ok, "problems": problems})
@@ -77,10 +67,8 @@ def verify(since: str | None, strict: bool, signed: bool, as_json: bool) -> None
 @json_option
 def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
     """Mend markers, broken lines, duplicates and order."""
-    from anvil_merge.state import reports
-    from anvil_merge.upkeep.repair import repair_above
 
-    results = repair_above(".", since, dry_run)
+    results = open_project().repair(since, dry_run)
     if as_json:
         return print_json({"repaired": [result._asdict() for result in results]})
     for path, backup, done, conflicts in results:
@@ -98,13 +86,12 @@ def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
 @json_option
 def compact(as_json: bool) -> None:
     """Archive the log, and leave a snapshot in its place."""
-    from anvil_merge.upkeep.compact import compact
 
-    folder = Folder.above(".")
-    result = compact(folder)
+    project = open_project()
+    result = project.compact()
     if as_json:
         return print_json(result._asdict())
-    if folder.shared:
+    if project.is_shared:
         return out(["Shared state needs no compaction: a sync reads and writes only the segments that changed."])
     if not result.archived:
         return out(["Nothing to compact."])
@@ -120,9 +107,8 @@ def discard(first: str | None, dry_run: bool, as_json: bool) -> None:
 
     It drops all of this worktree's, whoever made them. With EVENT, it drops that one and those after it.
     """
-    from anvil_merge.api.discarding import Discarding
 
-    result = Discarding().discard(first, dry_run)
+    result = open_project().discard(first, dry_run)
     if as_json:
         return print_json(result)
     events = result["discarded"]

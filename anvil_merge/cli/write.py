@@ -8,18 +8,22 @@ from typing import Any, BinaryIO, TextIO
 
 import click
 
-from anvil_merge.api.availability import PRIORITIES
-from anvil_merge.api.claiming import LEASE_MINUTES
-from anvil_merge.api.project import Project
-from anvil_merge.api.results import Receipt
-from anvil_merge.cli.output import ProgressBar, examples, here_option, json_option, print_json, say_notices_at_exit
-from anvil_merge.cli.text import out, say
+from anvil_merge.api.project import LEASE_MINUTES, Project
+from anvil_merge.cli.output import (
+    actor_option,
+    examples,
+    here_option,
+    json_option,
+    open_project,
+    print_json,
+)
+from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
+from anvil_merge.queries.availability import PRIORITIES
+from anvil_merge.results import Receipt
+from anvil_merge.state import reports
 from anvil_merge.state.fields import DEFAULT_PRD
 
-actor_option = click.option(
-    "--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name. Beside anvil, anvil's default."
-)
 lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
 description_option = click.option("--description", default="")
 prd_option = click.option("--prd", "prd_id", default=DEFAULT_PRD, show_default=True, help="Which PRD.")
@@ -33,16 +37,14 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
     @json_option
     @wraps(command)
     def run(actor: str | None, as_json: bool, **options: Any) -> None:
-        project = Project(actor=actor, progress=ProgressBar())
-        say_notices_at_exit(project)
         try:
-            receipt = command(project, **options)
+            receipt = command(open_project(actor), **options)
         except UnicodeError:
             raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
         for found in receipt["redacted"]:
             undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
             say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
-        for notice in receipt.get("notices", []):
+        for notice in receipt["notices"]:
             say(notice)
         if as_json:
             print_json(receipt)
@@ -234,3 +236,23 @@ def append(project: Project, action: str, target: str | None, payload: str, kind
     if not isinstance(value, dict):
         raise click.BadParameter("it must be a JSON object", param_hint="--payload")
     return project.append(action, target, value, kind)
+
+
+@click.command(epilog=examples("conflicts    # gives the ids", "keep C-2d3870"))
+@click.argument("id")
+@actor_option
+@json_option
+def keep(id: str, actor: str | None, as_json: bool) -> None:
+    """Make a claim, submission or task that was set aside count.
+
+    Its rival is set aside in its place. Use this when the team has merged the loser's code.
+    """
+    kept = open_project(actor).keep(id)
+    for notice in kept["notices"]:
+        say(notice)
+    if as_json:
+        return print_json(kept)
+    name = "  ".join(dict.fromkeys([kept["id"], kept["alias"]]))
+    out([f"Kept {name}, with {count(len(kept['counts_again']), 'event')}.", *reports.lines(kept["set_aside"])])
+    if kept["to_redo"]:
+        out(["Left to do:", *(f"  {line}" for line in kept["to_redo"])])

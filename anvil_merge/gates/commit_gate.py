@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.gates import documents, drops
-from anvil_merge.git import appends, history
+from anvil_merge.git import history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.log import local_mode
@@ -69,10 +69,10 @@ def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event
     old, size = change.olds[0], size_of[change.olds[0]]
     working = os.path.join(repo.top, change.path)
     data = system.contents(working) if os.path.isfile(working) else b""  # hashing this beats inflating the blob
-    prefixes = appends.prefixes_among({old: size, change.new: len(data)}, data)
+    prefixes = history.prefixes_among({old: size, change.new: len(data)}, data)
     if change.new not in prefixes:  # what is staged is not the working file
         data = repo.fetched_blob(change.new)
-        prefixes = appends.prefixes_among({old: size}, data)
+        prefixes = history.prefixes_among({old: size}, data)
     if old not in prefixes:
         return None
     events, damage, torn = read(data[size:])
@@ -99,7 +99,7 @@ def by_whole_logs(repo: Repo, changes: list[Change]) -> Inspection:
     folders = {os.path.dirname(change.path) for change in changes + against_others}
     if not folders:
         return Inspection([], [], [], [], [])
-    before, texts = history.held(repo, parents, folders), _indexed_logs(repo, folders)
+    before, texts = history.logs_in(repo, parents, folders), _indexed_logs(repo, folders)
     inspection = Inspection([], [], drops.by_next_commit(repo, folders, parents, before, Log(*texts.values())), [], [])
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]

@@ -14,7 +14,7 @@ from functools import cached_property
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import scripts
+from anvil_merge.git.worktree import INSTALLATION
 
 _PATIENCE_SECONDS = 20.0
 
@@ -61,7 +61,7 @@ class Destination:
         return set()
 
     def _unconfirmed(self, name: str, tracked: set[str]) -> set[str]:
-        path, url = scripts.home(self.repo, "remotes.json"), _digest(self.url)
+        path, url = os.path.join(self.repo.common_dir, INSTALLATION, "remotes.json"), _digest(self.url)
         notes = {}
         with suppress(ValueError):
             notes = json.loads(system.contents(path))

@@ -14,7 +14,6 @@ from anvil_merge.git import history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.install import scripts
 from anvil_merge.log.event import Unreadable, decode
 from anvil_merge.log.lines import text_of
 from anvil_merge.secrets import findings
@@ -43,8 +42,8 @@ def owned(repo: Repo, changes: Iterable[Change], tips: Iterable[str] = ()) -> li
 
 def start_list(repo: Repo) -> None:
     """Give the clone its list of headings, with those of the PRDs that it has so far."""
-    with open(scripts.home(repo, prd_headings.NAME), "ab"):
-        _prd_headings(repo, [], ())
+    prd_headings.start(repo.worktree)
+    _prd_headings(repo, [], ())
 
 
 def learn(repo: Repo, lines: Iterable[bytes]) -> None:

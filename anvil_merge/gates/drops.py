@@ -29,7 +29,7 @@ def by_last_merge(repo: Repo) -> list[Event]:
     # Only a log that stayed as it was, though another side changed it, can have passed by the driver.
     theirs = {path for other in parents[1:] for path in _changed_logs(repo, f"{parents[0]}...{other}")}
     folders = {os.path.dirname(path) for path in theirs - _changed_logs(repo, f"{parents[0]}..HEAD")}
-    gone = _missing(history.held(repo, parents, folders), history.held(repo, ["HEAD"], folders))
+    gone = _missing(history.logs_in(repo, parents, folders), history.logs_in(repo, ["HEAD"], folders))
     return _less_removed_by_a_side(repo, folders, parents, gone) if gone else []
 
 
@@ -47,9 +47,9 @@ def _less_removed_by_a_side(repo: Repo, folders: set[str], sides: list[str], gon
     """A merge rightly drops an event that two sides shared, and that one of them then removed."""
     if len(sides) < 2:
         return gone
-    held = {side: history.held(repo, [side], folders) for side in sides}
+    held = {side: history.logs_in(repo, [side], folders) for side in sides}
     for one, other in combinations(sides, 2):
-        base = history.held(repo, repo.ask("merge-base", "--all", one, other).split(), folders)
+        base = history.logs_in(repo, repo.ask("merge-base", "--all", one, other).split(), folders)
         kept_by_both = [held[one].accounts_for, held[other].accounts_for]
         gone = [event for event in gone if not base.accounts_for(event) or all(has(event) for has in kept_by_both)]
     return gone

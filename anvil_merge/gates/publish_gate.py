@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
+from anvil_merge import system
 from anvil_merge.errors import Refusal
+from anvil_merge.log import carriers
+from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.secrets import findings
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
-from anvil_merge.sync.difference import Difference, unwrapped
 
 _MOST_SHOWN = 5
 
@@ -16,28 +18,28 @@ class Leak(Refusal):
     """What was about to be published holds a secret."""
 
 
-def check(
-    folder: Folder, outgoing: Difference, other_files: Mapping[str, bytes], log: bytes, cleared: set[bytes]
-) -> None:
-    """Refuse if anything new holds a secret. `cleared` gains the lines that pass, so a retry scans none twice."""
-    policy = policy_of(folder)
-    public = {event.line for event in unwrapped(outgoing.other_lines)}
-    lines = [
-        line.line
-        for line, event in zip(outgoing.lines, unwrapped(outgoing.lines), strict=True)
-        if line.line not in cleared and event.line not in public
-    ]
-    found = findings.in_lines([(line, "") for line in lines], policy, known=_without_snapshots(log))
-    for name, text in other_files.items():
-        found += findings.in_text(text, policy, shown(folder.file(name)))
-    if found:
-        raise Leak(_message(found))
-    cleared.update(lines)
+class PublishGate:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.cleared: set[bytes] = set()  # the lines that have passed, so that a retry scans none twice
 
+    def check(self, log: Log, published: Log, other_files: Mapping[str, bytes]) -> None:
+        """Refuse if a secret is in the lines that a log adds to the published one, or in some other files."""
+        policy = policy_of(self._folder)
+        public = {carriers.unwrapped(line).line for line in published.lines_not_in(log)}
+        new = (line for line in log.lines_not_in(published) if carriers.unwrapped(line).line not in public)
+        lines = [line.line for line in new if line.line not in self.cleared]
+        found = findings.in_lines([(line, "") for line in lines], policy, known=self._plain_lines(log))
+        for name, text in other_files.items():
+            found += findings.in_text(text, policy, shown(self._folder.file(name)))
+        if found:
+            raise Leak(_message(found))
+        self.cleared.update(lines)
 
-def _without_snapshots(log: bytes) -> Iterator[bytes]:
-    """A snapshot repeats the titles of other events, and such text is judged in those."""
-    yield from (line for line in log.split(b"\n") if b'"action":"snapshot"' not in line)
+    def _plain_lines(self, log: Log) -> Iterator[bytes]:
+        """Yield the lines that are no snapshot's. A snapshot repeats their titles, and such text is judged in them."""
+        for data in (log.data, system.contents(self._folder.log)):
+            yield from (line for line in data.split(b"\n") if b'"action":"snapshot"' not in line)
 
 
 def _message(found: list[findings.Finding]) -> str:

@@ -74,7 +74,7 @@ def _scan(repo: Repo, changes: list[Change], tips: list[str]) -> list[Finding]:
         found += findings.in_lines(lines, policy(Folder.of(repo.top, path).path), chain(known, elsewhere))
     documents.learn(repo, added)
     for folder, change in documents.owned(repo, changes, tips):
-        found += documents.scan(repo, change, policy(folder.as_tracked().path), lambda: chain(added, known))
+        found += documents.scan(repo, change, policy(folder.dot_anvil.path), lambda: chain(added, known))
     return found
 
 

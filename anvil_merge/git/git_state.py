@@ -2,8 +2,10 @@
 
 import os
 import time
+from collections.abc import Collection
 
 from anvil_merge import system
+from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
 
 # What git keeps in its folder while an operation is under way, or has stopped for the user.
@@ -25,18 +27,29 @@ _WRITING_SECONDS = 2.0
 
 def under_way(worktree: Worktree) -> str:
     """Name the operation that git has begun in a worktree and not ended, or return ""."""
-    for sign, operation in _SIGNS.items():
-        if os.path.exists(os.path.join(worktree.git_dir, sign)):
-            return operation
-    if os.path.isdir(os.path.join(worktree.common_dir, "reftable")):  # where refs are not files
-        from anvil_merge.git.repo import Repo
+    return next((_SIGNS[sign] for sign in _present(worktree, _SIGNS)), "")
 
-        asked = "\n".join(_SIGNS_THAT_ARE_REFS).encode()
-        answers = Repo(worktree.top).run("cat-file", "--batch-check", stdin=asked, check=False).splitlines()
-        for sign, answer in zip(_SIGNS_THAT_ARE_REFS, answers, strict=False):
-            if not answer.endswith(b" missing"):
-                return _SIGNS[sign]
-    return ""
+
+def has_autostash(worktree: Worktree) -> bool:
+    """Tell whether git has stashed the worktree's changes, and will apply them when its operation ends."""
+    return bool(_present(worktree, ["MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"]))
+
+
+def is_bisecting(worktree: Worktree) -> bool:
+    return bool(_present(worktree, ["BISECT_LOG"]))
+
+
+def is_rebasing(worktree: Worktree) -> bool:
+    return bool(_present(worktree, ["rebase-merge", "rebase-apply"]))
+
+
+def _present(worktree: Worktree, signs: Collection[str]) -> list[str]:
+    found = [sign for sign in signs if os.path.exists(os.path.join(worktree.git_dir, sign))]
+    refs = [sign for sign in signs if sign in _SIGNS_THAT_ARE_REFS]
+    if found or not refs or not os.path.isdir(os.path.join(worktree.common_dir, "reftable")):  # where refs are no files
+        return found
+    answers = Repo(worktree.top).run("cat-file", "--batch-check", stdin="\n".join(refs).encode(), check=False)
+    return [sign for sign, answer in zip(refs, answers.splitlines(), strict=False) if not answer.endswith(b" missing")]
 
 
 def rebase(worktree: Worktree) -> tuple[str, str] | None:
@@ -62,7 +75,11 @@ def wait_for_brief_command(worktree: Worktree) -> None:
 def wait_until_written(worktree: Worktree, path: str) -> None:
     """git replaces a file by unlinking it, creating it and filling it. Let it finish with this one."""
     deadline = time.monotonic() + _WRITING_SECONDS
-    while time.monotonic() < deadline and _age_of_index_lock(worktree) < _WRITING_SECONDS and not _is_whole(path):
+    while (
+        time.monotonic() < deadline
+        and _age_of_index_lock(worktree) < _WRITING_SECONDS
+        and system.read_range(path, -1) != b"\n"
+    ):
         time.sleep(0.005)
 
 
@@ -77,11 +94,3 @@ def _age_of_index_lock(worktree: Worktree) -> float:
         return time.time() - os.path.getmtime(os.path.join(worktree.git_dir, "index.lock"))
     except OSError:
         return float("inf")
-
-
-def _is_whole(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return os.pread(file.fileno(), 1, max(file.seek(0, os.SEEK_END) - 1, 0)) == b"\n"
-    except FileNotFoundError:
-        return False

@@ -1,16 +1,16 @@
-"""The versions of a project's files that git holds, and what each adds."""
+"""The history of a project's files: the versions that git holds, and what each adds."""
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.git import appends
-from anvil_merge.git.repo import LOGS, Repo
+from anvil_merge.git.repo import LOGS, OFFLINE, Repo, blob_id
 from anvil_merge.log.lines import split
 from anvil_merge.log.log import Log
-from anvil_merge.log.paths import FOLDER, is_log
+from anvil_merge.log.paths import FOLDER, LOG, is_log
 
 _ALL = (":/",)  # a PRD may have any name
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
@@ -43,9 +43,11 @@ def commits_in(repo: Repo, revisions: list[str], but_not: Iterable[str] = ()) ->
     return repo.run("rev-list", "--topo-order", "--reverse", *options, *revisions, "--", stdin=excluded)
 
 
-def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL) -> list[Change]:
+def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL, fetch: bool = True) -> list[Change]:
     """List what each commit changes. A merge changes only what differs from all its parents."""
-    listing = repo.run("diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", *paths, stdin=commits)
+    listing = repo.run(
+        "diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", *paths, stdin=commits, env=None if fetch else OFFLINE
+    )
     return _changes(os.fsdecode(listing).split("\0")[:-1])
 
 
@@ -100,45 +102,89 @@ def lines_added_by(repo: Repo, changes: list[Change]) -> tuple[dict[bytes, Chang
         size_of, pending = sizes(repo, history), list(history)
         while pending:
             data = repo.fetched_blob(pending[-1])
-            chain = _take_chain(repo, pending, size_of, data)
-            for blob_id, older in zip(chain, [*chain[1:], ""], strict=True):
-                if origin := history[blob_id]:
-                    added.update(dict.fromkeys(split(data[size_of.get(older, 0) : size_of[blob_id]]), origin))
+            chain = _take_chain(pending, size_of, data)
+            for blob, older in zip(chain, [*chain[1:], ""], strict=True):
+                if origin := history[blob]:
+                    added.update(dict.fromkeys(split(data[size_of.get(older, 0) : size_of[blob]]), origin))
                 else:
-                    known.update(split(data[: size_of[blob_id]]))
+                    known.update(split(data[: size_of[blob]]))
     return {line: change for line, change in added.items() if line and line not in known}, known
 
 
-def _take_chain(repo: Repo, pending: list[str], size_of: dict[str, int], data: bytes) -> list[str]:
+def _take_chain(pending: list[str], size_of: dict[str, int], data: bytes) -> list[str]:
     """Pop the last blob, whose text is `data`, and each before it that the next only appended to."""
-    chain = [pending.pop()]
-    prefixes = appends.prefixes_by_checksum(repo.objects, {older: size_of[older] for older in pending}, data)
+    chain, prefixes = [pending.pop()], set[str]()
     while pending and size_of[pending[-1]] <= size_of[chain[-1]]:
         if pending[-1] not in prefixes:
-            prefixes |= appends.prefixes_among({older: size_of[older] for older in pending[-2:]}, data)
+            prefixes |= prefixes_among({older: size_of[older] for older in pending[-2:]}, data)
         if pending[-1] not in prefixes:
             break
         chain.append(pending.pop())
     return chain
 
 
-def held(repo: Repo, commits: Iterable[str], folders: Iterable[str]) -> Log:
-    """Read the logs of some folders, given from the top of the worktree, in some commits."""
-    paths = [f"./{folder}/" for folder in folders]
-    entries = [entry for commit in commits if paths for entry in repo.names("ls-tree", "-z", commit, "--", *paths)]
-    blobs = {entry.split()[2] for entry in entries if is_log(entry.partition("\t")[2])}
+def prefixes_among(size_of: dict[str, int], data: bytes) -> set[str]:
+    """Return those of some blobs that are whole lines at the start of some data, without inflating them.
+
+    A blob's id and size are enough: hash that many bytes, and compare. Two threads share the work.
+    """
+    blobs, found = list(size_of), set()
+
+    def work(share: list[str]) -> None:
+        for blob in share:
+            start = memoryview(data)[: size_of[blob]]
+            if bytes(start[-1:]) == b"\n" and blob_id(start, like=blob) == blob:
+                found.add(blob)
+
+    helper = threading.Thread(target=work, args=[blobs[1::2]])
+    helper.start()
+    work(blobs[::2])
+    helper.join()
+    return found
+
+
+def log_blobs(repo: Repo, commit: str, folders: Iterable[str], fetch: bool = True) -> dict[str, str]:
+    """Return the blob of each log in some folders of a commit, by path. Folders are given from the top."""
+    paths = [f"{folder}/" for folder in folders]
+    if not commit or not paths:
+        return {}
+    listing = repo.run("ls-tree", "-z", "--full-tree", commit, "--", *paths, env=None if fetch else OFFLINE)
+    entries = (entry.partition("\t") for entry in os.fsdecode(listing).split("\0")[:-1])
+    return {path: about.split()[2] for about, _, path in entries if about.startswith("100") and is_log(path)}
+
+
+def logs_at(repo: Repo, commit: str, folder: str) -> list[bytes]:
+    """Return a commit's live log and then its archives. A commit from before the project holds an empty log."""
+    blobs = log_blobs(repo, commit, [folder])
+    live = blobs.pop(f"{folder}/{LOG}", "")
+    return [repo.fetched_blob(live) if live else b"", *map(repo.fetched_blob, blobs.values())]
+
+
+def logs_in(repo: Repo, commits: Iterable[str], folders: Collection[str]) -> Log:
+    """Read all the logs that some commits have in some folders, as one."""
+    blobs = {blob for commit in commits for blob in log_blobs(repo, commit, folders).values()}
     return Log(*map(repo.fetched_blob, sorted(blobs)))
+
+
+def every_version(repo: Repo, pathspec: str, tips: Iterable[str] = ()) -> Iterator[bytes]:
+    """Yield each version of some logs in any commit that git still has, or in the history of `tips`, newest first."""
+    commits = ("--all", "--reflog", "--ignore-missing", "--stdin", "--full-history")
+    changes = ("-m", "--root", "--raw", "--no-abbrev", "--no-renames", "--diff-filter=AM", "--no-show-signature")
+    asked = "".join(f"{tip}\n" for tip in tips).encode()
+    listed = repo.run("log", "--format=", *commits, *changes, "--", pathspec, stdin=asked, check=False, env=OFFLINE)
+    blobs = dict.fromkeys(line.split()[3].decode() for line in listed.splitlines() if line.startswith(b":"))
+    yield from filter(None, map(repo.blob, blobs))
 
 
 def committed(repo: Repo, folder: str) -> Log:
     """Read what the next commit's parents hold of a project, also under a name that it is being moved from."""
     moved_from = {os.path.dirname(change.path) for change in staged(repo) if change.is_log and not change.new}
-    return held(repo, parents(repo), {folder, *moved_from})
+    return logs_in(repo, parents(repo), {folder, *moved_from})
 
 
-def only_in(repo: Repo, commit: str, other: str, folders: Iterable[str]) -> set[str]:
+def only_in(repo: Repo, commit: str, other: str, folders: Collection[str]) -> set[str]:
     """Return the ids that one commit holds and another does not."""
-    one, two = (held(repo, filter(None, [repo.commit(name)]), folders).by_id for name in (commit, other))
+    one, two = (logs_in(repo, filter(None, [repo.commit(name)]), folders).by_id for name in (commit, other))
     return one.keys() - two.keys()
 
 

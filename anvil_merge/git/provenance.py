@@ -12,10 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import groupby
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import OFFLINE, Repo
+from anvil_merge.git import history
+from anvil_merge.git.history import Change
+from anvil_merge.git.repo import Repo
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Unreadable, parse
 from anvil_merge.log.lines import common_size, split
@@ -23,14 +26,12 @@ from anvil_merge.log.lines import common_size, split
 _DIGEST_BYTES = 16
 _CARRIER = carriers.ACTION.encode()
 
-Edit = tuple[list[str], str]  # a file's blob in each parent that has one, and its new blob, or "" if it is deleted
-
 
 class HistoryMissing(Refusal):
     """A shallow or partial clone cannot tell who brought an event."""
 
 
-class History:
+class LineOrigins:
     """The commits up to some tips, and the log files in them.
 
     Finding what a commit adds means reading two versions of the log, so the answers are kept in `cache`. That file
@@ -71,35 +72,18 @@ class History:
         """Yield each commit, oldest first, with the joined digests of the lines that it adds."""
         known = _recall(self.cache)
         new = dict.fromkeys((commit for commit in self.parents if commit not in known), b"")
-        for commit, edits in self._edits(new).items():
+        asked = "".join(f"{commit}\n" for commit in new).encode()
+        changes = history.in_commits(self.repo, asked, [self.pathspec], fetch=False) if new else []
+        for commit, edits in groupby(changes, lambda change: change.commit):
             new[commit] = b"".join(map(_digest, self._added(edits)))
         _remember(self.cache, list(new.items()))
         known |= new
         return ((commit, known[commit]) for commit in self.parents)
 
-    def _edits(self, commits: Iterable[str]) -> dict[str, list[Edit]]:
-        """List the log files that each commit changes. For a merge, those that differ from every parent."""
-        asked = "".join(f"{commit}\n" for commit in commits).encode()
-        if not asked:
-            return {}
-        options = ("--stdin", "-r", "-c", "--root", "--raw", "-z", "--no-abbrev", "--no-renames")
-        fields = iter(self.repo.run("diff-tree", *options, "--", self.pathspec, stdin=asked, env=OFFLINE).split(b"\0"))
-        edits: dict[str, list[Edit]] = defaultdict(list)
-        commit = ""
-        for field in map(bytes.decode, fields):
-            if not field.startswith(":"):
-                commit = field
-                continue
-            next(fields)  # the path
-            words = field.split()  # the modes, then as many blobs, then the status
-            *olds, new = (blob if blob.strip("0") else "" for blob in words[len(words) // 2 : -1])
-            edits[commit].append(([old for old in olds if old], new))
-        return edits
-
-    def _added(self, edits: list[Edit]) -> set[bytes]:
+    def _added(self, edits: Iterable[Change]) -> set[bytes]:
         before: set[bytes] = set()
         after: set[bytes] = set()
-        for old_blobs, new_blob in edits:
+        for _, _, old_blobs, new_blob in edits:
             olds = [self._blob(blob) for blob in old_blobs]
             new = self._blob(new_blob) if new_blob else b""
             shared = min((common_size(old, new, len(old)) for old in olds), default=0)  # most commits only append
@@ -148,7 +132,7 @@ def _remember(cache: str, additions: list[tuple[str, bytes]]) -> None:
     if not additions:
         return
     with suppress(OSError, sqlite3.Error):
-        os.makedirs(os.path.dirname(cache), exist_ok=True)
+        system.make_file(cache)
         with closing(sqlite3.connect(cache)) as db, db:
             db.execute("CREATE TABLE IF NOT EXISTS commits (id TEXT PRIMARY KEY, digests BLOB)")
             db.executemany("INSERT OR IGNORE INTO commits VALUES (?, ?)", additions)

@@ -1,19 +1,11 @@
 """The `git push` that runs our hook. git tells a hook none of its options, so they are read from its process."""
 
 import os
-import subprocess
-from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
 
 _TAKE_A_VALUE = ("--push-option", "--repo", "--receive-pack", "--exec", "--recurse-submodules")
-_MOST_ANCESTORS = 16  # shells and hook managers stand between git and us
-
-
-class Process(NamedTuple):
-    parent: int
-    words: list[str]
 
 
 class Options(NamedTuple):
@@ -21,16 +13,15 @@ class Options(NamedTuple):
     mirror: bool = False
 
 
-def options() -> Options:
-    """Read those of the nearest push among this process's ancestors. git runs an alias as a new process, spelt out."""
-    describe = from_proc if os.path.exists("/proc/self/cmdline") else from_ps
-    pid = os.getppid()
-    with suppress(OSError, ValueError, IndexError):
-        for _ in range(_MOST_ANCESTORS):
-            pid, words = describe(pid)
-            if "push" in words and "git" in map(os.path.basename, words[: words.index("push")]):
-                return parse(words[words.index("push") + 1 :])
-    return Options()
+def options() -> Options | None:
+    """Read those of the nearest push among this process's ancestors, or return None if none can be seen.
+
+    Shells and hook managers stand between git and us. git runs an alias as a new process, spelt out.
+    """
+    for words in system.command_lines_of_ancestors():
+        if "push" in words and "git" in map(os.path.basename, words[: words.index("push")]):
+            return parse(words[words.index("push") + 1 :])
+    return None
 
 
 def parse(arguments: list[str]) -> Options:
@@ -49,15 +40,3 @@ def parse(arguments: list[str]) -> Options:
             if takes_value and not value:
                 next(words, None)
     return Options(dry_run, mirror)
-
-
-def from_proc(pid: int) -> Process:
-    parent = system.contents(f"/proc/{pid}/stat").rpartition(b")")[2].split()[1]
-    return Process(int(parent), os.fsdecode(system.contents(f"/proc/{pid}/cmdline")).split("\0"))
-
-
-def from_ps(pid: int) -> Process:
-    """macOS has no /proc. `ps` does not show where an argument with a space in it ends."""
-    command = ["ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
-    parent, *words = os.fsdecode(subprocess.run(command, capture_output=True, env={"PATH": os.defpath}).stdout).split()
-    return Process(int(parent), words)

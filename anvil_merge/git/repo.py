@@ -1,5 +1,6 @@
 """Running git. Plumbing opens every repository that git can, which no library does."""
 
+import hashlib
 import os
 import shlex
 import subprocess
@@ -11,6 +12,7 @@ from functools import cached_property
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
+from anvil_merge.git.worktree import Worktree
 
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 
@@ -31,6 +33,13 @@ class TimedOut(Refusal):
 def reason(done: "subprocess.CompletedProcess[bytes]") -> str:
     """Return git's own words for a failure, on one line."""
     return " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
+
+
+def blob_id(text: bytes | memoryview, like: str) -> str:
+    """Return the id that git gives some text, in the hash function that another id of the repository shows."""
+    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(text), usedforsecurity=False)
+    digest.update(text)
+    return digest.hexdigest()
 
 
 class _BlobReader:
@@ -108,12 +117,21 @@ class Repo:
         keys = (key for key in os.environ if not key.endswith("_PATHSPECS") and key not in self._left_out)
         return {**{key: os.environ[key] for key in keys}, **(extra or {})}
 
+    @cached_property
+    def worktree(self) -> Worktree:
+        worktree = Worktree.holding(self.top)
+        assert worktree, "git found this worktree"
+        return worktree
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether this is a partial clone, which fetches some objects only when they are needed."""
+        packs = os.path.join(self.worktree.common_dir, "objects", "pack")
+        return os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
+
     def worktrees(self) -> "list[Repo]":
         """Return this worktree, and then the clone's others that are still on disk."""
-        lines = self.ask("worktree", "list", "--porcelain").split("\n")
-        tops = [line.removeprefix("worktree ") for line in lines if line.startswith("worktree ")]
-        others = (top for top in tops if os.path.exists(os.path.join(top, ".git")))
-        return [self, *(Repo(top, inherit=False) for top in others if not os.path.samefile(top, self.top))]
+        return [self, *(Repo(other.top, inherit=False) for other in self.worktree.all() if other != self.worktree)]
 
     def attempt(
         self, *args: str, stdin: bytes = b"", timeout: float | None = None, env: Mapping[str, str] | None = None
@@ -203,10 +221,6 @@ class Repo:
     @cached_property
     def common_dir(self) -> str:
         return os.path.normpath(os.path.join(self.top, self.ask("rev-parse", "--git-common-dir")))
-
-    @cached_property
-    def objects(self) -> str:
-        return self.git_path("objects")
 
     def relative(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.top))

@@ -1,9 +1,12 @@
 """Finding git's folders without starting git, as every command needs them and `status` must start quickly."""
 
 import os
+import re
 from typing import NamedTuple
 
 from anvil_merge import system
+
+INSTALLATION = "anvil-merge"  # the folder in git's own that `install` makes and `uninstall` deletes
 
 
 class Worktree(NamedTuple):
@@ -43,16 +46,46 @@ class Worktree(NamedTuple):
         common_dir = os.path.join(git_dir, _first_line(os.path.join(git_dir, "commondir")))
         return cls(top, os.path.realpath(git_dir), os.path.realpath(common_dir))
 
+    def git_dirs(self) -> list[str]:
+        """List the git folder of each of the clone's worktrees, the main one first. Some may have no files left."""
+        linked = os.path.join(self.common_dir, "worktrees")
+        names = sorted(os.listdir(linked)) if os.path.isdir(linked) else []
+        return [self.common_dir, *(os.path.join(linked, name) for name in names)]
+
     def all(self) -> "list[Worktree]":
         """List the clone's worktrees that are on disk, the main one first. This one is among them."""
-        tops = [os.path.dirname(self.common_dir)]
-        linked = os.path.join(self.common_dir, "worktrees")
-        for name in sorted(os.listdir(linked)) if os.path.isdir(linked) else []:
-            dot_git = _first_line(os.path.join(linked, name, "gitdir"))
-            tops.append(os.path.dirname(os.path.join(linked, name, dot_git)))
-        found = [Worktree.holding(top) for top in tops if os.path.exists(os.path.join(top, ".git"))]
-        return list(dict.fromkeys(one for one in [*found, self] if one and one.common_dir == self.common_dir))
+        main, *linked = self.git_dirs()
+        dot_gits = [main, *(os.path.join(git_dir, _first_line(os.path.join(git_dir, "gitdir"))) for git_dir in linked)]
+        tops = [top for top in map(os.path.dirname, dot_gits) if os.path.exists(os.path.join(top, ".git"))]
+        found = [*map(Worktree.holding, tops), self]
+        return list(dict.fromkeys(one for one in found if one and one.common_dir == self.common_dir))
+
+    @staticmethod
+    def identity_of(git_dir: str) -> str:
+        """Name a worktree by its git folder, so that a later one with the same name has another identity."""
+        try:
+            return f"{os.path.basename(git_dir)} {os.stat(os.path.join(git_dir, 'commondir')).st_mtime_ns}"
+        except FileNotFoundError:
+            return "main"
+
+    def make_folder(self, path: str) -> str:
+        """Make a folder of ours at the top of git's, open to the group if `core.sharedRepository` says so."""
+        if not os.path.isdir(path):
+            system.make_folder(path)
+            config = system.contents(os.path.join(self.common_dir, "config"))
+            values = re.findall(rb"(?im)^\s*sharedRepository\s*(?:=\s*\"?(\w*))?", config)
+            if values and (access := _group_access(values[-1].decode().lower())):
+                system.open_to_group(path, access)
+        return path
 
 
 def _first_line(path: str) -> str:
     return os.fsdecode(system.contents(path)).partition("\n")[0].removesuffix("\r")
+
+
+def _group_access(setting: str) -> int:
+    """Return the group's permissions on a folder under a value of `core.sharedRepository`."""
+    if setting in ("", "group", "true", "yes", "on", "1", "all", "world", "everybody", "2"):
+        return 0o070
+    access = int(setting, 8) & 0o060 if re.fullmatch("[0-7]+", setting) else 0
+    return access | 0o010 if access else 0

@@ -4,19 +4,19 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import TypedDict
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, hookup, installer, scripts, selftest
+from anvil_merge.install import config_hooks, installer, scripts, selftest
 from anvil_merge.install.stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
 from anvil_merge.log.paths import shown
+from anvil_merge.results import Check
 from anvil_merge.storage import config, layout, unmigrated_log
 from anvil_merge.storage.layout import Folder
 
@@ -24,34 +24,22 @@ INSTALL = "anvil-merge install"
 LARGE_LOG = 8 << 20  # from about here, hashing and compressing the log is what a commit waits for
 
 
-class Check(TypedDict):
-    name: str
-    ok: bool
-    fault: str
-    fix: str
-
-
-def reported(found: Iterable[tuple[str, str, str]]) -> list[Check]:
-    """Take in checks that are made elsewhere, each as its name, its fault or "", and its fix."""
-    return [_check(name, not fault, fault, fix) for name, fault, fix in found]
-
-
-def _check(name: str, ok: object, fault: str, fix: str = INSTALL) -> Check:
+def check(name: str, ok: object, fault: str, fix: str = INSTALL) -> Check:
     return Check(name=name, ok=bool(ok), fault="" if ok else fault, fix="" if ok else fix)
 
 
 def examine(repo: Repo) -> list[Check]:
     folders = installer.projects(repo, "--cached", "--others")
-    checks = [_check("merge driver", _driver_merges(repo), "git's driver command is missing, or fails to merge")]
+    checks = [check("merge driver", _driver_merges(repo), "git's driver command is missing, or fails to merge")]
     for path in [repo.relative(folder.log) for folder in folders] or [f"{paths.FOLDER}/{paths.LOG}"]:
         value = repo.names("check-attr", "-z", "merge", "--", path)[2]
-        checks.append(_check(f"merge attribute of {path}", value == installer.NAME, f"it is {value}"))
-    checks.append(_check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
+        checks.append(check(f"merge attribute of {path}", value == installer.NAME, f"it is {value}"))
+    checks.append(check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
     checks += gate(repo)
     if not Folder.find(repo.top) and (why := repo.why_absent(repo.top)):
         fault, fix, _ = why.split("`", 2)
-        checks.append(_check("working log", False, fault.removesuffix(". Run "), fix))
-    return checks + [check for folder in folders for check in _project(repo, folder)]
+        checks.append(check("working log", False, fault.removesuffix(". Run "), fix))
+    return checks + [found for folder in folders for found in _project(repo, folder)]
 
 
 def gate(repo: Repo) -> list[Check]:
@@ -60,14 +48,14 @@ def gate(repo: Repo) -> list[Check]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for worktree, faults in zip(worktrees, pool.map(selftest.faults, worktrees), strict=True):
             where = "" if worktree is repo else f" in {shown(worktree.top)}"
-            checks += [_check(f"{name} hook{where}", not fault, fault) for name, fault in faults.items()]
+            checks += [check(f"{name} hook{where}", not fault, fault) for name, fault in faults.items()]
             checks += _links(worktree)
     return checks
 
 
 def unserved_git(repo: Repo) -> list[str]:
     """Name an older git on this machine that would run none of our hooks."""
-    only_in_config = os.path.isdir(scripts.home(repo)) and not hookup.uses_files(repo)
+    only_in_config = os.path.isdir(scripts.home(repo)) and not installer.uses_hook_files(repo)
     if not only_in_config or not config_hooks.are_supported(repo) or not (program := config_hooks.older_git(repo)):
         return []
     return [
@@ -83,7 +71,7 @@ def advice(repo: Repo) -> list[str]:
         f"{shown(log)} is {size / 1e6:.0f} MB, and git stores it anew with each commit. `anvil-merge compact` archives "
         "finished work, and `anvil-merge share` moves the log off your branches."
         for log, size in sizes.items()
-        if size >= LARGE_LOG and not Folder.above(os.path.dirname(log)).shared
+        if size >= LARGE_LOG and not Folder(os.path.dirname(log)).is_frozen
     ]
 
 
@@ -99,7 +87,7 @@ def _links(worktree: Repo) -> Iterator[Check]:
         if not watched and not target.startswith("../"):
             here, there = shlex.quote(shown(link)), shlex.quote(shown(os.path.realpath(link)))
             fix = f"rm {here} && mv {there} {here}"
-            yield _check(f"{shown(link)} is no link", False, f"it leads to {target}, which the gate does not see", fix)
+            yield check(f"{shown(link)} is no link", False, f"it leads to {target}, which the gate does not see", fix)
 
 
 def _driver_merges(repo: Repo) -> bool:
@@ -123,7 +111,7 @@ def _driver_merges(repo: Repo) -> bool:
 
 def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
     name = shown(folder.path)
-    if config.is_local(folder) or Folder.above(folder.root).shared:
+    if config.is_local(folder) or folder.is_frozen:
         return
     tracked = repo.names("ls-files", "-z", "--", f":(literal){repo.relative(folder.path)}")
     for path in filter(os.path.exists, [folder.log, folder.config, folder.allowed, *folder.archives()]):
@@ -131,10 +119,10 @@ def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
         fix = f"git add {shlex.quote(shown(path))}"
         if relative not in tracked and repo.ignoring(relative):
             fix = "anvil-merge migrate --git-events"
-        yield _check(f"{shown(path)} is tracked", relative in tracked, "it is not", fix)
+        yield check(f"{shown(path)} is tracked", relative in tracked, "it is not", fix)
     samples = [repo.relative(folder.file(pattern.replace("*", "").replace("/", "/x"))) for pattern in layout.IGNORED]
     loose = [path for path in samples if not repo.ignoring(path)]
-    yield _check(f"local files in {name} are ignored", not loose, f"git would add {', '.join(loose)}")
+    yield check(f"local files in {name} are ignored", not loose, f"git would add {', '.join(loose)}")
     leaked = repo.names(
         "ls-files",
         "-z",
@@ -145,8 +133,8 @@ def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
         f":(literal){repo.relative(folder.path)}",
     )
     fix = shlex.join(["git", "rm", "--cached", *(shown(os.path.join(repo.top, path)) for path in leaked)])
-    yield _check(f"local files in {name} are untracked", not leaked, f"git tracks {', '.join(leaked)}", fix)
-    yield _check(
+    yield check(f"local files in {name} are untracked", not leaked, f"git tracks {', '.join(leaked)}", fix)
+    yield check(
         f"storage mode of {name}",
         config.storage(folder) != "local",
         "the config says local, and the log is in git mode",
@@ -154,4 +142,4 @@ def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
     )
     survivor = unmigrated_log.survivor(folder)
     fix = f"anvil-merge migrate --git-events --from {shlex.quote(shown(survivor or '.'))}"
-    yield _check(f"no unmigrated log waits in {name}", not survivor, "a pull replaced this clone's own log", fix)
+    yield check(f"no unmigrated log waits in {name}", not survivor, "a pull replaced this clone's own log", fix)

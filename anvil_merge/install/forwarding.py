@@ -9,8 +9,9 @@ import shutil
 from typing import NamedTuple
 
 from anvil_merge import system
+from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import hook_files, marked_block, scripts
+from anvil_merge.install import hook_files, scripts
 
 # Forwarded even while absent, so that one added later runs.
 _EVERYDAY = (
@@ -91,10 +92,8 @@ def attach(repo: Repo) -> bool:
 
 
 def detach(repo: Repo) -> None:
-    linked = os.path.join(repo.common_dir, "worktrees")
-    git_dirs = [os.path.join(linked, name) for name in os.listdir(linked)] if os.path.isdir(linked) else []
     _exclude(repo, _config_of_clone(repo))
-    for git_dir in [repo.common_dir, *git_dirs]:
+    for git_dir in repo.worktree.git_dirs():
         _exclude(repo, os.path.join(git_dir, "config.worktree"))
     shutil.rmtree(scripts.home(repo, "forward"), ignore_errors=True)
 

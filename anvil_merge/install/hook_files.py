@@ -9,8 +9,9 @@ import re
 from contextlib import suppress
 
 from anvil_merge import system
+from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import marked_block, scripts
+from anvil_merge.install import scripts
 from anvil_merge.install.stamp import PROBE
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
@@ -174,6 +175,6 @@ def _link_neighbours(repo: Repo) -> None:
             os.unlink(link)
     for name, target in wanted.items():
         if not os.path.lexists(_moved(repo, name)):
-            os.symlink(target, _moved(repo, name))
+            system.symbolic_link(target, _moved(repo, name))
     with suppress(OSError):
         os.rmdir(_moved(repo))  # which succeeds only if it is empty

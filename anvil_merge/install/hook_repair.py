@@ -4,8 +4,10 @@
 """
 
 import os
+from contextlib import suppress
 
-from anvil_merge.errors import Busy, Refusal
+from anvil_merge import system
+from anvil_merge.errors import Busy, NoLocks, Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install import stamp
 
@@ -21,7 +23,7 @@ def mend(start: str = ".", writing: bool = False) -> str:
         return ""
     try:
         return _check(worktree)
-    except Busy:  # another process is mending
+    except (Busy, NoLocks):  # another process may be mending
         return ""
     except (Refusal, OSError) as problem:
         reason = str(problem).rstrip(".")
@@ -29,27 +31,24 @@ def mend(start: str = ".", writing: bool = False) -> str:
 
 
 def _check(worktree: Worktree) -> str:
-    from contextlib import suppress
-
-    from anvil_merge import system
     from anvil_merge.git.repo import Repo
-    from anvil_merge.install import config_hooks, hookup, installer, scripts
+    from anvil_merge.install import config_hooks, installer, scripts
 
     repo = Repo(worktree.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
         return ""
-    with system.locked(scripts.home(repo), wait=0):
+    with installer.locked(repo, wait=0):
         with suppress(OSError):  # a reader may have no right to write here
             scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
         read, before = stamp.sign(installer.read_paths(repo)), stamp.sign(written)
-        was_in_config_alone = not hookup.uses_files(repo)
+        was_in_config_alone = not installer.uses_hook_files(repo)
         installer.restore(repo)
         mended = stamp.sign(written) != before
         for event in scripts.GATES if config_hooks.are_supported(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
-        if was_in_config_alone and hookup.uses_files(repo):
+        if was_in_config_alone and installer.uses_hook_files(repo):
             return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
@@ -58,12 +57,10 @@ def _check(worktree: Worktree) -> str:
 
 
 def _never_installed(worktree: Worktree, start: str) -> str:
-    from anvil_merge import system
-    from anvil_merge.storage import config
-    from anvil_merge.storage.layout import Folder
+    from anvil_merge.storage import config, stores
 
     try:
-        if config.is_local(Folder.above(start)):  # its log does not go into git
+        if config.is_local(stores.open_store(start).folder):  # its log does not go into git
             return ""
     except (Refusal, OSError):  # the write itself reports that
         return ""

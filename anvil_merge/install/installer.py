@@ -3,27 +3,34 @@
 import os
 import re
 import shlex
+import shutil
 import sys
+from contextlib import AbstractContextManager
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
+from anvil_merge.gates import documents
+from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import forwarding, hook_files, hookup, marked_block, scripts, stamp
+from anvil_merge.install import config_hooks, forwarding, hook_files, scripts, stamp
 from anvil_merge.log import paths
-from anvil_merge.storage import layout, prd_headings
+from anvil_merge.storage import ignores, prd_headings, projection, unmigrated_log
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.locks import Lock, Locks
 
 NAME = "anvil-events"
 OLDEST_GIT = (2, 30)
 
+_USES_FILES = "in-files"
+
 
 def _us() -> str:
-    """GUI clients have no PATH. -E keeps out another Python's variables, and -P a json.py in the worktree."""
+    """Return the command that runs us with no PATH. -E keeps out another Python's variables, and -P a local json.py."""
     return f"{shlex.quote(sys.executable)} -E -P -m anvil_merge"
 
 
 def driver_command() -> str:
-    """Try this interpreter, and then any other that works.
+    """Return the driver's command line. It tries this interpreter, and then any other that works.
 
     If no driver finishes, git would leave our side alone and `git add` would lose theirs. So keep both.
     """
@@ -39,24 +46,23 @@ def driver_command() -> str:
 
 
 def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> None:
-    """`diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git as well."""
-    from anvil_merge.gates import documents
-    from anvil_merge.storage import unmigrated_log
+    """Register all. `diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git."""
 
     _require_recent_git(repo)
     if diff is None:
         diff = _has_readable_diffs(repo)
-    scripts.record_interpreter(repo, first=True)
-    with system.locked(scripts.home(repo)):
+    with locked(repo):
+        repo.worktree.make_folder(scripts.home(repo))
+        scripts.record_interpreter(repo, first=True)
         _register_driver(repo)
         if diff:
             show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
             _set(repo, f"diff.{NAME}.textconv", show)
         else:
             repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
-        hookup.attach(repo, files_too)
+        _attach_hooks(repo, files_too)
         documents.start_list(repo)
-        exclude(repo)
+        ignores.exclude(repo)
         for folder in projects(repo, "--others"):
             unmigrated_log.protect(folder)
         _put_attributes(repo, diff)
@@ -66,34 +72,37 @@ def restore(repo: Repo) -> None:
     """Put back what has been undone, or what an upgrade has outdated. A driver that another machine set stays."""
     if not scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
         _register_driver(repo)
-    hookup.attach(repo)
+    _attach_hooks(repo)
     if not os.path.exists(scripts.home(repo, prd_headings.NAME)):
-        from anvil_merge.gates import documents
-
         documents.start_list(repo)
-    exclude(repo)
+    ignores.exclude(repo)
     _put_attributes(repo, _has_readable_diffs(repo))
 
 
+def restore_if_installed(repo: Repo) -> None:
+    if os.path.isdir(scripts.home(repo)):
+        with locked(repo):
+            restore(repo)
+
+
+def locked(repo: Repo, wait: float = system.LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
+    """Take the lock under which the hooks change."""
+    return Locks({Lock.CLONE: repo.common_dir}).hold(Lock.CLONE, wait)
+
+
 def uninstall(repo: Repo) -> None:
-    from anvil_merge.storage import projection, unmigrated_log
 
     marked_block.remove(_info(repo, "attributes"))
-    hookup.detach(repo)
+    _detach_hooks(repo)
     for folder in projects(repo, "--cached", "--others"):
         unmigrated_log.release(folder)
     marked_block.remove(_info(repo, "exclude"))
     for folder in projects(repo, "--cached"):
-        for path in projection.existing(folder):
+        for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
     for section in ("diff", "merge"):
         repo.ask("config", "--local", "--remove-section", f"{section}.{NAME}")
-
-
-def exclude(repo: Repo) -> None:
-    """Keep local files out of git on every branch, also where no .gitignore does."""
-    marked_block.put(_info(repo, "exclude"), "".join(f"**/{paths.FOLDER}/{name}\n" for name in layout.IGNORED))
 
 
 def projects(repo: Repo, *which: str) -> list[Folder]:
@@ -127,9 +136,43 @@ def read_paths(repo: Repo) -> list[str]:
         scripts.home(repo, "hooks", "python"),
         *(os.path.join(scripts.SHIPPED, name) for name in scripts.NAMES),
         stamp.git_program(),
-        *(folder + os.sep for folder in scripts.bridges(repo)),
+        *(folder + os.sep for folder in scripts.fetch_hook_marks(repo)),
     ]
     return list(dict.fromkeys(paths))
+
+
+def uses_hook_files(repo: Repo) -> bool:
+    marked = os.path.exists(scripts.home(repo, _USES_FILES))
+    return marked or forwarding.is_attached(repo) or hook_files.are_attached(repo)
+
+
+def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
+    """Put the hooks in place. Nothing that is right already is written.
+
+    A git that has hooks in its config gets ours there, and no hook file is touched. An older git needs files: our call
+    goes in the clone's own hooks folder, or in a forwarding folder where git looks elsewhere. Once a clone has those
+    files it keeps them, as the older git may come back.
+    """
+    scripts.copy(repo)
+    if config_hooks.are_supported(repo):
+        config_hooks.attach(repo)
+        if not files_too and not uses_hook_files(repo):
+            return
+    scripts.write(scripts.home(repo, _USES_FILES), b"")
+    if forwarding.attach(repo):
+        hook_files.detach(repo)
+    else:
+        hook_files.attach(repo)
+
+
+def _detach_hooks(repo: Repo) -> None:
+    stood_in_for_lfs = uses_hook_files(repo) and os.path.isdir(os.path.join(repo.common_dir, "lfs"))
+    config_hooks.detach(repo)
+    forwarding.detach(repo)
+    hook_files.detach(repo)
+    if stood_in_for_lfs and not os.path.lexists(repo.git_path("hooks/pre-push")):
+        repo.ask("lfs", "update")  # or the next push would leave its objects behind
+    shutil.rmtree(scripts.home(repo), ignore_errors=True)
 
 
 def _require_recent_git(repo: Repo) -> None:

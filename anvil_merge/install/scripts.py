@@ -1,11 +1,12 @@
 """A clone's own copy of the scripts in hooks/, and the list of interpreters that they may run."""
 
+import glob
 import os
 import sys
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.install.stamp import HOME
+from anvil_merge.git.worktree import INSTALLATION
 
 GATES = ("pre-commit", "pre-push")
 ON_FETCH = "reference-transaction"
@@ -13,30 +14,32 @@ HOOKS = (*GATES, "post-merge", "post-checkout", "post-rewrite", ON_FETCH)
 NAMES = (*HOOKS, "driver", "common.sh")
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
 
+BESIDE_ANVIL, IN_PARTIAL_CLONE = "bridge", "partial"  # empty folders in the shared one, which the hooks look for
+
 _MOST_INTERPRETERS = 8
 
 
 def home(repo: Repo, *names: str) -> str:
     """Return a path in the folder that `install` makes and `uninstall` deletes."""
-    return os.path.join(repo.common_dir, HOME, *names)
+    return os.path.join(repo.common_dir, INSTALLATION, *names)
 
 
-def bridges(repo: Repo) -> list[str]:
-    """Return the folders whose presence means that anvil works on this clone's shared state."""
+def fetch_hook_marks(repo: Repo) -> list[str]:
+    """Return the folders whose presence means that shared state must be taken in as soon as it is fetched."""
     data = os.path.join(repo.common_dir, "anvil")
-    projects = {"project", *(os.listdir(data) if os.path.isdir(data) else ())}
-    return [os.path.join(data, name, "shared", "bridge") for name in sorted(projects) if name.startswith("project")]
+    projects = sorted({"project", *glob.glob("project*", root_dir=data)})
+    return [os.path.join(data, name, "shared", mark) for name in projects for mark in (BESIDE_ANVIL, IN_PARTIAL_CLONE)]
 
 
 def wanted(repo: Repo) -> tuple[str, ...]:
-    """Return the hooks that a clone needs. git runs ON_FETCH for every change of a ref, so only anvil gets it."""
-    bridged = any(map(os.path.isdir, bridges(repo)))
-    return tuple(name for name in HOOKS if bridged or name != ON_FETCH)
+    """Return the hooks that a clone needs. git runs ON_FETCH for every change of a ref, so few get it."""
+    is_marked = any(map(os.path.isdir, fetch_hook_marks(repo)))
+    return tuple(name for name in HOOKS if is_marked or name != ON_FETCH)
 
 
 def locate(name: str) -> str:
     """Return shell text for a script's path. It asks git, so that it holds in every worktree and after a move."""
-    return f'"$(git rev-parse --git-common-dir)/{HOME}/hooks/{name}"'
+    return f'"$(git rev-parse --git-common-dir)/{INSTALLATION}/hooks/{name}"'
 
 
 def shipped(name: str) -> bytes:
@@ -66,5 +69,5 @@ def write(path: str, text: bytes, executable: bool = False) -> None:
     """Write a file only if it is not right already, so that a change of its times always means a repair."""
     if os.path.exists(path) and system.contents(path) == text and (not executable or os.access(path, os.X_OK)):
         return
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    system.make_folder(os.path.dirname(path))
     system.replace(path, text, durable=False, mode=0o755 if executable else None)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, hook_files, hookup, scripts
+from anvil_merge.install import config_hooks, hook_files, installer, scripts
 from anvil_merge.install.stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
@@ -24,7 +24,7 @@ _LOG = f"anvil-merge-trial/{paths.FOLDER}/{paths.LOG}"
 def faults(worktree: Repo) -> dict[str, str]:
     """Return what is wrong with each of our hooks in a worktree: "" for one that works."""
     in_config = config_hooks.are_supported(worktree)
-    in_files = not in_config or hookup.uses_files(worktree)
+    in_files = not in_config or installer.uses_hook_files(worktree)
     found = {name: _unreached(worktree, name, in_config, in_files) for name in scripts.wanted(worktree)}
     with tempfile.TemporaryDirectory(prefix="anvil-merge-") as scratch:
         for name in (name for name in scripts.GATES if not found[name]):

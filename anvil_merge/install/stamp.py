@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-from anvil_merge.git.worktree import Worktree
+from anvil_merge import system
+from anvil_merge.git.worktree import INSTALLATION, Worktree
 
-HOME = "anvil-merge"
 PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook or the driver
 
 Signatures = dict[str, str]  # by path
@@ -20,7 +20,7 @@ _MOST_STAMPS = 500
 
 
 def is_installed(worktree: Worktree) -> bool:
-    return os.path.isdir(os.path.join(worktree.common_dir, HOME))
+    return os.path.isdir(os.path.join(worktree.common_dir, INSTALLATION))
 
 
 def git_program() -> str:
@@ -34,45 +34,34 @@ def sign(paths: Iterable[str]) -> Signatures:
 
 def holds(worktree: Worktree) -> bool:
     """Tell whether each file that mattered at the last check is as it was then."""
-    fields = _text(_path(worktree)).split("\0")
+    try:
+        fields = os.fsdecode(system.contents(_path(worktree))).split("\0")
+    except OSError:
+        return False
     recorded = dict(zip(fields[::2], fields[1::2], strict=False))
     return bool(recorded) and recorded == sign(recorded)
 
 
 def save(worktree: Worktree, signatures: Signatures) -> None:
-    """A stamp only saves time, so a clone in which it cannot be written goes without."""
+    """Record the files as they are now. That only saves time, so a clone in which it cannot be written goes without."""
     path = _path(worktree)
-    folder, temporary = os.path.dirname(path), f"{path}.{os.getpid()}"
     with suppress(OSError):
-        os.makedirs(folder, exist_ok=True)
+        folder = system.make_folder(os.path.dirname(path))
         if len(names := os.listdir(folder)) > _MOST_STAMPS:  # most are then of worktrees that have gone
             for name in names:
                 os.unlink(os.path.join(folder, name))
-        with open(temporary, "wb") as file:
-            file.write(os.fsencode("\0".join(f"{name}\0{signature}" for name, signature in signatures.items())))
-        os.replace(temporary, path)
+        text = "\0".join(f"{name}\0{signature}" for name, signature in signatures.items())
+        system.replace(path, os.fsencode(text), durable=False)
 
 
 def _path(worktree: Worktree) -> str:
-    """Another worktree, git, installation or user may see other hooks, so each has a stamp of its own."""
+    """Return this stamp's file. Another worktree, git, installation or user may see other hooks, so each has its own."""
     settings = (os.environ.get(name, "") for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"))
     key = zlib.crc32(os.fsencode("\0".join([worktree.git_dir, git_program(), sys.executable, *settings])))
-    return os.path.join(worktree.common_dir, HOME, "checked", f"{key:08x}")
+    return os.path.join(worktree.common_dir, INSTALLATION, "checked", f"{key:08x}")
 
 
 def _signature(path: str) -> str:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return "absent"
     if path.endswith(os.sep):  # a folder of which only the presence matters
-        return "present"
-    return f"{found.st_ino} {found.st_mode} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
-
-
-def _text(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return ""
+        return "present" if os.path.exists(path) else "absent"
+    return system.stamp([path])

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from anvil_merge import __version__
 from anvil_merge.api.project import Project
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Refusal, describe
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
 from anvil_merge.mcp import pages
@@ -38,11 +38,8 @@ class Calls:
             arguments = signature.checked(given)
             project = self._project(signature, arguments)
             result = _call(project, signature, arguments)
-        except Refusal as refusal:
-            return _failure(str(refusal), project)
-        except OSError as error:
-            problem = f"{error.filename or 'a write failed'}: {error.strerror or error}. Nothing was lost."
-            return _failure(problem, project)
+        except (Refusal, OSError) as problem:
+            return _failure(describe(problem), project)
         if project.notices:
             result["notices"] = [*result.get("notices", []), *project.notices]
         text = _encodable(pages.as_text(result))

@@ -3,12 +3,11 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from anvil_merge.log import lines
 from anvil_merge.log.event import Unreadable
-from anvil_merge.log.lines import Damage, join
+from anvil_merge.log.lines import Damage, common_size, join
 from anvil_merge.log.log import Log
 from anvil_merge.merge import three_way
-from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge.prefix import Buffer, Prefix
 from anvil_merge.merge.three_way import Division, Merged, Unmergeable, Unsound
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.snapshots import Archives, no_archives
@@ -38,23 +37,37 @@ def merge_logs(
     """
     if archive:
         base = b""
-
-    def merge(division: Division) -> Outcome:
-        merged = three_way.merge(base, division)
-        if archive or merged.local:
-            return Outcome(merged.shared, join(merged.lines), None, len(merged.removed), merged.torn)
-        return _reconciled(division, merged, published, archives)
-
-    if shared := lines.common_size(ours, theirs, len(ours)):
-        division, outcome = Division(ours, theirs, shared), None
-        with suppress(Unsound, Unmergeable, Unreadable):  # the long way finds the cause, if there still is one
-            outcome = None if division.has_snapshot else merge(division)
-        if division.is_sound and outcome:
+    if shared := common_size(ours, theirs, len(ours)):
+        division = Division(ours, theirs[shared:], shared)
+        if outcome := _if_sound(base, division, archive, published, archives):
             return outcome
     try:
-        return merge(Division(ours, theirs, 0))
+        return _merge(base, Division(ours, theirs[:], 0), archive, published, archives)
     except (Unmergeable, Unreadable):
         return _conflict(ours, theirs)
+
+
+def merge_end(ours: Buffer, published_end: bytes, history: Prefix) -> Outcome | None:
+    """Merge a log with the published one, given the history that they share. Return None if that takes `merge_logs`.
+
+    The caller vouches for the history. Of its ids it need give only those that the published end has too.
+    """
+    division = Division(ours, published_end, history.size, history)
+    return _if_sound(b"", division, archive=False, published=True, archives=no_archives)
+
+
+def _if_sound(base: Buffer, division: Division, archive: bool, published: bool, archives: Archives) -> Outcome | None:
+    outcome = None
+    with suppress(Unsound, Unmergeable, Unreadable):  # the long way finds the cause, if there still is one
+        outcome = None if division.has_snapshot else _merge(base, division, archive, published, archives)
+    return outcome if division.is_sound else None
+
+
+def _merge(base: Buffer, division: Division, archive: bool, published: bool, archives: Archives) -> Outcome:
+    merged = three_way.merge(base, division)
+    if archive or merged.local:
+        return Outcome(merged.shared, join(merged.lines), None, len(merged.removed), merged.torn)
+    return _reconciled(division, merged, published, archives)
 
 
 def _reconciled(division: Division, merged: Merged, published: bool, archives: Archives) -> Outcome:

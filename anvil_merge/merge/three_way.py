@@ -1,5 +1,6 @@
 """The three-way merge on ids: keep what either side added, drop what one side removed from the base."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -28,10 +29,12 @@ class Division:
     finding that out meanwhile, so ask as late as possible, but always ask.
     """
 
-    def __init__(self, ours: Buffer, theirs: Buffer, shared: int) -> None:
+    def __init__(self, ours: Buffer, their_end: bytes, shared: int, checked: prefix.Prefix | None = None) -> None:
         self.ours, self.shared = ours, shared
-        self._checked = prefix.start_checking(ours, shared)
-        self.ends = read(ours[shared:]), read(theirs[shared:])
+        self._checked: Callable[[], prefix.Prefix] = (
+            (lambda: checked) if checked else prefix.start_checking(ours, shared)
+        )
+        self.ends = read(ours[shared:]), read(their_end)
 
     @cached_property
     def has_snapshot(self) -> bool:

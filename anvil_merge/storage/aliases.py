@@ -7,12 +7,13 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import NoLocks, Refusal
 from anvil_merge.log.paths import shown
 from anvil_merge.storage.layout import LOCAL, Folder
+from anvil_merge.storage.locks import Lock
 
 _NAME = "aliases"
 _UNSAVED = "unsaved"
@@ -83,8 +84,8 @@ def assign(
 
 def mark(folder: Folder) -> str:
     """Describe the file as it is, for `still_hold`."""
-    size = _size(folder)
-    return f"{size} {_tail(folder, size).hex()} {'saved' if _is_writable(folder) else _UNSAVED}"
+    size = system.size_of(path(folder))
+    return f"{size} {_tail(folder, size).hex()} {'saved' if system.is_writable(path(folder)) else _UNSAVED}"
 
 
 def still_hold(folder: Folder, earlier: str) -> bool:
@@ -96,8 +97,7 @@ def still_hold(folder: Folder, earlier: str) -> bool:
 
 
 def forget(folder: Folder) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path(folder))
+    system.remove(path(folder))
 
 
 def id_mapping(folder: Folder) -> dict[str, str]:
@@ -111,18 +111,14 @@ def id_mapping(folder: Folder) -> dict[str, str]:
 @contextmanager
 def _locked(folder: Folder) -> Iterator[bool]:
     """Keep other worktrees from numbering meanwhile. Yield whether the file can be written."""
-    if not _is_writable(folder):
-        yield False
-        return
-    with system.locked(folder.make_data()):
-        yield True
-
-
-def _is_writable(folder: Folder) -> bool:
-    nearest = path(folder)
-    while not os.path.exists(nearest):
-        nearest = os.path.dirname(nearest)
-    return os.access(nearest, os.R_OK | os.W_OK)
+    with ExitStack() as held:
+        if writable := system.is_writable(path(folder)):
+            folder.make_data()
+            try:
+                held.enter_context(folder.locks.hold(Lock.ALIASES))
+            except NoLocks:
+                writable = False
+        yield writable
 
 
 def _read(folder: Folder) -> _Names:
@@ -136,9 +132,9 @@ def _read(folder: Folder) -> _Names:
 
 
 def _save(folder: Folder, pairs: list[tuple[str, str]]) -> None:
-    unended = _tail(folder, _size(folder), 1) not in (b"", b"\n")
+    unended = _tail(folder, system.size_of(path(folder)), 1) not in (b"", b"\n")
     lines = "".join(f"{alias} {entity_id}\n" for alias, entity_id in pairs)
-    with open(path(folder), "ab", buffering=0) as file:
+    with open(system.make_file(path(folder)), "ab", buffering=0) as file:
         system.append(file, (f"\n{lines}" if unended else lines).encode())
 
 
@@ -154,14 +150,7 @@ def _pairs(data: bytes) -> list[tuple[str, str]]:
     return [(words[0], words[1]) for words in lines if len(words) == 2]
 
 
-def _size(folder: Folder) -> int:
-    try:
-        return os.path.getsize(path(folder))
-    except OSError:
-        return 0
-
-
 def _tail(folder: Folder, end: int, length: int = 64) -> bytes:
-    with suppress(OSError), open(path(folder), "rb") as file:
-        return os.pread(file.fileno(), min(end, length), max(end - length, 0))
+    with suppress(OSError):
+        return system.read_range(path(folder), max(end - length, 0), min(end, length))
     return b""

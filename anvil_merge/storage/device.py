@@ -5,7 +5,6 @@ It is random, and is made on first use. All of a user's clones on one machine sh
 
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 
 from anvil_merge import system
@@ -57,12 +56,13 @@ def _stored_id(repo: Repo) -> str:
 
 def _read_or_make(path: str) -> str:
     if not os.path.exists(path):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=os.path.dirname(path), buffering=0) as draft:
-            draft.write(f"D-{os.urandom(6).hex()}\n".encode())
-            os.fsync(draft.fileno())
+        system.make_folder(os.path.dirname(path))
+        system.replace(draft := f"{path}.{os.urandom(6).hex()}", f"D-{os.urandom(6).hex()}\n".encode())
+        try:
             with suppress(FileExistsError):  # of the agents that start at once, the first decides for all
-                os.link(draft.name, path)
+                system.hard_link(draft, path)
+        finally:
+            system.remove(draft)
     stored = system.contents(path).decode("utf-8-sig", errors="replace").strip()
     if not DEVICE_ID.fullmatch(stored):
         raise Refusal(f"{path} does not hold a device id. Delete it, or put yours back from `anvil-merge actors`.")

@@ -5,7 +5,8 @@ It belongs to the clone, so that `git worktree remove` and `git clean -x` take n
 
 import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from anvil_merge import system
 from anvil_merge.storage.layout import BUFFER, Folder
@@ -21,7 +22,7 @@ def location(folder: Folder) -> str:
 def keep(folder: Folder, data: bytes, pattern: str) -> str:
     """Store bytes under a name in which {} stands for their digest. Return the path."""
     path = os.path.join(_make(folder), pattern.format(hashlib.sha256(data).hexdigest()[:_DIGITS]))
-    system.replace(path, data, mode=0o600)
+    system.replace(path, data, mode=system.PRIVATE)
     return path
 
 
@@ -34,12 +35,21 @@ def output_path(sha256: str) -> str:
     return os.path.join(BUFFER, _OUTPUT.format(sha256[:_DIGITS]))
 
 
-def keep_output(folder: Folder, output: bytes) -> None:
-    """Store a command's output in the clone, and at its `output_path`."""
+@contextmanager
+def keeping_output(folder: Folder, output: bytes) -> Iterator[str]:
+    """Store a command's output in the clone and at its `output_path`, and yield its hash. A refusal takes it back."""
+    sha256 = hashlib.sha256(output).hexdigest()
+    is_new = locate_output(folder, sha256) is None
     kept = keep(folder, output, _OUTPUT)
     beside_log = os.path.join(folder.private(BUFFER), os.path.basename(kept))
     if beside_log != kept:
-        system.replace(beside_log, output, durable=False, mode=0o600)
+        system.replace(beside_log, output, durable=False, mode=system.PRIVATE)
+    try:
+        yield sha256
+    except Exception:
+        for path in (kept, beside_log) if is_new else ():
+            system.remove(path)
+        raise
 
 
 def locate_output(folder: Folder, sha256: str) -> tuple[str, bytes] | None:
@@ -61,11 +71,11 @@ def paths(folder: Folder, prefix: str, suffix: str = "") -> list[str]:
 
 def adopt(folder: Folder) -> None:
     """Copy to the clone what version 0.1 kept only in this worktree. anvil's own files there are left alone."""
-    beside_log = folder.as_tracked().file(BUFFER)
+    beside_log = folder.dot_anvil.file(BUFFER)
     for name in set(_names(beside_log)) - set(_names(location(folder))):
         if name.startswith(("output-", "backup-", "scrub-")) and not name.endswith(".tmp"):
             system.replace(
-                os.path.join(_make(folder), name), system.contents(os.path.join(beside_log, name)), mode=0o600
+                os.path.join(_make(folder), name), system.contents(os.path.join(beside_log, name)), mode=system.PRIVATE
             )
 
 
@@ -74,7 +84,7 @@ def _make(folder: Folder) -> str:
         return folder.private(BUFFER)
     with suppress(OSError):
         folder.make_data()
-        os.makedirs(location(folder), mode=0o700, exist_ok=True)
+        system.make_folder(location(folder), 0o700)
     if os.access(location(folder), os.W_OK):
         return location(folder)
     return folder.private(BUFFER)  # some sandboxes make git's folder read-only

@@ -1,18 +1,16 @@
-"""Where a project keeps its files."""
+"""`Folder`: where a project keeps its files."""
 
 import os
 from collections.abc import Iterator
 from functools import cached_property
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
-from anvil_merge.git import git_state
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.paths import FOLDER, LOG, LOGS, is_archive
+from anvil_merge.storage.locks import Lock, Locks
 
 BUFFER = ".evidence-buffer"
 LOCAL = ".local"
-JOURNAL = "journal.jsonl"
 
 COMMITTED = (*LOGS, "config.yaml", "prd.md", "prds/", "prds/*.md", "id_mapping.json", "allowed-findings", ".git*")
 IGNORED = (  # whether we or anvil made it
@@ -27,9 +25,8 @@ class Folder:
     `root` is the project's folder among the code in both cases. git commands are run there.
     """
 
-    def __init__(self, path: str, root: str | None = None, shared: bool = False) -> None:
+    def __init__(self, path: str, root: str | None = None) -> None:
         self.path = os.path.abspath(path)
-        self.shared = shared
         self.root = root or os.path.dirname(self.path)
         self.log = self.file(LOG)
         self.config = self.file("config.yaml")
@@ -37,38 +34,11 @@ class Folder:
         self.allowed = self.file("allowed-findings")
 
     @classmethod
-    def above(cls, start: str) -> "Folder":
-        """Find the project that holds a path, or refuse with the reason why there is none."""
-        folder = cls.find(start)
-        if start == "." and os.environ.get("ANVIL_ROOT") and not (folder and folder.shared):
-            folder = cls._named_by_anvil_root() or folder
-        if folder:
-            return folder
-        if worktree := Worktree.holding(start):
-            for candidate in cls.candidates(start):  # git may be replacing the log at this very moment
-                if os.path.isdir(candidate.path):
-                    git_state.wait_until_written(worktree, candidate.log)
-        if folder := cls.find(start):
-            return folder
-        raise Refusal(_why_there_is_none(start))
-
-    @classmethod
-    def _named_by_anvil_root(cls) -> "Folder | None":
-        from anvil_merge.anvil.workspace import named_root
-
-        if not (root := named_root()):
-            return None
-        if not os.path.isdir(root):
-            raise Refusal(f"ANVIL_ROOT names {root}, which is not a folder. Correct it, or unset it.")
-        folder = cls.find(root)
-        return folder if folder and folder.root == root else None
-
-    @classmethod
     def find(cls, start: str) -> "Folder | None":
         """Find the nearest project at or above a path. Its shared log, if it has one, comes before a tracked one."""
         for folder in cls.candidates(start):
-            if folder.worktree and os.path.exists((shared := folder.as_shared()).log):
-                return shared
+            if folder.is_frozen:
+                return cls(folder.shared_location, folder.root)
             if os.path.exists(folder.log):
                 return folder
         return None
@@ -108,24 +78,44 @@ class Folder:
         escaped = self.prefix.replace("%", "%25").replace("/", "%2F")
         return os.path.join(git_dir, "anvil", f"project-{escaped}" if escaped else "project")
 
-    def pending_in(self, worktree: Worktree) -> str:
-        return os.path.join(self.data_in(worktree.git_dir), "pending")
-
     def make_data(self) -> str:
         if not self.worktree:
             return self.private(LOCAL, mode=0o777)
-        os.makedirs(self.data, exist_ok=True)
-        return self.data
+        self.worktree.make_folder(os.path.dirname(self.data))
+        return system.make_folder(self.data)
 
-    def as_shared(self) -> "Folder":
-        """Name the project's shared folder. It is in use from the moment that it holds a log."""
-        if not self.worktree:
-            raise Refusal(f"{self.root} is not in a git worktree. Run `git init`, or change to a clone.")
-        return Folder(os.path.join(self.data, "shared"), self.root, shared=True)
-
-    def as_tracked(self) -> "Folder":
-        """Name the project's `.anvil` in this worktree, which need not exist."""
+    @property
+    def dot_anvil(self) -> "Folder":
+        """The project's `.anvil` in this worktree, which need not exist."""
         return Folder(os.path.join(self.root, FOLDER))
+
+    @property
+    def path_in_git(self) -> str:
+        """The path of that `.anvil` from the top of the worktree."""
+        return os.path.join(self.prefix, FOLDER)
+
+    @property
+    def shared_location(self) -> str:
+        """The folder that holds the project's log once it is shared."""
+        return os.path.join(self.data, "shared")
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the project is shared, so that the log in its `.anvil` is to stay as it is."""
+        return bool(self.worktree) and os.path.exists(os.path.join(self.shared_location, LOG))
+
+    @property
+    def sync_lock(self) -> str:
+        return os.path.join(self.data, "syncing")
+
+    @cached_property
+    def locks(self) -> Locks:
+        folders = {Lock.SYNC: self.sync_lock, Lock.PROJECTION: self.path, Lock.ALIASES: self.data}
+        return Locks(folders | ({Lock.CLONE: self.worktree.common_dir} if self.worktree else {}))
+
+    def settings_folders(self) -> "list[Folder]":
+        """List the folders whose settings count: the project's `.anvil`, and its shared folder if it has one."""
+        return [self.dot_anvil, Folder(self.shared_location, self.root)] if self.is_frozen else [self]
 
     def in_worktree(self, worktree: Worktree) -> "Folder":
         """Name the project's `.anvil` in another worktree, which need not exist."""
@@ -153,22 +143,7 @@ class Folder:
     def private(self, name: str, mode: int = 0o700) -> str:
         """Make a subfolder that ignores itself whatever other rules say. By default only its owner can read it."""
         path = self.file(name)
-        os.makedirs(path, mode=mode, exist_ok=True)
+        system.make_folder(path, mode)
         if system.contents(os.path.join(path, ".gitignore")) != b"*\n":
             system.replace(os.path.join(path, ".gitignore"), b"*\n")
         return path
-
-
-def _why_there_is_none(start: str) -> str:
-    from anvil_merge.anvil import advice
-    from anvil_merge.git.repo import Repo
-
-    if why := advice.unshared(start):
-        return why
-    if os.path.isdir(start) and (repo := Repo.find(start)) and (why := repo.why_absent(start)):
-        return why
-    absence = f"there is no {FOLDER}/{LOG} in {os.path.abspath(start)} or above it."
-    for folder in Folder.candidates(start):
-        if folder.worktree and system.contents(os.path.join(folder.pending_in(folder.worktree), JOURNAL)):
-            return f"{absence} If it was deleted before its first commit, `anvil-merge repair` brings it back."
-    return f"{absence} Run `anvil-merge init` to start one."

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from anvil_merge import system
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree import INSTALLATION, Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.state.fields import BATCH
 
@@ -37,6 +37,11 @@ def within(value: Any) -> Iterator[str]:
         yield from within(item)
 
 
+def start(worktree: Worktree) -> None:
+    """Give the clone an empty list, unless it has one."""
+    system.make_file(_path(worktree))
+
+
 def listed(worktree: Worktree | None) -> tuple[str, ...] | None:
     """Return how each heading starts, or None if the clone has no list."""
     if worktree is None or not os.path.exists(path := _path(worktree)):
@@ -50,7 +55,7 @@ def add(worktree: Worktree | None, headings: Iterable[str]) -> None:
     with suppress(OSError):  # a reader may have no right to write here
         if worktree and starts and (known := listed(worktree)) is not None and (new := starts.difference(known)):
             with open(_path(worktree), "ab") as file:
-                file.write("".join(f"{start}\n" for start in sorted(new)).encode(errors="replace"))
+                file.write("".join(f"{one}\n" for one in sorted(new)).encode(errors="replace"))
 
 
 def learn(worktree: Worktree | None, events: Iterable[Event]) -> None:
@@ -58,4 +63,4 @@ def learn(worktree: Worktree | None, events: Iterable[Event]) -> None:
 
 
 def _path(worktree: Worktree) -> str:
-    return os.path.join(worktree.common_dir, "anvil-merge", NAME)
+    return os.path.join(worktree.common_dir, INSTALLATION, NAME)

@@ -1,34 +1,47 @@
-"""The SQLite projection of the log and its pending events, checked against them whenever it is opened.
+"""`Projection`: the state as SQLite tables, made from the log and its pending events. It is disposable.
 
-Most of the time the files' stamps show that it is current. What it takes to catch up is imported only if they do not.
+Most of the time the files' stamps show that it is current. projection_builder.py brings it up to date if they do not.
 """
 
+import json
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing, suppress
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
 
 from anvil_merge import system
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
 from anvil_merge.state.conflicts import Conflict
+from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.model import Table
 from anvil_merge.state.reasons import CONFLICTS
-from anvil_merge.storage import databases, freshness, projection_schema, told
-from anvil_merge.storage.databases import existing as existing
-from anvil_merge.storage.freshness import Progress as Progress
+from anvil_merge.storage import aliases, projection_schema
 from anvil_merge.storage.layout import Folder
 
-T = TypeVar("T")
+_BESIDE_ANVIL = "merge.db"
+_NAMES = ("state.db", _BESIDE_ANVIL)
+DRAFT = ".tmp"  # ends the name of a database that is being built
+# Corrupt, of another schema, or pinned by a slow reader: a new file answers all three.
+UNUSABLE = (sqlite3.DatabaseError, KeyError, ValueError)
+
+
+class Source(NamedTuple):
+    """What a projection is built from."""
+
+    folder: Folder
+    file: BinaryIO  # the log, with its pending events
+    log_stamp: str  # RACY if the file on disk lacks some of those
+    stamp: str  # by which the next reader may skip the log, or RACY
+    unchanged: int = 0  # how many of the file's first bytes a writer vouches for, so that they are not hashed
 
 
 class Projection:
     """One consistent view of the database. It holds a read transaction until it is closed."""
 
-    def __init__(self, db: sqlite3.Connection, rebuilt: bool, log_stamp: str = system.RACY) -> None:
+    def __init__(self, db: sqlite3.Connection, log_stamp: str = system.RACY) -> None:
         db.execute("BEGIN")
         self.db = db
-        self.rebuilt = rebuilt
         self.log_stamp = log_stamp  # of the log that it shows, unless that lacks pending events
         self.meta = dict(db.execute("SELECT key, value FROM meta"))
         self.state = projection_schema.stored_state(db, projection_schema.dialect_in(self.meta))
@@ -61,10 +74,14 @@ class Projection:
         line = self.value("SELECT line FROM events WHERE id = ?", event_id)
         return parse(line.encode()) if line else None
 
-    def news(self, folder: Folder) -> list[Conflict]:
-        """Return the conflicts that this worktree has lost and has not been told of, and count them as told."""
-        lost = {row[0] for row in self.db.execute("SELECT id FROM suppressed WHERE kind IN (?, ?)", CONFLICTS)}
-        return told.news(folder, lost, lambda ids: [found for found in self.conflicts() if found["event_id"] in ids])
+    def known_events(self, ids: Iterable[str]) -> list[str]:
+        """Return those of some ids that are of events in the log."""
+        query = "SELECT id FROM events WHERE id IN (SELECT value FROM json_each(?))"
+        return [event_id for (event_id,) in self.db.execute(query, [json.dumps(list(ids))])]
+
+    def lost_events(self) -> set[str]:
+        """Return the ids of the events that are set aside in a conflict."""
+        return {row[0] for row in self.db.execute("SELECT id FROM suppressed WHERE kind IN (?, ?)", CONFLICTS)}
 
     def is_settled(self) -> bool:
         """Tell whether `reconcile` has nothing to add."""
@@ -76,94 +93,57 @@ class Projection:
         return not self.meta["untidy"] and conflicts.all_settled(self.state, suspects)
 
 
-def read(
-    folder: Folder,
-    reader: Callable[[Projection], T],
-    progress: Progress | None = None,
-    wait: float = system.LOCK_WAIT_SECONDS,
-    put_back: bool = True,
-) -> T:
-    """Call a function on the current projection. If it proves corrupt meanwhile, rebuild it and call again."""
-    try:
-        with closing(current(folder, progress, wait, put_back=put_back)) as projection:
-            return reader(projection)
-    except sqlite3.DatabaseError:
-        from anvil_merge.storage import building
-
-        with system.locked(folder.path, wait), building.source_of(folder) as source:
-            projection = Projection(building.rebuilt(source, progress), True, source.log_stamp)
-        with closing(projection):
-            return reader(projection)
-
-
-def current(
-    folder: Folder,
-    progress: Progress | None = None,
-    wait: float = system.LOCK_WAIT_SECONDS,
-    rebuild: bool = False,
-    put_back: bool = True,
-) -> Projection:
-    """Open the projection, brought up to date. With `put_back`, first restore the pending events that git removed.
-
-    A reader makes do with a projection in memory where the folder is read-only. `rebuild` refuses instead.
-    """
-    with system.locked(folder.path, wait):
-        if not rebuild and (projection := _unchanged(folder)):
-            return projection
-    from anvil_merge.storage import building, safekeeping
-
-    if put_back:
-        safekeeping.put_back(folder)
-    with system.locked(folder.path, wait), building.source_of(folder) as source:
-        if rebuild:
-            # With no stamp in it, one log always gives the same rows.
-            db = building.rebuilt(source._replace(stamp=system.RACY), progress, on_disk=True)
-            return Projection(db, True, source.log_stamp)
-        if caught_up := building.caught_up(source, min(wait, 1)):
-            return Projection(caught_up, False, source.log_stamp)
-        return Projection(building.rebuilt(source, progress), True, source.log_stamp)
-
-
-def after_append(folder: Folder, log_stamp: str) -> Projection:
-    """Catch up after a write. While the log has the stamp that the writer left, only its end is new."""
-    from anvil_merge.storage import building
-
-    with system.locked(folder.path), open(folder.log, "rb") as file:
-        source = building.Source(folder, file, log_stamp, freshness.with_journal(folder, log_stamp))
-        if log_stamp == system.stamp([file.fileno()]) and (db := building.caught_up(source, appended=True)):
-            return Projection(db, False, log_stamp)
-    return current(folder, put_back=False)
-
-
-def without_rebuilding(folder: Folder) -> Projection | None:
-    """Open the projection if there is one that can catch up."""
-    from anvil_merge.storage import building
-
-    with system.locked(folder.path):
-        if not existing(folder):
-            return None
-        if projection := _unchanged(folder):
-            return projection
-        with building.source_of(folder) as source:
-            db = building.caught_up(source)
-            return Projection(db, False, source.log_stamp) if db else None
-
-
-def with_archives(folder: Folder) -> Projection:
-    """Project every event ever written, in memory."""
-    from anvil_merge.storage import building
-
-    return Projection(building.with_archives(folder), rebuilt=True)
-
-
-def _unchanged(folder: Folder) -> Projection | None:
+def if_current(folder: Folder, log_stamp: str, stamp: str) -> Projection | None:
     """Open the projection without reading the log, if no file that it was built from has changed."""
-    log_stamp = system.stamp([folder.log])
-    for path in existing(folder):
+    for path in databases(folder):
         db = sqlite3.connect(path, timeout=1, isolation_level=None)
-        with suppress(*databases.UNUSABLE):
-            projection = Projection(db, False, log_stamp)
-            if freshness.is_stamped(folder, projection.meta, freshness.with_journal(folder, log_stamp)):
-                return projection
+        with suppress(*UNUSABLE):
+            view = Projection(db, log_stamp)
+            if (
+                view.meta.get("version") == projection_schema.VERSION
+                and view.meta["stamp"] == stamp
+                and view.meta["inputs_stamp"] == system.stamp(other_inputs(folder, view.meta["archived"]))
+                and aliases.still_hold(folder, view.meta["aliases"])
+            ):
+                return view
         db.close()
     return None
+
+
+def other_inputs(folder: Folder, archived: bool) -> list[str]:
+    """List the files that a projection is built from, besides the log and the aliases."""
+    return [folder.id_mapping, *folder.archives()] if archived else [folder.id_mapping]
+
+
+def databases(folder: Folder) -> list[str]:
+    """List the databases that are ours. anvil's own state.db is never so much as opened by SQLite."""
+    paths = map(folder.file, _NAMES)
+    return [path for path in paths if _head(path, 72)[68:] == projection_schema.APPLICATION_ID.to_bytes(4)]
+
+
+def path_for(folder: Folder, of_log: Dialect) -> str:
+    """Return where a new projection goes. anvil's database may have the name that ours would take."""
+    path = folder.file(of_log.projection)
+    if b"execution_bundles" in _head(path, 1 << 18) and path not in databases(folder):
+        return folder.file(_BESIDE_ANVIL)  # anvil made that one, on some other branch
+    return path
+
+
+def remove(folder: Folder, but: str = "") -> None:
+    """Remove our databases. Deleting rows would leave their text in free pages and in SQLite's journal.
+
+    `but` is a database that is about to be replaced. Only its journal goes, which must not meet the new file.
+    """
+    ours = databases(folder)
+    doomed = [path for path in ours if path != but]
+    doomed += [path + suffix for path in {*ours, but} if path for suffix in ("-journal", "-wal", "-shm")]
+    if not but:
+        doomed += [folder.file(name + DRAFT) for name in _NAMES]
+    for path in doomed:
+        system.remove(path)
+
+
+def _head(path: str, size: int) -> bytes:
+    with suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
+        return file.read(size)
+    return b""

@@ -12,8 +12,8 @@ from anvil_merge.log.event import Event
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
-from anvil_merge.storage.databases import APPLICATION_ID
 
+APPLICATION_ID = int.from_bytes(b"AnMe")
 SCHEMA = 5  # raise it with any change to the tables or to the rules
 VERSION = f"{SCHEMA} {__version__}"
 

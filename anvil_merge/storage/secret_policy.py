@@ -16,12 +16,7 @@ _HEADING = b"# Findings of the secret gate that are false alarms."
 def policy_of(folder: Folder) -> Policy:
     """Read a project's policy. With shared state, the files in the worktree's `.anvil` count beside the shared ones."""
     policy = Policy().including(baseline=_baseline(folder.root))
-    sources = [folder]
-    if folder.shared:
-        sources.append(folder.as_tracked())
-    elif folder.worktree and os.path.exists(folder.as_shared().log):
-        sources.append(folder.as_shared())
-    for source in sources:
+    for source in folder.settings_folders():
         config, allowed = system.contents(source.config), system.contents(source.allowed)
         policy = policy.including(config, allowed, config_name=shown(source.config))
     return policy

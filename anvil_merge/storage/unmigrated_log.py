@@ -21,7 +21,7 @@ def protect(folder: Folder) -> None:
         if os.path.exists(_link(folder)):
             evidence_buffer.back_up(folder, system.contents(_link(folder)))
             os.unlink(_link(folder))
-        os.link(folder.log, _link(folder))
+        system.hard_link(folder.log, _link(folder))
 
 
 def link_again(folder: Folder) -> None:

@@ -1,3 +1,1 @@
-"""Shared state: one live log for the clone, carried on the branch `anvil-state`."""
-
-BRANCH = "anvil-state"
+"""Exchanging events between the shared log and its peers: the state branch, anvil's workspace and tracked logs."""

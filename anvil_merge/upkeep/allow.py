@@ -11,9 +11,9 @@ from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage import logfile, scrub_records, secret_policy
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage import scrub_records, secret_policy
 from anvil_merge.storage.scrub_records import Scrub
+from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace import withheld_events
 from anvil_merge.upkeep import scan, scrub, scrub_files
 
@@ -24,15 +24,15 @@ class Allowed(NamedTuple):
     unknown: list[str]  # fingerprints whose text this clone does not have
 
 
-def allow(folder: Folder, fingerprints: list[str]) -> Allowed:
-    texts = _texts(folder, set(fingerprints))
+def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
+    folder, texts = store.folder, _texts(store, set(fingerprints))
     allowed = {text for found in texts.values() for text in found}
-    with logfile.locked(folder) as log:
-        lines = scrub.working_lines(log)
+    with store.locked():
+        lines = scrub.working_lines(store, store.read())
         entries = [(name, text) for name in fingerprints for text in sorted(texts.get(name, [""]))]
         secret_policy.allow(folder, entries)
 
-        saved, committed = scrub_records.newest_first(folder), scrub.committed_events(folder)
+        saved, committed = scrub_records.newest_first(folder), store.recorded()
         taken = [[finding for finding in past.findings() if finding.secret in allowed] for past in saved]
         wanted = [n for n, past in enumerate(saved) if taken[n] or set(past.fingerprints) & set(fingerprints)]
         restored, beyond_reach = False, []
@@ -48,15 +48,15 @@ def allow(folder: Folder, fingerprints: list[str]) -> Allowed:
                     scrubbed_id = saved[number].renames.get(finding.event_id, finding.event_id)
                     beyond_reach.append(finding._replace(event_id=scrubbed_id))
         if restored:
-            scrub.write_scrubbed(log, lines, drop=False)
+            scrub.write_scrubbed(store, lines, drop=False)
     unknown = [name for name in fingerprints if name not in texts]
     return Allowed(restored and len(beyond_reach) < max(1, sum(map(len, taken))), beyond_reach, unknown)
 
 
-def _texts(folder: Folder, fingerprints: set[str]) -> dict[str, set[str]]:
-    """A fingerprint holds nothing of its text, so the finding has to be found again."""
+def _texts(store: LogStore, fingerprints: set[str]) -> dict[str, set[str]]:
+    """Return the texts of some fingerprints. One holds nothing of its text, so the finding has to be found again."""
     texts: dict[str, set[str]] = {}
-    for found in _findings_by_place(folder):
+    for found in _findings_by_place(store):
         for finding in found:
             if finding.fingerprint in fingerprints:
                 texts.setdefault(finding.fingerprint, set()).add(finding.secret)
@@ -65,15 +65,15 @@ def _texts(folder: Folder, fingerprints: set[str]) -> dict[str, set[str]]:
     return texts
 
 
-def _findings_by_place(folder: Folder) -> Iterator[list[Finding]]:
+def _findings_by_place(store: LogStore) -> Iterator[list[Finding]]:
     """Yield the findings of each place whose fingerprints a command may have printed, the likeliest first."""
+    folder = store.folder
     yield [finding for past in scrub_records.newest_first(folder) for finding in past.findings()]
     strict = Policy(secret_policy.policy_of(folder).rules)
     yield scan.scan_project(folder, strict)
-    if folder.shared:
-        yield [finding for event in withheld_events.events(folder) for finding in findings.in_line(event.line, strict)]
-        for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):
-            yield scan.scan_file(path, strict)
+    yield [finding for event in withheld_events.events(store) for finding in findings.in_line(event.line, strict)]
+    for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):
+        yield scan.scan_file(path, strict)
     if repo := Repo.find(folder.root):
         yield [finding for _, finding in commit_gate.check(repo).findings]
         if repo.commit("HEAD"):

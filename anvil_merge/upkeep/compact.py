@@ -10,8 +10,9 @@ from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import archives, logfile, safekeeping
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage import archives
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import stubs
 from anvil_merge.upkeep.recovery import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings
@@ -23,18 +24,19 @@ class Compacted(NamedTuple):
     snapshot_lines: int = 0
 
 
-def compact(folder: Folder) -> Compacted:
-    """The archive is written first. A crash after that leaves its events in both files, which changes nothing."""
-    if folder.shared:
+def compact(store: LogStore) -> Compacted:
+    """Compact a log. The archive is written first: a crash after that leaves events in both, which changes nothing."""
+    if isinstance(store, SharedStore):  # a sync reads and writes only the segments that changed
         return Compacted()
-    safekeeping.put_back(folder)
-    with logfile.locked(folder) as live:
-        log = Log.load(live.read(), shown(folder.log))
+    folder = store.folder
+    store.refresh()
+    with store.locked():
+        log = store.load_file()
         dialect_for(log).check_compactable()
         earlier = snapshots.find(log.lines)
         if len(earlier) <= 1 and len(log.lines) == sum(len(snapshot.parts) for snapshot in earlier):
             return Compacted()
-        if found := uncommitted_findings(folder, log.lines):
+        if found := uncommitted_findings(store, log.lines):
             raise Refusal(f"{found[0].event_id} holds a secret ({found[0].kind}). Run `anvil-merge scrub` first.")
         lines, state, _ = reconcile(log.lines, archives.reader(folder))
         parts = snapshots.take(state, snapshots.covered(earlier) | {line.id for line in lines}, lines[-1])
@@ -47,5 +49,5 @@ def compact(folder: Folder) -> Compacted:
         by_id, clashes = dedupe(held + [stubs.for_archive(line) for line in lines if line.id not in old_parts])
         if clashes:
             raise Refusal(f"{shown(path)} holds another event with the id {clashes[0].id}. Run `anvil-merge verify`.")
-        live.replace(join(parts), {path: join(in_clock_order(by_id.values()))})
+        store.replace(log, join(parts), {path: join(in_clock_order(by_id.values()))})
     return Compacted(len(lines), path, len(parts))

@@ -10,7 +10,7 @@ from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import ignores, installer
+from anvil_merge.install import installer
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
@@ -20,9 +20,11 @@ from anvil_merge.secrets import findings
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import archives, config, evidence_buffer, logfile, unmigrated_log
+from anvil_merge.storage import archives, config, evidence_buffer, ignores, unmigrated_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep.conversion import convert
 from anvil_merge.upkeep.scrub import scrub
 
@@ -33,22 +35,22 @@ class Migrated(NamedTuple):
     to_commit: list[str] = []  # noqa: RUF012
 
 
-def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
-    """Each step can be repeated, and the log becomes committable last. So an interrupted run is finished by another."""
-    _check_is_ours(folder)
+def migrate(store: LogStore, dry_run: bool = False) -> Migrated:
+    """Migrate a log. Each step can be repeated, and the log becomes committable last, so a second run finishes a first."""
+    folder = store.folder
+    _check_is_ours(store)
     repo, backup, count = Repo.find(folder.root), "", 0
-    with logfile.locked(folder) as live:
-        data = live.read()
-        log = Log.load(data, shown(folder.log))
+    with store.locked():
+        log = store.load_file()
         config.storage(folder)  # refuse a broken config before anything changes
         if log.local:
             lines, mapping = _checked(folder, log.lines)
             count = len(lines)
             if not dry_run:
-                backup = evidence_buffer.back_up(folder, data)
+                backup = store.back_up()
                 system.replace(folder.id_mapping, orjson.dumps(mapping, option=orjson.OPT_INDENT_2), b"\n")
                 unmigrated_log.release(folder)
-                live.replace(join(lines))
+                store.replace(log, join(lines))
     if dry_run:
         return Migrated(count)
     config.set_storage(folder, "git")
@@ -63,13 +65,13 @@ def migrate(folder: Folder, dry_run: bool = False) -> Migrated:
     return Migrated(count, backup, [folder.path, *outside])
 
 
-def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
+def bring_in(store: LogStore, path: str, dry_run: bool = False) -> Migrated:
     """Merge a teammate's unmigrated copy into the migrated log. What it adds comes in as a branch, scrubbed."""
     with open(path, "rb") as file:
         data = file.read()
-    other = Log.load(data, path)
-    with logfile.locked(folder) as live:
-        log = Log.load(live.read(), shown(folder.log))
+    folder, other = store.folder, Log.load(data, path)
+    with store.locked():
+        log = store.load_file()
         if log.local or not other.local:
             raise Refusal(f"--from adds a local-mode log to a migrated one, and {path} or this project is not so.")
         new = convert(other.lines, Log(*map(system.contents, folder.logs())).recoverable)[0]
@@ -77,14 +79,15 @@ def bring_in(folder: Folder, path: str, dry_run: bool = False) -> Migrated:
             return Migrated(len(new))
         backup = evidence_buffer.back_up(folder, data)
         merged = Log.load(join(log.lines + new), shown(folder.log))
-        live.replace(join(reconcile(merged.lines, archives.reader(folder)).lines))
+        store.replace(log, join(reconcile(merged.lines, archives.reader(folder)).lines))
         unmigrated_log.forget(folder, path)
-    scrub(folder)
+    scrub(store)
     return Migrated(len(new), backup, [folder.log])
 
 
-def _check_is_ours(folder: Folder) -> None:
-    if folder.shared:
+def _check_is_ours(store: LogStore) -> None:
+    folder = store.folder
+    if isinstance(store, SharedStore):
         raise Refusal("this project's state is shared, so it has hash ids already. `anvil-merge sync` exchanges it.")
     if os.path.dirname(os.path.realpath(folder.root)) == os.path.realpath(os.path.expanduser("~/.anvil/workspaces")):
         raise Refusal("anvil's own workspace stays in local mode. Run `anvil-merge share` in the repository.")

@@ -17,8 +17,9 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
-from anvil_merge.storage import archives, evidence_buffer, logfile, safekeeping, told
+from anvil_merge.storage import archives, evidence_buffer, stores
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import recovery, stubs
 from anvil_merge.upkeep.conversion import CREATIONS, convert
 
@@ -41,38 +42,40 @@ def repair_above(start: str, since: str | None = None, dry_run: bool = False) ->
     if not Folder.find(start) and (revived := recovery.revive(start, dry_run)):
         folder, events = revived
         return [Repaired(folder.log, "", {"pending events restored": events}, [])]
-    return repair(Folder.above(start), since, dry_run)
+    return repair(stores.open_store(start), since, dry_run)
 
 
-def repair(folder: Folder, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
+def repair(store: LogStore, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
     """Repair the archives and the live log. Return an entry for each file that needed it."""
-    with logfile.locked(folder) as live:
+    folder = store.folder
+    with store.locked() as live:
         texts = {path: system.contents(path) for path in folder.archives()} | {folder.log: live.read()}
-        mended = {path: one for path, one in _mend(folder, texts, since).items() if one.text != texts.get(path)}
+        mended = {path: one for path, one in _mend(store, texts, since).items() if one.text != texts.get(path)}
         backups = {}
         if mended and not dry_run:
             backups = {path: evidence_buffer.back_up(folder, texts[path]) for path in mended if path in texts}
             new = {path: one.text for path, one in mended.items()}
-            live.replace(new.pop(folder.log, texts[folder.log]), new)
+            store.replace(Log(texts[folder.log]), new.pop(folder.log, texts[folder.log]), new)
     if not dry_run:
-        told.note(folder, (conflict for one in mended.values() for conflict in one.conflicts))
-        safekeeping.put_back(folder)
+        store.reporter.mark_shown(conflict for one in mended.values() for conflict in one.conflicts)
+        store.refresh()
     return [
         Repaired(path, backups.get(path, ""), dict(+done) or {"files put in canonical form": 1}, conflicts)
         for path, (_, done, conflicts) in mended.items()
     ]
 
 
-def _mend(folder: Folder, texts: dict[str, bytes], since: str | None) -> dict[str, _Mended]:
+def _mend(store: LogStore, texts: dict[str, bytes], since: str | None) -> dict[str, _Mended]:
+    folder = store.folder
     done: dict[str, Counter[str]] = defaultdict(Counter)
     written = {path: _recover(data, done[path]) for path, data in texts.items()}
     live = written.pop(folder.log)
     held = {event.id for events in [live, *written.values()] for event in events}
-    if found := recovery.once_archived(folder, snapshots.covered(snapshots.find(live)) - held):
+    if found := recovery.once_archived(store, snapshots.covered(snapshots.find(live)) - held):
         path = recovery.todays_archive(folder)
         written[path] = written.get(path, []) + found
         done[path]["archived events restored"] = len(found)
-    lost = recovery.vanished(folder, since, Log(*texts.values(), join(found))) if since else []
+    lost = recovery.vanished(store, since, Log(*texts.values(), join(found))) if since else []
     done[folder.log]["vanished events restored"] = len(lost)
     live += lost
 

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from anvil_merge import system
-from anvil_merge.gates import documents
+from anvil_merge.gates import commit_gate, documents, push_gate
 from anvil_merge.git import history
 from anvil_merge.git.repo import GitRefuses, Repo
 from anvil_merge.log.event import bulk
@@ -14,7 +14,23 @@ from anvil_merge.log.paths import is_log, shown
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.storage import stores
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.secret_policy import policy_of
+
+
+def scan(start: str, file: str | None = None, staged: bool = False, commits: str | None = None) -> list[Finding]:
+    """Scan a file, what the next commit would add, or a range of commits. With none of those, scan the project."""
+    if commits:
+        tip = commits.rpartition("..")[2] or "HEAD"
+        return push_gate.check_commits(Repo.require(start), ["--end-of-options", commits], [tip])
+    if staged:
+        return [found for _, found in commit_gate.check(Repo.require(start)).findings]
+    if file:
+        beside = os.path.dirname(file)
+        return scan_file(file, policy_of(Folder.find(beside) or Folder.find(start) or Folder(beside)))
+    folder = stores.open_store(start).folder
+    return scan_project(folder, policy_of(folder))
 
 
 def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
@@ -30,7 +46,7 @@ def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
 
 def documents_of(folder: Folder) -> list[str]:
     """List a project's PRDs, wherever they are, and the other tracked files of its `.anvil` but for the logs."""
-    paths = folder.as_tracked().prds()
+    paths = folder.dot_anvil.prds()
     with suppress(GitRefuses):  # as it does to a second user, who can still read the files
         if folder.worktree and (repo := Repo.find(folder.root)):
             owned = documents.owned(repo, history.in_index(repo))

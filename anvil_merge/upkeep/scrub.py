@@ -1,11 +1,12 @@
 """Taking secrets out of what is not committed yet. With shared state, "committed" means published."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git import history
+from anvil_merge.gates import documents
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, is_derived
 from anvil_merge.log.lines import dedupe, in_clock_order, join, read
@@ -17,12 +18,13 @@ from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Cause, Redaction
 from anvil_merge.state import snapshots
-from anvil_merge.storage import archives, evidence_buffer, logfile, scrub_records
+from anvil_merge.storage import archives, evidence_buffer, scrub_records
 from anvil_merge.storage.elsewhere import cache
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.logfile import LockedLog
 from anvil_merge.storage.secret_policy import policy_of
-from anvil_merge.sync import published
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
+from anvil_merge.sync.workspace import withheld_events
 from anvil_merge.upkeep import scrub_files
 
 
@@ -39,48 +41,42 @@ class Scrubbed(NamedTuple):
     files: list[str]  # the PRDs that were changed
     dropped: int
     uncompacted: bool
+    still_staged: Sequence[str] = ()  # the files whose staged copy has a secret that was scrubbed
 
 
-def scrub(folder: Folder, drop: bool = False, wait: float = system.LOCK_WAIT_SECONDS) -> Scrubbed:
+def scrub(store: LogStore, drop: bool = False, wait: float = system.LOCK_WAIT_SECONDS) -> Scrubbed:
     """Redact what is not committed yet. `drop` removes the events in which a digest or signature binds the secret."""
-    with logfile.locked(folder, wait) as log:
-        result = write_scrubbed(log, working_lines(log), drop)
-    if drop and folder.shared:
-        from anvil_merge.sync.workspace import withheld_events
+    with store.locked(wait):
+        result = write_scrubbed(store, working_lines(store, store.read()), drop)
+        withheld = withheld_events.drop(store) if drop else 0
+    repo = Repo.find(store.folder.root)
+    staged = documents.still_staged(repo, result.findings) if repo else []
+    return result._replace(dropped=result.dropped + withheld, still_staged=staged)
 
-        result = result._replace(dropped=result.dropped + withheld_events.drop(folder))
-    return result
 
-
-def uncommitted_findings(folder: Folder, lines: list[Event]) -> list[Finding]:
-    committed, policy = committed_events(folder), policy_of(folder)
+def uncommitted_findings(store: LogStore, lines: list[Event]) -> list[Finding]:
+    committed, policy = store.recorded(), policy_of(store.folder)
     new = (line for line in lines if line.action != snapshots.ACTION and not committed.has_text_of(line))
     return [finding for line in new for finding in findings.in_line(line.line, policy)]
 
 
-def working_lines(log: LockedLog) -> list[Event]:
-    reading = read(log.read(pending=True))
+def working_lines(store: LogStore, log: Log) -> list[Event]:
+    """Return a log's lines as they are written, or refuse a broken one."""
+    reading = read(log.data)
     if reading.damage:
-        raise BrokenLog(shown(log.folder.log), reading.damage[0])
+        raise BrokenLog(shown(store.folder.log), reading.damage[0])
     return reading.events
 
 
-def committed_events(folder: Folder) -> Log:
-    if folder.shared:
-        return published.inventory(folder)
-    repo = Repo.find(folder.root)
-    return history.committed(repo, repo.relative(folder.path)) if repo else Log()
-
-
 def parents_first(lines: list[Event]) -> list[Event]:
-    """Lines without a lamport keep their place among themselves."""
+    """Sort lines by lamport. Those without one keep their place among themselves."""
     return sorted(lines, key=lambda line: line.lamport)
 
 
-def write_scrubbed(log: LockedLog, lines: list[Event], drop: bool) -> Scrubbed:
+def write_scrubbed(store: LogStore, lines: list[Event], drop: bool) -> Scrubbed:
     """Make these lines the log, without their secrets."""
-    folder = log.folder
-    committed, policy = committed_events(folder), policy_of(folder)
+    folder, before = store.folder, store.read()
+    committed, policy = store.recorded(), policy_of(folder)
     lines, restored_archives = _uncompacted(folder, lines, committed, policy)
     dropped = 0
     while True:
@@ -105,21 +101,24 @@ def write_scrubbed(log: LockedLog, lines: list[Event], drop: bool) -> Scrubbed:
     # A second copy of an event that was scrubbed before becomes the same line as the first.
     if result.replaced:
         lines = list({line.line: line for old in lines for line in [result.replaced.get(old.line, old)]}.values())
-    if restored_archives or lines != working_lines(log):
+    if restored_archives or lines != working_lines(store, before):
         # A derived line copies its text from another event, and its id must be the one that every clone derives.
         if dropped or any(map(is_derived, new)):
-            lines = _settled(folder, lines, committed)
-        log.replace(join(lines), restored_archives, purge=True)
+            lines = _settled(store, lines, committed)
+        store.replace(before, join(lines), restored_archives, purge=True)
         cache.forget(folder)
-    changed = [os.path.normpath(folder.as_tracked().file(name)) for name in prds.texts]
+    changed = [os.path.normpath(folder.dot_anvil.file(name)) for name in prds.texts]
     return Scrubbed(result.findings, _rewritten(new, result), changed, dropped, bool(restored_archives))
 
 
-def _settled(folder: Folder, lines: list[Event], committed: Log) -> list[Event]:
+def _settled(store: LogStore, lines: list[Event], committed: Log) -> list[Event]:
+    folder = store.folder
     log = Log.load(join(lines), shown(folder.log))
     if log.local:
         return lines
-    return reconcile(log.lines, archives.reader(folder), published=committed.by_id if folder.shared else None).lines
+    return reconcile(
+        log.lines, archives.reader(folder), published=committed.by_id if isinstance(store, SharedStore) else None
+    ).lines
 
 
 def _rewritten(lines: list[Event], result: Redaction) -> list[Rewritten]:
@@ -133,7 +132,7 @@ def _rewritten(lines: list[Event], result: Redaction) -> list[Rewritten]:
 def _uncompacted(
     folder: Folder, lines: list[Event], committed: Log, policy: Policy
 ) -> tuple[list[Event], dict[str, bytes]]:
-    """A snapshot fixes the ids that it covers. So if a secret was archived, undo the uncommitted compaction.
+    """Undo an uncommitted compaction that archived a secret, as a snapshot fixes the ids that it covers.
 
     Return the live lines, and what each archive should hold again.
     """

@@ -26,7 +26,7 @@ def redacted(folder: Folder, in_events: list[Finding], committed: Log, policy: P
     """Work out each PRD without its secrets. Those that are committed already stay, as in the log."""
     result = Redacted({}, [])
     quoted = {finding.secret: finding.kind for finding in in_events if finding.field.endswith("source_text")}
-    tracked = folder.as_tracked()
+    tracked = folder.dot_anvil
     for path in documents_of(folder):
         # A marker would change the meaning of config.yaml, so the other files of .anvil are left to their author.
         if path.startswith(tracked.path + os.sep) and path not in tracked.prds():
@@ -59,7 +59,7 @@ def restore(folder: Folder, texts: Mapping[str, list[str]]) -> bool:
 
 
 def _path(folder: Folder, name: str) -> str:
-    return os.path.normpath(folder.as_tracked().file(name))
+    return os.path.normpath(folder.dot_anvil.file(name))
 
 
 def _text(data: bytes) -> str:

@@ -12,9 +12,10 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.git.signatures import Signature, Verdict, signatures
 from anvil_merge.log.actors import Device, device_of
 from anvil_merge.log.event import Event
+from anvil_merge.queries import event_origins
 from anvil_merge.state.fields import loose
-from anvil_merge.storage.layout import Folder
-from anvil_merge.upkeep import origins
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
 
 _WHY_NOT = {
     Verdict.UNSIGNED: "is not signed",
@@ -37,12 +38,12 @@ class Brought(NamedTuple):
     commits: list[str]
 
 
-def faults(folder: Folder, since: str | None = None) -> list[Fault]:
-    repo = Repo.require(folder.root)
+def faults(store: LogStore, since: str | None = None) -> list[Fault]:
+    repo = Repo.require(store.folder.root)
     old_commits = _commits_up_to(repo, since) if since else set()
-    events = origins.every_event(folder)
+    events = event_origins.every_event(store)
     events += [event.carrier for event in events if event.carrier]
-    commits_of = origins.of_lines(repo, folder, [event.line for event in events])
+    commits_of = event_origins.of_lines(repo, store, [event.line for event in events])
     claims = {event.target_id: event for event in events if event.action == "claim.created"}
     old: list[Brought] = []
     new: list[Brought] = []
@@ -57,7 +58,7 @@ def faults(folder: Folder, since: str | None = None) -> list[Fault]:
     active = {item.device.id for item in new if item.device.id}
     old = [item for item in old if item.device.id in active]
     checked = signatures(repo, {commit for item in old + new for commit in item.commits})
-    return [*_unproven(new, checked, folder.shared), *_second_signers(old, new, checked)]
+    return [*_unproven(new, checked, isinstance(store, SharedStore)), *_second_signers(old, new, checked)]
 
 
 def _commits_up_to(repo: Repo, since: str) -> set[str]:

@@ -17,13 +17,23 @@ from anvil_merge.log.ids import hash_id, is_sequence_id
 from anvil_merge.log.lines import TORN, in_clock_order, split
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
+from anvil_merge.results import Problem
 from anvil_merge.state import payloads
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import content_operation
 from anvil_merge.upkeep import plain, stubs
-from anvil_merge.upkeep.problems import RECONCILE, REPAIR, Problem, error, warning
 
+REPAIR = "Run `anvil-merge repair`."
+RECONCILE = "Run `anvil-merge reconcile`."
 _LONGEST_PLAIN_TARGET = 200
+
+
+def error(where: str, message: str) -> Problem:
+    return Problem(severity="error", where=where, message=message)
+
+
+def warning(where: str, message: str) -> Problem:
+    return Problem(severity="warning", where=where, message=message)
 
 
 class Surveyed(NamedTuple):

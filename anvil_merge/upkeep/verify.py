@@ -7,52 +7,49 @@ from contextlib import closing
 from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
 from anvil_merge.log import carriers
-from anvil_merge.log.event import VERDICT, Event, bulk
+from anvil_merge.log.event import SYSTEM_ACTOR, VERDICT, Event, bulk
 from anvil_merge.log.lines import in_clock_order
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
+from anvil_merge.results import Problem
 from anvil_merge.state import conflicts, snapshots
 from anvil_merge.state.fold import Context
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import Kind, NeedsHistory
 from anvil_merge.state.replay import replay
-from anvil_merge.storage import archives, logfile, pending, projection, projection_schema, safekeeping
-from anvil_merge.storage.journal import Journal
+from anvil_merge.storage import archives, projection_schema
 from anvil_merge.storage.layout import Folder
-from anvil_merge.upkeep.problems import RECONCILE, Problem, error, warning
-from anvil_merge.upkeep.survey import Survey, Surveyed
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.store import LogStore
+from anvil_merge.upkeep.recovery import vanished
+from anvil_merge.upkeep.signed import faults
+from anvil_merge.upkeep.survey import RECONCILE, Survey, Surveyed, error, warning
 
 
-def verify(folder: Folder, since: str | None = None, signed: bool = False) -> list[Problem]:
-    safekeeping.put_back(folder)
-    with logfile.opened(folder) as file:
-        away = pending.missing(Journal.of(folder), file)
+def verify(store: LogStore, since: str | None = None, signed: bool = False) -> list[Problem]:
+    folder = store.folder
+    store.refresh()
+    away = store.absent()
     with bulk():
-        problems, damaged = _logs(folder, {event.id for event in away})
+        problems, damaged = _logs(store, {event.id for event in away})
     if away:
         message = f"{len(away):,} acknowledged events, such as {away[0].id}, wait for git to finish or for a stash."
         problems.append(warning(shown(folder.log), f"{message} They count, and will be put back."))
-    if folder.shared and not damaged:
-        from anvil_merge.sync.hooked import lost_events
-
-        problems += [
-            error(lost, "it was published and is gone. Run `anvil-merge sync`.") for lost in lost_events(folder)
-        ]
+    if isinstance(store, SharedStore) and not damaged:
+        gone = (event for event in store.missing_published() if event.actor != SYSTEM_ACTOR)
+        problems += [error(event.id, "it was published and is gone. Run `anvil-merge sync`.") for event in gone]
     if signed and not damaged:
-        from anvil_merge.upkeep.signed import faults
-
-        problems += [error(*fault) for fault in faults(folder, since)]
+        problems += [error(*fault) for fault in faults(store, since)]
     if since:
-        from anvil_merge.upkeep.recovery import vanished
-
-        for event in vanished(folder, since, Log(*map(system.contents, folder.logs()))):
+        for event in vanished(store, since, Log(*map(system.contents, folder.logs()))):
             remedy = f"Run `anvil-merge repair --since {since}`."
             problems.append(error(event.id, f"{event.action} by {event.actor} was committed and is gone. {remedy}"))
     return problems
 
 
-def _logs(folder: Folder, away: set[str]) -> tuple[list[Problem], bool]:
+def _logs(store: LogStore, away: set[str]) -> tuple[list[Problem], bool]:
     """Check the lines and, unless some are damaged, the state that they give. Also return whether any are."""
+    folder = store.folder
     survey, stamp = Survey(), system.stamp([folder.log])
     archived = [survey.read(path) for path in folder.archives()]
     live = survey.read(folder.log)
@@ -70,7 +67,7 @@ def _logs(folder: Folder, away: set[str]) -> tuple[list[Problem], bool]:
     state.journal.clear()
     problems += _unsettled(folder, state, live)
     problems += _snapshots(events, state, context)
-    if _projection_differs(folder, state, stamp):
+    if _projection_differs(store, state, stamp):
         problems.append(
             error(shown(folder.path), "the projection differs from a fresh replay. Run `anvil-merge rebuild`.")
         )
@@ -119,9 +116,9 @@ def _holds(snapshot: snapshots.Snapshot, expected: State) -> bool:
         return snapshot.whole and snapshot.parts[0].payload.get("format") != snapshots.FORMAT
 
 
-def _projection_differs(folder: Folder, state: State, log_stamp: str) -> bool:
-    """A projection that the next command would rebuild is not judged. Nor is one of a log that has changed since."""
-    if not (view := projection.without_rebuilding(folder)):
+def _projection_differs(store: LogStore, state: State, log_stamp: str) -> bool:
+    """Compare the projection with a state, unless the next command would rebuild it or the log has changed since."""
+    if not (view := store.view_if_it_catches_up()):
         return False
     with closing(view):
         if view.log_stamp != log_stamp:

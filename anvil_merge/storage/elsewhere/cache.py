@@ -18,6 +18,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.lines import read, split
 from anvil_merge.state import snapshots
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.locks import Lock
 
 LineSet = int  # bit n is set if line n is in the set
 
@@ -65,12 +66,12 @@ def location(folder: Folder) -> str:
 def forget(folder: Folder) -> None:
     """Delete the cache. After a scrub it would be the last place that holds the secret."""
     if os.path.isdir(path := location(folder)):
-        with system.locked(path):
+        with folder.locks.hold(Lock.CLONE):
             empty(path)
 
 
 def empty(path: str) -> None:
-    """Delete the cache's files. Its folder stays, as it is the lock."""
+    """Delete the cache's files."""
     for folder, _, names in os.walk(path):
         for name in names:
             os.unlink(os.path.join(folder, name))
@@ -98,11 +99,11 @@ def together(versions: Iterable[Version]) -> Version:
 
 
 class Cache:
-    """Use it only under the lock on its folder."""
+    """Use it only under the clone's lock."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.db = sqlite3.connect(os.path.join(path, _DATABASE))
+        self.db = sqlite3.connect(system.make_file(os.path.join(path, _DATABASE)))
         self.db.executescript(_SCHEMA)
         self._numbers: dict[bytes, int] = {}
         self._chunks_at: dict[int, _Chunk] = {}  # by offset, from the logs read so far

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Collection, Iterator
-from io import BytesIO
+from concurrent.futures import ThreadPoolExecutor
 
+from anvil_merge.errors import Refusal
+from anvil_merge.git import history
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.log.paths import FOLDER, is_log
+from anvil_merge.log.paths import LOG
 from anvil_merge.storage.elsewhere.cache import Cache, Version, together
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.projection import Progress
+from anvil_merge.storage.reporter import Progress
 
 UNFETCHED = Version(fault="this partial clone has not fetched its log")
 _MANY_BLOBS = 8  # from here on, a progress bar and several readers are worth starting
@@ -19,7 +21,7 @@ class Commits:
     def __init__(self, repo: Repo, folder: Folder, cache: Cache, progress: Progress | None = None) -> None:
         assert folder.worktree
         self.repo, self.cache, self.progress = repo, cache, progress
-        self.path = os.path.join(folder.prefix, FOLDER)
+        self.path = folder.path_in_git
         # A fetch into a partial clone adds a pack. Until one does, what was missing is still missing.
         packs = os.path.join(folder.worktree.common_dir, "objects", "pack")
         self._fetched = str(os.stat(packs).st_mtime_ns) if os.path.isdir(packs) else "never"
@@ -27,6 +29,12 @@ class Commits:
     def with_log(self, commits: Collection[str]) -> set[str]:
         """Return those of some commits that hold the project, or may."""
         return {commit for commit, blobs in self._blobs_of(commits).items() if blobs != []}
+
+    def last_with_log(self) -> set[str]:
+        """Return the commits after which a branch deleted the log. They show what it had reverted until then."""
+        options = ("--format=%P", "--no-show-signature", "--diff-filter=D", "--no-patch", "--branches", "--remotes")
+        log = f":(top,literal){self.path}/{LOG}"
+        return set(self.repo.run("log", *options, "--", log, env=OFFLINE, check=False).decode().split())
 
     def versions(self, commits: Collection[str]) -> dict[str, Version]:
         """Return what each commit's live log and archives hold."""
@@ -45,13 +53,18 @@ class Commits:
                 found[commit] = answer.split()
             elif self.cache.version(f"unfetched {commit}", self._fetched):
                 found[commit] = None
-        for commit, blobs in log_blobs(self.repo, [one for one in commits if one not in found], self.path):
-            found[commit] = blobs
-            if blobs is None:
-                self.cache.keep(f"unfetched {commit}", UNFETCHED, self._fetched)
             else:
-                self.cache.keep_answer(f"logs {commit}", " ".join(blobs))
+                found[commit] = self._list_blobs(commit)
         return found
+
+    def _list_blobs(self, commit: str) -> list[str] | None:
+        try:
+            blobs = list(history.log_blobs(self.repo, commit, [self.path], fetch=False).values())
+        except Refusal:
+            self.cache.keep(f"unfetched {commit}", UNFETCHED, self._fetched)
+            return None
+        self.cache.keep_answer(f"logs {commit}", " ".join(blobs))
+        return blobs
 
     def _read_blobs(self, blobs: set[str]) -> dict[str, Version]:
         found = {}
@@ -73,8 +86,6 @@ class Commits:
         if len(blobs) < _MANY_BLOBS:
             yield from map(self.repo.blob, blobs)
             return
-        from concurrent.futures import ThreadPoolExecutor
-
         readers = [Repo(self.repo.top) for _ in range(_MOST_READERS)]
         with ThreadPoolExecutor(len(readers)) as pool:
             ahead = []
@@ -83,41 +94,3 @@ class Commits:
                 if len(ahead) == len(readers):  # no further ahead, as each may be large
                     yield ahead.pop(0).result()
             yield from (reading.result() for reading in ahead)
-
-
-def log_blobs(repo: Repo, commits: list[str], path: str) -> Iterator[tuple[str, list[str] | None]]:
-    """Yield each commit with the ids of the logs in one of its folders, or with None if git lacks its trees."""
-    pending = commits[::-1]
-    while pending:
-        requests = "".join(f"{commit}^{{tree}}\n{commit}:{path}\n" for commit in reversed(pending))
-        answers = BytesIO(repo.attempt("cat-file", "--batch", stdin=os.fsencode(requests), env=OFFLINE).stdout)
-        while pending:
-            commit = pending.pop()
-            try:
-                root, tree = _next_tree(answers), _next_tree(answers)
-            except EOFError:  # some versions of git exit at an object that they may not fetch
-                yield commit, None
-                break
-            yield commit, None if root is None else _logs_in(tree or b"", len(commit) // 2)
-
-
-def _next_tree(answers: BytesIO) -> bytes | None:
-    header = answers.readline().split()
-    if not header:
-        raise EOFError
-    if not header[-1].isdigit():  # "NAME missing"
-        return None
-    body = answers.read(int(header[-1]) + 1)[:-1]
-    return body if header[1] == b"tree" else None
-
-
-def _logs_in(tree: bytes, id_size: int) -> list[str]:
-    """Each entry of a tree is its mode, a space, its name, a NUL, and its id in binary."""
-    blobs, at = [], 0
-    while at < len(tree):
-        end = tree.index(b"\0", at)
-        mode, _, name = tree[at:end].partition(b" ")
-        at = end + 1 + id_size
-        if mode.startswith(b"100") and is_log(os.fsdecode(name)):
-            blobs.append(tree[end + 1 : at].hex())
-    return blobs

@@ -6,6 +6,7 @@ same queries serve both, and a few new events cost a few events' work.
 
 import os
 import sqlite3
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -14,14 +15,15 @@ from functools import cached_property
 from anvil_merge import system
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.log.paths import FOLDER
-from anvil_merge.storage import logfile, projection
+from anvil_merge.storage import stores
 from anvil_merge.storage.elsewhere import ancestry, cache, places
 from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, Version
 from anvil_merge.storage.elsewhere.commits import Commits
 from anvil_merge.storage.elsewhere.places import Place
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.projection import Progress, Projection
+from anvil_merge.storage.locks import Lock
+from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.store import LogStore
 
 _MOST_NAMED = 5
 
@@ -65,13 +67,13 @@ def turned_off() -> bool:
 
 
 @contextmanager
-def look(folder: Folder, progress: Progress | None = None, here: bool = False) -> Iterator[Elsewhere]:
+def look(store: LogStore, here: bool = False) -> Iterator[Elsewhere]:
     """Look at the rest of the clone, unless `here`. What cannot be read is named in `skipped`, and stops nothing."""
     found = Elsewhere()
     with ExitStack() as held:
-        if folder.worktree and not (here or folder.shared):  # shared state is one log for the whole clone
+        if store.has_other_versions and not here:
             try:
-                found = _survey(folder, held, progress)
+                found = _survey(store, held)
             except Busy:
                 raise
             except (Refusal, OSError, sqlite3.Error) as error:
@@ -81,11 +83,23 @@ def look(folder: Folder, progress: Progress | None = None, here: bool = False) -
         except sqlite3.DatabaseError:  # the caller rebuilds its own projection and tries again, but it may be this one
             if found.view:
                 held.close()
-                cache.forget(folder)
+                cache.forget(store.folder)
             raise
 
 
-def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsewhere:
+def reverted(store: LogStore) -> set[str]:
+    """Return the ids of the events that a worktree's log holds and that some later commit has removed."""
+    folder = store.folder
+    repo = Repo(folder.root)
+    with ExitStack() as held, closing(Cache(_locked_cache(folder, held))) as known, known.db:
+        commits = Commits(repo, folder, known)
+        tips = {place.commit for place in places.branches(repo)} | commits.last_with_log()
+        removed = ancestry.of(commits, repo.commit("HEAD"), tips, set()).removed_elsewhere
+        return {line.id for line in known.lines(removed)}
+
+
+def _survey(store: LogStore, held: ExitStack) -> Elsewhere:
+    folder = store.folder
     assert folder.worktree
     repo = Repo(folder.worktree.top)
     worktrees = places.worktrees(repo)
@@ -96,48 +110,46 @@ def _survey(folder: Folder, held: ExitStack, progress: Progress | None) -> Elsew
     if not others and all(place.commit == head for place in places.branches(repo)):
         return Elsewhere()
 
-    path = _writable_cache(folder, held)
-    held.enter_context(system.locked(path))
+    path = _locked_cache(folder, held)
     try:
-        found = _merge(folder, repo, path, head, others, progress)
+        found = _merge(store, repo, path, head, others)
     except (sqlite3.DatabaseError, zlib.error):
         cache.empty(path)
-        found = _merge(folder, repo, path, head, others, progress)
+        found = _merge(store, repo, path, head, others)
     if found.lines:
-        found.view = held.enter_context(closing(projection.current(_scratch(folder, path), progress)))
+        merged = LogStore(_scratch(folder, path))
+        merged.reporter = store.reporter
+        found.view = held.enter_context(closing(merged.view()))
     return found
 
 
 def _scratch(folder: Folder, path: str) -> Folder:
-    """The merged log has a folder of its own, as its projection locks the folder that it is in."""
-    os.makedirs(merged := os.path.join(path, "merged"), exist_ok=True)
-    return folder.with_log_in(merged)
+    """Return the folder of the merged log and its projection."""
+    return folder.with_log_in(system.make_folder(os.path.join(path, "merged")))
 
 
-def _writable_cache(folder: Folder, held: ExitStack) -> str:
-    """Only its owner can read the cache, as it holds lines that no gate has seen. Another user gets a passing one."""
+def _locked_cache(folder: Folder, held: ExitStack) -> str:
+    """Lock the cache, and return its folder. It holds lines that no gate has seen, so another user gets a passing one."""
+    held.enter_context(folder.locks.hold(Lock.CLONE))
     path = cache.location(folder)
     with suppress(OSError):
         folder.make_data()
-        os.makedirs(path, mode=0o700, exist_ok=True)
+        system.make_folder(path, 0o700)
         if os.access(path, os.R_OK | os.W_OK):
             return path
-    import tempfile
-
     return held.enter_context(tempfile.TemporaryDirectory())
 
 
-def _merge(
-    folder: Folder, repo: Repo, path: str, head: str, worktrees: list[Place], progress: Progress | None
-) -> Elsewhere:
+def _merge(store: LogStore, repo: Repo, path: str, head: str, worktrees: list[Place]) -> Elsewhere:
+    folder = store.folder
     with closing(Cache(path)) as known, known.db:
-        here = _working_log(known, folder)
+        here = _working_log(known, store)
         if here.fault:
             raise Refusal(f"in this worktree, {here.fault}")
         # The worktrees come first. An event that is committed and then switched away from meanwhile is in a branch.
         versions = {place: _worktree_log(known, folder, place) for place in worktrees}
         branches = places.branches(repo)
-        commits = Commits(repo, folder, known, progress)
+        commits = Commits(repo, folder, known, store.reporter.progress)
         heads = {place.commit for place in worktrees if place.commit}
         history = ancestry.of(commits, head, {place.commit for place in branches}, heads)
         unmerged = [place for place in branches if place.commit in history.unmerged]
@@ -162,32 +174,28 @@ def _worktree_log(known: Cache, folder: Folder, place: Place) -> Version:
     if not os.path.exists(os.path.join(place.top, ".git")):
         return Version(fault="it is missing. If it is gone for good, run `git worktree prune`")
     try:
-        return _working_log(known, Folder(os.path.join(place.top, folder.prefix, FOLDER)))
+        return _working_log(known, stores.in_worktree(Folder(os.path.join(place.top, folder.path_in_git))))
     except FileNotFoundError:  # its branch is from before the project, or its checkout is sparse
         return Version()
     except OSError as error:
         return Version(fault=f"its log cannot be read: {error.strerror}")
 
 
-def _working_log(known: Cache, folder: Folder) -> Version:
+def _working_log(known: Cache, store: LogStore) -> Version:
     """Return what a worktree's log holds, with its pending events and its archives."""
+    folder = store.folder
     archives = folder.archives()
     key = f"worktree {folder.log!a}"
-    stamp = " ".join([logfile.stamp(folder), *map(_stamp, archives)])
+    stamp = f"{store.stamp()}, {system.stamp(archives)}"
     if version := known.version(key, stamp):
         return version
-    texts = [logfile.contents(folder), *map(system.contents, archives)]
+    texts = [store.read().data, *map(system.contents, archives)]
     return known.keep(key, cache.together(map(known.read, texts)), stamp)
-
-
-def _stamp(path: str) -> str:
-    found = os.stat(path)
-    return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
 
 
 def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -> None:
     wanted = here | added
-    written = known.version("union", _stamp(scratch.log)) if os.path.exists(scratch.log) else None
+    written = known.version("union", system.stamp([scratch.log])) if os.path.exists(scratch.log) else None
     if written and written.lines == wanted:
         return
     new = known.lines(wanted & ~written.lines) if written and not written.lines & ~wanted else []
@@ -201,7 +209,7 @@ def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -
             if line.id not in by_id or here >> line.number & 1:  # of two lines with one id, this worktree's stands
                 by_id[line.id] = line.text
         system.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
-    known.keep("union", Version(wanted), _stamp(scratch.log))
+    known.keep("union", Version(wanted), system.stamp([scratch.log]))
     known.keep_answer("union ends at", f"{new[-1].lamport} {new[-1].instant}")
 
 

@@ -1,1 +1,1 @@
-"""The bridge between anvil's own workspace, in local mode, and the clone's shared log. Start at `exchange`."""
+"""The bridge: carrying events between the shared log and the workspace that anvil keeps under HOME."""

@@ -15,7 +15,7 @@ _WITHIN_A_BUNDLE = {
 }
 
 
-class Footprint:
+class AffectedTasks:
     """The tasks and claims that some events can change or depend on."""
 
     def __init__(self, state: State) -> None:

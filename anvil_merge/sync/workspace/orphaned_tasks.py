@@ -17,11 +17,11 @@ from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose
 from anvil_merge.state.model import PrdFact, Task, key_of
 from anvil_merge.sync.workspace import prd_files, prd_text
-from anvil_merge.sync.workspace.id_map import Table
-from anvil_merge.sync.workspace.shared_log_view import SharedLog
+from anvil_merge.sync.workspace.id_map import IdMap
+from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
 
-class Survivor(NamedTuple):
+class Orphan(NamedTuple):
     task: Task
     source: str  # the text that was set aside, or "" if none has the task
     id_in_source: str
@@ -29,15 +29,15 @@ class Survivor(NamedTuple):
 
 class Lack(NamedTuple):
     text: str  # of the revision that counts
-    survivors: list[Survivor]  # that it lacks
+    orphans: list[Orphan]  # that it lacks
 
 
 class Survey(NamedTuple):
     lacks: dict[str, Lack]  # by PRD
-    deletions: dict[str, str]  # a note on each survivor that was deleted, by its deletion and its id
+    deletions: dict[str, str]  # a note on each orphan that was deleted, by its deletion and its id
 
 
-def survey(shared: SharedLog, final_texts: dict[str, PrdFact]) -> Survey:
+def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Survey:
     state = shared.state
     plans = {aside.id for aside in state.set_aside.all() if aside.action == BATCH}
     if not plans:
@@ -54,17 +54,17 @@ def survey(shared: SharedLog, final_texts: dict[str, PrdFact]) -> Survey:
     return Survey(lacks, _deletions(shared, plans))
 
 
-def _texts(shared: SharedLog, facts: list[PrdFact]) -> list[str]:
+def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
     return [loose(content_in(event), "source_text") for event in shared.events(fact.id for fact in facts)]
 
 
-def _with_source(shared: SharedLog, task: Task, sources: list[str]) -> Survivor:
+def _with_source(shared: SharedLogView, task: Task, sources: list[str]) -> Orphan:
     old_id = next((one.task_id for one in shared.state.namesakes.all() if one.new_id == task.id), task.id)
     having = (text for text in sources if task.title in prd_text.section(text, old_id).partition("\n")[0])
-    return Survivor(task, next(having, ""), old_id)
+    return Orphan(task, next(having, ""), old_id)
 
 
-def _deletions(shared: SharedLog, plans: set[str]) -> dict[str, str]:
+def _deletions(shared: SharedLogView, plans: set[str]) -> dict[str, str]:
     state, notes = shared.state, {}
     for record in state.removed.all():
         kind, _, task_id = record.id.partition(" ")
@@ -78,11 +78,10 @@ def _deletions(shared: SharedLog, plans: set[str]) -> dict[str, str]:
     return notes
 
 
-def follow(workspace: Workspace, table: Table, found: Survey, is_new: bool) -> list[str]:
-    """Write or remove each PRD's `.merged` file, and return the notes. A new workspace hears of no old deletion."""
-    notes = [note for key, note in found.deletions.items() if key not in table.told and not is_new]
-    table.told = sorted(found.deletions)
-    for prd_id, digest in table.prd_files.items():
+def follow(workspace: Workspace, id_map: IdMap, found: Survey) -> list[str]:
+    """Write or remove each PRD's `.merged` file, and return the notices."""
+    notes = []
+    for prd_id, digest in id_map.prd_files.items():
         path = prd_files.path_of(workspace, prd_id)
         if prd_id in found.lacks:
             notes += _offer(path, digest, prd_id, found.lacks[prd_id])
@@ -97,7 +96,7 @@ def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
     own, merged = system.contents(path), f"{path}.merged"
     is_unedited = hashlib.sha256(own).hexdigest() == digest and not os.path.exists(f"{path}.incoming")
     text = own.decode() if is_unedited else lack.text
-    for task, source, id_in_source in lack.survivors:
+    for task, source, id_in_source in lack.orphans:
         text = prd_text.with_task(text, task, source, id_in_source)
     if system.contents(merged) != text.encode():
         system.replace(merged, text.encode())
@@ -109,10 +108,10 @@ def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
         remedy = f"run `{shlex.join(['mv', merged, path])} && {commands}`"
     else:
         remedy = f"copy what your edited {path} lacks from {merged}, and run `{commands}`"
-    names = ", ".join(f"{survivor.task.id} ({survivor.task.title})" for survivor in lack.survivors)
-    verb, pronoun = ("is", "it") if len(lack.survivors) == 1 else ("are", "them")
+    names = ", ".join(f"{orphan.task.id} ({orphan.task.title})" for orphan in lack.orphans)
+    verb, pronoun = ("is", "it") if len(lack.orphans) == 1 else ("are", "them")
     notes = [f"{names} {verb} not in the PRD, so `anvil plan` would delete {pronoun}. To keep {pronoun}, {remedy}."]
-    for task, source, _ in lack.survivors:
+    for task, source, _ in lack.orphans:
         if not source:
             notes.append(f"{merged} has only a heading for {task.id}. Fill it in first, from `anvil show {task.id}`.")
     return notes

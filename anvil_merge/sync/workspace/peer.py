@@ -1,4 +1,7 @@
-"""One exchange between a workspace and the shared log, with every file that it reads or writes."""
+"""`WorkspaceSync`: anvil's workspace as a peer. A pull sends anvil's new lines, and a push updates its log and PRDs.
+
+Both hold the shared log's lock. Only the write of a push takes anvil's lock, which anvil waits five seconds for.
+"""
 
 import os
 import re
@@ -10,16 +13,23 @@ from anvil_merge import system
 from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
+from anvil_merge.install import scripts
 from anvil_merge.log.actors import Device
 from anvil_merge.log.event import ANVIL_MARK, Event, bulk
 from anvil_merge.log.ids import is_sequence_id
-from anvil_merge.log.lines import Damage, read
+from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log
-from anvil_merge.storage import config, device, evidence_buffer, projection, scrub_records
+from anvil_merge.secrets import redaction
+from anvil_merge.storage import config, device, evidence_buffer, scrub_records
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.sync import merging
+from anvil_merge.sync.peer import Outcome, Pulled, Pushed
 from anvil_merge.sync.workspace import (
+    anvil_config,
     from_anvil,
+    id_map,
     orphaned_tasks,
     prd_files,
     shared_log_view,
@@ -28,8 +38,7 @@ from anvil_merge.sync.workspace import (
     withheld_events,
     workspace_lock,
 )
-from anvil_merge.sync.workspace import id_map as tables
-from anvil_merge.sync.workspace.shared_log_view import SharedLog
+from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
 T = TypeVar("T")
 
@@ -37,113 +46,107 @@ _BACKUPS = 10
 _NO_WORK = {"project.created", ANVIL_MARK, "file_changed"}  # all that a workspace holds after `anvil init`
 
 
-class Crossing:
-    def __init__(
-        self, folder: Folder, workspace: Workspace, start: str, absorb: Callable[[list[Event]], None], wait: float
-    ) -> None:
-        self.folder, self.workspace, self.start, self.absorb, self.wait = folder, workspace, start, absorb, wait
-        self.table_path = tables.path_of(folder, workspace)
-        self.table = tables.load(self.table_path)
-        self.data = b""  # the workspace's log, as last read
-        self.anew = False  # that log cannot be continued
-        self.sent, self.received, self.rewritten = 0, 0, False
-        self.survey = orphaned_tasks.Survey({}, {})  # as of the last plan
-        self.screened: dict[str, str] = {}  # the same: a note on each thing that is kept from anvil
-        self.notes: list[str] = []
+class WorkspaceSync:
+    def __init__(self, store: SharedStore, workspace: Workspace, wait: float = system.LOCK_WAIT_SECONDS) -> None:
+        self.store, self.workspace, self.wait = store, workspace, wait
+        self._folder, self._reporter, self._key = store.folder, store.reporter, id_map.key_of(workspace)
+        self._ids = id_map.IdMap()
+        self._data = b""  # the workspace's log, as last read
+        self._must_start_anew = False  # that log cannot be continued
+        self._orphans = orphaned_tasks.Survey({}, {})  # as of the last plan
+        self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
 
-    @cached_property
-    def device(self) -> Device:
-        return device.current(self.start)
+    def pull(self) -> Pulled:
+        with self.store.locked(self.wait):
+            system.make_folder(self._folder.file(scripts.BESIDE_ANVIL))
+            self._ids = id_map.load(self.store.database, self._key)
+            return self._pull()
 
-    def send(self) -> None:
-        """anvil only appends whole lines, so reading needs no lock."""
-        self.data = system.contents(self.workspace.log)
-        if not self.table.covers_start_of(self.data):
-            self.table = self.table.emptied()
-        self.anew = not self.data.strip()
+    def push(self) -> Pushed:
+        """Pull what anvil wrote meanwhile, and then bring its workspace up to date. A missing workspace is made."""
+        with self.store.locked(self.wait):
+            conflicts = list(self.pull().conflicts)
+            incoming = self._plan()
+            if incoming.data or incoming.rewrite:
+                with workspace_lock.idle(self.workspace, self.wait) as log:
+                    if system.contents(self.workspace.log) != self._data:
+                        conflicts += self._pull().conflicts
+                        incoming = self._plan()
+                    self._write(incoming, log)
+            else:
+                self._follow_prds(incoming, [self._data])
+            self._save(incoming.ids)
+            self._reporter.say_once(self._key, self._kept_from_anvil)
+            self._keep_local_mode()
+        return Pushed(Outcome.ACCEPTED if incoming.data else Outcome.UP_TO_DATE, incoming.new, conflicts)
+
+    # From anvil
+
+    def _pull(self) -> Pulled:
+        """Send the lines that the id map does not cover. anvil only appends whole lines, so reading needs no lock."""
+        self._data = system.contents(self.workspace.log)
+        if not self._ids.covers_start_of(self._data):
+            self._ids = self._ids.emptied()
+        self._must_start_anew = not self._data.strip()
         if self.workspace.in_git_mode:
-            self._send_git_mode_log()
-            return
-        rest = self.data[self.table.size :]
+            return self._send_git_mode_log()
+        rest = self._data[self._ids.size :]
         lines, damage, torn = read(rest)
-        if damage:
-            raise self._broken(damage[0])
+        for found in damage:
+            number = self._data.count(b"\n", 0, self._ids.size) + found.number
+            raise Refusal(f"{self.workspace.log}: line {number} {found.reason}. Mend or remove it, and sync again.")
         if torn:
             rest = rest[: rest.rindex(torn)]
-        if self.data and not self.data.endswith(b"\n"):  # if it stays so, anvil will glue its next line on
-            self.anew = True
-        if lines or self.table.held:
-            with bulk():
-                self._send(lines, rest)
-
-    def receive(self) -> None:
+        if self._data and not self._data.endswith(b"\n"):  # if it stays so, anvil will glue its next line on
+            self._must_start_anew = True
         with bulk():
-            incoming = self._plan()
-        heard = self.table.screened
-        if incoming.data or incoming.rewrite:
-            with workspace_lock.idle(self.workspace, self.wait) as log:
-                if system.contents(self.workspace.log) != self.data:
-                    self.send()
-                    incoming = self._plan()
-                self._write(incoming, log)
-        else:
-            self._follow_prds(incoming, [self.data])
-            if incoming.table != self.table:
-                tables.save(self.table_path, incoming.table)
-        self.notes += [note for about, note in self.screened.items() if about not in heard]
-        self._keep_local_mode()
+            return self._send(lines, rest) if lines or self._ids.withheld else Pulled()
 
-    def _send(self, lines: list[Event], rest: bytes) -> None:
-        def translate(shared: SharedLog) -> from_anvil.Outgoing | None:
-            if not self.table.ids and not self._is_same_project(lines, shared):
+    def _send(self, lines: list[Event], rest: bytes) -> Pulled:
+        def translate(shared: SharedLogView) -> from_anvil.Outgoing | None:
+            if not self._ids.ids and not self._is_same_project(lines, shared):
                 return None
-            if from_anvil.lacks_some(table, shared):
-                from_anvil.match_again(read(self.data[: table.size]).events, table, shared)
-            twins = from_anvil.find_twins(lines, table, shared)
-            return from_anvil.send(lines, twins, table, shared, stamp, policy)
+            if from_anvil.lacks_some(ids, shared):
+                from_anvil.match_again(read(self._data[: ids.size]).events, ids, shared)
+            twins = from_anvil.find_twins(lines, ids, shared)
+            return from_anvil.send(lines, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
 
         for line in lines:
             if not is_sequence_id(line.id):
                 raise Refusal(f"{self.workspace.log} is in local mode, but {line.id} has a git-mode id. Remove it.")
-        if not os.path.getsize(self.folder.log):
-            from anvil_merge.sync.workspace import anvil_config
-
-            anvil_config.offer(self.workspace, self.folder)
-        table, stamp, policy = self.table.copy(), self.device._asdict(), policy_of(self.folder)
-        outgoing = self._with_shared(translate)
-        if outgoing is None:
-            self.anew = True
-            return
+        self._offer_config()
+        ids = self._ids.copy()
+        if (outgoing := self._with_shared(translate)) is None:
+            self._must_start_anew = True
+            return Pulled()
         if outgoing.redaction.replaced:
-            scrub_records.keep(self.folder, outgoing.originals, outgoing.redaction)
-        if outgoing.events:
-            self.absorb(outgoing.events)
-        validation.learn(table, lines)
-        table.extend_over(rest)
-        tables.save(self.table_path, table)
-        self.table = table
-        self.sent += len(outgoing.events)
-        self.notes += withheld_events.notes(outgoing, table)
+            scrub_records.keep(self._folder, outgoing.originals, outgoing.redaction)
+        pulled = merging.absorb(self.store, outgoing.events)
+        validation.learn(ids, lines)
+        ids.extend_over(rest)
+        self._save(ids)
+        self._reporter.say(*withheld_events.notices(outgoing, ids))
+        return pulled
 
-    def _send_git_mode_log(self) -> None:
-        """After `anvil migrate-events` the lines have hash ids already. `receive` puts anvil back in local mode."""
-        from anvil_merge.secrets import redaction
-        from anvil_merge.sync.workspace import anvil_config
-
-        lines = Log.load(self.data, self.workspace.log).lines
-        self.anew = True
+    def _send_git_mode_log(self) -> Pulled:
+        """Send a log that `anvil migrate-events` gave hash ids. The next push puts anvil back in local mode."""
+        lines = Log.load(self._data, self.workspace.log).lines
+        self._must_start_anew = True
         if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
-            return
-        validation.learn(self.table, lines)
-        result = redaction.redact_events(lines, policy_of(self.folder))
+            return Pulled()
+        validation.learn(self._ids, lines)
+        result = redaction.redact_events(lines, policy_of(self._folder))
         if result.bound:
             raise Refusal(f"{self.workspace.log} holds a secret, and {'; '.join(result.bound.values())}.")
-        if not os.path.getsize(self.folder.log):
-            anvil_config.offer(self.workspace, self.folder)
-        self.absorb([result.replaced.get(line.line, line) for line in lines])
+        self._offer_config()
+        return merging.absorb(self.store, [result.replaced.get(line.line, line) for line in lines])
 
-    def _is_same_project(self, lines: list[Event], shared: SharedLog) -> bool:
-        """Another project is refused, unless it is as empty as `anvil init` left it."""
+    def _offer_config(self) -> None:
+        if not system.size_of(self._folder.log):
+            anvil_config.offer(self.workspace, self._folder)
+
+    def _is_same_project(self, lines: list[Event], shared: SharedLogView) -> bool:
+        """Tell whether the workspace holds the shared project. Refuse another, unless it is as `anvil init` left it."""
         openings = shared.events(name for name, action in shared.actions.items() if action == ANVIL_MARK)
         if not lines or not openings or any(are_twins(line, event) for event in openings for line in lines):
             return True
@@ -154,71 +157,76 @@ class Crossing:
             "To join the shared one, move that folder away and run `anvil-merge sync`."
         )
 
+    # To anvil
+
     def _plan(self) -> to_anvil.Incoming:
-        def plan(shared: SharedLog) -> to_anvil.Incoming:
-            shared, self.screened = validation.screen(shared, self.table, fold)
-            incoming = to_anvil.plan(self.table, shared, self.anew)
-            incoming.table.screened = sorted({*self.table.screened, *self.screened})
-            self._note_namesakes(incoming.new, shared)
-            self.survey = orphaned_tasks.survey(shared, incoming.final_texts)
+        def plan(shared: SharedLogView) -> to_anvil.Incoming:
+            shared, self._kept_from_anvil = validation.validate(shared, self._ids, fold)
+            incoming = to_anvil.plan(self._ids, shared, self._must_start_anew)
+            self._warn_of_shared_names(incoming.new, shared)
+            self._orphans = orphaned_tasks.survey(shared, incoming.final_texts)
             return incoming
 
-        fold = partial(shared_log_view.of_file, self.folder, self.table.held)  # so that a rewrite keeps the held events
-        return plan(fold()) if self.table.held else self._with_shared(plan)
+        fold = partial(shared_log_view.of_file, self._folder, self._ids.withheld)  # so that a rewrite keeps those
+        with bulk():
+            return plan(fold()) if self._ids.withheld else self._with_shared(plan)
 
-    def _note_namesakes(self, new: list[Event], shared: SharedLog) -> None:
-        """anvil has no devices, so it would let `agent-1` here submit under the claim of `agent-1` elsewhere."""
+    def _warn_of_shared_names(self, new: list[Event], shared: SharedLogView) -> None:
+        """Say so if another machine uses one of our names. anvil would let one submit under the other's claim."""
         arriving = [shared.state.claims[event.target_id] for event in new if event.action == "claim.created"]
         holders = {(claim.claimed_by, claim.device) for claim in shared.state.claims.all()} if arriving else set()
         for claim in filter(None, arriving):
             others = {device_id for name, device_id in holders if name == claim.claimed_by} - {claim.device}
-            if others and self.device.id in others:
-                self.notes.append(
+            if others and self._device.id in others:
+                self._reporter.say(
                     f"anvil cannot tell two machines that are both {claim.claimed_by} apart. "
                     "Set ANVIL_ACTOR to another name on one of them."
                 )
 
     def _write(self, incoming: to_anvil.Incoming, log: BinaryIO) -> None:
-        if not os.path.exists(self.workspace.config) and incoming.project:
-            from anvil_merge.sync.workspace import anvil_config
-
-            anvil_config.seed(self.workspace, self.folder, incoming.project)
+        if incoming.project:
+            anvil_config.seed(self.workspace, self._folder, incoming.project)
         # The files go first: afterwards nothing would show which revision an unedited file was of.
-        self._follow_prds(incoming, [incoming.data] if incoming.rewrite else [self.data, incoming.data])
+        self._follow_prds(incoming, [incoming.data] if incoming.rewrite else [self._data, incoming.data])
         if incoming.rewrite:
-            if self.data:
-                self.rewritten = True
+            if self._data:
                 backup = self._back_up()
-                self.notes.append(f"anvil's log was written anew, and anvil will replay it. The old one is {backup}.")
+                self._reporter.say(f"anvil's log was written anew, and anvil will replay it. The old one is {backup}.")
             else:
-                self.notes.append(f"anvil has the project in a new workspace, {self.workspace.path}.")
+                self._reporter.say(f"anvil has the project in a new workspace, {self.workspace.path}.")
             workspace_lock.replace(self.workspace, log, incoming.data)
         elif incoming.data:
             system.append(log, incoming.data)
-        tables.save(self.table_path, incoming.table)
-        self.table = incoming.table
-        self.received += len(incoming.new)
 
     def _back_up(self) -> str:
-        """A busy fleet loses many claims, and each backup is a whole log. All its events are in the shared one too."""
-        older = sorted(evidence_buffer.paths(self.folder, "workspace-", ".bak"), key=os.path.getmtime, reverse=True)
+        """Copy anvil's log, and drop the oldest copies. Each is a whole log, whose events the shared one has too."""
+        older = sorted(evidence_buffer.paths(self._folder, "workspace-", ".bak"), key=os.path.getmtime, reverse=True)
         for path in older[_BACKUPS - 1 :]:
             os.unlink(path)
-        return evidence_buffer.keep(self.folder, self.data, "workspace-{}.bak")
+        return evidence_buffer.keep(self._folder, self._data, "workspace-{}.bak")
 
     def _follow_prds(self, incoming: to_anvil.Incoming, log: list[bytes]) -> None:
-        self.notes += prd_files.follow(self.workspace, incoming.table, incoming.final_texts, log)
-        self.notes += orphaned_tasks.follow(self.workspace, incoming.table, self.survey, is_new=not self.data)
+        self._reporter.say(*prd_files.follow(self.workspace, incoming.ids, incoming.final_texts, log))
+        deletions = self._orphans.deletions  # a new workspace hears of no old one
+        self._reporter.say_once(self._key, deletions if self._data else dict.fromkeys(deletions, ""))
+        self._reporter.say(*orphaned_tasks.follow(self.workspace, incoming.ids, self._orphans))
 
     def _keep_local_mode(self) -> None:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", system.contents(self.workspace.config)):
             config.set_storage(Folder(self.workspace.path), "local")
 
-    def _with_shared(self, use: Callable[[SharedLog], T]) -> T:
-        if not os.path.getsize(self.folder.log):
-            return use(shared_log_view.of_lines([]))
-        return projection.read(self.folder, lambda view: use(shared_log_view.of_projection(view)), wait=self.wait)
+    # Both ways
 
-    def _broken(self, damage: Damage) -> Refusal:
-        number = self.data.count(b"\n", 0, self.table.size) + damage.number
-        return Refusal(f"{self.workspace.log}: line {number} {damage.reason}. Mend or remove it, and sync again.")
+    @cached_property
+    def _device(self) -> Device:
+        return device.current(self._folder.root)
+
+    def _save(self, ids: id_map.IdMap) -> None:
+        if ids != self._ids:
+            id_map.save(self.store.database, self._key, ids)
+            self._ids = ids
+
+    def _with_shared(self, use: Callable[[SharedLogView], T]) -> T:
+        if not system.size_of(self._folder.log):
+            return use(shared_log_view.of_lines([]))
+        return self.store.query(lambda view: use(shared_log_view.of_projection(view)), self.wait)

@@ -12,15 +12,15 @@ from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.log.lines import read
 from anvil_merge.state.fields import DEFAULT_PRD, loose
 from anvil_merge.state.model import PrdFact
-from anvil_merge.sync.workspace.id_map import Table
+from anvil_merge.sync.workspace.id_map import IdMap
 
 _SAFE_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")  # the id comes from the network, and names a file
 _WINDOWS_DEVICE = re.compile(r"(aux|con|nul|prn|com[1-9]|lpt[1-9])(\..*)?")
 
 
-def follow(workspace: Workspace, table: Table, final_texts: dict[str, PrdFact], log: list[bytes]) -> list[str]:
+def follow(workspace: Workspace, id_map: IdMap, final_texts: dict[str, PrdFact], log: list[bytes]) -> list[str]:
     """Write each file that has no edits of its own, and return a note on each that has. `log` is the log, in parts."""
-    local_digests = {shared: local for local, shared in table.renames.items()}
+    local_digests = {shared: local for local, shared in id_map.renames.items()}
     notes = []
     for prd_id, fact in final_texts.items():
         wanted = local_digests.get(fact.source_sha256, fact.source_sha256)
@@ -28,8 +28,8 @@ def follow(workspace: Workspace, table: Table, final_texts: dict[str, PrdFact], 
             continue
         path = path_of(workspace, prd_id)
         found = hashlib.sha256(system.contents(path)).hexdigest() if os.path.exists(path) else None
-        if found not in (None, wanted, table.prd_files.get(prd_id)):
-            if table.prd_files.get(prd_id) != wanted:  # else they are edits of the revision that counts
+        if found not in (None, wanted, id_map.prd_files.get(prd_id)):
+            if id_map.prd_files.get(prd_id) != wanted:  # else they are edits of the revision that counts
                 _write(f"{path}.incoming", wanted, log)
                 notes.append(
                     f"{path} has edits of yours, and stays. Revision {fact.revision}, which counts, is in "
@@ -38,7 +38,7 @@ def follow(workspace: Workspace, table: Table, final_texts: dict[str, PrdFact], 
             continue
         if found != wanted:
             _write(path, wanted, log)
-        table.prd_files[prd_id] = wanted
+        id_map.prd_files[prd_id] = wanted
         with suppress(FileNotFoundError):
             os.unlink(f"{path}.incoming")
     return notes

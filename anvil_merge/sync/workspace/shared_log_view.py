@@ -18,7 +18,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 
 
-class SharedLog(NamedTuple):
+class SharedLogView(NamedTuple):
     state: State
     actions: dict[str, str]  # of every event by its id, in order. A carried event stands for its carrier.
     counting: list[str]  # the ids of those that anvil should apply
@@ -27,7 +27,7 @@ class SharedLog(NamedTuple):
     events: Callable[[Iterable[str]], list[Event]]  # in the order asked for
 
 
-def of_projection(view: Projection) -> SharedLog:
+def of_projection(view: Projection) -> SharedLogView:
     """A sync of a few events parses only those few, however long the log is."""
 
     def events(ids: Iterable[str]) -> list[Event]:
@@ -41,10 +41,12 @@ def of_projection(view: Projection) -> SharedLog:
     carried = {event_id for (event_id,) in view.db.execute(notes, [AUDIT_NOTE, SYSTEM_ACTOR])}
     last = "SELECT coalesce(nullif(carrier_id, ''), id), lamport FROM events ORDER BY seq DESC LIMIT 1"
     last_line, last_lamport = view.db.execute(last).fetchone() or (None, 0)
-    return SharedLog(view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events)
+    return SharedLogView(
+        view.state, actions, _counting(actions, carried, view.state), last_line, last_lamport or 0, events
+    )
 
 
-def of_lines(lines: list[Event]) -> SharedLog:
+def of_lines(lines: list[Event]) -> SharedLogView:
     """Settle canonical lines in memory."""
     result = reconcile(lines, no_archives)
     by_id = {event.id: event for event in carriers.unwrap(result.lines)}
@@ -52,17 +54,17 @@ def of_lines(lines: list[Event]) -> SharedLog:
     carried = {e.id for e in by_id.values() if e.carrier or (e.action, e.actor) == (AUDIT_NOTE, SYSTEM_ACTOR)}
     counting = _counting(actions, carried, result.state)
     last_line, last_lamport = (lines[-1].id, lines[-1].lamport) if lines else (None, 0)
-    return SharedLog(
+    return SharedLogView(
         result.state, actions, counting, last_line, last_lamport, lambda ids: [by_id[name] for name in ids]
     )
 
 
-def of_file(folder: Folder, held: list[str], without: Container[str] = ()) -> SharedLog:
-    """Return the shared log as it would be with the lines that are `held` on this machine, and without some events."""
+def of_file(folder: Folder, withheld: list[str], without: Container[str] = ()) -> SharedLogView:
+    """Return the shared log as it would be with the lines that are `withheld` on this machine, and without some events."""
     data = system.contents(folder.log)
-    lines = Log.load(data + "\n".join(["", *held, ""]).encode(), shown(folder.log)).lines
+    lines = Log.load(data + "\n".join(["", *withheld, ""]).encode(), shown(folder.log)).lines
     lines = [_blank(line) if carriers.real_id(line) in without else line for line in lines]
-    # The id of a held event is a hash of its secret, so it must not become a parent.
+    # The id of a withheld event is a hash of its secret, so it must not become a parent.
     return of_lines(lines)._replace(last_line=parse(system.last_line(folder.log).strip()).id)
 
 

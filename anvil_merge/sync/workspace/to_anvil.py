@@ -19,9 +19,9 @@ from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, task
 from anvil_merge.state.model import PrdFact, Project
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.sync.workspace import validation
-from anvil_merge.sync.workspace.event_overlap import Footprint
-from anvil_merge.sync.workspace.id_map import NOT_SHARED, Table
-from anvil_merge.sync.workspace.shared_log_view import SharedLog
+from anvil_merge.sync.workspace.event_overlap import AffectedTasks
+from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
+from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
 _TASK_EDITS = (BATCH, "task.created", "task.expanded", "task.scored", "task.synced_from_remote")
 
@@ -29,38 +29,38 @@ _TASK_EDITS = (BATCH, "task.created", "task.expanded", "task.scored", "task.sync
 class Incoming(NamedTuple):
     data: bytes  # the lines to write
     rewrite: bool  # they replace the log, and do not follow it
-    table: Table  # as it will be once they are written
+    ids: IdMap  # as it will be once they are written
     new: list[Event]  # the events that the workspace did not have
     final_texts: dict[str, PrdFact]  # for each PRD, the last parse or revision that counts
     project: Project | None
 
 
-def plan(table: Table, shared: SharedLog, anew: bool = False) -> Incoming:
-    """Work out what brings a workspace up to date. Unless it starts `anew`, its table must cover its whole log."""
-    applied = set(table.ids.values()) - {NOT_SHARED}
+def plan(id_map: IdMap, shared: SharedLogView, anew: bool = False) -> Incoming:
+    """Work out what brings a workspace up to date. Unless it starts `anew`, its id map must cover its whole log."""
+    applied = set(id_map.ids.values()) - {NOT_SHARED}
     new_ids = [event_id for event_id in shared.counting if event_id not in applied]
     some_stopped_counting = len(applied) + len(new_ids) > len(shared.counting)
     new, final_texts = shared.events(new_ids), _final_texts(shared)
     titles = _titles(shared, final_texts)
-    rewrite = anew or some_stopped_counting or _must_rewrite(table, shared, new, titles)
+    rewrite = anew or some_stopped_counting or _must_rewrite(id_map, shared, new, titles)
     if rewrite:
-        table = replace(table.emptied(), tolerated=table.tolerated)
+        id_map = replace(id_map.emptied(), tolerated=id_map.tolerated)
         events = shared.events(shared.counting) if applied else new
     else:
-        table, events = table.copy(), new
-    data = join(_translate(events, table, shared, titles)) if events else b""
-    table.extend_over(data)
-    table.tip = shared.last_line
-    return Incoming(data, rewrite, table, new, final_texts, next(iter(shared.state.projects.all()), None))
+        id_map, events = id_map.copy(), new
+    data = join(_translate(events, id_map, shared, titles)) if events else b""
+    id_map.extend_over(data)
+    id_map.tip = shared.last_line
+    return Incoming(data, rewrite, id_map, new, final_texts, next(iter(shared.state.projects.all()), None))
 
 
-def _final_texts(shared: SharedLog) -> dict[str, PrdFact]:
+def _final_texts(shared: SharedLogView) -> dict[str, PrdFact]:
     facts = sorted(shared.state.prd_facts.all(), key=lambda fact: fact.rank)
     contents = (fact for fact in facts if fact.kind in ("parse", "revision") and not shared.state.set_aside[fact.id])
     return {fact.prd_id: fact for fact in contents}
 
 
-def _titles(shared: SharedLog, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
+def _titles(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
     """One side retitles a PRD and the other changes its substance: the title is the first's, the text the second's.
 
     Return the title that each PRD's final text must take, or None where it has the right one.
@@ -72,20 +72,20 @@ def _titles(shared: SharedLog, final_texts: dict[str, PrdFact]) -> dict[str, str
     return titles
 
 
-def _must_rewrite(table: Table, shared: SharedLog, new: list[Event], titles: dict[str, str | None]) -> bool:
+def _must_rewrite(id_map: IdMap, shared: SharedLogView, new: list[Event], titles: dict[str, str | None]) -> bool:
     new_by_id = {event.id: event for event in new}
-    if any(table.titles.get(name) != title for name, title in titles.items() if name not in new_by_id):
+    if any(id_map.titles.get(name) != title for name, title in titles.items() if name not in new_by_id):
         return True
-    if not new or not table.ids:
+    if not new or not id_map.ids:
         return False
     # A revision of a text that was redacted or retitled can follow only the text that its writer had.
     if any(map(content_in, new)):
-        renamed = set(table.renames.values())
+        renamed = set(id_map.renames.values())
         if any(fact.source_sha256 in renamed for fact in shared.state.prd_facts.all()):
             return True
     later = shared.counting[shared.counting.index(new[0].id) :]
     overtaken = {event.id: event for event in shared.events(name for name in later if name not in new_by_id)}
-    earlier = Footprint(shared.state)
+    earlier = AffectedTasks(shared.state)
     for name in later if overtaken else []:
         if name in new_by_id:
             earlier.add(new_by_id[name])
@@ -97,11 +97,11 @@ def _must_rewrite(table: Table, shared: SharedLog, new: list[Event], titles: dic
 class _Adapter:
     """The few changes that an event needs before this workspace can apply it."""
 
-    def __init__(self, shared: SharedLog, table: Table, titles: dict[str, str | None]) -> None:
-        self._shared, self._table, self._titles = shared, table, titles
+    def __init__(self, shared: SharedLogView, id_map: IdMap, titles: dict[str, str | None]) -> None:
+        self._shared, self._ids, self._titles = shared, id_map, titles
 
     def edited(self, event: Event) -> Payload | None:
-        trimmed = validation.without_unknown_keys(event, self._table)
+        trimmed = validation.without_unknown_keys(event, self._ids)
         if (title := self._titles.get(event.id)) is not None:
             return retitled(trimmed or exact(event.line), title)
         if event.action not in proofs.ACTIONS or not (event.payload.get("proofs") or event.payload.get("issuer")):
@@ -125,25 +125,25 @@ class _Adapter:
         return defined | set(map(task_named, redacted))
 
 
-def _translate(events: list[Event], table: Table, shared: SharedLog, titles: dict[str, str | None]) -> list[Event]:
-    known = {name: local for local, name in table.ids.items()}
+def _translate(events: list[Event], id_map: IdMap, shared: SharedLogView, titles: dict[str, str | None]) -> list[Event]:
+    known = {name: local for local, name in id_map.ids.items()}
     if any(event.action in KINDS for event in events):
         batches = shared.events(name for name in known if shared.actions.get(name) == BATCH)
         for batch in filter(is_named_after_operation, batches):
             del known[batch.id]
-    translator = Translator(known | {name: local for local, name in table.renames.items()})
-    adapter = _Adapter(shared, table, titles)
+    translator = Translator(known | {name: local for local, name in id_map.renames.items()})
+    adapter = _Adapter(shared, id_map, titles)
     lines: list[Event] = []
-    number = int(next(reversed(table.ids), "E0")[1:]) + 1
+    number = int(next(reversed(id_map.ids), "E0")[1:]) + 1
     for event in events:
         edited = adapter.edited(event)
         *helpers, line = translator.to_local(event, number + len(lines), edited)
         lines += [*helpers, line]
-        table.ids |= {helper.id: NOT_SHARED for helper in helpers} | {line.id: event.id}
+        id_map.ids |= {helper.id: NOT_SHARED for helper in helpers} | {line.id: event.id}
         if edited or event.action == BATCH:
             renames = renames_between(line, event)
-            table.renames |= renames
+            id_map.renames |= renames
             translator.renames |= {name: local for local, name in renames.items()}
         if (title := titles.get(event.id)) is not None:
-            table.titles[event.id] = title
+            id_map.titles[event.id] = title
     return lines

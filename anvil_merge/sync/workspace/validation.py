@@ -13,30 +13,32 @@ from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.state.reasons import Kind
-from anvil_merge.sync.workspace.id_map import Table
-from anvil_merge.sync.workspace.shared_log_view import SharedLog
+from anvil_merge.sync.workspace.id_map import IdMap
+from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
 
-class Screened(NamedTuple):
-    shared: SharedLog  # as it would be without the events that are kept out
+class Validated(NamedTuple):
+    shared: SharedLogView  # as it would be without the events that are kept out
     notes: dict[str, str]  # by what each is about: an event's id, or an action's unknown key
 
 
-def learn(table: Table, lines: Iterable[Event]) -> None:
+def learn(id_map: IdMap, lines: Iterable[Event]) -> None:
     """What this machine's anvil has written is no fault here. That anvil may be newer than our schemas."""
     written = {_kind_of(line, fault) for line in lines for fault in schemas.faults(line)}
-    table.tolerated = sorted({*table.tolerated, *written})
+    id_map.tolerated = sorted({*id_map.tolerated, *written})
 
 
-def screen(shared: SharedLog, table: Table, fold_without: Callable[[Container[str]], SharedLog]) -> Screened:
+def validate(
+    shared: SharedLogView, id_map: IdMap, fold_without: Callable[[Container[str]], SharedLogView]
+) -> Validated:
     """Judge the events that the workspace lacks. What rests on one that is kept out stops counting, too."""
     invalid = (aside for aside in shared.state.set_aside.all() if aside.kind == Kind.INVALID)
     notes = {aside.id: _kept_out(aside.id, aside.action, aside.actor, aside.reason) for aside in invalid}
-    judged, refused = set(table.ids.values()), set(notes)
+    judged, refused = set(id_map.ids.values()), set(notes)
     changes_state = any(shared.actions.get(name) in KINDS for name in refused)  # which can still retitle a PRD
     while True:
         for event in shared.events(name for name in shared.counting if name not in judged):
-            found = _faults(event, table)
+            found = _faults(event, id_map)
             if fatal := [fault for fault in found if fault.problem != UNKNOWN_KEY]:
                 refused.add(event.id)
                 notes[event.id] = _kept_out(event.id, event.action, event.actor, str(fatal[0]))
@@ -48,12 +50,12 @@ def screen(shared: SharedLog, table: Table, fold_without: Callable[[Container[st
         judged.update(shared.counting)
         shared = fold_without(refused)  # in which an event that had lost to one of them may count
         changes_state = False
-    return Screened(shared._replace(counting=[name for name in shared.counting if name not in refused]), notes)
+    return Validated(shared._replace(counting=[name for name in shared.counting if name not in refused]), notes)
 
 
-def without_unknown_keys(event: Event, table: Table) -> Payload | None:
+def without_unknown_keys(event: Event, id_map: IdMap) -> Payload | None:
     """Return a copy of an event's fields that lacks the keys which anvil does not know, or None if it has none."""
-    paths = [fault.path for fault in _faults(event, table) if fault.problem == UNKNOWN_KEY]
+    paths = [fault.path for fault in _faults(event, id_map) if fault.problem == UNKNOWN_KEY]
     if not paths:
         return None
     fields: Payload = exact(event.line)
@@ -65,8 +67,8 @@ def without_unknown_keys(event: Event, table: Table) -> Payload | None:
     return fields
 
 
-def _faults(event: Event, table: Table) -> list[Fault]:
-    return [fault for fault in schemas.faults(event) if _kind_of(event, fault) not in table.tolerated]
+def _faults(event: Event, id_map: IdMap) -> list[Fault]:
+    return [fault for fault in schemas.faults(event) if _kind_of(event, fault) not in id_map.tolerated]
 
 
 def _kind_of(event: Event, fault: Fault) -> str:

@@ -57,8 +57,7 @@ def replace(workspace: Workspace, log: BinaryIO, data: bytes) -> None:
     """
     had_users = os.path.exists(workspace.database)
     for suffix in ("-wal", "-shm"):
-        with suppress(FileNotFoundError):
-            os.unlink(workspace.database + suffix)
+        system.remove(workspace.database + suffix)
     # Emptied and not deleted: without the file `anvil doctor` fails, and anvil stops finding an older workspace.
     system.replace(workspace.database, b"")
     draft = f"{workspace.log}.new"

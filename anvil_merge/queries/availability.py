@@ -1,0 +1,179 @@
+"""Which tasks can be started now, and what is in the way of the others. `next` and `claim` both ask here."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from anvil_merge.log.actors import Actor, Names
+from anvil_merge.queries import task_rows
+from anvil_merge.results import Next, Waiting
+from anvil_merge.state.actions import holds
+from anvil_merge.state.actions.claims import open_bundle
+from anvil_merge.state.fields import instant
+from anvil_merge.state.model import Claim, State, Task
+from anvil_merge.state.statuses import ClaimStatus, Decision, TaskStatus
+from anvil_merge.storage.elsewhere import obstacles, union
+from anvil_merge.storage.elsewhere.union import Elsewhere
+from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.store import LogStore
+
+PRIORITIES = ("critical", "high", "medium", "low")
+NOBODY = Actor("")  # for whom every held file is in the way
+_MOST_EXPLAINED = 3
+
+
+class Hindrance(StrEnum):
+    """Each value follows a count: "3 taken elsewhere"."""
+
+    CLAIMED = "claimed"
+    ELSEWHERE = "taken elsewhere"
+    DEPENDENCY = "waiting for another task"
+    SHARED_WORK = "sharing a file or group with a claim"
+    REVIEW = "awaiting review"
+    NOT_READY = "not ready"
+    NOT_HERE = "not merged here"
+
+
+class Obstacle(NamedTuple):
+    cause: Hindrance
+    reason: str  # completes the sentence "T001 ..."
+    advice: str = ""
+
+
+class Availability:
+    """One moment's view of this worktree and of the rest of the clone."""
+
+    def __init__(self, view: Projection, state: State, elsewhere: Elsewhere, now: datetime) -> None:
+        self.view, self.state, self.elsewhere, self.now = view, state, elsewhere, now
+
+    def obstacle(self, task: Task, claimant: Actor = NOBODY, force: bool = False) -> Obstacle | None:
+        """Return the first thing in the way of a claim. A claim whose lease has ended is in nobody's way."""
+        holder = self.state.claims[task.claim_id]
+        if holder and holder.status == ClaimStatus.ACTIVE:
+            if not holder.has_expired(self.now):
+                return self._claimed(task, holder, claimant)
+        elif not self._is_ready(task):
+            if verdict := self._reviewed_elsewhere(task):
+                return verdict
+            cause = Hindrance.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Hindrance.NOT_READY
+            return Obstacle(cause, f"is {task.status}", "Only a ready or rejected task can be claimed.")
+        if bundle := open_bundle(self.state, task):
+            return Obstacle(Hindrance.NOT_READY, f"is in bundle {bundle}", "Use `anvil bundle`.")
+        if reason := obstacles.taken(self.elsewhere, task, self.now, force):
+            advice = "`anvil-merge claim --next` takes a free task. If that work is abandoned, use --here."
+            return Obstacle(Hindrance.ELSEWHERE, reason, advice)
+        if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
+            return self._waiting_for(waiting[0])
+        for key, other in self.clashing(task, claimant, force):
+            if not other.has_expired(self.now):
+                reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
+                return Obstacle(Hindrance.SHARED_WORK, reason, "Wait, or use --force.")
+        return None
+
+    def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
+        """Yield the active claims here on other tasks that cannot stand beside a claim on this one."""
+        return holds.clashing(self.state, task.files, task, claimant, force)
+
+    def open_tasks(self) -> list[Task]:
+        """List the tasks that are not done, by priority and then age."""
+        stored = self.view.select(self.state.tasks, "status != 'done'")
+        current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
+        return sorted((task for task in current if task and task.status != TaskStatus.DONE), key=_urgency)
+
+    def survey(self, limit: int | None = None) -> Next:
+        """Sort the open tasks into those that are free and those that are not."""
+        free, waiting = [], []
+        for task in self.open_tasks():
+            if obstacle := self.obstacle(task):
+                waiting.append(_waiting(self.view, task, obstacle))
+            else:
+                free.append(task)
+        if merged := self.elsewhere.view:
+            for task in merged.select(merged.state.tasks, "status != 'done'"):
+                if place := self.only_elsewhere(task.id):
+                    waiting.append(_waiting(merged, task, Obstacle(Hindrance.NOT_HERE, f"is only in {place}")))
+        return Next(
+            tasks=[task_rows.row(self.state, task, self.view.alias(task.id), self.now) for task in free[:limit]],
+            waiting=waiting[:limit],
+            why_none="" if free else _why_none(waiting),
+            notices=self.elsewhere.notices(),
+        )
+
+    def only_elsewhere(self, name: str) -> str:
+        """Name the place of a task that this worktree does not have, or return ""."""
+        merged = self.elsewhere.view
+        task = merged.state.tasks[merged.resolve(name)] if merged else None
+        return self.elsewhere.place_of(task.event_id) if task and not self.state.tasks[task.id] else ""
+
+    def _is_ready(self, task: Task) -> bool:
+        """A rejected task is `drafted`. Our own `claim` reopens it, but anvil's does not."""
+        rejected = task.status == TaskStatus.DRAFTED and bool(task.evidence_id)
+        return task.status == TaskStatus.READY or (rejected and not self.state.dialect.anvil)
+
+    def _claimed(self, task: Task, holder: Claim, claimant: Actor) -> Obstacle:
+        name = self.view.alias(task.id)
+        advice = f"Pick another task, or run `anvil-merge release {name} --force`."
+        if is_on_another_device(holder, claimant):
+            advice = f"If that is you on another device, take it over with `anvil-merge claim {name} --force`."
+        return Obstacle(Hindrance.CLAIMED, f"is claimed by {_holding(holder, claimant)}", advice)
+
+    def _reviewed_elsewhere(self, task: Task) -> Obstacle | None:
+        """An agent's worktree shows its task as awaiting review until the agent merges the lead's verdict."""
+        if task.status != TaskStatus.NEEDS_REVIEW or not (merged := self.elsewhere.view):
+            return None
+        evidence = merged.state.evidence[task.evidence_id]
+        if not evidence or not (place := self.elsewhere.place_of(evidence.review_event_id)):
+            return None
+        reason = f"was {evidence.decision} by {evidence.reviewer} in {place}, which is not merged here"
+        if evidence.decision == Decision.ACCEPTED:
+            return Obstacle(Hindrance.ELSEWHERE, reason, "`anvil-merge claim --next` takes a free task.")
+        show = f"anvil-merge show {self.view.alias(task.id)} --all"
+        return Obstacle(
+            Hindrance.NOT_HERE, reason, f"Merge that branch, then claim it again. `{show}` gives the reason."
+        )
+
+    def _waiting_for(self, needed_id: str) -> Obstacle:
+        """Work that is done on an unmerged branch is not there to build on."""
+        name = self.view.alias(needed_id)
+        if merged := self.elsewhere.view:
+            needed = merged.state.tasks[needed_id]
+            if needed and needed.status == TaskStatus.DONE and (place := self.elsewhere.place_of(needed_id)):
+                reason = f"depends on {name}, which is done in {place} but not merged here"
+                return Obstacle(Hindrance.DEPENDENCY, reason, "Merge it, or use --force.")
+        return Obstacle(Hindrance.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")
+
+
+def survey(store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool) -> Next:
+    """Answer `next`."""
+    with union.look(store, here or union.turned_off()) as elsewhere:
+        return Availability(view, view.state, elsewhere, now).survey(limit)
+
+
+def is_on_another_device(claim: Claim, actor: Actor) -> bool:
+    return claim.claimed_by == actor.name and not claim.holder.same_as(actor)
+
+
+def _holding(claim: Claim, claimant: Actor) -> str:
+    return f"{Names([claim.holder, claimant]).of(claim.holder)} until {claim.lease_expires_at}"
+
+
+def _urgency(task: Task) -> tuple[int, float, int, str]:
+    """anvil makes a plan's tasks at one instant, and numbers them in the order of the plan."""
+    rank = PRIORITIES.index(task.priority if task.priority in PRIORITIES else "medium")
+    created = instant(task.created_at)
+    return rank, created.timestamp() if created else 0.0, len(task.id), task.id
+
+
+def _waiting(view: Projection, task: Task, obstacle: Obstacle) -> Waiting:
+    alias = view.alias(task.id)
+    return Waiting(id=task.id, alias=alias, title=task.title, cause=obstacle.cause.value, reason=obstacle.reason)
+
+
+def _why_none(waiting: list[Waiting]) -> str:
+    if not waiting:
+        return "no task is free, as there is no open task."
+    counts = ", ".join(f"{number} {cause}" for cause, number in Counter(row["cause"] for row in waiting).items())
+    first = " ".join(f"{row['alias']} {row['reason']}." for row in waiting[:_MOST_EXPLAINED])
+    return f"no task is free ({counts}). {first}"

@@ -1,0 +1,188 @@
+"""`show`: all that is known of one thing."""
+
+import re
+from contextlib import suppress
+from typing import Any, cast
+
+from anvil_merge.errors import Unknown
+from anvil_merge.log.actors import device_of
+from anvil_merge.log.event import Event, Payload, parse
+from anvil_merge.log.lines import UTF16_MARKS
+from anvil_merge.queries import event_origins, events
+from anvil_merge.results import Details, EventRow, Note
+from anvil_merge.state.fields import loose, tasks_defined
+from anvil_merge.state.model import Evidence, Task, key_of
+from anvil_merge.storage import evidence_buffer
+from anvil_merge.storage.elsewhere import union
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.store import LogStore
+
+_TABLES = {
+    "task": "tasks",
+    "claim": "claims",
+    "feature": "features",
+    "prd": "prds",
+    "bundle": "bundles",
+    "evidence": "evidence",
+}
+_ANVILS_POINTER = re.compile(r"sha256:([0-9a-f]{64}) (\S+)")  # see AnvilDialect.output_fields
+
+
+def show(store: LogStore, view: Projection, name: str, everywhere: bool) -> Details:
+    """Look for a name in the live log, then in the archives, and then in the rest of the clone, or there first."""
+    if everywhere:
+        with suppress(Unknown), union.look(store) as elsewhere:
+            return _details(store, elsewhere.view or view, name)
+    with suppress(Unknown):
+        if not _is_archived(view, found := _details(store, view, name)):
+            return found
+    with suppress(Unknown), store.with_archives(view) as whole:
+        return _details(store, whole, name)
+    with union.look(store) as elsewhere:
+        return _details(store, elsewhere.view or view, name)
+
+
+def _details(store: LogStore, view: Projection, name: str) -> Details:
+    key = view.resolve(name)
+    for kind, table in _TABLES.items():
+        if record := view.state.tables[table][key]:
+            found = {"kind": kind, "id": key, "alias": view.alias(key), **_fields(record)}
+            if isinstance(record, Task):
+                found |= _of_task(view, record)
+            elif isinstance(record, Evidence):
+                found |= _reviewed(view, record) | _of_submission(store.folder, _payload(view, record.event_id))
+            return cast(Details, found)
+    deletion = _deletion(view, key)
+    event = _event(view, deletion or key) if key else None
+    if event is None:
+        raise Unknown(name)
+    found = {"kind": "event", **event, **event_origins.provenance(store, _line(view, event))}
+    if deletion:
+        found = {"deleted": f"{name} was deleted by {event['actor']} in {event['id']}."} | found
+    if event["action"] == "evidence.submitted":
+        found |= _of_submission(store.folder, event["payload_json"])
+    return cast(Details, found)
+
+
+def _is_archived(view: Projection, details: Details) -> bool:
+    """Tell whether the text of a task or submission is in events that compaction has moved out of the live log."""
+    if details["kind"] == "task" or details["kind"] == "evidence":
+        return not view.value("SELECT 1 FROM events WHERE id = ?", details["event_id"])
+    return False
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field: list(value) if type(value) is tuple else value for field, value in record._asdict().items()}
+
+
+def _payload(view: Projection, event_id: str) -> Payload:
+    line = view.value("SELECT line FROM events WHERE id = ?", event_id)
+    return parse(line.encode()).payload if line else {}
+
+
+def _deletion(view: Projection, key: str) -> str:
+    """Return the id of the event that deleted a task or feature, or ""."""
+    removal = view.state.removed[key_of("task", key)] or view.state.removed[key_of("feature", key)]
+    return removal.members[0] if removal else ""
+
+
+def _reviewed(view: Projection, evidence: Evidence) -> dict[str, Any]:
+    return _fields(evidence) | {"review_notes": loose(_payload(view, evidence.review_event_id), "notes")}
+
+
+def _of_task(view: Projection, task: Task) -> dict[str, Any]:
+    description, notes = "", []
+    query = """
+        SELECT line FROM audit WHERE suppressed IS NULL
+        AND (id IN (?, ?) OR (task_id = ? AND action IN ('task.created', 'task.edited', 'progress.noted'))) ORDER BY seq
+    """
+    for (line,) in view.db.execute(query, (task.event_id, task.edited_by, task.id)):
+        event = parse(line.encode())
+        if event.action == "progress.noted":
+            notes.append(_note(event))
+        elif event.action == "task.edited" and "description" in event.payload:
+            description = loose(event.payload, "description")
+        for definition in tasks_defined(event):
+            if definition.get("id") == task.id:
+                description = loose(definition, "description")
+    return {
+        "description": description,
+        "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
+        "evidence": [_reviewed(view, item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
+        "notes": notes,
+    }
+
+
+def _note(event: Event) -> Note:
+    device = device_of(event.payload)
+    return Note(
+        event_id=event.id,
+        timestamp=event.timestamp,
+        actor=event.actor,
+        device=device.id,
+        device_label=device.label,
+        notes=loose(event.payload, "notes"),
+    )
+
+
+def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
+    """Describe a submission. Its output is found by its hash, as any writer of the log can choose the recorded path."""
+    sha256, path = loose(payload, "output_sha256"), loose(payload, "output_path")
+    output: str | None = loose(payload, "output_excerpt") or None
+    if pointer := _ANVILS_POINTER.fullmatch(output or ""):
+        sha256, path = pointer.groups()
+    file, problem = "", ""
+    if kept := evidence_buffer.locate_output(folder, sha256):
+        file, body = kept
+        output = body.decode("utf-16" if body.startswith(UTF16_MARKS) else "utf-8", errors="replace")
+    elif sha256:
+        output = None
+        problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
+    redacted: list[str] = []
+    if output:
+        output, redacted = _without_secrets(folder, output)
+    return {
+        "commands": _texts(payload, "commands_run"),
+        "files_changed": _texts(payload, "files_changed"),
+        "output_sha256": sha256,
+        "output_path": path,
+        "output": output,
+        "output_redacted": redacted,
+        "output_file": file,
+        "output_problem": problem,
+    }
+
+
+def _without_secrets(folder: Folder, output: str) -> tuple[str, list[str]]:
+    """Redact output, which no gate has seen and which may go on to an agent's transcript. Name the kinds found."""
+    from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
+    from anvil_merge.secrets.payload import redact
+    from anvil_merge.storage.secret_policy import policy_of
+
+    policy = policy_of(folder)
+    found = {span.secret: span.kind for span in scan(output, team=policy.rules)}
+    secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
+    if not secrets:
+        return output, []
+    return redact(output, secrets, policy.rules), sorted(set(secrets.values()))
+
+
+def _texts(payload: Payload, field: str) -> list[str]:
+    values = payload.get(field)
+    return list(map(str, values)) if isinstance(values, list) else []
+
+
+def _event(view: Projection, key: str) -> EventRow | None:
+    """Find an event by its id, or else the one that brought in an id which does not count, such as a lost task's."""
+    for event in events.select(view, "id = :id", key) or events.select(view, "carrier_id = :id", key):
+        return event
+    for event in events.select(view, """instr(line, '"' || :id || '"')""", key):
+        defined = [definition.get("id") for definition in tasks_defined(parse(_line(view, event)))]
+        if key in (event["target_id"], event["payload_json"].get("evidence_id"), *defined):
+            return event
+    return None
+
+
+def _line(view: Projection, event: EventRow) -> bytes:
+    return str(view.value("SELECT line FROM events WHERE seq = ?", event["seq"])).encode()

@@ -1,0 +1,67 @@
+"""`status`: every task, claim, feature and PRD."""
+
+from datetime import datetime
+from typing import Any
+
+from anvil_merge.log.actors import Actor, Names
+from anvil_merge.queries import task_rows
+from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status
+from anvil_merge.state import conflicts
+from anvil_merge.state.model import State
+from anvil_merge.storage.database import Fact
+from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.state_branch import THIS_CLONE
+
+
+def status(view: Projection, ended_claims: bool, now: datetime) -> Status:
+    aliases = dict(view.db.execute("SELECT id, alias FROM aliases JOIN tasks USING (id)"))
+    rows = [task_rows.row(view.state, task, aliases.get(task.id, task.id), now) for task in view.state.tasks.all()]
+    found = Status(
+        tasks=sorted(rows, key=lambda row: (len(row["alias"]), row["alias"])),
+        claims=_rows(view, "claims", ClaimRow, "1" if ended_claims else "status = 'active'"),
+        features=_rows(view, "features", FeatureRow),
+        prds=_rows(view, "prds", PrdRow),
+        set_aside=_work_set_aside(view),
+        notices=[],
+    )
+    _tell_holders_apart(view.state, found)
+    return found
+
+
+def standing(store: SharedStore) -> Standing:
+    return Standing(
+        remote=None if store.remote == THIS_CLONE else store.remote,
+        unpublished=len(store.unpublished()),
+        synced_at=(store.database.get(Fact.LAST_SYNC) or {}).get("at"),
+    )
+
+
+def _rows(view: Projection, table: str, row: type, condition: str = "1") -> list[Any]:
+    keys = list(row.__annotations__)
+    columns = ", ".join("coalesce(alias, id)" if key == "alias" else key for key in keys)
+    order = "length(coalesce(alias, id)), coalesce(alias, id)"
+    query = f"SELECT {columns} FROM {table} LEFT JOIN aliases USING (id) WHERE {condition} ORDER BY {order}"
+    return [dict(zip(keys, values, strict=True)) for values in view.db.execute(query)]
+
+
+def _tell_holders_apart(state: State, found: Status) -> None:
+    holders: dict[str, Actor] = {}
+    for row in found["tasks"]:
+        if row["holder"] and (task := state.tasks[row["id"]]) and (claim := state.claims[task.claim_id]):
+            holders[task.id] = claim.holder
+    names = Names(holders.values())
+    for row in found["tasks"]:
+        if row["holder"]:
+            row["holder"] = names.of(holders[row["id"]])
+
+
+def _work_set_aside(view: Projection) -> list[Conflict]:
+    """List the submissions and beaten claims that do not count, on tasks that someone could still do twice."""
+    on_open_tasks = view.select(
+        view.state.set_aside,
+        "action IN ('claim.created', 'evidence.submitted') "
+        "AND task_id IN (SELECT id FROM tasks WHERE status != 'done')",
+    )
+    found = conflicts.explain(view.state, on_open_tasks)
+    return [conflict for conflict in found if conflict["winner"] or conflict["action"] == "evidence.submitted"]

@@ -1,0 +1,357 @@
+"""What the API returns. These are plain dictionaries, and `--json` prints them as they are."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from anvil_merge.errors import Refusal
+from anvil_merge.state.conflicts import Conflict as Conflict
+
+
+class Standing(TypedDict):
+    """How a clone's shared log stands towards the branch."""
+
+    remote: str | None  # None if the state is shared by this clone's worktrees alone
+    unpublished: int
+    synced_at: str | None
+
+
+class TaskRow(TypedDict):
+    id: str
+    alias: str
+    title: str
+    status: str
+    feature_id: str
+    dependencies: list[str]
+    files: list[str]
+    priority: str
+    blocked_by: list[str]  # the dependencies that are not done
+    holder: str  # who has claimed it, or whose submission awaits review. It has a label if two devices use the name.
+    lease_seconds_left: float | None  # below zero once the lease has ended
+    evidence_id: str  # its latest submission
+    place: str  # "here", or the worktree or branch that gives it this status
+    note: str | None  # its last progress note. Only `status(everywhere=True)` looks for it.
+
+
+class ClaimRow(TypedDict):
+    id: str
+    alias: str
+    task_id: str
+    claimed_by: str
+    status: str
+    lease_expires_at: str
+    superseded_by: str
+    device: str
+    device_label: str
+
+
+class FeatureRow(TypedDict):
+    id: str
+    alias: str
+    title: str
+
+
+class PrdRow(TypedDict):
+    id: str
+    title: str
+    status: str
+    revision: int
+
+
+class Status(TypedDict):
+    tasks: list[TaskRow]
+    claims: list[ClaimRow]
+    features: list[FeatureRow]
+    prds: list[PrdRow]
+    set_aside: list[Conflict]  # claims and submissions that do not count, on tasks that are not done
+    notices: list[str]  # such as a branch that could not be read
+    shared: NotRequired[Standing]  # only in shared state
+
+
+class Waiting(TypedDict):
+    """An open task that cannot be started now."""
+
+    id: str
+    alias: str
+    title: str
+    cause: str  # one of a few fixed phrases, to count or filter by
+    reason: str
+
+
+class Next(TypedDict):
+    tasks: list[TaskRow]  # the most urgent first
+    waiting: list[Waiting]
+    why_none: str  # empty if any task is free
+    notices: list[str]
+
+
+class EventRow(TypedDict):
+    seq: int
+    id: str
+    parent_event_id: str | None
+    lamport: int | None
+    timestamp: str
+    actor: str
+    action: str
+    target_kind: str
+    target_id: str
+    payload_json: dict[str, Any]
+    suppressed: str | None  # why it is set aside
+    carrier_id: str | None
+    device: str
+    device_label: str
+
+
+class Change(TypedDict):
+    kind: str  # task, feature or prd
+    id: str
+    alias: str
+    title: str
+    change: str  # added, removed, edited, claimed, released, submitted, rejected, finished, reopened or moved
+    before: str  # its status, or "" where it did not exist
+    after: str
+    actor: str  # who claimed or submitted it
+    fields: list[str]  # those that an edit changed
+
+
+class Diff(TypedDict):
+    before: str  # the two sides, in words
+    after: str
+    events_added: int
+    events_removed: int
+    changes: list[Change]
+    conflicts: list[Conflict]  # what is set aside after, and was not before
+
+
+class Receipt(TypedDict):
+    """What a write did."""
+
+    id: str  # of the task, feature, claim or PRD that it is about
+    alias: str
+    event_id: str
+    action: str
+    redacted: list[dict[str, str]]  # the findings that were kept out of the log
+    notices: list[str]  # what the writer should know besides
+    task: NotRequired[TaskRow]  # from a claim: the task that was taken
+    confirmed: NotRequired[bool]  # from a claim in shared state: whether it is published
+
+
+class Kept(Receipt):
+    """What a choice did. `id` is that of the claim or event that was kept, or the id under which a task came back."""
+
+    counts_again: list[str]  # event ids
+    set_aside: list[Conflict]  # its rivals
+    to_redo: list[str]
+
+
+class DiscardedEvent(TypedDict):
+    id: str
+    timestamp: str
+    actor: str
+    action: str
+    target_id: str
+
+
+class Discarded(TypedDict):
+    discarded: list[DiscardedEvent]
+    backup: str  # the file that keeps them; empty if nothing was dropped
+
+
+class ActorRow(TypedDict):
+    """A name on a device."""
+
+    name: str
+    device: str  # "" for events that record none
+    device_label: str
+    shown_as: str  # as tables and messages name it. Filters take this too.
+    events: int
+    last_active: str
+    committers: list[str] | None  # of the commits that brought its events; None if this clone lacks the history
+
+
+class Holder(TypedDict):
+    claim_id: str
+    claimed_by: str
+    device: str
+    device_label: str
+
+
+class Holding(TypedDict):
+    """Who holds a task in the published log."""
+
+    task_id: str
+    alias: str
+    held: bool  # by the actor who asked
+    holder: Holder | None
+    message: str
+
+
+class Synced(TypedDict):
+    """What a sync did."""
+
+    remote: str | None  # None if the state is shared by this clone's worktrees alone
+    received: int
+    sent: int
+    retries: int  # how often another machine pushed first
+    conflicts: list[Conflict]
+    notices: list[str]
+    task: Holding | None  # if the sync was asked about one
+
+
+class SyncFailed(Refusal):
+    """A sync stopped. `result` has what it had done until then, and what was not sent goes out with the next one."""
+
+    def __init__(self, problem: Refusal, result: Synced, advice: list[str]) -> None:
+        super().__init__(str(problem))
+        self.result = result
+        self.advice = advice  # what still stands, and what to do next
+
+
+class Check(TypedDict):
+    """One thing that `doctor` checked."""
+
+    name: str
+    ok: bool
+    fault: str
+    fix: str
+
+
+class Examined(TypedDict):
+    ok: bool
+    checks: list[Check]
+    advice: list[str]  # what is worth doing, though nothing is wrong
+
+
+class Installed(TypedDict):
+    top: str  # of the worktree
+    faults: list[Check]  # of the hooks that do not run
+    notices: list[str]
+
+
+class Problem(TypedDict):
+    """One thing that `verify` found."""
+
+    severity: str  # error or warning
+    where: str
+    message: str
+
+
+# What `show` returns. `kind` says which. Each also has the other columns of its table, which are the fold's own.
+
+
+class ClaimRecord(TypedDict):
+    id: str
+    task_id: str
+    claimed_by: str
+    status: str
+    created_at: str
+    lease_expires_at: str
+    files: list[str]
+    event_id: str
+    evidence_id: str
+    superseded_by: str
+    device: str
+    device_label: str
+
+
+class EvidenceRecord(TypedDict):
+    id: str
+    task_id: str
+    claim_id: str
+    submitted_by: str
+    event_id: str
+    decision: str
+    reviewer: str
+    review_notes: str  # the reviewer's reason
+
+
+class Note(TypedDict):
+    event_id: str
+    timestamp: str
+    actor: str
+    device: str
+    device_label: str
+    notes: str
+
+
+class _Named(TypedDict):
+    id: str
+    alias: str
+
+
+class TaskDetails(_Named):
+    kind: Literal["task"]
+    title: str
+    description: str
+    status: str
+    priority: str
+    feature_id: str
+    dependencies: list[str]
+    files: list[str]
+    created_at: str
+    event_id: str
+    claim_id: str
+    evidence_id: str
+    claims: list[ClaimRecord]
+    evidence: list[EvidenceRecord]
+    notes: list[Note]
+
+
+class ClaimDetails(ClaimRecord):
+    kind: Literal["claim"]
+    alias: str
+
+
+class EvidenceDetails(EvidenceRecord):
+    kind: Literal["evidence"]
+    alias: str
+    commands: list[str]
+    files_changed: list[str]
+    output_sha256: str
+    output_path: str
+    output: str | None  # None if there was none, or if `output_problem` says why it cannot be shown
+    output_redacted: list[str]  # the kinds of secret that were taken out of `output`
+    output_file: str  # where this clone keeps the output whole, with any secrets
+    output_problem: str
+
+
+class FeatureDetails(_Named):
+    kind: Literal["feature"]
+    title: str
+    prd_id: str
+    event_id: str
+
+
+class PrdDetails(_Named):
+    kind: Literal["prd"]
+    title: str
+    status: str
+    revision: int
+
+
+class BundleDetails(_Named):
+    kind: Literal["bundle"]
+    status: str
+    task_ids: list[str]
+
+
+class Commit(TypedDict):
+    """The commit that brought an event."""
+
+    id: str
+    author: str
+    committer: str
+    committed_at: str
+    signature: str  # good, unsigned, untrusted, expired, revoked, bad or unchecked
+    signer: str  # "" unless the signature is good
+
+
+class Provenance(TypedDict):
+    commit: Commit | None
+    no_commit: str  # why none is named
+
+
+class EventDetails(EventRow, Provenance):
+    kind: Literal["event"]
+    deleted: NotRequired[str]  # given a task or feature that is gone, this is its deletion, and here it says so
+
+
+Details = TaskDetails | ClaimDetails | EvidenceDetails | FeatureDetails | PrdDetails | BundleDetails | EventDetails

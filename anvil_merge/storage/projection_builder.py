@@ -1,0 +1,293 @@
+"""Building the projection: from nothing, or by taking back the last events and folding those that replace them.
+
+The caller holds the projection's lock.
+"""
+
+import hashlib
+import marshal
+import os
+import sqlite3
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from anvil_merge import system
+from anvil_merge.anvil.dialect import dialect_for, has_plain_verdict
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import Event, bulk, clock, parse
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
+from anvil_merge.state import history, snapshots
+from anvil_merge.state.dialect import Dialect
+from anvil_merge.state.fold import Fold
+from anvil_merge.state.model import State, is_hash_suffixed
+from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.replay import resume
+from anvil_merge.storage import (
+    aliases,
+    archives,
+    evidence_buffer,
+    prd_headings,
+    projection,
+    projection_blocks,
+    projection_schema,
+)
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.projection import Projection, Source
+from anvil_merge.storage.projection_blocks import Block
+from anvil_merge.storage.reporter import Progress
+
+_LONG_WORK_BYTES = 1 << 24
+UNDO_DEPTH = 5000  # events that can be taken back; a change further back means a rebuild
+
+
+def caught_up(source: Source, wait: float = 1) -> Projection | None:
+    """Return the projection with the log's changes folded in, or None if that takes a rebuild."""
+    for path in projection.databases(source.folder):
+        db = sqlite3.connect(path, timeout=wait, isolation_level=None)
+        with suppress(*projection.UNUSABLE), bulk():
+            db.execute("PRAGMA synchronous = NORMAL")  # one flush fewer for each write
+            db.execute("PRAGMA secure_delete = ON")  # a line that leaves the log may have held a secret
+            if _catch_up(db, source):
+                return Projection(db, source.log_stamp)
+        db.close()
+    return None
+
+
+def rebuilt(source: Source, progress: Progress | None, on_disk: bool = False, in_memory: bool = False) -> Projection:
+    """Make the projection from nothing. If its file cannot be written, make it in memory, or with `on_disk` refuse."""
+    folder = source.folder
+    source.file.seek(0)
+    data = source.file.read()
+    report = progress if progress and len(data) > _LONG_WORK_BYTES else lambda *_: None
+    with suppress(OSError):
+        evidence_buffer.adopt(folder)  # the first command after an upgrade comes this way
+    with bulk(), ExitStack() as at_the_end:
+        at_the_end.callback(report, "done", 1.0)
+        report("reading the log", 0.0)
+        log = Log.load(data, shown(folder.log))
+        report("replaying", 0.25)
+        fold = history.evaluate(log.events, dialect_for(log), archives.reader(folder))
+        report("writing the projection", 0.55)
+        path = projection.path_for(folder, fold.state.dialect)
+        try:
+            if on_disk or not in_memory:
+                return Projection(_written(path, source, log, fold), source.log_stamp)
+        except (sqlite3.OperationalError, OSError) as error:
+            if on_disk:
+                cause = str(error) if os.access(folder.path, os.W_OK) else "its folder is read-only"
+                raise Refusal(f"{shown(path)} could not be written: {cause}. Nothing was lost.") from None
+        return Projection(_in_memory(folder, log, fold), source.log_stamp)
+
+
+def with_archives(folder: Folder, data: bytes) -> Projection:
+    """Project every event ever written, in memory, given the live log."""
+    with bulk():
+        log = Log.load(data, shown(folder.log))
+        return Projection(
+            _in_memory(folder, log, history.in_full(log.events, dialect_for(log), archives.reader(folder)))
+        )
+
+
+def _written(path: str, source: Source, log: Log, fold: Fold) -> sqlite3.Connection:
+    draft = path + projection.DRAFT
+    system.remove(draft)
+    try:
+        with closing(sqlite3.connect(system.make_file(draft), isolation_level=None)) as db:
+            db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA page_size = 8192")
+            _fill(db, source.folder, log, fold, source.stamp)
+        projection.remove(source.folder, but=path)
+        os.replace(draft, path)
+    finally:
+        system.remove(draft)
+    return sqlite3.connect(path, isolation_level=None)
+
+
+def _in_memory(folder: Folder, log: Log, fold: Fold) -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    _fill(db, folder, log, fold, system.RACY)
+    return db
+
+
+def _fill(db: sqlite3.Connection, folder: Folder, log: Log, fold: Fold, stamp: str) -> None:
+    """Write a whole fold into an empty database."""
+    state = fold.state
+    projection_schema.create(db)
+    db.execute("BEGIN")
+    projection_schema.mirror(db, fold.events, 0)
+    prd_headings.learn(folder.worktree, fold.events)
+    for table in state.tables.values():
+        projection_schema.save(db, table, table)
+    _save_undo(db, fold, 0)
+    untidy = _is_untidy(log, state.dialect)
+    found = snapshots.find(fold.events)
+    archived = bool(found) and not fold.resumed
+    cut = projection_blocks.cut(log.data, [] if untidy or log.torn else log.written, fold.events)
+    last_part = fold.events.index(found[-1].parts[-1]) + 1 if found else 0
+    db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", [b if b.seq >= last_part else b._replace(seq=0) for b in cut])
+    inputs = _inputs(folder, archived, stamp)
+    mapping = aliases.id_mapping(folder)
+    named = _name_all(folder, fold, mapping)
+    db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?)", sorted(named.items()))
+    db.executemany("INSERT INTO id_mapping VALUES (?, ?)", sorted(mapping.items()))
+    meta = {
+        "version": projection_schema.VERSION,
+        "anvil": state.dialect.anvil,
+        "local": state.dialect.local,
+        "untidy": untidy,
+        "compacted": bool(found),
+    }
+    meta |= {"archived": archived, "stamp": stamp, "aliases": aliases.mark(folder), **inputs}
+    db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+    db.commit()
+    db.executescript(projection_schema.INDEXES)
+
+
+def _catch_up(db: sqlite3.Connection, source: Source) -> bool:
+    """Bring the projection up to the log's content, and give it a stamp. Return False if that takes a rebuild."""
+    folder, file, _, stamp, unchanged = source
+    meta = dict(db.execute("SELECT key, value FROM meta"))
+    if meta.get("version") != projection_schema.VERSION or not aliases.still_hold(folder, meta["aliases"]):
+        return False
+    news = {"stamp": stamp}
+    if meta["inputs_stamp"] != system.stamp(projection.other_inputs(folder, meta["archived"])):
+        news |= _inputs(folder, meta["archived"], stamp)
+        if news["inputs"] != meta["inputs"]:
+            return False
+    known = _blocks(db, unchanged)
+    intact = len(known) if unchanged else projection_blocks.intact(file, known)
+    if not unchanged and intact == len(known) and not file.read(1):
+        if stamp != system.RACY:
+            with suppress(sqlite3.OperationalError):  # the stamp only saves time, so it is not worth a wait
+                db.execute("PRAGMA busy_timeout = 0")
+                _note(db, news)
+        return True
+    restart = projection_blocks.restart_point(known[:intact])
+    if restart is None:
+        return False
+    file.seek(restart.stop)
+    db.execute("BEGIN IMMEDIATE")
+    with suppress(NeedsHistory, sqlite3.IntegrityError), db:
+        _replace_tail(db, folder, projection_schema.dialect_in(meta), restart, file.read())
+        _note(db, news | {"aliases": aliases.mark(folder)})
+        return True
+    return False
+
+
+def _blocks(db: sqlite3.Connection, unchanged: int) -> list[Block]:
+    """Return the blocks to check, or else the last two that a writer has vouched for."""
+    if not unchanged:
+        return sorted(map(Block._make, db.execute("SELECT * FROM blocks")))
+    query = "SELECT * FROM blocks WHERE seq AND stop <= ? ORDER BY stop DESC LIMIT 2"
+    return sorted(map(Block._make, db.execute(query, [unchanged])))
+
+
+def _note(db: sqlite3.Connection, news: dict[str, str]) -> None:
+    pairs = ", ".join("(?, ?)" for _ in news)
+    db.execute(f"REPLACE INTO meta VALUES {pairs}", [text for pair in news.items() for text in pair])
+
+
+def _inputs(folder: Folder, archived: bool, log_stamp: str) -> dict[str, str]:
+    """Describe what the projection is built from besides the log. Without a stamp for the log, it gets none either."""
+    paths = projection.other_inputs(folder, archived)
+    stamp = system.stamp(paths, before=system.file_clock(folder.path)) if log_stamp != system.RACY else system.RACY
+    digests = (hashlib.sha256(system.contents(path)).hexdigest() for path in paths)
+    return {"inputs_stamp": stamp, "inputs": " ".join(digests)}
+
+
+def stored_event(line: str, parent: str, lamport: int | None) -> Event:
+    """Rebuild an event from the mirror, which also knows the clock of a local-mode line."""
+    event = parse(line.encode())
+    return event._replace(lamport=lamport or event.lamport, parent=parent or None)
+
+
+def _replace_tail(db: sqlite3.Connection, folder: Folder, dialect: Dialect, restart: Block, data: bytes) -> None:
+    query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
+    last, *old = db.execute(query, [restart.seq]).fetchall()
+    log = Log.following(stored_event(*last[:3]), data, dialect.local)
+    if log is None or log.torn or _is_untidy(log, dialect):
+        raise NeedsHistory
+    events, same = log.events, 0
+    for (line, _, _, carrier_id), event in zip(old, events, strict=False):
+        if line.encode() != event.line or carrier_id != (event.carrier.id if event.carrier else ""):
+            break
+        same += 1
+    undone, added, seq = [stored_event(*row[:3]) for row in old[same:]], events[same:], restart.seq + same
+    if any(event.action == snapshots.ACTION for event in undone + added):
+        raise NeedsHistory
+
+    state = projection_schema.stored_state(db, dialect)
+    _rewind(db, state, seq, len(undone))
+    fold = resume(state, added, undone)
+    for table in state.tables.values():
+        projection_schema.save(db, table, {key for changed, key, _ in state.journal if changed is table})
+    db.execute("DELETE FROM events WHERE seq > ?", [seq])
+    projection_schema.mirror(db, added, seq)
+    prd_headings.learn(folder.worktree, added)
+    db.execute("DELETE FROM undo WHERE seq > ? OR seq <= ?", [seq, seq + len(added) - UNDO_DEPTH])
+    _save_undo(db, fold, seq)
+    db.execute("DELETE FROM blocks WHERE stop > ?", [restart.stop])
+    db.executemany(
+        "INSERT INTO blocks VALUES (?, ?, ?)",
+        projection_blocks.cut(data, log.written, events, restart.stop, restart.seq),
+    )
+    nameless = [
+        i for i in _hash_suffixed(state) if not db.execute("SELECT 1 FROM aliases WHERE id = ?", [i]).fetchone()
+    ]
+    if nameless:
+        named = aliases.assign(folder, nameless)
+        db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
+
+
+def _is_untidy(log: Log, dialect: Dialect) -> bool:
+    """Tell whether `reconcile` would take lines out or change them, as after a union merge that doubled some."""
+    doubled = len(log.written) > len(log.lines) and not log.local
+    return log.mended or doubled or has_plain_verdict(dialect, log.lines)
+
+
+def _rewind(db: sqlite3.Connection, state: State, seq: int, count: int) -> None:
+    steps = db.execute("SELECT changes FROM undo WHERE seq > ? ORDER BY seq DESC", [seq]).fetchall()
+    if len(steps) != count:
+        raise NeedsHistory
+    for (changes,) in steps:
+        for name, key, before in reversed(marshal.loads(changes)):
+            table = state.tables[name]
+            table.put(table.record._make(before)) if before else table.remove(key)
+
+
+def _save_undo(db: sqlite3.Connection, fold: Fold, after_seq: int) -> None:
+    journal, marks = fold.state.journal, fold.marks
+    rows = []
+    for index in range(max(0, len(fold.events) - UNDO_DEPTH), len(fold.events)):
+        changes = [
+            (table.name, key, before and _plain(before))
+            for table, key, before in journal[marks[index] : marks[index + 1]]
+        ]
+        rows.append((after_seq + index + 1, marshal.dumps(changes, 2)))  # version 2 is the same on every run
+    db.executemany("INSERT INTO undo VALUES (?, ?)", rows)
+
+
+def _plain(record: tuple[Any, ...]) -> tuple[Any, ...]:
+    """marshal refuses the members of an enum."""
+    return tuple([str(value) if isinstance(value, str) else value for value in record])
+
+
+def _name_all(folder: Folder, fold: Fold, mapping: dict[str, str]) -> Mapping[str, str]:
+    """Give aliases in order of creation. A snapshot does not keep that order, so the archives are asked for it."""
+    state = fold.state
+    ids = _hash_suffixed(state)
+    if fold.resumed:
+        known = aliases.assign(folder, [])
+        records = {key: state.tasks[key] or state.claims[key] or state.features[key] for key in ids if key not in known}
+        made_by = {key: record.event_id for key, record in records.items() if record}
+        archived = archives.events(folder) if set(made_by.values()) - fold.by_id.keys() else {}
+        events = sorted([*archived.values(), *fold.events], key=clock)
+        rank = {event.id: number for number, event in enumerate(events)}
+        ids = sorted(made_by, key=lambda key: rank.get(made_by[key], -1))
+    return dict(aliases.assign(folder, ids, [*state.tasks, *state.features, *state.claims], mapping))
+
+
+def _hash_suffixed(state: State) -> list[str]:
+    """List the loaded ids that need an alias, oldest first."""
+    named: tuple[dict[str, Any], ...] = (state.features, state.tasks, state.claims)
+    return [key for table in named for key, record in table.items() if record and is_hash_suffixed(key)]

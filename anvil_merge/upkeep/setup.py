@@ -1,0 +1,70 @@
+"""Setting a project and a clone up: `init`, `install` and `doctor`."""
+
+import os
+
+from anvil_merge import system
+from anvil_merge.anvil import advice
+from anvil_merge.errors import Refusal
+from anvil_merge.git.repo import Repo
+from anvil_merge.install import doctor as examination
+from anvil_merge.install import installer
+from anvil_merge.log.paths import FOLDER, shown
+from anvil_merge.results import Examined, Installed
+from anvil_merge.storage import config, ignores, stores
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.state_branch import place
+from anvil_merge.sync import checks, sharing
+
+
+def create_project(path: str, local: bool) -> Folder:
+    """Make an empty log in a folder, with the files that go beside it. Refuse where a project exists."""
+    folder = Folder(os.path.join(path, FOLDER))
+    if folder.is_frozen:
+        raise Refusal("this project already exists, in shared state. `anvil-merge status` shows what it holds.")
+    if system.contents(folder.log).strip():
+        raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
+    system.make_folder(folder.root)
+    advice.refuse_if_unshared(folder.root)
+    if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
+        raise Refusal(why)
+    if repo and repo.blob(f"HEAD:{repo.relative(folder.log)}"):
+        raise Refusal(f"{shown(folder.log)} is empty, but git holds its events. Restore it with `git restore`.")
+    system.make_folder(folder.path)
+    local = local or config.storage(folder) == "local"
+    config.set_storage(folder, "local" if local else "git")
+    if local:
+        system.replace(folder.file(".gitignore"), b"*\n")
+    else:
+        ignores.write(folder, repo)
+    stores.in_worktree(folder, local=False).create()  # which also sets an earlier log's pending events aside
+    return folder
+
+
+def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
+    """Register the driver and hooks, join shared state that the clone has fetched, and try the secret gate."""
+    repo, notices = Repo.require(start), []
+    installer.install(repo, diff, hook_files)
+    if store := sharing.join_if_fetched(repo):
+        notices = [f"This clone uses the shared state of {place(store.remote)}.", *store.reporter.take()]
+    elif not Folder.find(start) and (unshared := advice.unshared(repo.top)):
+        notices = [unshared]
+    faults = [check for check in examination.gate(repo) if not check["ok"]]
+    return Installed(top=repo.top, faults=faults, notices=[*notices, *examination.unserved_git(repo)])
+
+
+def uninstall(start: str) -> str:
+    """Undo `install`, and return the top of the worktree."""
+    installer.uninstall(repo := Repo.require(start))
+    return repo.top
+
+
+def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
+    """Check a clone. With `fix`, install again if that mends a fault. Also return whether it did."""
+    repo = Repo.require(start)
+    found = examination.examine(repo)
+    if installed_again := fix and any(check["fix"] == examination.INSTALL for check in found):
+        installer.install(repo)
+        found = examination.examine(repo)
+    found += checks.examine(repo, os.path.abspath(start))
+    remarks = [*examination.advice(repo), *checks.advice(os.path.abspath(start))]
+    return Examined(ok=all(check["ok"] for check in found), checks=found, advice=remarks), installed_again

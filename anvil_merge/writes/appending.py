@@ -1,0 +1,79 @@
+"""Writing an event that has no method of its own."""
+
+import re
+from typing import Any
+
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
+from anvil_merge.results import Receipt
+from anvil_merge.state import admission
+from anvil_merge.state.actions import EFFECTS
+from anvil_merge.state.fields import loose
+from anvil_merge.storage.elsewhere import obstacles
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.transaction import Transaction
+from anvil_merge.writes import claims, lookup, reviews
+
+_NOTE = "progress.noted"
+_ID_FIELDS = (
+    "task_id",
+    "claim_id",
+    "feature_id",
+    "parent_task_id",
+    "task_ids",
+    "dependencies",
+    "expected_dependencies",
+)
+
+
+def append(
+    work: Transaction, action: str, target: str | None, payload: dict[str, Any] | None, kind: str | None
+) -> Receipt:
+    """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
+    admission.check_appendable(action, kind)
+    work.state.dialect.check_appendable(action)
+    fields: Payload = _with_ids(work, payload or {})
+    named = target or loose(fields, "id") or loose(fields, "task_id") or loose(fields, "claim_id")
+    target = work.view.resolve(named) if named else lookup.project_id(work)
+    if action == _NOTE:
+        task = lookup.task(work, named or "(no target)")
+        fields = {"task_id": task.id, "actor": work.actor, "noted_at": timestamp_of(work.clock())} | fields
+    if action == "claim.created":
+        _refuse_if_taken(work, loose(fields, "task_id"), bool(fields.get("force")))
+    if action == "evidence.submitted" and (claim := work.state.claims[loose(fields, "claim_id")]):
+        reviews.refuse_if_overtaken(work, claim)
+    receipt = work.add(action, kind or _kind_of(work, action, target), target, fields)
+    if action != _NOTE and action not in EFFECTS:
+        receipt["notices"].append(f"{action} is in the log, but has no effect on the state.")
+    return receipt
+
+
+def _refuse_if_taken(work: Transaction, task_id: str, force: bool) -> None:
+    """Refuse a claim that is taken elsewhere. The transaction's own checks know only this worktree."""
+    if isinstance(work.store, SharedStore):
+        raise Refusal("in shared state a claim must be published before it counts. Use `anvil-merge claim`.")
+    with claims.availability(work, here=False) as available:
+        task = work.state.tasks[task_id]
+        if task and (reason := obstacles.taken(available.elsewhere, task, work.clock(), force)):
+            raise Refusal(f"{work.view.alias(task.id)} {reason}.")
+
+
+def _with_ids(work: Transaction, value: Any, field: str = "", depth: int = 0) -> Any:
+    """Replace each alias in an id field. An alias means nothing in another clone, so none may reach the log."""
+    if depth > MAX_DEPTH:
+        raise Refusal(f"the payload nests deeper than the limit of {MAX_DEPTH} levels, so nothing was written.")
+    if isinstance(value, dict):
+        return {name: _with_ids(work, item, name, depth + 1) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_ids(work, item, field, depth + 1) for item in value]
+    if isinstance(value, str) and field in _ID_FIELDS:
+        return work.view.resolve(value)
+    return value
+
+
+def _kind_of(work: Transaction, action: str, target: str) -> str:
+    """Return the kind of a known target, or else the action's first word."""
+    for kind in ("task", "claim", "feature", "project"):
+        if work.state.tables[f"{kind}s"][target]:
+            return kind
+    return re.split("[._]", action)[0]

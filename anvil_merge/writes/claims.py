@@ -1,0 +1,130 @@
+"""Taking a task, keeping it, and giving it up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from anvil_merge.errors import Refusal
+from anvil_merge.log.event import timestamp_of
+from anvil_merge.queries import task_rows
+from anvil_merge.queries.availability import Availability, is_on_another_device
+from anvil_merge.results import Receipt
+from anvil_merge.state.actions.claims import next_generation
+from anvil_merge.state.model import Claim, Task
+from anvil_merge.state.statuses import ClaimStatus, TaskStatus
+from anvil_merge.storage import unjoined
+from anvil_merge.storage.elsewhere import union
+from anvil_merge.storage.transaction import Transaction
+from anvil_merge.writes import lookup
+
+_MAX_LEASE_MINUTES = 366 * 24 * 60
+
+
+def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here: bool) -> Receipt:
+    """Claim a task, unless something is in its way."""
+    with availability(work, here) as available:
+        lease = _lease_end(work, lease_minutes)
+        if place := available.only_elsewhere(task):
+            raise Refusal(f"{task} is only in {place}. Merge that first.")
+        wanted = lookup.task(work, task)
+        held = work.state.claims[wanted.claim_id]
+        if force and held and held.status == ClaimStatus.ACTIVE and is_on_another_device(held, work.author.actor):
+            _take_over(work, held)
+            wanted, available.state = lookup.task(work, task), work.state
+        if obstacle := available.obstacle(wanted, work.author.actor, force):
+            raise Refusal(f"{task} {obstacle.reason}. {obstacle.advice}")
+        return _take(work, available, wanted, lease, force)
+
+
+def claim_next(work: Transaction, lease_minutes: float, here: bool) -> Receipt:
+    """Claim the first task that `next` lists, or say why none is free."""
+    with availability(work, here) as available:
+        lease = _lease_end(work, lease_minutes)
+        for task in available.open_tasks():
+            if task.barred != work.actor and not available.obstacle(task):
+                return _take(work, available, task, lease, force=False)
+        raise Refusal(available.survey()["why_none"] or f"no task is free for {work.actor}.")
+
+
+def renew(work: Transaction, name: str | None, lease_minutes: float) -> Receipt:
+    """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
+    work.lock_clone()  # the lease may be about to end
+    claim = lookup.active_claim(work, name)
+    payload = {
+        "claim_id": claim.id,
+        "lease_expires_at": _lease_end(work, lease_minutes),
+        "last_heartbeat_at": timestamp_of(work.clock()),
+        "renewed_by": work.actor,
+    }
+    return work.add("claim.renewed", "claim", claim.id, payload)
+
+
+def release(work: Transaction, name: str | None, reason: str | None, force: bool) -> Receipt:
+    """Give up a claim, given the claim or its task. `force` releases someone else's."""
+    claim = lookup.active_claim(work, name)
+    payload = {"claim_id": claim.id, "released_by": work.actor, "release_reason": reason, "force": force}
+    return work.add("claim.released", "claim", claim.id, payload)
+
+
+@contextmanager
+def availability(work: Transaction, here: bool) -> Iterator[Availability]:
+    """Yield what is free, and keep the clone's other worktrees from claiming until the transaction ends."""
+    work.state.dialect.check_writable("claim.created")
+    if not (here := here or union.turned_off()):
+        unjoined.refuse_claim(work.store)
+    work.lock_clone()
+    with union.look(work.store, here) as elsewhere:
+        yield Availability(work.view, work.state, elsewhere, work.clock())
+
+
+def _take_over(work: Transaction, claim: Claim) -> None:
+    reason = f"taken over from {claim.holder.with_label()}"
+    payload = {"claim_id": claim.id, "released_by": work.actor, "release_reason": reason, "force": True}
+    work.add("claim.released", "claim", claim.id, payload)
+
+
+def _take(work: Transaction, available: Availability, task: Task, lease: str, force: bool) -> Receipt:
+    """Write the claim on a task that has nothing in its way."""
+    _clear_the_way(work, available, task, force)
+    # A claim that was given up elsewhere is counted too. This one then follows it in a merge, with no conflict.
+    states = [work.state, available.elsewhere.view.state] if available.elsewhere.view else [work.state]
+    known = [(state, state.tasks[task.id]) for state in states]
+    generation = max(next_generation(state.claims[version.claim_id]) for state, version in known if version)
+    claim_id, now = work.new_id("C"), timestamp_of(work.clock())
+    payload = {
+        "id": claim_id,
+        "task_id": task.id,
+        "claimed_by": work.actor,
+        "claim_type": "task",
+        "status": "active",
+        "created_at": now,
+        "lease_expires_at": lease,
+        "last_heartbeat_at": now,
+        "expected_files": list(task.files),
+        "generation": generation,
+        "force": force,
+    }
+    receipt = work.add("claim.created", "claim", claim_id, payload)
+    receipt["task"] = task_rows.row(work.state, lookup.task(work, task.id), work.view.alias(task.id), work.clock())
+    receipt["notices"].extend(available.elsewhere.notices())
+    return receipt
+
+
+def _clear_the_way(work: Transaction, available: Availability, task: Task, force: bool) -> None:
+    """Record the ended leases on the task and its files, and reopen it if it was rejected."""
+    ended = {other.id: other for _, other in available.clashing(task, work.author.actor, force)}
+    if (holder := work.state.claims[task.claim_id]) and holder.status == ClaimStatus.ACTIVE:
+        ended[holder.id] = holder
+    for claim in ended.values():
+        payload = {"claim_id": claim.id, "task_id": claim.task_id, "expired_at": claim.lease_expires_at}
+        payload |= {"detected_at": timestamp_of(work.clock()), "reason": "lease_expired"}
+        work.add("claim.stale", "claim", claim.id, payload)
+    if task.status == TaskStatus.DRAFTED:
+        change = {"task_id": task.id, "from": "drafted", "to": "ready", "reason": "claimed again after a rejection"}
+        work.add("task.status_changed", "task", task.id, change)
+
+
+def _lease_end(work: Transaction, minutes: float) -> str:
+    if not 0 < minutes <= _MAX_LEASE_MINUTES:
+        raise Refusal(f"a lease must be above 0 and at most {_MAX_LEASE_MINUTES} minutes.")
+    return timestamp_of(work.clock() + timedelta(minutes=minutes))
