@@ -1,0 +1,22 @@
+import pytest
+
+from support.hub import Hub
+
+
+@pytest.fixture(autouse=True)
+def users_defaults(monkeypatch):
+    for name in ("ANVIL_STATE_LAYOUT", "ANVIL_MERGE_HERE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def hub(tmp_path):
+    return Hub(tmp_path / "hub.git")
+
+
+@pytest.fixture
+def sharer(hub):
+    """A clone that has shared a project with the ready tasks T001 to T003."""
+    clone = hub.founder()
+    clone("anvil-merge share")
+    return clone
