@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 
 import pytest
-from samples import leak, token
 
 from anvil_merge.secrets.detect import scan
 from anvil_merge.secrets.payload import find, redact
 from anvil_merge.secrets.rules.catalogue import all_rules
+
+from support.secret_samples import leak, token
 
 FILLERS = ["a", "A1", " ", "\n", "-", "1-", "a.", "=", '"', "\\", "a:", " -a"]
 SMALL = 3_000

@@ -7,9 +7,10 @@ import random
 from typing import Any
 
 import pytest
-from samples import encode, fill, leak, token
 
 from anvil_merge.secrets.payload import Hit, find, redact
+
+from support.secret_samples import encode, fill, leak, token
 
 TOKEN = token()
 MARKER = "[REDACTED:github-token]"

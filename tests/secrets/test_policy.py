@@ -6,7 +6,6 @@ import sys
 import time
 
 import pytest
-from samples import encode, leak, token
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import MAX_LINE_BYTES
@@ -14,6 +13,7 @@ from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.policy import Policy, text_digest
 
 from support.events import Branch
+from support.secret_samples import encode, leak, token
 
 CONFIG = """project_name: demo
 secrets:

@@ -6,11 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from samples import ALNUM, encode, fill, leak, token
 
 from anvil_merge.secrets.detect import scan
 from anvil_merge.secrets.payload import find, redact
 from anvil_merge.secrets.rules.catalogue import all_rules
+
+from support.secret_samples import ALNUM, encode, fill, leak, token
 
 SEEDS = range(5)
 # No one rule answers for these, as none should so much as match.

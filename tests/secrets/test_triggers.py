@@ -8,10 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from samples import token
 
 import anvil_merge
 from anvil_merge.secrets import triggers
+
+from support.secret_samples import token
 
 PROBE = """
 import sys

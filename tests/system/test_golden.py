@@ -14,7 +14,7 @@ from anvil_merge.api import Project, Refusal
 from support.anvil import anvil_state
 from support.shell import Clone, tree
 
-FORMAT_1 = Path(__file__).parent / "golden" / "format-1"
+FORMAT_1 = Path(__file__).parents[1] / "golden" / "format-1"
 UNCHANGED = ("verdict", "carriers", "snapshot", "local", "migrated", "secrets")
 UNDONE = ("undone-own", "undone-anvil")
 

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from samples import leak, token
 
 from anvil_merge.log.lines import join, read
 from anvil_merge.state.fields import is_derived
@@ -14,6 +13,7 @@ from anvil_merge.upkeep.scan import scan_project
 from anvil_merge.upkeep.scrub import scrub
 
 from support.events import Branch
+from support.secret_samples import leak, token
 from support.shell import Clone, run
 
 RULE = "secrets:\n  rules:\n    acme-key: 'acme_live_[0-9a-f]{24}'\n"
