@@ -1,23 +1,44 @@
+import gc
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import shell
+from support import fork_server, shell
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
+MEMORY = "/dev/shm"
+SLOWEST_FOLDERS = ("system", "anvil", "sync")
+
 
 def pytest_addoption(parser):
+    parser.addoption("--real-start", action="store_true", help="start the real program for every command")
     parser.addoption("--full", action="store_true", help="run the simulations and races at their full size")
     parser.addoption(
         "--all-merges", action="store_true", help="merge every pair of anvil's histories, and print counts"
     )
+
+
+def pytest_configure():
+    """Keep scratch folders in memory, if there is room and hooks may run there. A container often allows neither."""
+    if not os.access(MEMORY, os.W_OK) or os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
+        return
+    if shutil.disk_usage(MEMORY).free > 4 << 30:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
+
+
+def pytest_collection_modifyitems(items):
+    """Run the long files first, so that the workers end together."""
+    slow = [Path(__file__).parent / name for name in SLOWEST_FOLDERS]
+    items.sort(key=lambda item: not any(map(item.path.is_relative_to, slow)))
+    gc.freeze()  # what is imported stays, so no collection need look at it again
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,9 +49,23 @@ def scratch_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session")
+def stand_in_folder(scratch_environment, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
+    with fork_server.serving(folder):
+        yield folder
+
+
 @pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
-    config = shell.global_config(tmp_path_factory.mktemp("config"))
+def forked_commands(stand_in_folder, request, monkeypatch):
+    """`anvil-merge` on the PATH runs in a fork of a process that has imported it, unless `real_start` is asked for."""
+    if not (request.config.getoption("--real-start") or request.node.get_closest_marker("real_start")):
+        monkeypatch.setenv("PATH", str(stand_in_folder), prepend=os.pathsep)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    config = shell.global_config(Path(tempfile.mkdtemp(prefix="config-", dir=tmp_path.parent)))
     if shell.git_version() < (2, 32):  # which knows no such variable
         monkeypatch.setenv("HOME", str(config.parent))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
@@ -38,10 +73,24 @@ def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def alice(tmp_path):
+def here_only(monkeypatch):
+    """Branches stand for other machines, so a claim does not look at them."""
+    monkeypatch.setenv("ANVIL_MERGE_HERE", "1")
+
+
+@pytest.fixture(scope="session")
+def project_template(scratch_environment, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project-template")
+    shell.Clone.init(folder / "alice").start_project()
+    return folder
+
+
+@pytest.fixture
+def alice(project_template, tmp_path):
     """An installed clone whose project has the ready tasks T001 to T003, committed."""
-    clone = shell.Clone.init(tmp_path / "alice")
-    clone.start_project()
+    shell.copy_repositories(project_template, tmp_path)
+    clone = shell.Clone(tmp_path / "alice")
+    clone("git update-index -q --refresh")
     return clone
 
 
@@ -59,8 +108,9 @@ def bob(alice):
 @pytest.fixture
 def machine(monkeypatch):
     """A workspace and a shared log, in memory where the system allows."""
-    from support.gitless import Machine  # which imports anvil
+    from support.bridged import expect_no_waiting_anvil  # these import anvil
+    from support.gitless import Machine
 
-    monkeypatch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as folder:
+    expect_no_waiting_anvil(monkeypatch)
+    with tempfile.TemporaryDirectory(dir=MEMORY if os.path.isdir(MEMORY) else None) as folder:
         yield Machine(Path(folder) / "machine")

@@ -4,4 +4,5 @@ set -eu
 cd -- "$(dirname -- "$0")/.."
 
 scripts/dev-venv.sh
-exec .venv/bin/python -m pytest -n auto --dist loadfile "$@"
+unset PYTHONDONTWRITEBYTECODE # or every worker compiles every module
+exec .venv/bin/python -m pytest -n auto --dist loadfile --no-loadscope-reorder "$@"

@@ -15,6 +15,8 @@ from anvil_merge.install.hook_repair import mend
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import CHECKOUT, LOG, path_of_git_alone, require, run
 
+pytestmark = pytest.mark.real_start
+
 
 def record_interpreter(clone, python):
     for record in (clone.path / ".git/config", clone.path / ".git/anvil-merge/hooks/python"):

@@ -124,8 +124,7 @@ def test_the_other_tools_on_branches_with_a_conflict_and_keep(tmp_path, monkeypa
         assert agent("log", action="prd", limit=1)["events"][0]["action"] == "prd.approved"
 
 
-def test_a_call_can_name_a_worktree_of_the_servers_clone_and_no_other(tmp_path, monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE", raising=False)
+def test_a_call_can_name_a_worktree_of_the_servers_clone_and_no_other(tmp_path):
     main = Clone.init(tmp_path / "main", project="services/api")
     main.start_project()
     main("git worktree add -q ../../../side")

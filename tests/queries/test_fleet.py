@@ -14,11 +14,6 @@ from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import Clone
 
 
-@pytest.fixture(autouse=True)
-def looking_elsewhere(monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE", raising=False)
-
-
 def on_a_terminal(clone, *arguments):
     main, terminal = pty.openpty()
     subprocess.run(["anvil-merge", *arguments], cwd=clone.root, stdout=terminal, check=True)

@@ -14,11 +14,6 @@ from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import LOG, Clone
 
 
-@pytest.fixture(autouse=True)
-def looking_elsewhere(monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE", raising=False)
-
-
 def refusal(call, *args, **options):
     with pytest.raises(Refusal) as refused:
         call(*args, **options)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -18,12 +19,14 @@ from anvil.state.hashing import canonical_json_bytes, domain_separated_sha256
 from anvil.state.models import EventDraft
 from anvil.state.payloads import AcceptedAttemptInvalidation
 from anvil.state.sqlite import SqliteBackend, read_db_schema_version
-from typer.testing import CliRunner
+from typer import testing
 
 from support.shell import Clone
 
 # anvil starts a second interpreter to read its schema version, which is three quarters of every call. Read it here.
 BoundedSchemaProbe._call_worker = lambda _, path: read_db_schema_version(path)
+# typer builds all of anvil's commands for each call, which is half of what is left. Build them once.
+testing._get_command = functools.cache(testing._get_command)
 
 TASKS = {  # title, feature, files
     "T001": ("Extract links", "F001", "src/extract.py"),
@@ -50,7 +53,15 @@ PRD = (
 
 
 class Anvil(Clone):
-    """A clone whose project anvil drives."""
+    """A clone whose project anvil drives, in the log that git tracks."""
+
+    @property
+    def environment(self):
+        """The variables that this clone's user has set."""
+        return {"ANVIL_STATE_LAYOUT": "local"}
+
+    def __call__(self, command, code=0, stdin=None, **env):
+        return super().__call__(command, code, stdin, **self.environment | env)
 
     @classmethod
     def create(cls, path, migrate=True):
@@ -71,7 +82,7 @@ class Anvil(Clone):
 
     def anvil(self, command, code=0, **env):
         with contextlib.chdir(self.root):
-            result = CliRunner().invoke(app, command, env=env)
+            result = testing.CliRunner().invoke(app, command, env=self.environment | env)
         assert result.exit_code == code, f"anvil {command}: {result.output} {result.exception!r}"
         return result.stdout
 

@@ -21,8 +21,15 @@ from support.shell import run
 CLAIMS = ("claim.created", "bundle.claimed")
 
 
+def expect_no_waiting_anvil(patch):
+    """Skip the pause in which a rewrite of anvil's log lets commands that wait for its lock go first."""
+    patch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
+
+
 class Laptop(Anvil, Machine):
     """A clone in a home folder of its own, which gives it a device, a workspace and a place for worktrees."""
+
+    runs_anvil_meanwhile = False  # in other processes, during a sync
 
     def __init__(self, path):
         super().__init__(path)
@@ -50,8 +57,13 @@ class Laptop(Anvil, Machine):
     def at_home(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HOME", str(self.home))
-            patch.delenv("ANVIL_STATE_LAYOUT", raising=False)
+            if not self.runs_anvil_meanwhile:
+                expect_no_waiting_anvil(patch)
             yield
+
+    @property
+    def environment(self):
+        return {}
 
     def __call__(self, *command, **options):
         with self.at_home():

@@ -19,6 +19,7 @@ from anvil_merge.install import installer
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"
 ORIGINAL_ENVIRONMENT = dict(os.environ)
+NOT_A_USERS_VARIABLES = ("CI", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
 # With GIT_DEFAULT_HASH=sha256 or GIT_DEFAULT_REF_FORMAT=reftable, the tests make that kind of repository.
 REPOSITORY_FORMATS = [name for name in ("HASH", "REF_FORMAT") if f"GIT_DEFAULT_{name}" in os.environ]
 
@@ -33,10 +34,7 @@ def global_config(folder):
 
 def isolate(patch, home):
     for name in list(os.environ):
-        if name.startswith(("GIT_", "ANVIL_", "XDG_", "PRE_COMMIT", "CLAUDE")) or name in (
-            "CI",
-            "PYTHONDONTWRITEBYTECODE",
-        ):
+        if name.startswith(("GIT_", "ANVIL_", "XDG_", "PRE_COMMIT", "CLAUDE")) or name in NOT_A_USERS_VARIABLES:
             patch.delenv(name)
     settings = {
         "HOME": str(home),
@@ -46,8 +44,6 @@ def isolate(patch, home):
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_EDITOR": ":",
         "LC_ALL": "C.UTF-8",
-        "ANVIL_STATE_LAYOUT": "local",
-        "ANVIL_MERGE_HERE": "1",  # branches stand for other machines, so a claim does not look at them
         "DO_NOT_TRACK": "1",
         "npm_config_update_notifier": "false",
     }
@@ -93,6 +89,14 @@ def tree(folder, skip=()):
     """Return every file's bytes and mode."""
     files = (path for path in Path(folder).rglob("*") if path.is_file() and not set(skip) & set(path.parts))
     return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode) for path in files}
+
+
+def copy_repositories(template, folder):
+    """Copy a folder's repositories into another, where they have each other as remotes."""
+    shutil.copytree(template, folder, symlinks=True, dirs_exist_ok=True)
+    for original in template.glob("*/.git/config"):
+        text = original.read_text().replace(template.as_uri(), folder.as_uri()).replace(str(template), str(folder))
+        (folder / original.relative_to(template)).write_text(text)
 
 
 class Clone:

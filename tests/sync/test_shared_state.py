@@ -186,6 +186,8 @@ def test_a_dry_run_of_a_push_publishes_nothing(hub, alice):
 )
 def test_a_dry_run_is_known_as_git_knows_it(hub, alice, arguments, is_dry):
     hub.git("config", "receive.advertisePushOptions", "true")
+    # In a dry run, receive-pack ends without reading the push options, and writing them may kill git with SIGPIPE.
+    alice("""git config remote.origin.receivepack 'serve() { git receive-pack "$1" && cat >/dev/null; }; serve'""")
     alice(f"git push --no-verify {arguments} origin HEAD:refs/heads/x")
     assert push_command.parse(arguments.split()).dry_run == is_dry == (not hub.git("branch", "--list", "x"))
 
@@ -260,7 +262,7 @@ def test_events_that_reach_the_tracked_log_later_are_taken_in(hub, alice, bob):
     alice.api.claim("T001")
     carol = hub.clone("carol")  # who has not joined, and whose clock is behind
     early = hours_later(carol, -1)
-    early.claim("T001")
+    early.claim("T001", here=True)
     early.add_task("from a branch")
     carol.commit()
     carol("git push -q")
@@ -272,8 +274,7 @@ def test_events_that_reach_the_tracked_log_later_are_taken_in(hub, alice, bob):
     assert alice.claims == [("alice", "active"), ("carol", "superseded")]
 
 
-def test_a_clone_that_has_fetched_the_branch_must_join_before_it_claims(hub, monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE")
+def test_a_clone_that_has_fetched_the_branch_must_join_before_it_claims(hub):
     alice = hub.founder()
     bob = hub.clone("bob")
     alice.share()

@@ -116,6 +116,7 @@ def test_the_readme_shows_a_real_merge(alice):
     assert without_ids_and_times(shown) in without_ids_and_times(bob("git pull 2>&1").stdout)
 
 
+@pytest.mark.real_start
 def test_the_ways_in_on_branches_and_shared(app):
     [on_branches] = way_in("On branches")
     app(on_branches)
@@ -127,8 +128,8 @@ def test_the_ways_in_on_branches_and_shared(app):
     assert "done\tWrite the parser" in listed and "claimed\tWrite the manual" in listed and app.is_clean
 
 
+@pytest.mark.real_start
 def test_the_way_in_with_anvil(app, tmp_path, monkeypatch):
-    monkeypatch.delenv("ANVIL_STATE_LAYOUT")
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.com\n")
     app("anvil init --with-sample")

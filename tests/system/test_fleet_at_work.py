@@ -6,17 +6,11 @@ import re
 from collections import Counter
 
 import anyio
-import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from support.anvil import Anvil
 from support.fleet import free, worktree
 from support.shell import CHECKOUT, Clone
-
-
-@pytest.fixture(autouse=True)
-def looking_elsewhere(monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE", raising=False)
 
 
 def plan(lead, size):

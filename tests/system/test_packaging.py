@@ -12,6 +12,8 @@ from anvil_merge.log.lines import join
 from support.events import Branch, token
 from support.shell import CHECKOUT, ORIGINAL_ENVIRONMENT, Clone, run
 
+pytestmark = pytest.mark.real_start
+
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):

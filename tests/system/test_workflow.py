@@ -8,6 +8,8 @@ import yaml
 from support.gate import leak
 from support.shell import CHECKOUT, LOG, Clone, git_version, require, run
 
+pytestmark = pytest.mark.real_start
+
 WORKFLOW = CHECKOUT / "docs/github-workflow.yml"
 JOBS = yaml.safe_load(WORKFLOW.read_text())["jobs"]
 

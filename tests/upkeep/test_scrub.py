@@ -50,8 +50,7 @@ def holders(clone, secret):
     return [str(path.relative_to(clone.path)) for path in paths if secret.encode() in path.read_bytes()]
 
 
-def test_a_scrubbed_secret_stays_in_no_projection_journal_or_cache(alice, monkeypatch):
-    monkeypatch.delenv("ANVIL_MERGE_HERE", raising=False)
+def test_a_scrubbed_secret_stays_in_no_projection_journal_or_cache(alice):
     alice("git worktree add -q ../linked")
     linked = Clone(alice.path.parent / "linked")
     linked.api.add_task("elsewhere")

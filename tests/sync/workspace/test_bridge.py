@@ -13,13 +13,7 @@ from anvil_merge.sync.workspace.exchange import is_anvils
 
 from support.anvil import PRD, Anvil, task_text
 from support.bridged import Laptop, fresh_pair, sync_all
-from support.hub import Hub
-from support.shell import run, tree
-
-
-@pytest.fixture
-def hub(tmp_path):
-    return Hub(tmp_path / "hub.git")
+from support.shell import Clone, run, tree
 
 
 def test_two_commands_and_a_teammate_works_at_once(hub):
@@ -99,7 +93,6 @@ def test_share_off_leaves_anvil_at_work_and_the_clone_healthy(tmp_path):
 
 def test_only_the_last_backups_are_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("anvil_merge.sync.workspace.peer._BACKUPS", 2)
-    monkeypatch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
     _, ann, _ = fresh_pair(tmp_path)
     for torn in (b'{"a', b'{"b', b'{"c'):
         ann.append(torn)
@@ -316,7 +309,6 @@ def test_a_broken_line_is_named_and_nothing_changes(hub):
 
 
 def test_the_workspace_is_where_anvil_says(tmp_path, monkeypatch):
-    monkeypatch.delenv("ANVIL_STATE_LAYOUT")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     run(
         """set -e; mkdir home outside named named/.anvil; git init -q 'my shöp'; ln -s 'my shöp' link
@@ -334,6 +326,7 @@ def test_the_workspace_is_where_anvil_says(tmp_path, monkeypatch):
         assert workspace.find(os.fspath(tmp_path / place)).path == expected, place
 
 
-def test_a_title_does_not_make_a_project_anvils(alice):
+def test_a_title_does_not_make_a_project_anvils(tmp_path):
+    alice = Clone.init(tmp_path / "alice").start_project()
     alice.api.add_task("state.initialized")
     assert not is_anvils(alice.api.folder)

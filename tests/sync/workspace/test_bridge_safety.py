@@ -64,6 +64,7 @@ def test_a_command_that_waits_for_the_old_log_goes_before_those_on_the_new(tmp_p
 def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tmp_path):
     rounds = 15
     _, ann, ben = fresh_pair(tmp_path)
+    ann.runs_anvil_meanwhile = True
     ann.claim("T005")
     ann.sync()
     with ann.at_home():
@@ -136,8 +137,7 @@ def test_commands_and_the_mcp_server_lose_nothing_during_appends_and_rewrites(tm
 
 
 @pytest.mark.parametrize("task", ["T005", "T001"], ids=["append", "rewrite"])
-def test_a_kill_at_any_step_loses_and_repeats_nothing(task, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(workspace_lock, "LONGEST_RETRY_SECONDS", 0)
+def test_a_kill_at_any_step_loses_and_repeats_nothing(task, tmp_path, request):
     hub, ann, ben = fresh_pair(tmp_path)
     winner = ben.claim("T001")
     ben.edit("ben.py")

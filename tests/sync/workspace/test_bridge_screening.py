@@ -127,7 +127,6 @@ def test_an_unknown_key_is_left_off_and_a_lost_table_doubles_nothing(tmp_path):
 
 
 def test_what_this_machines_newer_anvil_writes_is_no_fault(tmp_path, monkeypatch):
-    monkeypatch.setattr("anvil_merge.sync.workspace.workspace_lock.LONGEST_RETRY_SECONDS", 0)
     hub, _, ben = fresh_pair(tmp_path)
     fields = envelope(parse(ben.live.splitlines()[-1]).instant, "ben", *note(notes=["mine"], mood="fine"))
     ben.append(json.dumps(fields | {"id": f"E{len(ben.events) + 1:06d}"}).encode() + b"\n")

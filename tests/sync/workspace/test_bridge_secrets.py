@@ -2,17 +2,9 @@
 
 import re
 
-import pytest
-
 from support.anvil import PRD
 from support.bridged import fresh_pair, pair, sync_all
 from support.events import token
-from support.hub import Hub
-
-
-@pytest.fixture
-def hub(tmp_path):
-    return Hub(tmp_path / "hub.git")
 
 
 def in_git(hub, *laptops):
