@@ -72,12 +72,6 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def here_only(monkeypatch):
-    """Branches stand for other machines, so a claim does not look at them."""
-    monkeypatch.setenv("ANVIL_MERGE_HERE", "1")
-
-
 @pytest.fixture(scope="session")
 def project_template(scratch_environment, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project-template")

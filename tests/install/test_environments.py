@@ -17,6 +17,8 @@ from support.shell import CHECKOUT, LOG, path_of_git_alone, require, run
 
 pytestmark = pytest.mark.real_start
 
+HOOKS = "anvil_merge/hooks"
+
 
 def record_interpreter(clone, python):
     for record in (clone.path / ".git/config", clone.path / ".git/anvil-merge/hooks/python"):
@@ -145,7 +147,7 @@ def test_the_hooks_run_under(alice, bob, monkeypatch, shell, hooks_path):
 
 def test_no_script_has_a_case_inside_a_command_substitution():
     """macOS's sh is bash 3.2, which takes the first `)` of a pattern for the end of the substitution."""
-    texts = [path.read_text() for path in (CHECKOUT / "hooks").iterdir()] + list(map(hook_files.call, scripts.HOOKS))
+    texts = [path.read_text() for path in (CHECKOUT / HOOKS).iterdir()] + list(map(hook_files.call, scripts.HOOKS))
     for text in [*texts, installer.driver_command(), (CHECKOUT / "install.sh").read_text()]:
         while (simpler := re.sub(r"\$\(((?!\bcase\b)[^()])*\)", "", text)) != text:
             text = simpler
@@ -153,12 +155,12 @@ def test_no_script_has_a_case_inside_a_command_substitution():
 
 
 def test_our_source_has_unix_line_ends_under_autocrlf(tmp_path):
-    shutil.copytree(CHECKOUT / "hooks", tmp_path / "source/hooks")
+    shutil.copytree(CHECKOUT / HOOKS, tmp_path / "source" / HOOKS)
     for name in (".gitattributes", "install.sh"):
         shutil.copy(CHECKOUT / name, tmp_path / "source")
     run("cd source && git init -q && git add -A && git commit -qm x && git clone -qc core.autocrlf=true . ../copy")
     run("./install.sh --help && for hook in anvil_merge/hooks/*; do sh -n $hook || exit; done", tmp_path / "copy")
-    assert b"\r" not in (tmp_path / "copy/hooks/common.sh").read_bytes()
+    assert b"\r" not in (tmp_path / "copy" / HOOKS / "common.sh").read_bytes()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")

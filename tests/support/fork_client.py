@@ -18,7 +18,9 @@ def main(folder, program, servers_environment, most_bytes):
     posix.umask(umask)
     request = marshal.dumps((arguments, posix.environ, umask))
     environment = {name.decode(): value.decode(errors="surrogateescape") for name, value in posix.environ.items()}
-    if len(request) > most_bytes or read_at_start(environment) != read_at_start(servers_environment):
+    starts_differently = read_at_start(environment) != read_at_start(servers_environment)
+    needs_signals = posix.isatty(0) or arguments[1:2] == ["mcp"]  # a fork gets none, and is in no terminal's session
+    if starts_differently or needs_signals or len(request) > most_bytes:
         posix.execv(program, arguments)
 
     server = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)

@@ -15,14 +15,16 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import anvil_merge
+from anvil_merge.api import Project
 
-LIBRARIES = ("pydantic.main", "pydantic.type_adapter", "rich.console", "rich.table", "rich.tree", "yaml")
+LIBRARIES = ("pydantic.main", "pydantic.type_adapter", "yaml")
 MOST_BYTES = 1 << 17  # of a request; a longer one starts the real program
 
 
@@ -62,7 +64,17 @@ def import_everything():
             importlib.import_module(module.name)
     for name in LIBRARIES:
         importlib.import_module(name)
-    gc.freeze()
+
+
+def warm_up():
+    """Build the schemas and patterns that the product makes on first use."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project.init(folder, "demo", actor="server")
+        task = project.add_task("one")["id"]
+        project.claim(task)
+        project.submit(task)
+        project.review(task, approve=True)
+        project.parse_prd("# Plan\n")
 
 
 def serve(listener):
@@ -131,4 +143,6 @@ def reopened(stream, buffering=-1):
 
 if __name__ == "__main__":
     import_everything()
+    warm_up()
+    gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])))

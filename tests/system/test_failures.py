@@ -1,34 +1,22 @@
 """A kill, a full disk or a read-only folder, at every step that writes."""
 
+import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 
 import pytest
 
+from anvil_merge.__main__ import main
 from anvil_merge.log.lines import read
 from benchmarks.logs import in_local_mode
 
 from support.events import Branch, token
+from support.fork_server import import_everything
 from support.shell import Clone
-
-# Runs the real command, and stops it at its nth change to the file system.
-STOPPER = """
-import os, sys
-from anvil_merge.__main__ import main
-left = int(sys.argv.pop(1))
-def stop(event, arguments):
-    global left
-    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and "anvil/" in str(arguments[0])
-    if writes or event in ("os.rename", "os.remove", "sqlite3.connect"):
-        left -= 1
-        if not left:
-            os.kill(os.getpid(), 9)
-sys.addaudithook(stop)
-main()
-"""
 
 # Imports first, as an unprivileged user may not be able to read the installation.
 UNPRIVILEGED = """
@@ -66,20 +54,39 @@ def deeds(clone):
     }
 
 
+def run_until(step, clone, command):
+    """Run a command in a fork, which is killed at its nth change to the file system. Return its exit code."""
+    import_everything()
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    steps = itertools.count(1)
+
+    def stop(event, arguments):
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and "anvil/" in str(arguments[0])
+        if (writes or event in ("os.rename", "os.remove", "sqlite3.connect")) and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    try:
+        os.chdir(clone.path)
+        sys.argv = ["anvil-merge", *command.split()]
+        sys.addaudithook(stop)
+        main()
+    finally:
+        os._exit(1)
+
+
 def test_a_kill_loses_nothing_and_the_command_can_be_repeated(case, tmp_path):
     start, command = case
     for step in range(1, 60):
         clone = Clone(shutil.copytree(start.path, tmp_path / str(step)))
-        done = subprocess.run(
-            [sys.executable, "-c", STOPPER, str(step), *command.split()], cwd=clone.path, capture_output=True
-        )
+        code = run_until(step, clone, command)
         assert deeds(start) <= deeds(clone)
         clone(f"anvil-merge {command} && anvil-merge verify --strict")
         assert {"one", "two", "three"} <= set(clone.titles)
         assert "tmp" not in clone("git status --porcelain").stdout
-        if done.returncode != -9:
+        if code != -signal.SIGKILL:
             break
-    assert step > 2 and done.returncode == 0
+    assert step > 2 and code == 0
 
 
 def test_a_full_disk_loses_nothing(case):

@@ -15,6 +15,14 @@ from support.shell import CHECKOUT, ORIGINAL_ENVIRONMENT, Clone, run
 pytestmark = pytest.mark.real_start
 
 
+@pytest.fixture(scope="module", autouse=True)
+def compile_on_import():
+    """pip would compile every module of every dependency, and most are never imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIP_COMPILE", "0")
+        yield
+
+
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """A git repository that holds the checkout as it is now."""

@@ -21,6 +21,7 @@ from anvil_merge.upkeep.verify import verify
 
 from support.events import START, ids_in, state_of
 from support.rivals import done_tasks, merged, open_to_dispute
+from support.sizes import seeds
 
 LOG = "events.jsonl"
 
@@ -137,7 +138,7 @@ def small_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("compacting", [False, True])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8, by_default=3))
 def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
     world, caught_up, catch_up = World(tmp_path, seed), Counter(), update._replace_tail
     monkeypatch.setattr(update, "_replace_tail", lambda *args: (catch_up(*args), caught_up.update(["tail"])))
@@ -172,7 +173,7 @@ def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
     assert caught_up["tail"] > 20
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3, by_default=1))
 def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch):
     world, independent, skipped = World(tmp_path, seed), footprint.independent, 0
     one, other = world.clones[:2]

@@ -15,6 +15,7 @@ from anvil_merge.upkeep.verify import verify
 from support.events import START
 from support.rivals import open_to_dispute
 from support.shell import Clone
+from support.sizes import seeds
 
 YEAR = timedelta(days=365)
 SKEWS = {"now": 0 * YEAR, "ahead": 7 * YEAR, "behind": -9 * YEAR, "plain": 0 * YEAR}  # plain has not installed
@@ -179,10 +180,8 @@ class Team:
         self.play(step, *self.rng.sample(self.clones, 2))
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_nothing_is_lost_or_undone(tmp_path, seed, monkeypatch, request):
-    if seed >= 2 and not request.config.getoption("--full"):
-        pytest.skip("runs with --full")
+@pytest.mark.parametrize("seed", seeds(20, by_default=2))
+def test_nothing_is_lost_or_undone(tmp_path, seed, monkeypatch):
     team = Team(tmp_path, seed, monkeypatch)
     first, *rest = team.clones
     try:

@@ -31,7 +31,7 @@ def test_two_commands_and_a_teammate_works_at_once(hub):
 
     ben = Laptop.cloned(hub, "ben")
     ben("anvil-merge install && anvil-merge doctor")
-    assert ben.anvil("status --path-only").strip() == str(ben.workspace)
+    assert ben.anvil("status --path-only", ANVIL_STATE_LAYOUT=None).strip() == str(ben.workspace)
     assert "needs_review_cap: 7" in (ben.workspace / "config.yaml").read_text()
     assert b"localhost" not in hub.file("config.yaml")
     ben.anvil("claim T001 --worktree --actor ben")
@@ -322,7 +322,7 @@ def test_the_workspace_is_where_anvil_says(tmp_path, monkeypatch):
     places = ("link/sub", "linked", "of-bare", "apart", "older", "outside", "link/module", "of-module")
     for place, root in [*((place, "") for place in places), ("linked", str(tmp_path / "named"))]:
         monkeypatch.setenv("ANVIL_ROOT", root)
-        expected = Anvil(tmp_path / place).anvil("status --path-only").strip()
+        expected = Anvil(tmp_path / place).anvil("status --path-only", ANVIL_STATE_LAYOUT=None).strip()
         assert workspace.find(os.fspath(tmp_path / place)).path == expected, place
 
 

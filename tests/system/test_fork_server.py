@@ -1,0 +1,31 @@
+"""A command that the tests run in a fork does what the installed program does."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+PROGRAM = Path(sys.executable).with_name("anvil-merge")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "{} show T001 --json",
+        "{} show T009",
+        "{} no-such-command",
+        "echo 'not a PRD' | {} append progress.noted T001 --payload -",
+        "cd .. && {} status",
+        "ANVIL_MERGE_DEVICE=D-0123456789ab {} actors --json",
+    ],
+)
+def test_a_fork_and_the_program_answer_alike(alice, command):
+    forked, started = (alice(command.format(program), code=None) for program in ("anvil-merge", PROGRAM))
+    assert (forked.returncode, forked.stdout, forked.stderr) == (started.returncode, started.stdout, started.stderr)
+    assert forked.output
+
+
+@pytest.mark.real_start
+def test_a_test_can_ask_for_the_installed_program():
+    assert shutil.which("anvil-merge") == str(PROGRAM)
