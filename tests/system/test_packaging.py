@@ -12,6 +12,16 @@ from anvil_merge.log.lines import join
 from support.events import Branch, token
 from support.shell import CHECKOUT, ORIGINAL_ENVIRONMENT, Clone, run
 
+pytestmark = pytest.mark.real_start
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compile_on_import():
+    """pip would compile every module of every dependency, and most are never imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIP_COMPILE", "0")
+        yield
+
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
