@@ -8,6 +8,7 @@ OPENING = """
 import os, signal, threading, time
 from functools import partial
 from anvil_merge import parallel
+parallel.allow()
 parent = os.getpid()
 def job(number):
     time.sleep(0.01)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from anvil_merge.anvil import carriers
+from anvil_merge.log import carriers
 from anvil_merge.log.lines import join
 from anvil_merge.secrets import findings
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from anvil_merge.anvil import carriers
 from anvil_merge.gates import commit_gate, documents
-from anvil_merge.git import appends, history
+from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
+from anvil_merge.log import carriers
 from anvil_merge.log.lines import join
 
 from support.events import Branch, edited, respelled, token
@@ -225,13 +225,13 @@ def test_checksums_find_the_same_added_lines_as_reading_every_version(tmp_path, 
         clone.log.write_bytes(data)
         clone.commit()
         every_line |= set(data.splitlines())
-    monkeypatch.setattr(appends, "_TOO_MUCH_TO_HASH", 0)
     repo = Repo(clone.path)
     assert set(history.added_lines(repo, ["HEAD"])[0]) == every_line
     size_of = history.sizes(
         repo, [change.new for change in history.in_commits(repo, history.commits_in(repo, ["HEAD"]))]
     )
-    assert appends.prefixes_by_checksum(repo.objects, size_of, data) == appends.prefixes_among(size_of, data) != set()
+    starts = {blob for blob in size_of if data.startswith(repo.blob(blob))}
+    assert history.prefixes_among(size_of, data) == starts != set()
 
 
 def test_a_merge_that_keeps_our_log_says_what_it_left_out(alice, bob):

@@ -16,7 +16,7 @@ def archive(request, monkeypatch):
     monkeypatch.setattr(compact, "todays_archive", lambda at: at.file(f"events-archive-2026-06-{next(days)}.jsonl"))
 
     def run(clone):
-        assert compact.compact(clone.api.folder).archived
+        assert compact.compact(clone.api.store).archived
         return clone.commit("compact")
 
     return run

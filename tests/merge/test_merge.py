@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from anvil_merge.log import event
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical, prefix
+from anvil_merge.log.log import Log
+from anvil_merge.merge import prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.state import snapshots
 from benchmarks.logs import in_local_mode
@@ -190,7 +191,7 @@ def test_both_json_parsers_read_a_line_alike(monkeypatch, value):
     results = []
     for loads in (None, orjson.loads):
         monkeypatch.setattr(event, "_quick_loads", loads)
-        results.append(repr(canonical.inspect(Branch().note().line.replace(b'"note"', value))))
+        results.append(repr(Log(Branch().note().line.replace(b'"note"', value))))
     assert results[0] == results[1]
 
 
@@ -304,7 +305,7 @@ def test_fuzzed_logs_never_crash_or_lose_an_event():
         for _ in range(rng.randint(1, 2)):
             at = rng.randrange(len(data))
             data[at : at + rng.choice([0, 1, 7, 400])] = rng.choice(junk)
-        canonical.inspect(bytes(data))
+        Log(bytes(data))
         outcome = merge_logs(base.data, bytes(data), theirs.data)
         result = bytes(data[: outcome.shared]) + outcome.rest
         merges += outcome.damage is None

@@ -4,7 +4,8 @@ import pytest
 
 from anvil_merge.anvil.rendering import carrier_for
 from anvil_merge.log.lines import in_clock_order, join
-from anvil_merge.merge import canonical, prefix
+from anvil_merge.log.log import Log
+from anvil_merge.merge import prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import history, snapshots
@@ -145,7 +146,7 @@ def test_a_verdict_directly_follows_the_claim_that_lost(base):
     ann, ben = base.fork("ann"), base.fork("ben", 5)
     ann.claim("A")
     loser = ben.claim("B")
-    verdict = canonical.load(merged(base.data, ann.data, ben.data), "log").lines[-1]
+    verdict = Log.load(merged(base.data, ann.data, ben.data), "log").lines[-1]
     assert (verdict.parent, verdict.lamport, verdict.instant) == (loser.id, loser.lamport + 1, loser.instant)
 
 
@@ -177,14 +178,14 @@ def test_a_carrier_with_a_later_lamport_replaces_its_event_in_the_shared_history
 
 def test_an_event_beside_its_carrier_does_not_continue_a_known_event(base):
     _, second, third = base.events
-    assert canonical.continuation(join([carrier_for(third)]), second, local=False).lines == [carrier_for(third)]
-    assert canonical.continuation(join([third, carrier_for(third)]), second, local=False) is None
+    assert Log.following(second, join([carrier_for(third)]), local=False).lines == [carrier_for(third)]
+    assert Log.following(second, join([third, carrier_for(third)]), local=False) is None
 
 
 def test_lines_that_sort_before_a_known_event_do_not_continue_it(base):
     first, second, third = base.events
-    assert canonical.continuation(join([third]), second, local=False).lines == [third]
-    assert canonical.continuation(join([third, first]), second, local=False) is None
+    assert Log.following(second, join([third]), local=False).lines == [third]
+    assert Log.following(second, join([third, first]), local=False) is None
 
 
 def test_an_appended_line_that_sorts_inside_the_shared_history_takes_its_place_there(base):
@@ -214,7 +215,7 @@ def test_settling_reports_the_new_loser_and_its_work_and_no_old_conflict(base):
         ann, ben = trunk.fork("ann"), trunk.fork("ben", 5)
         ann.claim(f"A{task}", task)
         lost = [ben.claim(f"B{task}", task).id, ben.submit(f"B{task}", task).id]
-        return reconcile(canonical.load(ann.data + ben.data, "log").lines, snapshots.no_archives), lost
+        return reconcile(Log.load(ann.data + ben.data, "log").lines, snapshots.no_archives), lost
 
     first, _ = collide(base, "T1")
     second, lost = collide(Branch.after(join(first.lines)), "T2")

@@ -8,7 +8,8 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from anvil_merge.api import Refusal, results
+from anvil_merge import results
+from anvil_merge.api import Refusal
 
 from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import Clone

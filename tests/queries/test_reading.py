@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil_merge.storage import building, projection
+from anvil_merge.storage import projection_builder
 
 from support.events import Branch, token
 
@@ -23,7 +23,10 @@ def sql(clone, statement):
 
 
 def was_rebuilt(clone):
-    return projection.read(clone.api.folder, lambda view: view.rebuilt)
+    """Read, and tell whether that made a new file. The old one is held open, so its inode is not used again."""
+    with open(path := clone.root / ".anvil/state.db", "rb") as old:
+        clone.api.status()
+        return not os.path.samestat(os.fstat(old.fileno()), path.stat())
 
 
 @pytest.fixture
@@ -86,7 +89,7 @@ def test_a_damaged_projection_is_rebuilt(alice, damage, command):
 
 
 def test_a_reader_keeps_one_view_while_the_projection_is_replaced(alice):
-    with closing(projection.current(alice.api.folder)) as view:
+    with closing(alice.api.store.view()) as view:
         alice.log.write_bytes(alice.log.read_bytes().replace(b'"one"', b'"uno"'))
         assert "uno" in alice.titles
         assert view.value("SELECT count(*) FROM tasks WHERE title = 'one'") == 1
@@ -152,7 +155,7 @@ def test_a_terminal_gets_a_table_and_a_pipe_gets_tabs(alice):
 def test_long_work_reports_its_progress(alice, monkeypatch):
     from anvil_merge.api import Project
 
-    monkeypatch.setattr(building, "_LONG_WORK_BYTES", 0)
+    monkeypatch.setattr(projection_builder, "_LONG_WORK_BYTES", 0)
     steps = []
     Project(alice.root, progress=lambda step, done: steps.append(done)).rebuild()
     assert steps == sorted(steps) and (steps[0], steps[-1]) == (0, 1)

@@ -15,8 +15,6 @@ from support.bridged import Laptop
 from support.hub import killed_at
 from support.shell import CHECKOUT, require, run
 
-pytestmark = pytest.mark.xfail(strict=True, reason="not fixed yet")
-
 PUSH = "git commit -q --allow-empty -m work && git push -q origin HEAD"
 READS = ("status", "next", "log", "show T003")  # each of which names the task "three"
 NO_LOCKS = """

@@ -3,7 +3,7 @@
 import pytest
 
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.conflicts import explain
@@ -34,7 +34,7 @@ def outcome(*logs):
 
 def settled(*logs):
     data = b"".join(getattr(log, "data", log) for log in logs)
-    return join(reconcile(canonical.load(data, "log").lines, no_archives).lines)
+    return join(reconcile(Log.load(data, "log").lines, no_archives).lines)
 
 
 def test_the_earliest_claim_wins_and_the_losers_work_is_suppressed(ann, ben):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from anvil_merge.log.event import is_derived
 from anvil_merge.log.lines import read
-from anvil_merge.state.fields import is_derived
 
 from support.events import Branch, state_of, why_not
 from support.shortcuts import merged

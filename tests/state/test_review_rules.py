@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.log.lines import read
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.state.fold import Context
 from anvil_merge.state.replay import replay
 
@@ -188,8 +189,8 @@ def test_in_shared_history_only_an_equal_lamport_shows_that_a_writer_missed_a_ch
     for _ in range(notes):
         ben.note()
     proved = prove(ben)
-    log = canonical.load(ann.data + ben.data, "log")
-    aside = replay(log.events, log.dialect, Context({})).state.set_aside[proved.id]
+    log = Log.load(ann.data + ben.data, "log")
+    aside = replay(log.events, dialect_for(log), Context({})).state.set_aside[proved.id]
     assert (aside.code if aside else "") == why
 
 

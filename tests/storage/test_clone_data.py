@@ -8,8 +8,8 @@ import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.storage import blocks, evidence_buffer, logfile
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage import evidence_buffer, projection_blocks, stores
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.upkeep.compact import compact
 
 from support.shell import Clone
@@ -36,12 +36,12 @@ def test_gits_folders_are_found_as_git_finds_them(alice, linked, tmp_path):
 
 
 def test_a_shared_folder_is_found_where_nothing_is_checked_out(alice, linked):
-    shared = alice.api.folder.as_shared()
-    assert not Folder.above(str(linked.path)).shared
-    logfile.create(shared, alice.log.read_bytes())
+    shared = SharedStore(alice.api.folder, alice.api.folder.worktree)
+    assert not linked.api.is_shared
+    shared.create(alice.log.read_bytes())
     linked("rm -r .anvil && mkdir -p src/deep")
-    found = Folder.above(str(linked.path / "src/deep"))
-    assert (found.shared, found.path, found.root) == (True, shared.path, str(linked.path))
+    found = stores.open_store(str(linked.path / "src/deep"))
+    assert (type(found), found.folder.path, found.folder.root) == (SharedStore, shared.folder.path, str(linked.path))
 
 
 def test_the_projects_of_one_repository_stay_apart(alice):
@@ -76,7 +76,7 @@ def test_a_fresh_clone_numbers_in_order_of_creation(alice, compactions):
             project.add_feature(f"{turn}.{number}")
             project.claim(project.add_task(f"{turn}.{number}")["id"])
         if turn < compactions:
-            compact(project.folder)
+            compact(project.store)
     alice.commit()
     ours, fresh = project.status(), alice.clone("fresh", installed=False).api.status()
     for kind in ("tasks", "features", "claims"):
@@ -111,7 +111,7 @@ def test_a_run_of_writes_does_not_hash_the_log_and_an_edit_is_still_seen(alice, 
     for number in range(3):
         alice.api.append("progress.noted", "T001", {"notes": f"{number}" * 60_000})
     with monkeypatch.context() as patch:
-        patch.setattr(blocks, "intact", None)
+        patch.setattr(projection_blocks, "intact", None)
         for number in range(5):
             assert alice.api.show(alice.api.add_task(f"new {number}")["alias"])["title"] == f"new {number}"
     alice.commit()

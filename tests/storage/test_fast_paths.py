@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
-from anvil_merge.log import files
+from anvil_merge import system
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical, footprint, prefix, reach
+from anvil_merge.log.log import Log
+from anvil_merge.merge import footprint, prefix, reach
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import history, snapshots
@@ -16,8 +17,9 @@ from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import replay, resume
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import blocks, projection, update
+from anvil_merge.storage import projection_blocks, projection_builder
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.store import LogStore
 
 from support.events import Branch, state_of
 from support.rivals import SPELLINGS, Rivals, done_tasks, meaning, merged, open_to_dispute
@@ -29,7 +31,7 @@ def seeds(request):
 
 
 def long_merge(*logs):
-    return join(reconcile(canonical.load(b"".join(logs), "log").lines, no_archives).lines)
+    return join(reconcile(Log.load(b"".join(logs), "log").lines, no_archives).lines)
 
 
 def tangled(seed):
@@ -104,7 +106,7 @@ def test_a_snapshot_stands_for_the_events_that_it_covers(seeds):
         ours.events = ours.events + snapshots.take(state_of(ours), set(archived), ours.events[-1])
         rivals.work(ours, 5)
         everything = ours.data + (theirs.data if seed % 2 else b"")
-        live = [event for event in canonical.load(everything, "log").lines if event.id not in archived]
+        live = [event for event in Log.load(everything, "log").lines if event.id not in archived]
         fold = history.evaluate(live, Dialect(), lambda ids, archived=archived: [archived[key] for key in ids])
         assert fold.state.contents() == state_of(everything).contents(), seed
         seen[fold.resumed] += 1
@@ -113,9 +115,9 @@ def test_a_snapshot_stands_for_the_events_that_it_covers(seeds):
 
 @pytest.mark.parametrize("spelling", ["tidy", "crlf", "bom", "blank lines", "escapes"])
 def test_the_projection_follows_a_log_that_changes_at_its_end(seeds, spelling, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)
-    updates, replace_tail = [], update._replace_tail
-    monkeypatch.setattr(update, "_replace_tail", lambda *args: updates.append(replace_tail(*args)))
+    monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 700)
+    updates, replace_tail = [], projection_builder._replace_tail
+    monkeypatch.setattr(projection_builder, "_replace_tail", lambda *args: updates.append(replace_tail(*args)))
     for seed in seeds(3):
         (tmp_path / f"{seed}/.anvil").mkdir(parents=True)
         folder, rivals = Folder(str(tmp_path / f"{seed}/.anvil")), Rivals(f"{spelling} {seed}")
@@ -124,8 +126,8 @@ def test_the_projection_follows_a_log_that_changes_at_its_end(seeds, spelling, t
             union = ours.data + join(theirs.events[len(rivals.trunk.events) :])
             rivals.merge(ours, theirs)
             for data in (ours.data, theirs.data, union, rivals.trunk.data):
-                files.replace(folder.log, SPELLINGS[spelling](data), durable=False)
-                assert projection.read(folder, lambda view: view.state.contents()) == state_of(data).contents(), seed
+                system.replace(folder.log, SPELLINGS[spelling](data), durable=False)
+                assert LogStore(folder).query(lambda view: view.state.contents()) == state_of(data).contents(), seed
     assert len(updates) > 10
 
 
@@ -156,5 +158,5 @@ def test_replacing_the_end_of_a_file_is_like_writing_it_whole(tmp_path):
             b"".join(b"x" * rng.randint(0, 9000) + b"\n" for _ in range(rng.randint(0, 2))) for _ in "abc"
         )
         path.write_bytes(kept + old)
-        files.replace_end(str(path), len(kept), new)
+        system.replace_end(str(path), len(kept), new)
         assert path.read_bytes() == kept + new

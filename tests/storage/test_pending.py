@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.storage import logfile, safekeeping
+from anvil_merge.storage import stores
 from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.scrub import scrub
 from anvil_merge.upkeep.verify import verify
@@ -38,7 +38,7 @@ def times_in_file(clone, receipt):
 
 
 def is_sound(clone):
-    return verify(Folder.above(str(clone.root))) == []
+    return verify(stores.open_store(str(clone.root))) == []
 
 
 def agent(title):
@@ -222,7 +222,7 @@ def test_a_write_that_git_overtakes_is_still_acknowledged(ann):
     with project.batch():
         project.add_task("overtaken")
         ann(f"rm {LOG} && git checkout -- {LOG}")
-        with pytest.raises(Refusal, match="holds the lock"), logfile.locked(project.folder, wait=0):
+        with pytest.raises(Refusal, match="holds the lock"), stores.open_store(project.folder.root).locked(wait=0):
             pass
     assert "overtaken" in ann.titles and len(ann.events) == 5
 
@@ -243,7 +243,7 @@ def test_after_a_scrub_neither_the_secret_nor_the_old_events_come_back(ann):
         )
 
     assert copies() == [LOG, ".anvil/state.db", ".git/anvil/project/pending/journal.jsonl"]
-    scrub(Folder.above(str(ann.root)))
+    scrub(stores.open_store(str(ann.root)))
     assert copies() == []
     ann("git reset -q --hard")
     assert len(ann.titles) == 5 and "child" in ann.titles
@@ -306,9 +306,12 @@ def test_the_journal_keeps_only_what_is_pending(ann):
 
 def test_another_worktrees_log_is_read_with_its_pending_events(ann):
     receipt, folder = ann.api.add_task("pending"), Folder(os.path.dirname(ann.log))
-    before = logfile.stamp(folder)
+    before = stores.in_worktree(folder).stamp()
     ann("git reset -q --hard")
-    assert receipt["event_id"] in ids_in(logfile.contents(folder)) and logfile.stamp(folder) != before
+    assert (
+        receipt["event_id"] in ids_in(stores.in_worktree(folder).read().data)
+        and stores.in_worktree(folder).stamp() != before
+    )
     assert ann.is_clean
 
 
@@ -327,5 +330,5 @@ def test_the_journal_of_a_removed_worktree_stays_and_is_not_inherited(ann):
 def test_after_share_the_tracked_log_is_left_as_git_has_it(ann):
     ann.api.add_task("pending")
     ann("git stash -q && anvil-merge share && git stash drop -q")
-    safekeeping.put_back(ann.api.folder.as_tracked())
+    stores.in_worktree(ann.api.folder.dot_anvil).refresh()
     assert "pending" in ann.titles and ann.is_clean

@@ -11,7 +11,6 @@ import pytest
 
 from anvil_merge.anvil import workspace
 from anvil_merge.api import Project
-from anvil_merge.sync import start
 
 from support.anvil import PRD, Anvil, _backend, our_state
 from support.events import state_of
@@ -75,7 +74,7 @@ class Laptop(Anvil, Machine):
 
     def share(self):
         with self.at_home():
-            return start.share(str(self.root))[1].result()
+            return Project(self.root).share()
 
     def sync(self, *task):
         with self.at_home():

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import combinations_with_replacement
 
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.snapshots import no_archives
@@ -45,7 +45,7 @@ def union(base, ours, theirs):
 
 
 def healed(data):
-    log = canonical.load(data, "log")
+    log = Log.load(data, "log")
     return join(reconcile(log.lines, no_archives, sides_of_union_merges(log.written)).lines)
 
 
@@ -58,7 +58,7 @@ def check(merged, *inputs):
     assert anvil_state(merged) == our_state(state_of(merged))
     for data in inputs:
         assert ids_in(data) - {"E000001"} <= ids_in(merged)
-    lines = canonical.load(merged, "merged").lines
+    lines = Log.load(merged, "merged").lines
     assert reconcile(lines, no_archives).lines == lines
 
 

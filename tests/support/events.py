@@ -6,10 +6,11 @@ import random
 import string
 from datetime import UTC, datetime, timedelta
 
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.state.replay import replay
 
@@ -29,7 +30,7 @@ class Branch:
     @classmethod
     def after(cls, data, actor="agent"):
         branch = cls(actor)
-        branch.events = canonical.load(data, "log").lines
+        branch.events = Log.load(data, "log").lines
         branch.now = branch.events[-1].instant
         return branch
 
@@ -89,8 +90,8 @@ class Branch:
 
 
 def state_of(*logs):
-    log = canonical.load(b"".join(getattr(log, "data", log) for log in logs), "log")
-    return replay(log.events, log.dialect).state
+    log = Log.load(b"".join(getattr(log, "data", log) for log in logs), "log")
+    return replay(log.events, dialect_for(log)).state
 
 
 def why_not(event, *logs):

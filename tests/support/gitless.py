@@ -2,15 +2,23 @@
 
 import contextlib
 import shutil
-from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from anvil_merge.storage.layout import Folder
-from anvil_merge.sync.workspace import exchange
+from anvil_merge.anvil.workspace import Workspace
+from anvil_merge.storage import stores
+from anvil_merge.sync.workspace.peer import WorkspaceSync
 
 from support.anvil import _backend
 from support.bridged import state_in
+
+
+class Received(NamedTuple):
+    sent: bool
+    received: int
+    rewritten: bool
+    notes: list[str]
 
 
 class Machine:
@@ -18,24 +26,27 @@ class Machine:
 
     def __init__(self, path):
         self.path, self.workspace = path, path / "root/.anvil"
-        self.folder = Folder(str(path / "shared"), str(path), shared=True)
-        self.shared_log = Path(self.folder.log)
+        self.shared_log = path / ".git/anvil/project/shared/events.jsonl"
 
     def clear(self):
         shutil.rmtree(self.path, ignore_errors=True)
         self.workspace.mkdir(parents=True)
-        self.shared_log.parent.mkdir()
+        self.shared_log.parent.mkdir(parents=True)
+        (self.path / ".git/HEAD").touch()
         self.shared_log.touch()
         return self
 
-    def call(self, function):
-        def absorb(events):
-            with self.shared_log.open("ab") as log:
-                log.writelines(event.line + b"\n" for event in events)
+    def exchange(self, direction):
+        """Pull from the workspace or push to it, and return what was said. The folder only looks like a repository."""
+        store = stores.open_store(str(self.path))
+        done = direction(WorkspaceSync(store, Workspace(str(self.workspace))))
+        return done, store.reporter.take()
 
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("ANVIL_ROOT", str(self.workspace.parent))
-            return function(self.folder, str(self.path), absorb)
+    def receive(self):
+        before = self.shared_log.read_bytes()
+        pushed, notices = self.exchange(WorkspaceSync.push)
+        rewritten = any("written anew" in notice for notice in notices)
+        return Received(self.shared_log.read_bytes() != before, len(pushed.events), rewritten, notices)
 
     def write(self, log, device):
         """Let anvil have written a log, and send it."""
@@ -43,7 +54,7 @@ class Machine:
         state = self.anvil_state()
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("ANVIL_MERGE_DEVICE", device)
-            self.call(exchange.send)
+            self.exchange(WorkspaceSync.pull)
         return state
 
     def anvil_state(self):

@@ -12,9 +12,7 @@ import traceback
 from contextlib import contextmanager, suppress
 
 from anvil_merge.api import Project
-from anvil_merge.api.sharing import Sharing
 from anvil_merge.errors import Refusal
-from anvil_merge.storage.layout import Folder
 
 from support.shell import Clone, run
 
@@ -26,7 +24,11 @@ class Machine(Clone):
 
     @property
     def folder(self):
-        return Folder.above(self.root)
+        return self.store.folder
+
+    @property
+    def store(self):
+        return Project(self.root).store
 
     @property
     def live(self):
@@ -34,10 +36,10 @@ class Machine(Clone):
             return file.read()
 
     def share(self, **options):
-        return Sharing(self.root, self.name).share(**options)
+        return Project(self.root, self.name, must_exist=False).share(**options)
 
     def sync(self, *task, **options):
-        return Sharing.join(self.root, self.name).sync(*task, **options)
+        return Project.join(self.root, self.name).sync(*task, **options)
 
     def note(self, text):
         return self.api.append("progress.noted", "T001", {"notes": text})

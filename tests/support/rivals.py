@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import encode
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.admission import admit
@@ -139,4 +139,4 @@ SPELLINGS = {
 
 def meaning(data):
     """Return a log's events in the file's order, whatever their spelling."""
-    return [event._replace(line=b"") for event in canonical.load(data, "log").written]
+    return [event._replace(line=b"") for event in Log.load(data, "log").written]

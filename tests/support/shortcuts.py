@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
+from anvil_merge.anvil.dialect import dialect_for
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.fold import Context
 from anvil_merge.state.reasons import NeedsHistory
@@ -19,7 +20,7 @@ def merged(base, ours, theirs):
     assert log == events.merged(base, theirs, ours)
     added = (side.events[len(base.events) :] for side in (ours, theirs))
     sides = {event.id: number for number, side in enumerate(added) for event in side}
-    union = canonical.load(ours.data + theirs.data, "union").lines
+    union = Log.load(ours.data + theirs.data, "union").lines
     assert log == join(reconcile(union, no_archives, Context(sides)).lines)
     check_resuming(log)
     return log
@@ -27,9 +28,9 @@ def merged(base, ours, theirs):
 
 def check_resuming(data):
     """Wherever a fold stops, going on from there gives the state of a replay, or says that it cannot."""
-    log = canonical.load(data, "log")
-    whole = replay(log.events, log.dialect).state.contents()
+    log = Log.load(data, "log")
+    whole = replay(log.events, dialect_for(log)).state.contents()
     for cut in range(1, len(log.events)):
-        state = replay(log.events[:cut], log.dialect).state
+        state = replay(log.events[:cut], dialect_for(log)).state
         with suppress(NeedsHistory):
             assert resume(state, log.events[cut:]).state.contents() == whole, f"resumed before event {cut}"

@@ -3,17 +3,17 @@
 import json
 import os
 import subprocess
-import time
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pygit2
 import pytest
 
+from anvil_merge import system
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
 from anvil_merge.git import push_command
-from anvil_merge.sync import mark
-from anvil_merge.sync.results import SyncFailed
+from anvil_merge.results import SyncFailed
 from benchmarks.logs import Author
 
 from support import shell
@@ -195,7 +195,7 @@ def test_a_dry_run_is_known_as_git_knows_it(hub, alice, arguments, is_dry):
 def test_a_process_can_be_read_without_proc():
     shell.require("ps")
     with subprocess.Popen(["git", "hash-object", "--stdin"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as git:
-        assert push_command.from_ps(git.pid) == (os.getpid(), ["git", "hash-object", "--stdin"])
+        assert system._process_from_ps(git.pid) == (os.getpid(), ["git", "hash-object", "--stdin"])
 
 
 def test_a_push_that_deletes_the_branch_says_how_to_put_it_back(hub, alice):
@@ -221,15 +221,13 @@ def test_a_push_with_no_state_to_send_starts_no_python(alice, bob):
     bob.api.claim("T001")
     alice("git fetch -q")
     assert alice.claims == [("bob", "active")]
-    assert os.stat(alice.folder.file(mark.NAME)).st_mtime_ns >= os.stat(alice.folder.log).st_mtime_ns
-    for log in (alice.folder.log, alice.log):
-        os.utime(log, (time.time() - 2,) * 2)  # some shells compare times by the second
-    code = "git commit -q --allow-empty -m code && git push -q"
-    marked = os.stat(alice.folder.file(mark.NAME))  # which the Python side of the hook always writes anew
+    code, calls = "git commit -q --allow-empty -m code && git push -q", alice.path / ".git/calls"
+    spy = alice.write(".git/python", f'#!/bin/sh\necho >>{calls}\nexec {sys.executable} "$@"\n', 0o755)
+    alice.write(".git/anvil-merge/hooks/python", f"{spy}\n")
     alice(code)
-    assert os.stat(alice.folder.file(mark.NAME)).st_mtime_ns == marked.st_mtime_ns
+    assert not calls.exists()
     alice.note("news")
-    assert "published 1 event" in alice(code).stderr
+    assert "published 1 event" in alice(code).stderr and calls.exists()
 
 
 def test_reads_start_no_process_and_an_idle_sync_only_fetches(alice, monkeypatch):
@@ -306,7 +304,7 @@ def test_archives_are_shared_and_off_writes_everything_back(hub):
     for command in ("verify", "doctor", "scan", "conflicts", "diff", "compact"):
         alice(f"anvil-merge {command}")
     alice("anvil-merge share --off && anvil-merge install")
-    assert not alice.folder.shared
+    assert not alice.api.is_shared
     assert alice.titles == ["four", "one", "three", "two"]
     assert not history & ids_in(alice.log.read_bytes())
     alice("anvil-merge verify")
@@ -355,7 +353,7 @@ def test_every_file_that_goes_out_is_scanned(hub, name):
     alice.write(f".anvil/{name}", f"# was {token()}\n")
     with pytest.raises(Refusal, match=f"secret in git.*{name}"):
         alice.share()
-    assert not alice.folder.shared and not hub.tip
+    assert not alice.api.is_shared and not hub.tip
 
 
 def test_a_secret_added_to_the_shared_false_alarms_stays_here(hub, alice):
@@ -429,7 +427,7 @@ def test_share_scans_first(hub):
     with pytest.raises(Refusal, match="would put a secret in git") as refusal:
         alice.share()
     assert token() not in str(refusal.value)
-    assert not alice.folder.shared and not hub.tip and not holds_secret(alice)
+    assert not alice.api.is_shared and not hub.tip and not holds_secret(alice)
 
 
 def test_no_way_to_publish_skips_the_gate(hub, alice):

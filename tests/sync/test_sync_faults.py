@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anvil_merge.errors import Refusal
-from anvil_merge.sync import branch
+from anvil_merge.results import SyncFailed
+from anvil_merge.storage import state_branch
 from anvil_merge.sync.remote import Remote
-from anvil_merge.sync.results import SyncFailed
 
 from support import shell
 from support.events import Branch, ids_in
@@ -104,7 +104,7 @@ def before_first_push(monkeypatch, interruption):
     def interrupted(*args):
         monkeypatch.setattr(Remote, "push", push)
         interruption()
-        push(*args)
+        return push(*args)
 
     monkeypatch.setattr(Remote, "push", interrupted)
 
@@ -170,7 +170,7 @@ def test_a_kill_at_any_step_of_joining_leaves_a_clone_that_can_join(hub, alice):
     for step in itertools.count(1):
         killed_at(step, bob.sync)
         assert bob.titles == ["one", "three", "two"]
-        if bob.folder.shared:
+        if bob.api.is_shared:
             break
     bob.note("joined")
     goes_out_later(hub, bob)
@@ -211,7 +211,7 @@ def test_a_live_log_that_lost_events_gets_them_back(hub, alice):
 
 
 def test_a_bad_branch_is_refused_and_the_live_log_untouched(hub, alice, monkeypatch):
-    monkeypatch.setattr(branch, "MAX_FILE_BYTES", 50_000)
+    monkeypatch.setattr(state_branch, "MAX_FILE_BYTES", 50_000)
     good, text = hub.tip, hub.log
     other = Branch.with_tasks("T1")
     last = text.splitlines(keepends=True)[-1]
@@ -251,7 +251,7 @@ def test_another_project_can_neither_share_nor_join(hub, alice):
     for attempt in (stranger.share, stranger.sync):
         with pytest.raises(Refusal, match="holds the project 'demo', and this clone has 'other'"):
             attempt()
-    assert not stranger.folder.shared and hub.tip == tip
+    assert not stranger.api.is_shared and hub.tip == tip
 
 
 def test_a_segment_as_an_editor_saves_it_gives_the_same_log(hub, alice):

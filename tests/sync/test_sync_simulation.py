@@ -10,7 +10,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
-from anvil_merge.sync import BRANCH
+from anvil_merge.storage.state_branch import BRANCH
 
 from support.events import ids_in
 from support.hub import killed_at

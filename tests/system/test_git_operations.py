@@ -9,7 +9,7 @@ import pygit2
 import pytest
 
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 
 from support.shell import LOG, REPOSITORY_FORMATS, Clone, path_of_git_alone, run
 
@@ -23,7 +23,7 @@ def projected_events(clone):
 
 def assert_whole(clone, *titles):
     assert clone.titles == sorted([*START, *titles])
-    assert clone.log.read_bytes() == join(canonical.load(clone.log.read_bytes(), "log").lines)
+    assert clone.log.read_bytes() == join(Log.load(clone.log.read_bytes(), "log").lines)
 
 
 def compete(alice, bob):

@@ -12,10 +12,11 @@ import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.log.lines import join
-from anvil_merge.merge import canonical, footprint, prefix
+from anvil_merge.log.log import Log
+from anvil_merge.merge import footprint, prefix
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.storage import blocks, projection, update
-from anvil_merge.storage.settle import settle
+from anvil_merge.storage import projection_blocks, projection_builder
+from anvil_merge.storage.reconciling import settle
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
 
@@ -58,7 +59,7 @@ class World:
 
     def save(self, clone, *merged_in):
         files = self.files(clone)
-        self.written |= {line.id: line for data in files.values() for line in canonical.load(data, "log").lines}
+        self.written |= {line.id: line for data in files.values() for line in Log.load(data, "log").lines}
         self.heads[clone] = self.commit(files, self.heads[clone], *merged_in)
 
     def merge(self, one, other):
@@ -71,7 +72,7 @@ class World:
         stored = b"".join(data for side in sides for name, data in side.items() if name != LOG)
 
         def archives(wanted):
-            return [line for line in canonical.load(stored, "archives").lines if line.id in wanted]
+            return [line for line in Log.load(stored, "archives").lines if line.id in wanted]
 
         return {
             name: merged(*(side.get(name, b"") for side in sides), archive=name != LOG, archives=archives)
@@ -84,7 +85,7 @@ class World:
         for name, data in self.merge(self.heads[clone], head).items():
             with open(clone.folder.file(name), "wb") as file:
                 file.write(data)
-        assert not settle(clone.folder).changed, "the driver left work for the hook"
+        assert not settle(clone.store).changed, "the driver left work for the hook"
         after = b"".join(self.files(clone).values())
         assert set().union(*map(done_tasks, before)) - open_to_dispute(after) <= done_tasks(after)
         self.save(clone, head)
@@ -116,7 +117,7 @@ class World:
 
     def check(self, clone):
         everything = b"".join(self.files(clone).values())
-        state = projection.read(clone.folder, lambda view: view.state.contents())
+        state = clone.store.query(lambda view: view.state.contents())
         assert state == state_of(everything).contents()
         assert set(Counter(claim.task_id for claim in state["claims"] if claim.status == "active").values()) <= {1}
         return state
@@ -131,24 +132,26 @@ def dump(clone):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Logs of a hundred events then take the paths that large ones do."""
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1500)
+    monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 1500)
     monkeypatch.setattr(prefix, "CHUNK", 2000)
     monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
-    monkeypatch.setattr(update, "UNDO_DEPTH", 25)
+    monkeypatch.setattr(projection_builder, "UNDO_DEPTH", 25)
 
 
 @pytest.mark.parametrize("compacting", [False, True])
 @pytest.mark.parametrize("seed", seeds(8, by_default=3))
 def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
-    world, caught_up, catch_up = World(tmp_path, seed), Counter(), update._replace_tail
-    monkeypatch.setattr(update, "_replace_tail", lambda *args: (catch_up(*args), caught_up.update(["tail"])))
+    world, caught_up, catch_up = World(tmp_path, seed), Counter(), projection_builder._replace_tail
+    monkeypatch.setattr(
+        projection_builder, "_replace_tail", lambda *args: (catch_up(*args), caught_up.update(["tail"]))
+    )
     for _ in range(130):
         clone, other = world.rng.sample(world.clones, 2)
         roll = world.rng.random()
         if roll < 0.75:
             world.work(clone)
         elif roll < 0.8 and compacting:
-            compact(clone.folder)
+            compact(clone.store)
             world.save(clone)
         else:
             head = world.heads[clone]
@@ -169,7 +172,7 @@ def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
     lines = 2 * list(world.written.values())
     world.rng.shuffle(lines)
     assert state_of(join(lines)).contents() == world.check(first)
-    assert verify(first.folder) == []
+    assert verify(first.store) == []
     assert caught_up["tail"] > 20
 
 

@@ -114,7 +114,7 @@ class Team:
         return set(), set()
 
     def compact(self, clone, _):
-        if archive := compact.compact(self.api(clone).folder).archive:
+        if archive := compact.compact(self.api(clone).store).archive:
             self.revertible[commit := clone.commit("compact")] = set()
             self.story.append(f"{clone.name}: compact {commit} to {archive[-16:]}")
         return set(), set()
@@ -171,7 +171,7 @@ class Team:
         assert (events | brought) - self.reverted - work_in(history) == set()
         assert (done | finished) - open_to_dispute(history) - self.done(clone) == set()
         if clone.name != "plain":
-            assert [problem for problem in verify(self.api(clone).folder) if problem["severity"] == "error"] == []
+            assert [problem for problem in verify(self.api(clone).store) if problem["severity"] == "error"] == []
 
     def play_at_random(self):
         weights = {self.work: 9, self.note: 1, self.keep: 2, self.compact: 2, self.revert: 2, self.pull: 3}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from anvil_merge.api import Project
-from anvil_merge.merge import canonical
+from anvil_merge.log.log import Log
 from anvil_merge.state import snapshots
 from benchmarks.logs import Author, in_local_mode
 
@@ -24,7 +24,7 @@ def status_of(clone):
 
 
 def rewrite(clone, change):
-    events = canonical.load(clone.log.read_bytes(), "log").lines
+    events = Log.load(clone.log.read_bytes(), "log").lines
     clone.log.write_bytes(b"".join(getattr(item, "line", item) + b"\n" for item in change(events)))
 
 
@@ -236,8 +236,7 @@ def test_two_machines_migrate_to_the_same_bytes(local, tmp_path):
 @pytest.mark.parametrize("later_events", [0, 4])
 def test_a_secret_stops_a_migration_until_it_is_scrubbed(local, later_events):
     local.append(
-        edited(canonical.load(local.log.read_bytes(), "").lines[1], id="E000009", action="note", actor=token()).line
-        + b"\n"
+        edited(Log.load(local.log.read_bytes(), "").lines[1], id="E000009", action="note", actor=token()).line + b"\n"
     )
     for number in range(later_events):  # the start and the end of a log are scanned by different processes
         local.api.add_task(f"later {number}")
@@ -386,7 +385,7 @@ def test_a_revert_that_the_other_side_has_archived_is_reported(alice, bob):
 
 def test_a_teammates_copy_of_a_history_that_was_scrubbed_adds_only_what_is_new(local, tmp_path):
     def leak(clone, seed):
-        event = canonical.load(clone.log.read_bytes(), "").lines[-1]
+        event = Log.load(clone.log.read_bytes(), "").lines[-1]
         clone.append(edited(event, id=f"E{event.lamport + 1:06d}", action="note", actor=token(seed)).line + b"\n")
 
     leak(local, 0)

@@ -10,6 +10,7 @@ from anvil_merge.log.event import exact, parse
 from anvil_merge.log.ids import hash_id
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import plain
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
@@ -54,7 +55,7 @@ def test_verify_needs_under_a_kilobyte_for_an_event(tmp_path):
     for count in (100, 4_000):  # the first run pays for the imports
         folder = Folder(Clone(tmp_path).write(LOG, Author(anvil=False).work(count).take().decode()).parent)
         tracemalloc.start()
-        assert verify(folder) == []
+        assert verify(LogStore(folder)) == []
         peaks.append(tracemalloc.get_traced_memory()[1] / count)
         tracemalloc.stop()
     assert peaks[-1] < 1_000
@@ -64,11 +65,11 @@ def test_a_compaction_does_not_archive_the_state_again(tmp_path):
     clone = Clone.init(tmp_path / "large")
     clone.write(LOG, Author(anvil=False).work(1_000).take().decode())
     project = clone.api
-    archive = clone.root / compact(project.folder).archive
+    archive = clone.root / compact(project.store).archive
     sizes = [archive.stat().st_size]
     for number in range(2):
         project.add_task(f"new {number}")
-        compact(project.folder)
+        compact(project.store)
         sizes.append(archive.stat().st_size)
     assert sizes[2] - sizes[1] < clone.log.stat().st_size / 10 and sizes[1] - sizes[0] < clone.log.stat().st_size / 10
-    assert verify(project.folder) == [] and [event["action"] for event in project.log("T001")][:1] == ["task.created"]
+    assert verify(project.store) == [] and [event["action"] for event in project.log("T001")][:1] == ["task.created"]

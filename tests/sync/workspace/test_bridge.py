@@ -9,7 +9,7 @@ import pytest
 
 from anvil_merge.anvil import workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.sync.workspace.exchange import is_anvils
+from anvil_merge.log.log import Log
 
 from support.anvil import PRD, Anvil, task_text
 from support.bridged import Laptop, fresh_pair, sync_all
@@ -329,4 +329,4 @@ def test_the_workspace_is_where_anvil_says(tmp_path, monkeypatch):
 def test_a_title_does_not_make_a_project_anvils(tmp_path):
     alice = Clone.init(tmp_path / "alice").start_project()
     alice.api.add_task("state.initialized")
-    assert not is_anvils(alice.api.folder)
+    assert not Log.opening_of(alice.api.folder.log).is_anvils

@@ -11,7 +11,6 @@ import pytest
 
 from anvil_merge.anvil import schemas
 from anvil_merge.log.lines import read
-from anvil_merge.sync.workspace import exchange
 
 from support import histories
 from support.anvil import our_state
@@ -40,7 +39,7 @@ def families(tmp_path_factory, request):
 def sides_of(machine, family, base, logs):
     """Send each history as each of two devices. Return the shared base, and each side's files and shared log."""
     machine.clear().write(base, "first")
-    machine.call(exchange.receive)
+    machine.receive()
     shared_base, start, sides = machine.shared_log.read_bytes(), machine.save(family), {}
     for name, recorded in logs.items():
         for side, log in enumerate(recorded):
@@ -50,7 +49,7 @@ def sides_of(machine, family, base, logs):
             shared = machine.shared_log.read_bytes()
             assert our_state(state_of(shared)) == state, f"{family}: {name} changed on its way out"
             sides[name, side] = machine.save(f"{family}-{name}-{side}"), shared
-            assert machine.call(exchange.receive)[:3] == (0, 0, False), f"{family}: {name}"
+            assert machine.receive()[:3] == (0, 0, False), f"{family}: {name}"
             assert (machine.workspace / "events.jsonl").read_bytes() == log
     return shared_base, sides
 
@@ -72,10 +71,10 @@ def test_anvil_has_our_state_on_both_sides_of_every_merge(families, machine, req
             for side, (saved, _) in enumerate(both):
                 machine.restore(saved)
                 machine.shared_log.write_bytes(merged)
-                counts["rewritten" if machine.call(exchange.receive).rewritten else "appended"] += 1
+                counts["rewritten" if machine.receive().rewritten else "appended"] += 1
                 try:
                     assert machine.anvil_state() == expected
-                    assert machine.call(exchange.receive)[:3] == (0, 0, False), "a second sync did something"
+                    assert machine.receive()[:3] == (0, 0, False), "a second sync did something"
                 except Exception as error:
                     wrong.append(f"{family}: {one} | {other} {shift}, side {side}: {error}"[:600])
     print(dict(counts), f"{len(wrong)} wrong", *wrong, sep="\n")

@@ -15,7 +15,6 @@ from anvil_merge.anvil import schemas, shapes
 from anvil_merge.log.event import encode, exact, parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join, read
-from anvil_merge.sync.workspace import exchange
 
 from support import histories
 from support.anvil import _backend
@@ -122,7 +121,7 @@ def test_an_unknown_key_is_left_off_and_a_lost_table_doubles_nothing(tmp_path):
     assert "without the key mood" in said and "without the key origin" in said
     assert ben.events[-1]["payload_json"]["notes"] == "kept"
     ben.check()
-    ben("rm .git/anvil/project/shared/bridge/*.json")
+    ben("rm .git/anvil/project/clone.db")
     assert ben.sync()["sent"] == 0
 
 
@@ -232,7 +231,7 @@ def last_events(machine, recorded):
             if (kind := (line.action, *sorted(key for key, value in line.payload.items() if value))) not in seen:
                 seen.add(kind)
                 machine.clear().write(join(lines[:at]), "first")
-                machine.call(exchange.receive)
+                machine.receive()
                 saved = machine.save(f"before-{len(seen)}")
                 machine.write(join(lines[: at + 1]), "first")
                 yield saved, line, read(machine.shared_log.read_bytes()).events[-1]
@@ -260,7 +259,7 @@ def test_damage_is_kept_out_if_it_would_stop_anvil_and_only_then(tmp_path, machi
             machine.restore(saved)
             with machine.shared_log.open("ab") as log:
                 log.write(encode(exact(event.line) | {"payload_json": payload}) + b"\n")
-            machine.call(exchange.receive)
+            machine.receive()
             if error := anvils_error(machine):
                 passed.append((kind, line.action, ".".join(path), error))
     print(f"{len(tried)} tried. These stop anvil: {dict(stopping)}. These reach it:", *sorted(passed), sep="\n")

@@ -30,8 +30,7 @@ def test_output_is_redacted_and_a_rejection_still_binds_it(tmp_path):
     assert "[REDACTED:" in ben.log.read_text() and token() not in in_git(hub, ann, ben)
 
     published = hub.log
-    for table in ann.path.glob(".git/anvil/*/shared/bridge/*.json"):
-        table.unlink()
+    (ann.path / ".git/anvil/project/clone.db").unlink()
     assert ann.sync()["sent"] == 0 and hub.log == published
 
 
