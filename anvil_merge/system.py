@@ -56,7 +56,7 @@ def mapped(path: str) -> bytes | mmap.mmap:
 
 
 def last_line(path: str, stop: int | None = None) -> bytes:
-    """Return a file's last line that is not blank, and all that follows it. `stop` is where the file is taken to end."""
+    """Return a file's last line that is not blank, and all that follows it. The file is taken to end at `stop`."""
     size, stop = 1 << 12, size_of(path) if stop is None else stop
     while True:
         end = read_range(path, max(stop - size, 0), min(size, stop))

@@ -584,7 +584,7 @@ class Project:
         return self._again_if_corrupt(attempt)
 
     def _publish(self, write: "Write") -> Receipt:
-        """Make a write that others must see at once. In shared state it is checked against the remote, and published."""
+        """Make a write that others must see at once. In shared state it is published as it is made."""
         self._caught_up()
         if not (store := self._shared):
             return self._write(write)

@@ -53,11 +53,8 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
     with _reporting_failure(as_json):
         result = project.sync(task, republish)
     if is_joining and not as_json:
-        out(
-            [
-                f"This clone uses the shared state of {place(result['remote'] or THIS_CLONE)}, and has the hooks installed."
-            ]
-        )
+        where = place(result["remote"] or THIS_CLONE)
+        out([f"This clone uses the shared state of {where}, and has the hooks installed."])
     if as_json:
         print_json(result)
     else:

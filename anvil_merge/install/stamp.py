@@ -55,7 +55,7 @@ def save(worktree: Worktree, signatures: Signatures) -> None:
 
 
 def _path(worktree: Worktree) -> str:
-    """Return this stamp's file. Another worktree, git, installation or user may see other hooks, so each has its own."""
+    """Return this stamp's file. Another worktree, git, installation or user may see other hooks, and has its own."""
     settings = (os.environ.get(name, "") for name in ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"))
     key = zlib.crc32(os.fsencode("\0".join([worktree.git_dir, git_program(), sys.executable, *settings])))
     return os.path.join(worktree.common_dir, INSTALLATION, "checked", f"{key:08x}")

@@ -49,5 +49,5 @@ def still_held(view: Projection, name: str, me: Actor, now: datetime, unpublishe
 
 
 def _is_held_by(me: Actor, claim: Claim, view: Projection) -> bool:
-    """Tell whether a claim is the asker's. Agents give their names to anvil alone, so beside anvil the device decides."""
+    """Tell whether a claim is the asker's. Beside anvil, which alone is told names, the device decides."""
     return claim.device == me.device if view.state.dialect.anvil and claim.device else claim.holder.same_as(me)

@@ -53,7 +53,7 @@ def exclude(repo: Repo) -> None:
 
 
 def exclude_if_loose(folder: Folder, made: list[str]) -> None:
-    """Call `exclude` if git would add files that we made. anvil writes no .gitignore, and `install` may not have run."""
+    """Call `exclude` if git would add files that we made. anvil writes no .gitignore, and we may not be installed."""
     if os.path.basename(folder.path) == paths.FOLDER:
         with suppress(OSError, GitRefuses):  # a second user can read, though git will not open the clone for them
             repo = Repo.find(folder.root)

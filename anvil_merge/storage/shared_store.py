@@ -157,7 +157,7 @@ class SharedStore(LogStore):
         start = min(keep, revision.start)
         old_end = self.file.read(start)
         merged, published = old_end[: keep - start] + end, old_end[: revision.start - start] + revision.end
-        # What is published goes first. After a kill between the two, no published claim can pass for an unpublished one.
+        # What is published goes first. After a kill between the two, no published claim passes for unpublished.
         self.set_published(revision.version)
         if merged == old_end:
             stamp = system.stamp_after_writing(self.file.file, self.folder.path)

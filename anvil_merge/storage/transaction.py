@@ -183,7 +183,7 @@ class Transaction:
 
 
 def add_aliases(store: LogStore, receipts: list[Receipt]) -> None:
-    """Give receipts their aliases. Their events are written, so nothing that goes wrong may look as if they were not."""
+    """Give receipts their aliases. Their events are written, so no failure here may look as if they were not."""
     with suppress(sqlite3.Error, OSError, Refusal), closing(store.view(refresh=False)) as view:
         for receipt in receipts:
             receipt["alias"] = view.alias(receipt["id"])

@@ -80,7 +80,7 @@ class BranchPeer:
         return pulled
 
     def stage(self, drafted: Sequence[Event] = ()) -> Staged:
-        """Put together what is unpublished, and then some drafted events. Hold the log's lock since they were drafted."""
+        """Put together what is unpublished, and then some drafted events. The log must not have changed since."""
         store, parent = self.store, self.store.published
         with store.locked() as file:
             kept = state_branch.stable_segments(parent, store.in_common())

@@ -32,7 +32,8 @@ def publish(store: SharedStore, author: Author, write: Write) -> Receipt:
     if not requests.is_published:
         auto_import.pass_on(store)
         store.reporter.say(
-            f"this claim is unconfirmed, and gives way if another is published first. `anvil-merge sync TASK` will tell. It was not published because: {sync.problem}"
+            "this claim is unconfirmed, and gives way if another is published first. `anvil-merge sync TASK` will tell. "
+            f"It was not published because: {sync.problem}"
             if "task" in receipt
             else "this is written but not published, so another machine may take the task once the old lease ends. "
             f"Run `anvil-merge sync` before then. It failed because: {sync.problem}"

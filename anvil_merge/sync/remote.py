@@ -68,7 +68,7 @@ def default_remote(repo: Repo) -> str:
 
 
 class Remote:
-    """One of the clone's remotes. `attended` means that a person is at the terminal, whom git may ask for a password."""
+    """One of the clone's remotes. If `attended`, a person is at the terminal, whom git may ask for a password."""
 
     def __init__(self, repo: Repo, name: str, attended: bool = False) -> None:
         self.repo = repo

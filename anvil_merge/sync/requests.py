@@ -1,4 +1,4 @@
-"""`Requests`: the writes that a sync drafts against the latest state, and that reach the log once they are published."""
+"""`Requests`: the writes that a sync drafts against the latest state, and that reach the log once published."""
 
 from anvil_merge.errors import Refusal
 from anvil_merge.results import Receipt

@@ -1,4 +1,4 @@
-"""`TrackedPeer`: the logs in the clone's worktrees, which can gain events after `share`, as when an old branch merges."""
+"""`TrackedPeer`: the logs in the clone's worktrees, which gain events when an old branch is merged."""
 
 import hashlib
 import os

@@ -36,7 +36,7 @@ class Migrated(NamedTuple):
 
 
 def migrate(store: LogStore, dry_run: bool = False) -> Migrated:
-    """Migrate a log. Each step can be repeated, and the log becomes committable last, so a second run finishes a first."""
+    """Migrate a log. Each step can be repeated, and the log becomes committable last, so a rerun finishes it."""
     folder = store.folder
     _check_is_ours(store)
     repo, backup, count = Repo.find(folder.root), "", 0

@@ -29,7 +29,7 @@ def test_segments_are_whole_lines_that_concatenate_to_the_log(lines):
     assert all(piece.endswith(b"\n") for piece in pieces)
     whole = [len(piece) >= segments.WHOLE.least for piece in pieces]
     assert whole == sorted(whole, reverse=True) and len(pieces[-1]) < 64 * 1024
-    assert list(segments.cut(log[len(pieces[0]:]))) == pieces[1:]
+    assert list(segments.cut(log[len(pieces[0]) :])) == pieces[1:]
 
 
 def test_the_cuts_are_part_of_the_format(lines):

@@ -129,7 +129,7 @@ def _scratch(folder: Folder, path: str) -> Folder:
 
 
 def _locked_cache(folder: Folder, held: ExitStack) -> str:
-    """Lock the cache, and return its folder. It holds lines that no gate has seen, so another user gets a passing one."""
+    """Lock the cache, and return its folder. It holds lines that no gate has seen, so it is one user's own."""
     held.enter_context(folder.locks.hold(Lock.CLONE))
     path = cache.location(folder)
     with suppress(OSError):

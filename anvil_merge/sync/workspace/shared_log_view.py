@@ -60,7 +60,7 @@ def of_lines(lines: list[Event]) -> SharedLogView:
 
 
 def of_file(folder: Folder, withheld: list[str], without: Container[str] = ()) -> SharedLogView:
-    """Return the shared log as it would be with the lines that are `withheld` on this machine, and without some events."""
+    """Return the shared log as it would be with this machine's `withheld` lines, and without some events."""
     data = system.contents(folder.log)
     lines = Log.load(data + "\n".join(["", *withheld, ""]).encode(), shown(folder.log)).lines
     lines = [_blank(line) if carriers.real_id(line) in without else line for line in lines]
