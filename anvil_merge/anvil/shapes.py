@@ -6,19 +6,22 @@ Where pydantic converts a value, as it reads "3" as 3, the shape takes it too: n
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from anvil_merge.log.event import Payload
 
 Path = tuple[str | int, ...]
+Rule = Callable[[Payload], str]  # returns what is wrong between fields that each fit, or ""
 
 UNKNOWN_KEY = "is unknown"
 _FLAG_WORDS = ("true", "false", "t", "f", "yes", "no", "y", "n", "on", "off", "1", "0")
 
 
 class Fault(NamedTuple):
+    """One way in which a value does not fit its shape."""
+
     path: Path
     problem: str  # completes a sentence about the path. It never quotes the value, which may be a secret.
 
@@ -32,12 +35,14 @@ class Fault(NamedTuple):
 
 
 class Shape(NamedTuple):
+    """What a JSON value must be like."""
+
     name: str  # completes "it is not ..."
     fits: Callable[[Any], bool]
     fields: "Mapping[str, Shape] | None" = None  # of an object, which may have no others
     items: "Shape | None" = None  # of a list
     choose: "Callable[[Payload], Shape] | None" = None  # for an object whose fields depend on one of them
-    rule: Callable[[Payload], str] | None = None  # what is wrong between fields that each fit, or ""
+    rule: Rule | None = None
     may_be_absent: bool = False
     may_be_null: bool = False
 
@@ -64,40 +69,16 @@ def faults(value: Any, shape: Shape, path: Path = ()) -> list[Fault]:
     return found + [Fault((*path, key), UNKNOWN_KEY) for key in value if key not in shape.fields]
 
 
-def lacking(value: Payload, keys: Iterable[str]) -> str:
-    """A rule's answer for keys that are all needed."""
-    return next((f"lacks {key}" for key in keys if value.get(key) is None), "")
-
-
-def partly_lacking(value: Payload, keys: Sequence[str]) -> str:
-    """The same for keys that go together or not at all."""
-    return lacking(value, keys) if any(value.get(key) is not None for key in keys) else ""
-
-
-def optional(shape: Shape) -> Shape:
-    return shape._replace(may_be_absent=True)
-
-
-def nullable(shape: Shape) -> Shape:
-    return shape._replace(may_be_null=True)
-
-
-def maybe(shape: Shape) -> Shape:
-    return optional(nullable(shape))
-
-
-def record(rule: Callable[[Payload], str] | None = None, /, **fields: Shape) -> Shape:
-    return OBJECT._replace(fields=fields, rule=rule)
-
-
-def status_change(before: Shape, after: Shape, **fields: Shape) -> Shape:
-    """Describe an object with `from` and `to`, which may also be spelt `from_status` and `to_status`."""
+def record(
+    fields: Mapping[str, Shape], rule: Rule | None = None, other_names: Mapping[str, str] | None = None
+) -> Shape:
+    """Describe an object. A field in `other_names` may be spelt that way instead, as `from_status` is for `from`."""
+    if not other_names:
+        return OBJECT._replace(fields=fields, rule=rule)
 
     def choose(value: Payload) -> Shape:
-        start, end = (
-            key if key in value or f"{key}_status" not in value else f"{key}_status" for key in ("from", "to")
-        )
-        return record(**fields, **{start: before, end: after})
+        spelt = {key: other for key, other in other_names.items() if other in value and key not in value}
+        return record({spelt.get(key, key): field for key, field in fields.items()}, rule)
 
     return OBJECT._replace(choose=choose)
 
@@ -122,7 +103,11 @@ def matching(name: str, pattern: str) -> Shape:
     return Shape(name, lambda value: type(value) is str and re.fullmatch(pattern, value, re.DOTALL) is not None)
 
 
-def between(least: int, most: int) -> Shape:
+def integer(least: int | None = None, most: int | None = None) -> Shape:
+    if least is None:
+        return Shape("a whole number", lambda value: not math.isnan(_whole(value)))
+    if most is None:
+        return Shape(f"a number from {least}", lambda value: _whole(value) >= least)
     return Shape(f"a number from {least} to {most}", lambda value: least <= _whole(value) <= most)
 
 
@@ -152,11 +137,7 @@ ANYTHING = Shape("a value", lambda _: True)
 OBJECT = Shape("an object", lambda value: type(value) is dict)
 TEXT = Shape("text", lambda value: type(value) is str)
 NAME = Shape("a name", lambda value: type(value) is str and value != "")
-TEXTS = list_of(TEXT)
 FLAG = Shape("true or false", lambda value: value in (0, 1) or str(value).lower() in _FLAG_WORDS)
-INTEGER = Shape("a whole number", lambda value: not math.isnan(_whole(value)))
-COUNT = Shape("a number from 0", lambda value: _whole(value) >= 0)
-ORDINAL = Shape("a number from 1", lambda value: _whole(value) >= 1)
 TIME = Shape("a time with a zone", _is_time)
 TIME_AS_TEXT = Shape("a time with a zone", lambda value: type(value) is str and _is_time(value))
 DIGEST = matching("a SHA-256 digest", "[0-9a-f]{64}")
