@@ -16,6 +16,9 @@ def unshared(start: str) -> str:
 
 
 def refuse_if_unshared(start: str) -> None:
-    """A second project in the repository would be one that anvil ignores, or crashes on."""
+    """Refuse if anvil keeps this project in a workspace of its own.
+
+    A second project in the repository would be one that anvil ignores, or crashes on.
+    """
     if advice := unshared(start):
         raise Refusal(advice)

@@ -19,6 +19,8 @@ _COMMANDS = {"feature": "anvil plan", "task": "anvil plan", "claim": "anvil clai
 
 
 class AnvilDialect(Dialect):
+    """The rules of a log that anvil reads too."""
+
     anvil = True
     projection = "merge.db"
     how_to_revise = (
@@ -27,14 +29,20 @@ class AnvilDialect(Dialect):
     )
 
     def next_lamport(self, last: int, now: datetime) -> int:
-        """anvil counts, and a clock beside its counter would make our events win or lose by whose they are."""
+        """Return a plain counter's next value.
+
+        anvil counts, and a clock beside its counter would make our events win or lose by whose they are.
+        """
         return last + 1
 
     def output_fields(self, sha256: str, path: str) -> Payload:
         return {"output_excerpt": f"sha256:{sha256} {path}"}
 
     def review_fields(self, approve: bool, evidence_id: str) -> Payload:
-        """anvil takes a rejection that names its evidence only with provenance that its own gates derive."""
+        """Return the fields of a review.
+
+        anvil takes a rejection that names its evidence only with provenance that its own gates derive.
+        """
         return super().review_fields(approve, evidence_id) if approve else {"decision": "rejected"}
 
     def recorded_cause(self, event: Event) -> Cause | None:
@@ -70,7 +78,7 @@ def dialect_for(log: Log) -> Dialect:
 
 
 def has_plain_verdict(dialect: Dialect, lines: Iterable[Event]) -> bool:
-    """anvil dies on a verdict or a choice that is not in a carrier."""
+    """Tell whether anvil's log has a verdict or a choice that is not in a carrier. anvil dies on one."""
     return dialect.uses_carriers and any(event.action in ALWAYS_CARRIED for event in lines)
 
 

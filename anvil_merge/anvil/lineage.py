@@ -24,13 +24,18 @@ class _Step(NamedTuple):
 
 
 class Lineage:
+    """Follows the events that a workspace has applied, to give its next line a parent."""
+
     def __init__(self, tip: str | None) -> None:
         self.tip = tip  # the parent of the next event that is not about a PRD
         self._steps: dict[str, dict[str, _Step]] = {}  # by PRD, then by event, in the workspace's order
         self._content_ids: dict[str, str] = {}  # by PRD
 
     def parent_of(self, line: Event, review_id: str) -> str | None:
-        """`review_id` is the shared id of the review that the line cites, if it is an approval."""
+        """Return the parent that a workspace's line gets in the shared log.
+
+        `review_id` is the shared id of the review that the line cites, if it is an approval.
+        """
         prd_id = _prd_of(line)
         if line.action not in KINDS or prd_id not in self._steps:
             return self.tip

@@ -23,7 +23,10 @@ def trusted_issuers() -> set[str]:
 
 
 def without_untrusted_signatures(payload: Payload, trusted: set[str]) -> None:
-    """A proof whose issuer this machine does not trust is, here, only the word of the claim's owner."""
+    """Take the signature off each proof whose issuer this machine does not trust.
+
+    Here such a proof is only the word of the claim's owner.
+    """
     for proof in [payload, *objects(payload, "proofs")]:
         key = loose(nested(proof, "issuer"), "public_key")
         if key and trusted.isdisjoint([key, _fingerprint(key)]):
@@ -31,7 +34,10 @@ def without_untrusted_signatures(payload: Payload, trusted: set[str]) -> None:
 
 
 def without_attribution(payload: Payload) -> None:
-    """A bundle member's proof binds a digest of its whole task, which differs where the task was redacted."""
+    """Take the attribution and its digest off each proof.
+
+    A bundle member's proof binds a digest of its whole task, which differs where the task was redacted.
+    """
     for proof in objects(payload, "proofs"):
         if proof.pop("attribution", None):
             proof.pop("semantic_digest", None)

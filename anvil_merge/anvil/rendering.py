@@ -24,8 +24,8 @@ def render(lines: list[Event], fold: Fold) -> list[Event]:
     for line in lines:
         if line.id in to_carry or line.action in ALWAYS_CARRIED:
             line = carrier_for(line)
-        elif line.target_id in wrong and (held := carriers.cargo(line)):
-            line = held._replace(carrier=None)
+        elif line.target_id in wrong and (cargo := carriers.cargo(line)):
+            line = cargo._replace(carrier=None)
         elif line.id in wrong and is_derived(line):
             continue
         rendered[line.id] = line
@@ -39,7 +39,10 @@ def carrier_for(event: Event) -> Event:
 
 
 def _id_notes(fold: Fold, last: Event) -> list[Event]:
-    """anvil hangs its next event under the last line. From there, a shared id must mean the task that has it."""
+    """Return the notes to append, each of which says which task has an id that two used.
+
+    anvil hangs its next event under the last line. From there, a shared id must mean the task that has it.
+    """
     state = fold.state
     if not state.rivals.all():
         return []
@@ -47,14 +50,14 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
     noteworthy = (one for one in state.namesakes.all() if not (one.old_carrier_id or one.deleted_by))
     lost_here = (one for one in noteworthy if one.event_id in fold.by_id)
     notes, start = [], last.id
-    for task_id in sorted(noted | {namesake.task_id for namesake in lost_here}):
+    for task_id in sorted(noted | {collision.task_id for collision in lost_here}):
         seen = id_collisions.creation_seen(fold, start, task_id)
         if task_id not in noted or any(
             one.event_id == seen and not one.deleted_by for one in id_collisions.of(state, task_id)
         ):
-            holder = state.tasks[task_id]
-            prd = state.prds[holder.prd_id] if holder else None
-            note = IdNote(task_id, holder.event_id if holder else "", prd.content_event_id if prd else "")
+            owner = state.tasks[task_id]
+            prd = state.prds[owner.prd_id] if owner else None
+            note = IdNote(task_id, owner.event_id if owner else "", prd.content_event_id if prd else "")
             last = _id_note_line(note, last)
             notes.append(last)
     return notes

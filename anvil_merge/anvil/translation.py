@@ -32,7 +32,10 @@ class Translator(Rewriter):
         self.renames.update(renames or {})
 
     def remap(self, value: Any, key: str = "") -> Any:
-        """A PRD's own digests must fit its own text, even if an earlier revision with that text was renamed."""
+        """Rename the ids and digests that a value cites, except a PRD's own digests.
+
+        Those must fit its own text, even if an earlier revision with that text was renamed.
+        """
         renamed = super().remap(value, key)
         if isinstance(value, dict) and "source_text" in value:
             for name in _OWN_DIGESTS:
@@ -63,7 +66,10 @@ class Translator(Rewriter):
 
 
 def retitled(fields: Payload, title: str) -> Payload:
-    """In git mode anvil lays the winning title over the winning text. In local mode the text must hold it."""
+    """Put a title into a PRD event's fields and its source text, and return the fields.
+
+    In git mode anvil lays the winning title over the winning text. In local mode the text must hold it.
+    """
     content = content_of(fields)
     source, before = loose(content, "source_text"), loose(content, "title")
     if heading := re.search(rf"(?m)^ {{0,3}}#[ \t]+(?i:Project:[ \t]*)?({re.escape(before)})", source):
@@ -90,7 +96,10 @@ def content_in(event: Event) -> Payload:
 
 
 def is_named_after_operation(event: Event) -> bool:
-    """`migrate` gives a batch the id of its PRD operation. An event that cites that id means the operation."""
+    """Tell whether a batch has the id of its PRD operation, as `migrate` gives it.
+
+    An event that cites that id means the operation.
+    """
     content = content_operation(event.payload) if event.action == BATCH else None
     return content is not None and content[0] == event.id
 
@@ -124,7 +133,10 @@ def are_twins(line: Event, event: Event) -> bool:
 
 
 def _alike(local: Any, shared: Any) -> bool:
-    """The shared form may have more keys: its device, the digest of a voiding, or one that anvil does not know."""
+    """Tell whether two values are the two forms of one.
+
+    The shared form may have more keys: its device, the digest of a voiding, or one that anvil does not know.
+    """
     if local == shared:
         return True
     if isinstance(local, dict) and isinstance(shared, dict):

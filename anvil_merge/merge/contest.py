@@ -35,6 +35,7 @@ class _AllBut(Container[str]):
 
 
 def settle(division: Division, merged: Merged, theirs_is_published: bool, archives: Archives) -> Decided:
+    """Settle a merge, folding as little of the shared history as will do."""
     sides = {line.id: number for number, side in enumerate(merged.sides) for line in side}
     only_ours, only_theirs = (set(map(carriers.real_id, side)) for side in merged.sides)
     published = _AllBut(only_ours - only_theirs) if theirs_is_published else None
@@ -84,7 +85,10 @@ def _from_the_start(
 
 
 def _newly_set_aside(result: Reconciled, merged: Merged, state_of: Callable[[list[Event]], State]) -> list[Conflict]:
-    """Leave out what a side had set aside already, or each later merge would report it again."""
+    """Return the conflicts that this merge causes.
+
+    What a side had set aside already is left out, or each later merge would report it again.
+    """
     conflicts = result.conflicts(also={carriers.real_id(line) for side in merged.sides for line in side})
     claims_settled = {
         found["claim_id"] for found in conflicts if found["event_id"] in result.settled and found["winner"]

@@ -69,7 +69,10 @@ def _touched(events: Iterable[Event]) -> set[str]:
 
 
 def _spellings(texts: set[str]) -> list[bytes]:
-    """Quotes slow the search, as a log is full of them. Only a name that would match everywhere gets its first one."""
+    """Return the bytes to search for, to find the lines that have these names.
+
+    Quotes slow the search, as a log is full of them. Only a name that would match everywhere gets its first one.
+    """
     if not all(text.isprintable() and '"' not in text and "\\" not in text for text in texts):
         raise _Spreads
     return [(text if len(text) >= _DISTINCTIVE else f'"{text}').encode() for text in sorted(texts)]

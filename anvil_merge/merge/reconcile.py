@@ -73,7 +73,10 @@ def sides_of_union_merges(written: list[Event]) -> Context:
 def _until_stable(
     lines: list[Event], fold_of: Callable[[list[Event]], Fold], published: Container[str] | None
 ) -> Reconciled:
-    """New lines are events too, so this repeats until the fold of the lines calls for those very lines."""
+    """Fold the lines and add what the fold calls for, until it calls for those very lines.
+
+    This must repeat, as the new lines are events too.
+    """
     settled: set[str] = set()
     carried_before = {line.target_id for line in lines if line.action == carriers.ACTION}
     tried: set[frozenset[str]] = set()

@@ -18,6 +18,7 @@ class Honoured(NamedTuple):
 
 
 def honour(merged: Merged, archives: Archives) -> Honoured:
+    """Take archived events out of a merged log, and put back the events and verdicts that must stay."""
     removed_ids = {line.id for line in merged.removed}
     by_ours, by_theirs = (_covered([line for line in side if line.id not in removed_ids]) for side in merged.sides)
     lines, revived = merged.lines, len(merged.in_base_alone & (by_ours ^ by_theirs))
@@ -41,7 +42,7 @@ def _covered(lines: list[Event]) -> set[str]:
 
 
 def _without_archived(merged: Merged, by_ours: set[str], by_theirs: set[str]) -> list[Event]:
-    """An event leaves the live log if the other side has archived it since the base.
+    """Return the merged lines, less those that the other side has archived since the base.
 
     One that the base had archived already is live because its side reverted that compaction, and so took it out of an
     archive. git may take that side's archive without asking us, so the event stays live.
@@ -60,9 +61,10 @@ def _unarchived(merged: Merged, lines: list[Event]) -> set[str]:
 
 
 def _verdicts_to_keep(gone: list[Event]) -> dict[str, Event]:
-    """A verdict that the base has and one side lacks stays, unless that side also removed work, as a revert does.
+    """Return the verdicts that stay although one side removed them.
 
-    In a criss-cross merge the base is the driver's own work, and may hold a verdict that the side never had.
+    They stay unless that side also removed work, as a revert does. In a criss-cross merge the base is the driver's own
+    work, and may have a verdict that the side never had.
     """
     events = [carriers.unwrapped(line) for line in gone]
     if not all(event.actor == SYSTEM_ACTOR and event.action != SNAPSHOT for event in events):

@@ -31,14 +31,14 @@ def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Ev
     found = {}
     for event_id, cause in fold.causes.items():
         claimed = fold.by_id[event_id]
-        if event_id not in published or fold.fates.roles.get(claimed.action) is not Role.CLAIMS:
+        if event_id not in published or fold.lookahead.roles.get(claimed.action) is not Role.CLAIMS:
             continue
         winner = claims_made(claimed)[0]
-        if fold.fates.ending(winner) and not fold.fates.under(winner, Role.SUBMITS):
+        if fold.lookahead.ending(winner) and not fold.lookahead.under(winner, Role.SUBMITS):
             continue  # it was given up
         for blocker in cause.blockers:
             # A published claim that had expired does not win because a late submission turns up.
-            stood = blocker in published and not fold.fates.ending(cause.winner)
+            stood = blocker in published and not fold.lookahead.ending(cause.winner)
             if stood or fold.precedence.work_of(blocker):
                 continue
             if blocker not in fold.by_id:
@@ -52,11 +52,11 @@ def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Ev
 def _for_renewed_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:
     """An offline machine takes a lease for ended, but its holder has published a renewal. The renewal stands."""
     found = {}
-    for expiry in fold.fates.with_role(Role.EXPIRES):
+    for expiry in fold.lookahead.with_role(Role.EXPIRES):
         if expiry.id in published or fold.state.set_aside[expiry.id]:
             continue
         claim_id = claim_named(expiry)
-        renewals = [event for event in fold.fates.under(claim_id, Role.RENEWS) if event.id in published]
+        renewals = [event for event in fold.lookahead.under(claim_id, Role.RENEWS) if event.id in published]
         ends = [instant(loose(renewal.payload, "lease_expires_at")) for renewal in renewals]
         verdict = _verdict(expiry, claim_id)
         if any(end and end > expiry.instant for end in ends) and verdict.id not in fold.by_id:

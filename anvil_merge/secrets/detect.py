@@ -1,12 +1,12 @@
 """Find the secrets in one string.
 
-A commit hook pays for every import, so the rules and their checks are loaded only when a text calls for them.
+A commit hook pays for every import, so the rules are loaded only when a text calls for them.
 """
 
 import re
 from collections.abc import Iterator
 
-from anvil_merge.secrets import triggers
+from anvil_merge.secrets import name_roles, triggers, value_checks
 from anvil_merge.secrets.encodings import from_base64, views
 from anvil_merge.secrets.spans import MARKER_START, Span, TeamRules, outermost
 
@@ -52,7 +52,10 @@ def _by_rules(text: str, team: TeamRules) -> list[Span]:
 
 
 def _may_hold_token(plain: bytes) -> bool:
-    """Every format is a word of 16 characters or more, with a capital or a digit."""
+    """Tell whether a text may have a token in a vendor's format.
+
+    Every format is a word of 16 characters or more, with a capital or a digit.
+    """
     for word in plain.split():
         if len(word) >= 16 and (not word.islower() or word.translate(None, b"0123456789") != word):
             return True
@@ -76,14 +79,12 @@ def _encoded(text: str, runs: bytes, team: TeamRules) -> Iterator[Span]:
 
 def _by_name(name: str, text: str) -> Iterator[Span]:
     """Yield the whole text, if it is a secret under this name."""
-    from anvil_merge.secrets import names, values
-
-    role = names.role(name)
+    role = name_roles.role(name)
     if role is None or "\n" in text.strip():
         return
     for view in views(text):
         value = view.text.strip()
-        if MARKER_START not in value and values.fits(role, value, values.Style.QUOTED):
+        if MARKER_START not in value and value_checks.fits(role, value, value_checks.Style.QUOTED):
             start = view.text.index(value)
             yield Span(*view.source(start, start + len(value)), role.kind, value)
 

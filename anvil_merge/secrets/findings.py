@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from anvil_merge import parallel
 from anvil_merge.errors import Refusal
 from anvil_merge.log import carriers
-from anvil_merge.log.event import MAX_LINE_BYTES, Unreadable, decode, encode, parse
+from anvil_merge.log.event import MAX_LINE_BYTES, SNAPSHOT, Unreadable, decode, encode, parse
 from anvil_merge.log.ids import digest, is_sequence_id
 from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.secrets.detect import scan
-from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.known_secrets import Occurrences, is_distinctive
 from anvil_merge.secrets.payload import Hit, find, redact
 from anvil_merge.secrets.policy import BUILT_IN, Policy
 from anvil_merge.secrets.spans import replaced
@@ -75,9 +75,7 @@ def start_scanning(lines: list[bytes], policy: Policy) -> Callable[[], Iterator[
 
 
 def _is_snapshot(line: bytes) -> bool:
-    from anvil_merge.state import snapshots  # the usual commit does not pay for the fold's imports
-
-    return bool(decode(line).get("action") == snapshots.ACTION)
+    return bool(decode(line).get("action") == SNAPSHOT)
 
 
 def occurs(finding: Finding, texts: Iterable[bytes]) -> bool:
@@ -97,8 +95,8 @@ def judge(line: bytes, policy: Policy) -> Judged:
     except Unreadable:
         value = line.decode(errors="replace")
     judged = Judged([], [])
-    if held := cargo_line(line):
-        judged = judge(held, policy)
+    if cargo := cargo_line(line):
+        judged = judge(cargo, policy)
         value["payload_json"].pop("audit_note")
     if hits := find(value, team=policy.rules):
         _sort_out(hits, redact(value, _numbered(hits), policy.rules), policy, judged)
@@ -131,10 +129,10 @@ def in_text(data: bytes, policy: Policy, where: str = "") -> list[Finding]:
 def cargo_line(line: bytes) -> bytes:
     """Return the line that a carrier holds, or b"" for any other line."""
     try:
-        held = carriers.cargo(parse(line)) if carriers.ACTION.encode() in line else None
+        cargo = carriers.cargo(parse(line)) if carriers.ACTION.encode() in line else None
     except Unreadable:
         return b""
-    return held.line if held else b""
+    return cargo.line if cargo else b""
 
 
 def _check_length(length: int, where: str) -> None:

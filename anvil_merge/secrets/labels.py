@@ -6,10 +6,10 @@ A name beside a value vouches for it. A label further off may be about something
 import re
 from collections.abc import Sequence
 
-from anvil_merge.secrets import names, values
-from anvil_merge.secrets.names import Role, wordset
+from anvil_merge.secrets import name_roles, value_checks
+from anvil_merge.secrets.name_roles import NameRole, wordset
 from anvil_merge.secrets.randomness import looks_random, roughness
-from anvil_merge.secrets.values import Style
+from anvil_merge.secrets.value_checks import Style
 
 KIND = "labelled-secret"
 
@@ -37,20 +37,20 @@ def words_of(text: str) -> list[str]:
     return re.findall(r"[A-Za-z][\w-]*", text)
 
 
-def role_at(words: Sequence[str], index: int) -> Role | None:
+def role_at(words: Sequence[str], index: int) -> NameRole | None:
     """Return the role of a word among its neighbours: "API key" has one, and "page token" and "token id" have none."""
     word = words[index]
     lower = word.lower()
-    if not names.has_keyword(lower) or lower in _EVERYDAY:
+    if not name_roles.has_keyword(lower) or lower in _EVERYDAY:
         return None
     if index + 1 < len(words) and is_other_thing(words[index + 1]):
         return None
     if index and word.isalpha() and (word.islower() or word.istitle() or words[index - 1].isupper()):
-        return names.role(f"{words[index - 1]} {word}".lower())
-    return names.role(word)
+        return name_roles.role(f"{words[index - 1]} {word}".lower())
+    return name_roles.role(word)
 
 
-def last_label(words: Sequence[str]) -> tuple[int, Role] | None:
+def last_label(words: Sequence[str]) -> tuple[int, NameRole] | None:
     """Return the position and the role of the last word that names a secret."""
     for index in reversed(range(len(words))):
         if role := role_at(words, index):
@@ -58,21 +58,21 @@ def last_label(words: Sequence[str]) -> tuple[int, Role] | None:
     return None
 
 
-def role_of_heading(text: str) -> Role | None:
+def role_of_heading(text: str) -> NameRole | None:
     """Return the role of a short label such as `Client secret` or `DB_PASSWORD`."""
     if (
         len(text) > 200
-        or not names.has_keyword(text.lower())
+        or not name_roles.has_keyword(text.lower())
         or not re.fullmatch(r"[\w./-]{2,80}(?: [\w()-]{1,30}){0,3}", text)
     ):
         return None
-    return names.role(re.sub(r" \(.*", "", text).lower() if " " in text else text)
+    return name_roles.role(re.sub(r" \(.*", "", text).lower() if " " in text else text)
 
 
 def is_other_thing(name: str) -> bool:
     """Tell whether a name says that its value is an id, a digest or something else that is safe to show."""
-    parts = [part.lower() for part in names.words(name)]
-    return bool(parts) and (parts[-1] in _OTHER_THINGS or names.is_public(parts))
+    parts = [part.lower() for part in name_roles.words(name)]
+    return bool(parts) and (parts[-1] in _OTHER_THINGS or name_roles.is_public(parts))
 
 
 def is_in_digest_column(text: str, start: int) -> bool:
@@ -88,7 +88,7 @@ def is_id(value: str) -> bool:
     return re.fullmatch(_ID, value) is not None
 
 
-def is_generated(value: str, role: Role) -> bool:
+def is_generated(value: str, role: NameRole) -> bool:
     """Tell whether a value is random throughout, and not a path, a file name or a resource with a random suffix."""
     if len(value) < (10 if role.is_chosen else 16) or not looks_random(value):
         return False
@@ -98,10 +98,10 @@ def is_generated(value: str, role: Role) -> bool:
     is_hex = re.fullmatch(f"{_UUID}|[0-9a-f]+", value)
     if not is_hex and (len(longest) < 8 or roughness(value)[1] < 0.45 or re.search(r"\.[a-z]{2,4}$", value)):
         return False
-    return values.fits(role, value, Style.LITERAL)
+    return value_checks.fits(role, value, Style.LITERAL)
 
 
-def is_value_of(role: Role, value: str) -> bool:
+def is_value_of(role: NameRole, value: str) -> bool:
     """Tell whether a value is a secret, where the label can hardly be about anything else."""
     if is_generated(value, role):
         return True
@@ -109,4 +109,4 @@ def is_value_of(role: Role, value: str) -> bool:
     is_unusual = re.search(r"\d|[!@#$%^&*]", value) and re.search("[A-Za-z]{2}", value) and len(value) >= 8
     is_name = re.fullmatch(r"[a-z0-9]+(?:[-_./:][a-z0-9]+)+|[0-9a-f]{7,12}", value)
     style = Style.BARE if role.is_chosen else Style.LITERAL
-    return bool(is_unusual) and not is_name and values.fits(role, value, style)
+    return bool(is_unusual) and not is_name and value_checks.fits(role, value, style)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from anvil_merge.secrets.detect import scan
 from anvil_merge.secrets.encodings import from_base64, to_base64
-from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.json_context import DEPENDENT_KEYS, NOWHERE, Surroundings, of_item, of_key, of_member
+from anvil_merge.secrets.known_secrets import Occurrences, is_distinctive
 from anvil_merge.secrets.spans import Span, TeamRules, replaced
-from anvil_merge.secrets.structure import DEPENDENT_KEYS, NOWHERE, Place, of_item, of_key, of_member
 
 _Path = tuple[str | int, ...]
 
@@ -60,7 +60,7 @@ class _Finder:
         self._team = team
         self.found: list[tuple[_Path, Span]] = []
 
-    def visit(self, value: object, path: _Path, place: Place, key: str = "") -> None:
+    def visit(self, value: object, path: _Path, place: Surroundings, key: str = "") -> None:
         if isinstance(value, dict):
             self._visit_members(value, path, place)
         elif isinstance(value, (list, tuple)):
@@ -71,7 +71,7 @@ class _Finder:
             if place is not NOWHERE or team or not _is_plainly_clean(value):
                 self.found += [(path, span) for span in _in_string(value, place, team)]
 
-    def _visit_members(self, members: dict[str, object], path: _Path, outer: Place) -> None:
+    def _visit_members(self, members: dict[str, object], path: _Path, outer: Surroundings) -> None:
         for key, member in members.items():
             place = _place_of_ordinary_key(key)
             if place is None or self._team:
@@ -85,7 +85,7 @@ class _Finder:
 
 
 @lru_cache(maxsize=4096)
-def _place_of_ordinary_key(key: str) -> Place | None:
+def _place_of_ordinary_key(key: str) -> Surroundings | None:
     """Return the place of a key that is no secret itself, and whose neighbours do not matter."""
     return of_key(key) if key not in DEPENDENT_KEYS and _is_plainly_clean(key) else None
 
@@ -104,7 +104,7 @@ def _is_clean(text: str) -> bool:
     return not scan(text)
 
 
-def _in_string(text: str, place: Place, team: TeamRules) -> list[Span]:
+def _in_string(text: str, place: Surroundings, team: TeamRules) -> list[Span]:
     decoded = from_base64(text) if place.is_base64 else None
     spans = [] if decoded is None else scan(decoded, place.name, place.lead, team)
     if not spans and (decoded is None or _is_binary(decoded)):
@@ -161,7 +161,7 @@ class _Redactor:
         self._team = team
         self._anywhere = Occurrences({secret: kind for secret, kind in secrets.items() if is_distinctive(secret)})
 
-    def copy(self, value: object, place: Place, key: str) -> object:
+    def copy(self, value: object, place: Surroundings, key: str) -> object:
         # Loops rather than comprehensions, which would take a second stack frame for each level of nesting.
         if isinstance(value, dict):
             members: dict[str, object] = {}
@@ -182,7 +182,7 @@ class _Redactor:
             return self._string(value, place, _team_rules_for(value, key, self._team))
         return value
 
-    def _string(self, value: str, place: Place, team: TeamRules) -> str:
+    def _string(self, value: str, place: Surroundings, team: TeamRules) -> str:
         decoded = from_base64(value) if place.is_base64 else None
         if decoded is not None:
             redacted = self._text(decoded, place, team)
@@ -192,7 +192,7 @@ class _Redactor:
                 return value
         return self._text(value, place, team)
 
-    def _text(self, text: str, place: Place, team: TeamRules) -> str:
+    def _text(self, text: str, place: Surroundings, team: TeamRules) -> str:
         detected = scan(text, place.name, place.lead, team)
         spans = [span._replace(kind=self._secrets[span.secret]) for span in detected if span.secret in self._secrets]
         spans += self._anywhere.find(text)

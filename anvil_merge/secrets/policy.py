@@ -12,7 +12,7 @@ _TEXT = "text:"
 
 
 class Policy(NamedTuple):
-    """`Policy()` has the built-in rules and lets nothing pass."""
+    """A project's own rules and its allowed findings. `Policy()` has the built-in rules and lets nothing pass."""
 
     rules: tuple[TeamRule, ...] = ()
     allow: tuple[Callable[[str], bool], ...] = ()
@@ -51,9 +51,9 @@ class Policy(NamedTuple):
             return True
         if not self.baselines:
             return False
-        from anvil_merge.secrets import baseline  # detect-secrets is slow to import, and most scans find nothing
+        from anvil_merge.secrets import detect_secrets_baseline  # slow to import, and most scans find nothing
 
-        return any(baseline.clears(data, kind, secret) for data in self.baselines)
+        return any(detect_secrets_baseline.clears(data, kind, secret) for data in self.baselines)
 
 
 BUILT_IN = Policy()

@@ -13,7 +13,7 @@ from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.known_secrets import Occurrences, is_distinctive
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.spans import TeamRules
@@ -78,8 +78,8 @@ def rewrite(
 
 
 def _rewritten(event: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter) -> Event:
-    if held := carriers.cargo(event):
-        return _carried_again(event, held, secrets, team, rewriter)
+    if cargo := carriers.cargo(event):
+        return _carried_again(event, cargo, secrets, team, rewriter)
     old = exact(event.line)
     edited = redact(old, secrets, team) if secrets else old
     digests.rebind(old, edited, rewriter.renames)
@@ -93,13 +93,16 @@ def _rewritten(event: Event, secrets: Mapping[str, str], team: TeamRules, rewrit
 
 
 def _carried_again(
-    carrier: Event, held: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter
+    carrier: Event, cargo: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter
 ) -> Event:
-    """A reason may quote a title or an old id, and an old id is a hash of the secret."""
-    new = _rewritten(held, secrets, team, rewriter)
+    """Return a carrier with its cargo and its reason rewritten.
+
+    A reason may quote a title or an old id, and an old id is a hash of the secret.
+    """
+    new = _rewritten(cargo, secrets, team, rewriter)
     reason = redact(carriers.reason(carrier), secrets, team)
     reason = re.sub(r"E-[0-9a-f]{12}", lambda found: rewriter.renames.get(found[0], found[0]), reason)
-    if new is held and reason == carriers.reason(carrier):
+    if new is cargo and reason == carriers.reason(carrier):
         return carrier
     again = carriers.carry(new, str(carrier.payload.get("task_id", "")), reason)
     rewriter.renames[carrier.id] = again.id

@@ -126,5 +126,5 @@ def _mistake(name: str, node: yaml.Node, problem: str) -> Refusal:
 
 
 def _encodable(text: str) -> str:
-    """RE2 reads UTF-8. Each lone surrogate becomes one "?", which keeps every offset."""
+    """Replace each lone surrogate with one "?", which keeps every offset. RE2 reads only UTF-8."""
     return text.encode(errors="replace").decode()

@@ -58,7 +58,7 @@ def of_contexts() -> Triggers:
     return Triggers(_groups(), of_formats=False)
 
 
-def stand_in(text: str) -> bool:
+def appear_in(text: str) -> bool:
     """Tell whether a text has a word that makes a context or a name worth a closer look."""
     return bool(of_contexts().places(text.encode("ascii", "replace").lower()))
 
@@ -108,7 +108,7 @@ def _key() -> int:
     here = os.path.dirname(__file__)
     rules = [f"rules/{name}" for name in sorted(os.listdir(f"{here}/rules")) if name.endswith(".py")]
     key = marshal.version
-    for name in ("triggers.py", "names.py", "spans.py", *rules):
+    for name in ("triggers.py", "name_roles.py", "spans.py", *rules):
         with open(f"{here}/{name}", "rb", buffering=0) as file:
             key = crc32(file.read(), key)
     return key

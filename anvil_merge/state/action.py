@@ -1,4 +1,4 @@
-"""What there is to declare about an action. The declarations are in `actions/`, each beside its effect."""
+"""The types in which an action is declared. The declarations are in `actions/`, each beside its effect."""
 
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
@@ -28,11 +28,15 @@ class Field(Enum):
 
 
 class Schema(NamedTuple):
+    """The fields of a payload that we write."""
+
     required: Mapping[str, Field] = {}
     optional: Mapping[str, Field] = {}
 
 
 class Writer(Enum):
+    """Who may write an action."""
+
     ANYONE = auto()
     OWN_COMMAND = auto()  # `append` may not, as the command checks more than the fold can
     NOBODY = auto()  # it derives from the log, or marks it
@@ -75,7 +79,10 @@ Touches = Callable[[Event], Iterable[str] | None]
 
 
 def anything(_: Event) -> None:
-    """The `touches` of an action whose reach its payload does not show. A merge that has one replays the log."""
+    """Return None: the event may touch anything, so a merge that has one replays the log.
+
+    This is the `touches` of an action whose reach its payload does not show.
+    """
 
 
 def naming(*keys: str, lists: tuple[str, ...] = ()) -> Touches:
@@ -90,11 +97,13 @@ def naming(*keys: str, lists: tuple[str, ...] = ()) -> Touches:
 
 
 def as_it_is(payload: Payload) -> Payload:
-    """The `restate` of an action that binds no digest."""
+    """Return the payload unchanged. This is the `restate` of an action that binds no digest."""
     return payload
 
 
 class Action(NamedTuple):
+    """All that is known of one action: its effect, who may write it, and how merges treat it."""
+
     name: str
     effect: Effect | None = None  # raises Unmet if a precondition fails. None for an action that is only recorded.
     payload: Schema | None = None  # what we agree to write

@@ -1,7 +1,7 @@
-"""Looking ahead. Whether a claim wins depends on what becomes of it, and so on events that sort after it.
+"""Looking ahead to what becomes of a claim. Whether it wins depends on that, and so on events that sort after it.
 
-An outcome that looked ahead leaves a key in the `contested` table. A fold that resumes from a stored state asks for
-the whole history if a new event has that key.
+An outcome that looked ahead leaves a key in the `contested` table. A fold that resumes from a stored state asks for the
+whole history if a new event has that key.
 """
 
 from collections.abc import Container, Mapping
@@ -14,6 +14,8 @@ from anvil_merge.state.statuses import ClaimStatus
 
 
 class Role(Enum):
+    """The part that an action plays in deciding which claim wins."""
+
     CLAIMS = auto()
     RENEWS = auto()
     RELEASES = auto()
@@ -34,15 +36,17 @@ def creation_of(claim_id: str) -> str:
     return f"creation of {claim_id}"
 
 
-def fate_of(claim_id: str) -> str:
-    return f"fate of {claim_id}"
+def outcome_of(claim_id: str) -> str:
+    return f"fate of {claim_id}"  # as snapshots store it
 
 
 def reviews_of(task_id: str) -> str:
     return f"reviews of {task_id}"
 
 
-class Fates:
+class Lookahead:
+    """The events of a fold, indexed by their role and by the claim that they are under."""
+
     def __init__(self, events: list[Event], roles: Roles) -> None:
         self.roles = roles
         by_action: dict[str, list[Event]] = {action: [] for action in roles}
@@ -104,6 +108,6 @@ def _reopens(state: State, event: Event, role: Role) -> bool:
     claim = state.claims[claim_named(event)]
     if claim is None:
         return False
-    if role is Role.VERDICT or state.contested[fate_of(claim.id)]:
+    if role is Role.VERDICT or state.contested[outcome_of(claim.id)]:
         return True
     return role is Role.SUBMITS and bool(claim.generation) and claim.status != ClaimStatus.ACTIVE

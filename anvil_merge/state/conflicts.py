@@ -46,12 +46,15 @@ class Conflict(TypedDict):
 
 
 def explain(state: State, asides: Iterable[SetAside], find: FindEvent | None = None) -> list[Conflict]:
-    """`find` looks an event up by id, so that a report can say whose event won, and when."""
+    """Describe those of some events that are conflicts, by task and time.
+
+    `find` looks an event up by id, so that a report can say whose event won, and when.
+    """
     lost = [aside for aside in asides if aside.is_conflict]
     left_out: dict[str, list[Namesake]] = {}
-    for namesake in sorted(state.namesakes.all()) if lost else []:
-        if not namesake.deleted_by:
-            left_out.setdefault(namesake.event_id, []).append(namesake)
+    for collision in sorted(state.namesakes.all()) if lost else []:
+        if not collision.deleted_by:
+            left_out.setdefault(collision.event_id, []).append(collision)
     found = [_conflict(state, aside, left_out.get(aside.id, []), find) for aside in lost]
     return sorted(found, key=lambda conflict: (conflict["task_id"], conflict["timestamp"], conflict["event_id"]))
 
@@ -72,7 +75,7 @@ def all_settled(state: State, asides: Iterable[SetAside]) -> bool:
     return not lines_differ and all(is_settled(state, aside) for aside in asides)
 
 
-def _conflict(state: State, aside: SetAside, namesakes: list[Namesake], find: FindEvent | None) -> Conflict:
+def _conflict(state: State, aside: SetAside, collisions: list[Namesake], find: FindEvent | None) -> Conflict:
     task, claim = state.tasks[aside.task_id], state.claims[aside.claim_id]
     loser = claim if claim and claim.event_id == aside.id else None
     winner = _final_winner(state, loser) if loser else None
@@ -88,9 +91,9 @@ def _conflict(state: State, aside: SetAside, namesakes: list[Namesake], find: Fi
         task_title=_title(state, aside) or (task.title if task else ""),
         claim_id=aside.claim_id,
         code=aside.code,
-        reason=reason + _fate_of_tasks(state, aside, namesakes),
+        reason=reason + _where_tasks_went(state, aside, collisions),
         winner=_winner(winner) if winner else None,
-        keep=_keep_command(aside, loser, namesakes),
+        keep=_keep_command(aside, loser, collisions),
         undoes_accepted_work=bool(winner and winner.task_id == aside.task_id and _is_accepted(state, winner)),
         remedy=_remedy(state, aside, winner, loser),
         settled=is_settled(state, aside),
@@ -98,7 +101,7 @@ def _conflict(state: State, aside: SetAside, namesakes: list[Namesake], find: Fi
 
 
 def _final_winner(state: State, loser: Claim) -> Claim | None:
-    """A claim that won one merge may have lost the next."""
+    """Return the claim that beat this one in the end. A claim that won one merge may have lost the next."""
     winner, seen = state.claims[loser.superseded_by], {loser.id}
     while winner and (later := state.claims[winner.superseded_by]) and later.id not in seen:
         seen.add(winner.id)
@@ -146,28 +149,28 @@ def _blocker(aside: SetAside, find: FindEvent | None) -> str:
 
 
 def _title(state: State, aside: SetAside) -> str:
-    """Work on a namesake is shown under its own title."""
+    """Return the title of the colliding task that an event meant, or "" if it meant the one that has the id."""
     if aside.code != Reason.OTHER_TASK.code:
         return ""
     task_id, creation_id = aside.details
-    namesake = state.namesakes[key_of(creation_id, task_id)]
-    return namesake.title if namesake else ""
+    collision = state.namesakes[key_of(creation_id, task_id)]
+    return collision.title if collision else ""
 
 
-def _fate_of_tasks(state: State, aside: SetAside, namesakes: list[Namesake]) -> str:
+def _where_tasks_went(state: State, aside: SetAside, collisions: list[Namesake]) -> str:
     parts = [
-        f'{namesake.task_id} "{namesake.title}" '
-        + (f"counts as {namesake.new_id}" if namesake.new_id else "is set aside with it")
-        for namesake in namesakes
+        f'{collision.task_id} "{collision.title}" '
+        + (f"counts as {collision.new_id}" if collision.new_id else "is set aside with it")
+        for collision in collisions
     ]
-    if aside.action == BATCH and state.derived[aside.id] and not namesakes:
+    if aside.action == BATCH and state.derived[aside.id] and not collisions:
         parts.append("the tasks that it adds still count")
     return "".join(f"; {part}" for part in parts)
 
 
-def _keep_command(aside: SetAside, loser: Claim | None, namesakes: list[Namesake]) -> str:
-    if namesakes:
-        return "" if all(namesake.new_id for namesake in namesakes) else f"anvil-merge keep {aside.id}"
+def _keep_command(aside: SetAside, loser: Claim | None, collisions: list[Namesake]) -> str:
+    if collisions:
+        return "" if all(collision.new_id for collision in collisions) else f"anvil-merge keep {aside.id}"
     if aside.code == Reason.OTHER_TASK.code:
         return f"anvil-merge keep {aside.details[1]}"
     if aside.code == Reason.GAVE_WAY.code:

@@ -13,16 +13,16 @@ from anvil_merge.log.event import SYSTEM_ACTOR, Event
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.actions import ACTIONS, EFFECTS
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.id_collisions import MeansNamesake
+from anvil_merge.state.id_collisions import MeansCollidingTask
 from anvil_merge.state.model import Index, Namesake
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
 
 
 def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:
-    """Apply the stand-ins for an event that failed, all or none. Return why the event itself is set aside."""
-    steps, cause = unmet.stand_ins, unmet.cause
-    if isinstance(unmet, MeansNamesake) and (moved := _moved(fold, event, unmet.namesake)):
-        steps, cause = [moved], Cause(Reason.MOVED, (unmet.namesake.task_id, unmet.namesake.new_id))
+    """Apply the derived events for an event that failed, all or none. Return why the event itself is set aside."""
+    steps, cause = unmet.derived, unmet.cause
+    if isinstance(unmet, MeansCollidingTask) and (moved := _moved(fold, event, unmet.collision)):
+        steps, cause = [moved], Cause(Reason.MOVED, (unmet.collision.task_id, unmet.collision.new_id))
     if not steps:
         return cause
     mark = len(fold.state.journal)
@@ -36,7 +36,7 @@ def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:
 
 
 def salvage(fold: Fold, event: Event, steps: Sequence[Event]) -> None:
-    """Apply those parts of an event that is set aside which still hold."""
+    """Apply those parts of an event that is set aside which still apply."""
     applied = []
     for step in steps:
         mark = len(fold.state.journal)
@@ -48,7 +48,7 @@ def salvage(fold: Fold, event: Event, steps: Sequence[Event]) -> None:
 
 
 def note_line(fold: Fold, line: Event) -> None:
-    """A derived line has no effect of its own. It is the one that the fold called for, or else it is left over."""
+    """Check off a derived line that the fold called for, or else record it as left over. It has no effect itself."""
     if fold.state.unsettled[line.id]:
         fold.state.unsettled.remove(line.id)
     else:
@@ -56,31 +56,40 @@ def note_line(fold: Fold, line: Event) -> None:
 
 
 def _apply(fold: Fold, step: Event, may_restate: bool = True) -> list[Event]:
-    """A stand-in may need stand-ins of its own, as when a claim follows its task to an id that is not ready."""
+    """Apply one derived event, and return those that took effect.
+
+    It may need derived events of its own, as when a claim follows its task to an id that is not ready.
+    """
     mark = len(fold.state.journal)
     try:
         EFFECTS[step.action](fold, step)
     except Unmet as unmet:
-        if not (unmet.stand_ins and may_restate):
+        if not (unmet.derived and may_restate):
             raise
         fold.state.undo(mark)
-        return [done for inner in unmet.stand_ins for done in _apply(fold, inner, may_restate=False)]
+        return [done for inner in unmet.derived for done in _apply(fold, inner, may_restate=False)]
     return [step]
 
 
-def _moved(fold: Fold, event: Event, namesake: Namesake) -> Event | None:
-    """The stand-in's parent is the task's creation, so that it means that task even if the new id is shared too."""
-    restated, task = ACTIONS[event.action].restate, fold.state.tasks[namesake.new_id]
+def _moved(fold: Fold, event: Event, collision: Namesake) -> Event | None:
+    """Return the event with its task's new id, or None if it cannot follow the task.
+
+    Its parent is the task's creation, so that it means that task even if the new id is shared too.
+    """
+    restated, task = ACTIONS[event.action].restate, fold.state.tasks[collision.new_id]
     if not task or not restated or event.payload.get("invalidation"):
         return None
-    old, new = namesake.task_id, namesake.new_id
+    old, new = collision.task_id, collision.new_id
     payload = {key: new if (key, value) == ("task_id", old) else value for key, value in event.payload.items()}
     target = new if event.target_id == old else event.target_id
     return event._replace(parent=task.event_id, target_id=target, payload=restated(payload))
 
 
 def _derive(fold: Fold, source: Event, steps: list[Event]) -> None:
-    """The lines share their source's lamport, and follow it by microseconds, so they sort where it does."""
+    """Issue derived events as lines, in a log that anvil drives.
+
+    The lines share their source's lamport, and follow it by microseconds, so they sort where it does.
+    """
     if not steps or not fold.state.dialect.uses_carriers:
         return
     lines = []

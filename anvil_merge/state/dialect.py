@@ -8,6 +8,8 @@ from anvil_merge.state.reasons import Cause
 
 
 class Dialect:
+    """The rules of a log that only we read."""
+
     anvil = False
     projection = "state.db"
     how_to_revise = "add its changes to the PRD that counts, with `anvil-merge prd revise`"
@@ -21,12 +23,18 @@ class Dialect:
 
     @property
     def needs_references(self) -> bool:
-        """anvil's database has keys: a task needs its feature, a review its exact content, a requirement a new id."""
+        """Tell whether all that an event refers to must exist.
+
+        anvil's database has keys: a task needs its feature, a review its exact content, a requirement a new id.
+        """
         return self.anvil
 
     @property
     def keeps_unbound_status(self) -> bool:
-        """anvil returns a PRD to draft on a review, approval or revision that binds no digest."""
+        """Tell whether a PRD event that binds no digest may leave the PRD reviewed or approved.
+
+        anvil returns a PRD to draft on a review, approval or revision that binds no digest.
+        """
         return not self.anvil
 
     @property

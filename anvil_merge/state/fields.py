@@ -83,7 +83,7 @@ def operations(batch: Event) -> list[Event]:
 
 
 def content_operation(plan: Payload) -> tuple[str, Payload] | None:
-    """Return the id and the fields of the parse or revision that a plan stands in for."""
+    """Return the id and the fields of the parse or revision that a plan contains."""
     found = [
         (operation_id(index, operation), operation)
         for index, operation in enumerate(objects(plan, "operations"))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state.claim_lookahead import Fates, fate_of, reviews_of
+from anvil_merge.state.claim_lookahead import Lookahead, outcome_of, reviews_of
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import Claim, Index, SetAside, State
-from anvil_merge.state.prd_policy import Policy
+from anvil_merge.state.prd_policy import PrdPolicy
 from anvil_merge.state.precedence import Precedence, Work
 from anvil_merge.state.reasons import Cause, NeedsHistory, wording
 
@@ -17,7 +17,7 @@ from anvil_merge.state.reasons import Cause, NeedsHistory, wording
 class Context(NamedTuple):
     """What a merge knows besides the events that it folds."""
 
-    # For each line that only one side held, which side: 0 and 1, or 2 and 3 for a second merge. None outside a merge.
+    # For each line that only one side had, which side: 0 and 1, or 2 and 3 for a second merge. None outside a merge.
     sides: Mapping[str, int] | None = None
     other_parents: Callable[[], Mapping[str, str | None]] = dict  # of events that were left out as having no effect
 
@@ -31,9 +31,9 @@ class Rulings:
     def __init__(self) -> None:
         self.overruled: dict[str, Cause] = {}  # events that give way to protected work
         self.failed: dict[str, Cause] = {}  # events that a pass looked ahead to, and that then did not count
-        self.displaced: set[str] = set()  # creations of tasks that must leave their id to another, by namesake key
+        self.displaced: set[str] = set()  # creations of tasks that must leave their id to another, by collision id
         self.displaced_by_work: set[str] = set()  # those of them that leave it to protected work, and not to a plan
-        self.new_ids: dict[str, str] = {}  # creations of tasks that count under this id, by namesake key
+        self.new_ids: dict[str, str] = {}  # creations of tasks that count under this id, by collision id
 
     def gives(self, task_id: str) -> bool:
         """Tell whether a task that came back has this id. No other task may take it."""
@@ -44,13 +44,15 @@ class Rulings:
 
 
 class Fold:
+    """One pass over ordered events. Each action's effect gets it, and changes its `state`."""
+
     def __init__(
         self,
         state: State,
         events: list[Event],
         resumed: bool,
         context: Context,
-        fates: Fates,
+        lookahead: Lookahead,
         precedence: Precedence,
         rulings: Rulings,
     ) -> None:
@@ -58,17 +60,17 @@ class Fold:
         self.events = events
         self.resumed = resumed
         self.context = context
-        self.fates = fates
+        self.lookahead = lookahead
         self.precedence = precedence
         self.rulings = rulings
         self.excluded: dict[str, Cause] = {}  # the events that are set aside before their preconditions are asked
-        self.prd_policy = Policy({})
+        self.prd_policy = PrdPolicy({})
         self.marks: list[int] = []  # the length of the journal before each event, and after the last
         self.causes: dict[str, Cause] = {}  # of each event that this pass has set aside
         self.relied_on: set[str] = set()  # the events that an outcome assumed to count
         self.rests_on: list[str] = []  # the `contested` keys of the event that is being applied
-        self.derived: list[Event] = []  # the lines that stand in for events that anvil cannot replay as written
-        self.meanings: dict[str, dict[str, str]] = {}  # what `namesakes.py` has worked out, by task id
+        self.derived: list[Event] = []  # the lines that replace events which anvil cannot replay as written
+        self.meanings: dict[str, dict[str, str]] = {}  # what `id_collisions.py` has worked out, by task id
 
     @cached_property
     def by_id(self) -> dict[str, Event]:
@@ -122,23 +124,23 @@ class Fold:
         """Return the chosen or accepted work that an event is part of."""
         work = None if self.state.dialect.local else self.precedence.work_of(event_id)
         if work:
-            self.rests_on += [reviews_of(work.task_id), fate_of(work.claim_id)]
+            self.rests_on += [reviews_of(work.task_id), outcome_of(work.claim_id)]
         return work
 
     def is_given_up(self, claim: Claim, now: Event) -> bool:
-        self.rests_on.append(fate_of(claim.id))
-        return self.fates.is_given_up(claim, now, self._ahead(claim, now))
+        self.rests_on.append(outcome_of(claim.id))
+        return self.lookahead.is_given_up(claim, now, self._ahead(claim, now))
 
     def delivers(self, claim: Claim, now: Event) -> list[Event]:
         """Return the submissions under a claim that are still to come."""
-        submissions = self.fates.submissions(self._ahead(claim, now))
+        submissions = self.lookahead.submissions(self._ahead(claim, now))
         if submissions:
-            self.rests_on.append(fate_of(claim.id))
+            self.rests_on.append(outcome_of(claim.id))
         return submissions
 
     def _ahead(self, claim: Claim, now: Event) -> list[Event]:
-        ahead = self.fates.ahead(claim.id, now, self.excluded)
-        self.relied_on.update(event.id for event in self.fates.submissions(ahead))
+        ahead = self.lookahead.ahead(claim.id, now, self.excluded)
+        self.relied_on.update(event.id for event in self.lookahead.submissions(ahead))
         return ahead
 
     def set_aside(self, event: Event, cause: Cause) -> None:

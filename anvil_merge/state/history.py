@@ -14,7 +14,7 @@ from anvil_merge.state.snapshots import Archives
 
 
 def evaluate(live: list[Event], dialect: Dialect, archives: Archives, context: Context = ALONE) -> Fold:
-    """Fold a live log. Read the archives only where its snapshot cannot stand in for them."""
+    """Fold a live log. Read the archives only where its snapshot cannot replace them."""
     found = snapshots.find(live)
     if not found:
         return replay(live, dialect, context)

@@ -16,12 +16,15 @@ Names = tuple[str, ...]
 
 
 def is_hash_suffixed(entity_id: str) -> bool:
-    """Such an id, like T-4f2a9c, names one creation. anvil's T001 names a slot, which a replan fills again."""
+    """Tell whether an id is like T-4f2a9c.
+
+    Such an id names one creation. anvil's T001 names a slot, which a replan fills again.
+    """
     return entity_id[1:2] == "-" and len(entity_id) >= 8 and not entity_id[2:].strip("0123456789abcdef")
 
 
 def key_of(first: str, second: str) -> str:
-    """Return the key of a record that two things name: a namesake by event and task, a removal by kind and id."""
+    """Return the key of a record that two things name: a collision by event and task, a removal by kind and id."""
     return f"{first} {second}"
 
 
@@ -157,7 +160,7 @@ class Index(NamedTuple):
 
 
 class Namesake(NamedTuple):
-    """A task that an event added, and that does not have its id. See `namesakes.py`."""
+    """A task that an event added, and that does not have its id. See `id_collisions.py`."""
 
     id: str
     task_id: str
@@ -230,6 +233,8 @@ _STORED_AS = {"set_aside": "suppressed"}  # the names by which the projection an
 
 
 class State:
+    """The tables that a fold fills, and the journal of their changes."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.journal: list[Change] = []
@@ -245,11 +250,11 @@ class State:
         self.holds = Table(Index, self.journal)  # a file or conflict group: the active claims on it
         self.links = Table(Index, self.journal)  # an item in an outside tracker: the task that it maps to
         self.namesakes = Table(Namesake, self.journal)
-        self.rivals = Table(Index, self.journal)  # a task id: the namesakes that lack it
+        self.rivals = Table(Index, self.journal)  # a task id: its collisions
         self.removed = Table(Index, self.journal)  # a task or feature: the event that deleted it
-        self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `fates.py`.
+        self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `claim_lookahead.py`.
         self.choices = Table(Index, self.journal)  # an event that was kept: who chose it
-        self.derived = Table(Index, self.journal)  # an event: the lines that stand in for it
+        self.derived = Table(Index, self.journal)  # an event: the derived lines that replace it
         self.unsettled = Table(Index, self.journal)  # a line that anvil's log lacks, or has and should not
         self.tables: dict[str, Table[Any]] = {
             _STORED_AS.get(name, name): table for name, table in vars(self).items() if isinstance(table, Table)

@@ -8,7 +8,7 @@ from anvil_merge.log.ids import digest
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, content_operation, loose, nested, number, objects
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import PrdFact
-from anvil_merge.state.prd_policy import Policy, content_ancestor
+from anvil_merge.state.prd_policy import PrdPolicy, content_ancestor
 from anvil_merge.state.reasons import Kind, NeedsHistory
 from anvil_merge.state.statuses import FactKind
 
@@ -31,7 +31,7 @@ def weigh(fold: Fold) -> None:
     anvil never sees a plan that loses, and the gap that it leaves in the parent chain can make other events lose.
     """
     while True:
-        policy = fold.prd_policy = Policy(_gather(fold))
+        policy = fold.prd_policy = PrdPolicy(_gather(fold))
         if fold.resumed:
             _check_earlier_facts(fold)
         plans = [event.id for event in fold.events if event.id in policy.losses and event.action == BATCH]
@@ -44,7 +44,8 @@ def store(fold: Fold, event_id: str) -> None:
     fold.state.prd_facts.put(fold.prd_policy.facts[event_id]._replace(loss=_loss_of(fold, event_id)))
 
 
-def settle_titles(fold: Fold) -> None:
+def choose_titles(fold: Fold) -> None:
+    """Give each PRD the title that wins, once a pass has applied every event."""
     state, policy = fold.state, fold.prd_policy
     for prd in state.prds.all():
         contents = (fact for fact in policy.facts.values() if fact.prd_id == prd.id and fact.substance)
@@ -60,7 +61,7 @@ def _loss_of(fold: Fold, fact_id: str) -> str:
 
 
 def _check_earlier_facts(fold: Fold) -> None:
-    """The policy must judge the facts that the state holds as it did before."""
+    """Raise NeedsHistory unless the policy judges the facts that the state has as it did before."""
     state = fold.state
     if any(fact.loss != _loss_of(fold, fact.id) for fact in state.prd_facts.all()):
         raise NeedsHistory

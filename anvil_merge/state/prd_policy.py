@@ -37,7 +37,9 @@ def _same_substance(one: PrdFact, other: PrdFact) -> bool:
     return one.substance == other.substance
 
 
-class Policy:
+class PrdPolicy:
+    """The judgement of all PRD facts: which of them lose, and each PRD's final content and title."""
+
     def __init__(self, facts: dict[str, PrdFact]) -> None:
         self.facts = facts
         self.losses: dict[str, Cause] = {}  # why each losing fact loses
@@ -62,7 +64,7 @@ class Policy:
         return fact.current and base is not None and _same_substance(fact, base)
 
     def _without(self, base: PrdFact | None) -> Cause:
-        """Whatever beat some content also stands in the way of what builds on it."""
+        """Return the loss of a fact whose content does not count. Whatever beat that content blocks it too."""
         loss = self.losses.get(base.id) if base else None
         return _loss(Reason.CONTENT_SET_ASIDE, blockers=loss.blockers if loss else ())
 
@@ -73,14 +75,17 @@ class Policy:
         return next((up for up in ancestors(self.facts, fact) if up.rank <= ancestor.rank), None) == ancestor
 
     def _judge_parses(self) -> None:
-        """The first writer wins a create-if-absent parse."""
+        """Mark every create-if-absent parse of a PRD as lost, except the first."""
         for parse in self._current(FactKind.PARSE):
             first = self._first_parses.setdefault(parse.prd_id, parse)
             if first is not parse:
                 self.losses[parse.id] = _loss(Reason.PRD_EXISTS, first.id, parse.prd_id, blockers=(first.id,))
 
     def _judge_revisions(self) -> None:
-        """Of the revisions made to one substance, the earliest that changes it wins. Titles are settled apart."""
+        """Mark the revisions that lose, and choose each PRD's title.
+
+        Of the revisions made to one substance, the earliest that changes it wins. Titles are chosen apart.
+        """
         roots: dict[str, PrdFact] = {}  # for each content, the nearest one at or above it that changed substance
         groups: dict[str, list[PrdFact]] = {}
         for fact in self.facts.values():
@@ -108,7 +113,7 @@ class Policy:
         self.titles = {fact.prd_id: fact.title for *_, fact in sorted(titled)}
 
     def _judge_plans(self) -> None:
-        """A plan counts if it was made for the final content, or lies on the way to it."""
+        """Mark the plans that lose. A plan counts if it was made for the final content, or lies on the way to it."""
         on_the_way = {
             up.id for head in self.heads.values() for up in ancestors(self.facts, head) if up.prd_id == head.prd_id
         }
@@ -124,7 +129,10 @@ class Policy:
                 self.losses[plan.id] = _beaten(plan, head)
 
     def _judge_lifecycle(self, fact: PrdFact) -> Cause | None:
-        """A review or approval is bound to the content that it descends from, and to the status that it saw."""
+        """Return why a review or approval loses, if it does.
+
+        It is bound to the content that it descends from, and to the status that it saw.
+        """
         base, first = self._bases[fact.id], self._first_parses.get(fact.prd_id)
         if not base or base.id in self.losses or (first and self._roots[fact.id] != first.id):
             return self._without(base)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from anvil_merge.log.event import Event, clock
-from anvil_merge.state.claim_lookahead import Fates, Role
+from anvil_merge.state.claim_lookahead import Lookahead, Role
 from anvil_merge.state.fields import claim_named, claims_made, loose, nested, submission_judged, task_named
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
@@ -35,9 +35,11 @@ class Work(NamedTuple):
 
 
 class Precedence:
-    def __init__(self, events: list[Event], fates: Fates, earlier: State | None) -> None:
+    """Finds the chosen work, the accepted work and the standing verdicts among a fold's events."""
+
+    def __init__(self, events: list[Event], lookahead: Lookahead, earlier: State | None) -> None:
         """`earlier` is the state from which a fold resumes."""
-        self._events, self._fates, self._earlier = events, fates, earlier
+        self._events, self._lookahead, self._earlier = events, lookahead, earlier
 
     @cached_property
     def work(self) -> list[Work]:
@@ -86,7 +88,7 @@ class Precedence:
         return self._earlier is not None
 
     def _named_winner(self, claim_id: str) -> str:
-        winners = self._fates.verdicts.get(claim_id)
+        winners = self._lookahead.verdicts.get(claim_id)
         if not winners or self.work_under(claim_id):
             return ""
         return next(filter(self.has_claim, winners), "")
@@ -97,18 +99,18 @@ class Precedence:
 
     @cached_property
     def _claims(self) -> dict[str, Event]:
-        made = reversed(self._fates.with_role(Role.CLAIMS))
+        made = reversed(self._lookahead.with_role(Role.CLAIMS))
         return {claim_id: event for event in made for claim_id in claims_made(event)}
 
     @cached_property
     def _submissions(self) -> dict[str, Event]:
-        submitted = reversed(self._fates.with_role(Role.SUBMITS))
+        submitted = reversed(self._lookahead.with_role(Role.SUBMITS))
         return {loose(event.payload, "evidence_id") or event.id: event for event in submitted}
 
     @cached_property
     def _submissions_by_task(self) -> dict[str, list[Event]]:
         by_task: dict[str, list[Event]] = {}
-        for event in self._fates.with_role(Role.SUBMITS):
+        for event in self._lookahead.with_role(Role.SUBMITS):
             by_task.setdefault(task_named(event), []).append(event)
         return by_task
 
@@ -121,8 +123,11 @@ class Precedence:
         return submissions[before - 1] if before else None
 
     def _acceptances(self) -> list[tuple[Rank, Event]]:
-        """The first review of a submission stands, so an acceptance after a rejection is not protected."""
-        reviews = self._fates.with_role(Role.REVIEWS)
+        """Return the acceptances that are protected, each with its rank.
+
+        The first review of a submission stands, so an acceptance after a rejection is not protected.
+        """
+        reviews = self._lookahead.with_role(Role.REVIEWS)
         voided = {loose(nested(review.payload, "invalidation"), "accepted_event_id") for review in reviews}
         judged, found = set(), []
         for review in reviews:
@@ -136,7 +141,7 @@ class Precedence:
         return found
 
     def _chosen(self) -> list[Work]:
-        choices = self._fates.with_role(Role.CHOOSES)
+        choices = self._lookahead.with_role(Role.CHOOSES)
         return [
             self._work_of(Rank.CHOSEN, choice, kept)
             for choice in reversed(choices)
@@ -145,7 +150,7 @@ class Precedence:
 
     def _work_of(self, rank: Rank, decided_by: Event, last: Event) -> Work:
         """Follow a review back to its submission, and that to its claim."""
-        events, role = [last], self._fates.roles.get(last.action)
+        events, role = [last], self._lookahead.roles.get(last.action)
         if role is Role.CLAIMS:
             return Work(rank, decided_by, events, next(iter(claims_made(last)), ""), task_named(last), True)
         if role is Role.REVIEWS and (submission := self._judged(last)):

@@ -11,11 +11,13 @@ from anvil_merge.log.event import Event
 
 
 class Kind(StrEnum):
+    """The ways in which an event can be set aside."""
+
     LOST = "lost"  # a precondition fails, or other work wins
     SKIPPED = "skipped"  # a PRD event that the policy passes over, as anvil's does
     REDUNDANT = "redundant"  # its effect is already there
     INVALID = "invalid"  # its payload does not fit its action
-    RESTATED = "restated"  # it counts, through derived events that stand in for it
+    RESTATED = "restated"  # it counts, through the derived events that replace it
 
 
 CONFLICTS = (Kind.LOST, Kind.SKIPPED)  # the kinds that users are told of
@@ -116,7 +118,7 @@ class Cause(NamedTuple):
 class Unmet(Exception):
     """A precondition fails. The fold undoes what the effect did, and sets the event aside.
 
-    If `stand_ins` are given and they hold, they count in its place.
+    If `derived` events are given and they apply, they count in its place.
     """
 
     def __init__(
@@ -126,14 +128,14 @@ class Unmet(Exception):
         kind: Kind = Kind.LOST,
         blockers: Iterable[str] = (),
         winner: str = "",
-        stand_ins: Sequence[Event] = (),
+        derived: Sequence[Event] = (),
     ) -> None:
         self.cause = Cause(reason, tuple(map(str, details)), kind, tuple(filter(None, blockers)), winner)
-        self.stand_ins = stand_ins
+        self.derived = derived
 
     @classmethod
-    def of(cls, cause: Cause, stand_ins: Sequence[Event] = ()) -> "Unmet":
-        unmet = cls(cause.reason, stand_ins=stand_ins)
+    def of(cls, cause: Cause, derived: Sequence[Event] = ()) -> "Unmet":
+        unmet = cls(cause.reason, derived=derived)
         unmet.cause = cause
         return unmet
 

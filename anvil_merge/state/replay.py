@@ -11,7 +11,7 @@ from anvil_merge.state import derived_events, prd_facts, rulings
 from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.actions import ACTIONS, EFFECTS, ROLES
 from anvil_merge.state.actions.plans import Displaces
-from anvil_merge.state.claim_lookahead import Fates, Role, reopen_the_past
+from anvil_merge.state.claim_lookahead import Lookahead, Role, reopen_the_past
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import BATCH, claim_named
 from anvil_merge.state.fold import ALONE, Context, Fold
@@ -42,11 +42,11 @@ def resume(state: State, events: list[Event], undone: Sequence[Event] = (), cont
 
 def _fold(state: State, events: list[Event], resumed: bool, context: Context, weigh_prds: bool) -> Fold:
     start = len(state.journal)
-    fates = Fates(events, ROLES)
-    precedence = Precedence(events, fates, state if resumed else None)
-    ruled = rulings.written_in(fates, precedence)
+    lookahead = Lookahead(events, ROLES)
+    precedence = Precedence(events, lookahead, state if resumed else None)
+    ruled = rulings.written_in(lookahead, precedence)
     while True:
-        fold = Fold(state, events, resumed, context, fates, precedence, ruled)
+        fold = Fold(state, events, resumed, context, lookahead, precedence, ruled)
         try:
             _one_pass(fold, weigh_prds)
             if not _note_failures(fold):
@@ -89,11 +89,14 @@ def _one_pass(fold: Fold, weigh_prds: bool) -> None:
             prd_facts.store(fold, event.id)
     marks.append(len(journal))
     if weigh_prds:
-        prd_facts.settle_titles(fold)
+        prd_facts.choose_titles(fold)
 
 
 def _recorded_causes(fold: Fold) -> dict[str, Cause]:
-    """A carrier of format 1 is final, as its merge knew things that the log does not show. Protected work lifts it."""
+    """Return the causes that carriers of format 1 record, by event id.
+
+    Such a carrier is final, as its merge knew things that the log does not show. Protected work lifts it.
+    """
     dialect, precedence = fold.state.dialect, fold.precedence
     recorded = {}
     for event in [event for event in fold.events if event.carrier] if dialect.uses_carriers else []:
@@ -133,9 +136,10 @@ def _displace(fold: Fold, key: str) -> None:
 
 
 def _note_failures(fold: Fold) -> bool:
-    """anvil never sees an event that is set aside, so in its logs no outcome may assume one. Return whether any did.
+    """Exclude from the next pass each event that this one relied on and then set aside. Return whether any was.
 
-    Submissions come last, as one may have failed only because of the others.
+    anvil never sees an event that is set aside, so in its logs no outcome may assume one. Submissions come last, as one
+    may have failed only because of the others.
     """
     if not fold.state.dialect.uses_carriers:
         return False

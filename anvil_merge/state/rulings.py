@@ -6,7 +6,7 @@ the fold starts again. Rulings are only ever added, so this ends.
 """
 
 from anvil_merge.state import id_collisions
-from anvil_merge.state.claim_lookahead import Fates, Role, creation_of, fate_of, reviews_of
+from anvil_merge.state.claim_lookahead import Lookahead, Role, creation_of, outcome_of, reviews_of
 from anvil_merge.state.fields import loose
 from anvil_merge.state.fold import Fold, Rulings
 from anvil_merge.state.model import Namesake, key_of
@@ -16,14 +16,14 @@ from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Reason
 _COUNTS = (Kind.REDUNDANT, Kind.RESTATED)
 
 
-def written_in(fates: Fates, precedence: Precedence) -> Rulings:
+def written_in(lookahead: Lookahead, precedence: Precedence) -> Rulings:
     """Return the rulings that events state: the new id of a task that was kept, and verdicts on other events."""
     rulings = Rulings()
-    for choice in fates.with_role(Role.CHOOSES):
+    for choice in lookahead.with_role(Role.CHOOSES):
         payload = choice.payload
         if new_id := loose(payload, "new_task_id"):
             rulings.new_ids.setdefault(key_of(loose(payload, "event_id"), loose(payload, "old_task_id")), new_id)
-    for verdict in fates.with_role(Role.OVERRULES):
+    for verdict in lookahead.with_role(Role.OVERRULES):
         loser, winner = loose(verdict.payload, "event_id"), loose(verdict.payload, "superseded_by")
         if precedence.has_claim(winner) and not precedence.work_of(loser):
             cause = Cause(Reason.BEATEN_BY_VERDICT, (winner,), winner=winner, rests_on=(creation_of(winner),))
@@ -69,28 +69,28 @@ def _make_way(fold: Fold, work: Work, cause: Cause, stronger: set[str], id_is_ea
     if cause.reason is not Reason.OTHER_TASK:
         return stronger.isdisjoint(cause.blockers) and _overrule(fold, work, cause.blockers)
     task_id, creation_id = cause.details
-    namesake = fold.state.namesakes[key_of(creation_id, task_id)]
-    return namesake is not None and _bring_back(fold, work, namesake, stronger, id_is_earned)
+    collision = fold.state.namesakes[key_of(creation_id, task_id)]
+    return collision is not None and _bring_back(fold, work, collision, stronger, id_is_earned)
 
 
-def _bring_back(fold: Fold, work: Work, namesake: Namesake, stronger: set[str], id_is_earned: bool) -> bool:
+def _bring_back(fold: Fold, work: Work, collision: Namesake, stronger: set[str], id_is_earned: bool) -> bool:
     """Give a finished task its own id if it can have it, best by letting its PRD revision win. Else give it another."""
-    rulings, holder = fold.rulings, fold.state.tasks[namesake.task_id]
-    if namesake.new_id or namesake.id in rulings.new_ids:
+    rulings, owner = fold.rulings, fold.state.tasks[collision.task_id]
+    if collision.new_id or collision.id in rulings.new_ids:
         return False
-    id_is_earned = id_is_earned or rulings.gives(namesake.task_id)
-    if not (id_is_earned or namesake.old_carrier_id or namesake.id in rulings.displaced_by_work):
-        lost_to = fold.causes[namesake.event_id].blockers
-        revisions = tuple(blocker for blocker in lost_to if not (holder and blocker == holder.event_id))
+    id_is_earned = id_is_earned or rulings.gives(collision.task_id)
+    if not (id_is_earned or collision.old_carrier_id or collision.id in rulings.displaced_by_work):
+        lost_to = fold.causes[collision.event_id].blockers
+        revisions = tuple(blocker for blocker in lost_to if not (owner and blocker == owner.event_id))
         if stronger.isdisjoint(revisions) and _overrule(fold, work, revisions):
             return True
-        if holder and (key := key_of(holder.event_id, holder.id)) not in rulings.displaced:
+        if owner and (key := key_of(owner.event_id, owner.id)) not in rulings.displaced:
             rulings.displaced.add(key)
             rulings.displaced_by_work.add(key)
-            if namesake.id not in rulings.displaced:
+            if collision.id not in rulings.displaced:
                 return True
-            holder = None
-    rulings.new_ids[namesake.id] = id_collisions.derived_id(namesake) if holder else namesake.task_id
+            owner = None
+    rulings.new_ids[collision.id] = id_collisions.derived_id(collision) if owner else collision.task_id
     return True
 
 
@@ -100,7 +100,7 @@ def _overrule(fold: Fold, work: Work, blockers: tuple[str, ...]) -> bool:
         cause = Cause(reason, details)
     else:
         cause = Cause(Reason.BEATEN_BY_ACCEPTED_WORK, (work.claim_id,))
-    rests_on = (reviews_of(work.task_id), fate_of(work.claim_id), creation_of(work.claim_id))
+    rests_on = (reviews_of(work.task_id), outcome_of(work.claim_id), creation_of(work.claim_id))
     cause = cause._replace(blockers=(work.events[-1].id,), winner=work.claim_id, rests_on=rests_on)
     own = {event.id for event in work.events}
     new = [blocker for blocker in blockers if blocker not in fold.rulings.overruled and blocker not in own]

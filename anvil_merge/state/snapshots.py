@@ -35,7 +35,10 @@ class Snapshot(NamedTuple):
         return number(self.parts[0].payload, "format")
 
     def state(self, oldest_format: int = FORMAT) -> State:
-        """Raise NeedsHistory if the snapshot is incomplete, damaged, or of a format that may not be used."""
+        """Return the state that the snapshot records.
+
+        Raise NeedsHistory if the snapshot is incomplete, damaged, or of a format that may not be used.
+        """
         if not self.whole or not oldest_format <= self.format <= FORMAT:
             raise NeedsHistory
         state = State(Dialect())
@@ -48,7 +51,10 @@ class Snapshot(NamedTuple):
 
 
 def _load(table: Table[Any], columns: list[str], rows: list[list[Any]]) -> None:
-    """Columns are matched by name. One that the record lacks is left out, and one that is missing has its default."""
+    """Fill a table from a snapshot's rows.
+
+    Columns are matched by name. One that the record lacks is left out, and one that is missing has its default.
+    """
     known = [(place, name) for place, name in enumerate(columns) if name in table.record._fields]
     for row in rows:
         record = table.record(**{name: tuple(row[at]) if type(row[at]) is list else row[at] for at, name in known})

@@ -2,8 +2,8 @@
 
 import re
 
-from anvil_merge.secrets import labels, names
-from anvil_merge.secrets.names import Role
+from anvil_merge.secrets import labels, name_roles
+from anvil_merge.secrets.name_roles import NameRole
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule
 
 _TRIGGERS = ("assert", "expect", "received", "actual", "but was", "got:", "got ", "want", "where ", "left:", "right:")
@@ -13,12 +13,16 @@ _DERIVED = r"(?i)hash|digest|sha\d|md5|fingerprint|[_.]id\b"
 _TITLE = r"(?i)FAIL|●|✕|\btest_|\bTest[A-Z]|panicked"
 
 
-def _role_in(line: str) -> Role | None:
+def _role_in(line: str) -> NameRole | None:
     """Return the role of what a line compares, unless that is a digest or an id of it."""
     words = [word for word in labels.words_of(line) if not word.lower().startswith("test")]
     if any(map(labels.is_other_thing, words[-1:])) or re.search(_DERIVED, line):
         return None
-    roles = [role for word in words if word.lower() != "auth" and (role := names.role(word)) not in (None, Role.MAYBE)]
+    roles = [
+        role
+        for word in words
+        if word.lower() != "auth" and (role := name_roles.role(word)) not in (None, NameRole.MAYBE)
+    ]
     return roles[-1] if roles else None
 
 
@@ -27,7 +31,7 @@ def _is_compared_secret(match: re.Match[str]) -> bool:
     before = text[max(0, match.start() - _AROUND) : match.start()].split("\n")
     after = text[match.end() : match.end() + _AROUND].split("\n")
     own = f"{before.pop()} {after.pop(0)}"
-    # A test's source has its made-up values beside the name. Only a report prints what the name really held.
+    # A test's source has its made-up values beside the name. Only a report prints the name's real value.
     if re.match(r"\s*(?:self\.)?(?:assert\b|assert[A-Z_.]|expect\()(?!ion)", own) and not re.search("(?i)error", own):
         return False
     nearest_first = sorted([*enumerate(reversed(before)), *enumerate(after)], key=lambda entry: entry[0])
@@ -38,7 +42,9 @@ def _is_compared_secret(match: re.Match[str]) -> bool:
         return False
     titles = (re.sub("_|(?<=[a-z])(?=[A-Z])", " ", line) for line in [own, *before, *after] if re.search(_TITLE, line))
     found = (labels.last_label(labels.words_of(title)) for title in titles)
-    return any(label and label[1] is not Role.MAYBE and labels.is_generated(value, Role.ENV_KEY) for label in found)
+    return any(
+        label and label[1] is not NameRole.MAYBE and labels.is_generated(value, NameRole.ENV_KEY) for label in found
+    )
 
 
 def _compared_secrets(matches: Matches) -> Found:

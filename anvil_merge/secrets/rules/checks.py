@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from anvil_merge.secrets import values
-from anvil_merge.secrets.names import Role
+from anvil_merge.secrets import value_checks
+from anvil_merge.secrets.name_roles import NameRole
 from anvil_merge.secrets.randomness import looks_random, roughness
 from anvil_merge.secrets.rules.rule import Check, Found, Matches, where
-from anvil_merge.secrets.values import Style
+from anvil_merge.secrets.value_checks import Style
 
 _VALUE = r"""(?x)
     (?:[bru@]?)(?:\"\"\"|'''(?=\w))?(?P<quote>["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\\n])*)(?P=quote)(?!\w)
@@ -25,7 +25,7 @@ _SESSION_COOKIE = r"(?i)sess|sid$|auth|token|jwt|login|remember|secret|identity|
 
 
 # The role that a name gives the value after it, if any, and how that value is written if it has no quotes.
-Reading = tuple[Role | None, Style]
+Reading = tuple[NameRole | None, Style]
 
 
 def tokens(matches: Matches) -> Found:
@@ -34,7 +34,9 @@ def tokens(matches: Matches) -> Found:
         start, end = match.span("secret")
         before = match.string[max(0, start - 64) : start + 8]
         in_blob = len(before) == 72 and before.replace("+", "").replace("/", "").isalnum() and before[63] in "+/"
-        if values.is_token(match["secret"]) and not (in_blob and looks_random(before) and before[:64].count("/") < 8):
+        if value_checks.is_token(match["secret"]) and not (
+            in_blob and looks_random(before) and before[:64].count("/") < 8
+        ):
             yield start, end, ""
 
 
@@ -66,7 +68,7 @@ def _is_from_a_manual(text: str, start: int, end: int) -> bool:
 def passwords(matches: Matches) -> Found:
     for match in matches:
         start, end = match.span("secret")
-        if values.fits(Role.PASSWORD, match["secret"], Style.LITERAL) and not _is_from_a_manual(
+        if value_checks.fits(NameRole.PASSWORD, match["secret"], Style.LITERAL) and not _is_from_a_manual(
             match.string, start, end
         ):
             yield start, end, ""
@@ -101,7 +103,7 @@ def assigned(describe: Callable[[re.Match[str]], Reading]) -> Check:
                 done = end
             if quoted and style != Style.SPOKEN:
                 style = Style.QUOTED
-            if values.fits(role, text[start:end], style) and not _is_from_a_manual(text, start, end):
+            if value_checks.fits(role, text[start:end], style) and not _is_from_a_manual(text, start, end):
                 yield start, end, role.kind
 
     return check
@@ -115,9 +117,11 @@ def user_and_password(matches: Matches) -> Found:
             continue
         start, done, _ = _read_value(match.string, match.end())
         user, colon, password = match.string[start:done].replace("%", ":", match[0].endswith("-U ")).partition(":")
-        if colon and not password.isdigit() and values.fits(Role.PASSWORD, password, Style.LITERAL):
+        if colon and not password.isdigit() and value_checks.fits(NameRole.PASSWORD, password, Style.LITERAL):
             yield done - len(password), done, ""
-        elif match.string.startswith(":", start + len(user)) and values.fits(Role.ENV_KEY, user, Style.LITERAL):
+        elif match.string.startswith(":", start + len(user)) and value_checks.fits(
+            NameRole.ENV_KEY, user, Style.LITERAL
+        ):
             yield start, start + len(user), ""
 
 
@@ -125,12 +129,12 @@ def cookies(matches: Matches) -> Found:
     for match in matches:
         for cookie in re.finditer(r"""(?<![\w.-])([\w.-]++)="?([^\s;"'\\]++)""", match["secret"]):
             is_session = re.search(_SESSION_COOKIE, cookie[1][:80]) and not re.search("(?i)[cx]srf", cookie[1])
-            if is_session and values.fits(Role.TOKEN, cookie[2], Style.LITERAL):
+            if is_session and value_checks.fits(NameRole.TOKEN, cookie[2], Style.LITERAL):
                 yield match.start("secret") + cookie.start(2), match.start("secret") + cookie.end(2), ""
 
 
-random_tokens = where(lambda text: values.is_token(text) and roughness(text)[1] >= 0.45)
-credentials = where(lambda text: values.fits(Role.TOKEN, text, Style.LITERAL))
-password_follows = assigned(lambda _: (Role.PASSWORD, Style.LITERAL))
-password_may_follow = assigned(lambda _: (Role.PASSWORD, Style.BARE))
-token_follows = assigned(lambda _: (Role.TOKEN, Style.LITERAL))
+random_tokens = where(lambda text: value_checks.is_token(text) and roughness(text)[1] >= 0.45)
+credentials = where(lambda text: value_checks.fits(NameRole.TOKEN, text, Style.LITERAL))
+password_follows = assigned(lambda _: (NameRole.PASSWORD, Style.LITERAL))
+password_may_follow = assigned(lambda _: (NameRole.PASSWORD, Style.BARE))
+token_follows = assigned(lambda _: (NameRole.TOKEN, Style.LITERAL))

@@ -11,7 +11,7 @@ from anvil_merge.secrets.rules.checks import (
     user_and_password,
 )
 from anvil_merge.secrets.rules.named import labelled
-from anvil_merge.secrets.rules.rule import Check, Reach, Rule
+from anvil_merge.secrets.rules.rule import Check, Rule, Scope
 
 _GAP = r"(?:[ \t]|\\\r?\n){1,80}"
 # The words of one command. Each is read at most this many times, which keeps the search linear.
@@ -32,7 +32,7 @@ def _flag(
 ) -> Rule:
     """Define a flag, in exact case, that takes a credential in the programs whose names start with these."""
     pattern = rf"\b(?:{programs})[\w.-]{{0,20}}+{_WORDS}(?-i:{flag})"
-    return Rule(kind, programs.split("|"), pattern, check, leaks, lookalikes, Reach.TRIGGER)
+    return Rule(kind, programs.split("|"), pattern, check, leaks, lookalikes, Scope.TRIGGER)
 
 
 RULES = (
@@ -162,7 +162,7 @@ RULES = (
         kind="password",
         triggers=[" login"],
         pattern=rf"(?<! -\w) login{_WORDS}(?-i:-p)[ =]",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=password_follows,
         leaks=["docker login -u bob -p «<a24>» registry.internal", "az login --service-principal -u <g1> -p «<a34>»"],
         lookalikes=["docker login -u bob -p $PASSWORD registry.internal"],

@@ -1,6 +1,6 @@
 """The token formats of code hosts, package registries, databases and monitoring, and the standard ones."""
 
-from anvil_merge.secrets import values
+from anvil_merge.secrets import value_checks
 from anvil_merge.secrets.rules.checks import random_tokens
 from anvil_merge.secrets.rules.formats import (
     ALNUM,
@@ -19,7 +19,7 @@ from anvil_merge.secrets.rules.rule import where
 
 
 def _is_jwt(text: str) -> bool:
-    return not values.is_specimen_jwt(text) and values.is_token(text.rpartition(".")[2])
+    return not value_checks.is_specimen_jwt(text) and value_checks.is_token(text.rpartition(".")[2])
 
 
 _SOURCE_AND_PACKAGES = (

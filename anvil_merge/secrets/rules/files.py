@@ -9,7 +9,7 @@ from anvil_merge.secrets.rules.checks import (
     token_follows,
     tokens,
 )
-from anvil_merge.secrets.rules.rule import Reach, Rule
+from anvil_merge.secrets.rules.rule import Rule, Scope
 
 _SPACE = r"[ \t]{0,80}+"
 _LINE_BREAK = r"\s{1,120}+"
@@ -20,7 +20,7 @@ _FILES = (
         triggers=["machine ", "default login"],
         pattern=rf"\b(?:machine {_SPACE}\S{{1,200}}+|default)"
         rf"(?:{_LINE_BREAK}login \S{{1,200}}+){_LINE_BREAK}password +",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=password_follows,
         leaks=["machine a.internal\n  login bob\n  password «<a14>»"],
         lookalikes=["machine a.internal\n  login bob\n  password $PASSWORD"],
@@ -61,7 +61,7 @@ _FILES = (
         kind="aws-secret-key",
         triggers=["akia"],
         pattern=r"""AKIA\w{16}[\s,:|/"']{1,20}(?P<secret>[A-Za-z0-9+/]{40})(?![\w+/])""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=random_tokens,
         leaks=["bob,AKIA<U16>,«<b40>»"],
         lookalikes=["bob,AKIA<U9>EXAMPLE,<b30>EXAMPLEKEY"],
@@ -70,7 +70,7 @@ _FILES = (
         kind="twilio-key",
         triggers=['"ac', "'ac"],
         pattern=r"""["'](?-i:AC)[0-9a-f]{32}["']?[,:]\s{0,20}["']?(?P<secret>[0-9a-f]{32})\b""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=tokens,
         leaks=['Client("AC<h32>", "«<h32>»")'],
         lookalikes=['Client("AC<h32>", "YOUR_TOKEN_GOES_HERE")'],
@@ -88,7 +88,7 @@ _FILES = (
         kind="labelled-secret",
         triggers=["accessor"],
         pattern=r"secret[ _]?id[\"':=| \t]{1,40}(?P<secret>[0-9a-f-]{36})\b",
-        reach=Reach.NEARBY,
+        scope=Scope.NEARBY,
         check=credentials,
         leaks=["AccessorID:   <g1>\nSecretID:     «<g1>»"],
         lookalikes=["secret_id_accessor   <g1>", "Secret ID: <g1>"],
@@ -109,7 +109,7 @@ _CODE = (
         kind="password",
         triggers=["getconnection"],
         pattern=r"""getConnection\([^,\n]{1,200}, ?"[^"\n]{1,80}", ?(?=")""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=password_follows,
         leaks=['getConnection(url, "bob", "«<a14>»")'],
         lookalikes=['getConnection(url, "bob", "$PASSWORD")'],
@@ -119,7 +119,7 @@ _CODE = (
         triggers=["jwt.", "fernet(", "hmac.new(", "createhmac("],
         pattern=r"""(?:jwt\.(?:sign|verify|encode|decode)\((?:[\w.]{1,40}|\{[^{}]{0,200}\}), ?|Fernet\(|hmac\.new\("""
         r"""|createHmac\(["']\w{1,10}["'], ?)(?=b?["'])""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=token_follows,
         leaks=['jwt.sign(claims, "«<a32>»")'],
         lookalikes=['jwt.sign(claims, "YOUR_TOKEN_GOES_HERE")'],
@@ -136,7 +136,7 @@ _CODE = (
         kind="labelled-secret",
         triggers=["log in", "logged in", "login", "sign in", "signed in"],
         pattern=r"(?:log(?:ged)? ?in|sign(?:ed)? in)\b[^\n]{0,60}? (?:as|with|using|is) `?[\w.@-]{1,60}+`? ?/ ?",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=password_may_follow,
         leaks=["Logged in to the dashboard as admin / «<p4>» and it works"],
         lookalikes=["Sign in with Google / GitHub", "login with OAuth2/OIDC"],

@@ -7,7 +7,7 @@ prefix must be either the end of the pattern or bounded, or else repeating the p
 from collections.abc import Sequence
 
 from anvil_merge.secrets.rules.checks import tokens
-from anvil_merge.secrets.rules.rule import Check, Reach, Rule
+from anvil_merge.secrets.rules.rule import Check, Rule, Scope
 
 ALNUM = "[A-Za-z0-9]"
 HEX = "[0-9a-f]"
@@ -43,7 +43,7 @@ def shaped(
     leaks: Sequence[str],
     lookalikes: Sequence[str] = (),
     check: Check = tokens,
-    reach: Reach = Reach.LINE,
+    scope: Scope = Scope.LINE,
 ) -> Rule:
     """Define a format by a pattern with a group `secret`. `|` separates the triggers, and each leak is a bare token.
 
@@ -51,7 +51,7 @@ def shaped(
     """
     literals = triggers.split("|")
     samples = [f"got «{leak}» back" for leak in leaks]
-    return Rule(kind, literals, pattern, check, samples, [literals[0] + "x" * 64, *lookalikes], reach, is_format=True)
+    return Rule(kind, literals, pattern, check, samples, [literals[0] + "x" * 64, *lookalikes], scope, is_format=True)
 
 
 def prefixed(
@@ -63,4 +63,4 @@ def prefixed(
     """
     starts = prefixes.replace(".", r"\.").replace("$", r"\$")
     pattern = rf"(?<!{ALNUM})(?P<secret>(?:{starts})(?:{body})\w*+)"
-    return shaped(kind, prefixes, pattern, leaks=leaks, lookalikes=lookalikes, check=check, reach=Reach.TRIGGER)
+    return shaped(kind, prefixes, pattern, leaks=leaks, lookalikes=lookalikes, check=check, scope=Scope.TRIGGER)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from anvil_merge.secrets.rules.catalogue import rules_of
-from anvil_merge.secrets.rules.rule import NEARBY, Reach, Rule
+from anvil_merge.secrets.rules.rule import NEARBY, Rule, Scope
 from anvil_merge.secrets.spans import Span
 
 _Stretch = tuple[int, int]
@@ -24,14 +24,14 @@ def spans_at(text: str, places: Mapping[tuple[int, int], list[int]]) -> list[Spa
     lines: dict[int, list[_Stretch]] = {}  # rules with the same triggers share one list of offsets
     for address in sorted(places):
         (rule, regex), starts = _compiled(*address), places[address]
-        if rule.reach is Reach.TRIGGER:
+        if rule.scope is Scope.TRIGGER:
             matches = _matches_at(regex, text, sorted(starts))
-        elif rule.reach is Reach.NEARBY:
+        elif rule.scope is Scope.NEARBY:
             matches = [match for start, end in _nearby(starts) for match in regex.finditer(text, start, end)]
         else:
             if id(starts) not in lines:
                 lines[id(starts)] = _lines_around(text, starts)
-            if rule.reach is Reach.LINE_START:
+            if rule.scope is Scope.LINE_START:
                 matches = [match for start, _ in lines[id(starts)] if (match := regex.match(text, start))]
             else:
                 matches = [match for start, end in lines[id(starts)] for match in regex.finditer(text, start, end)]

@@ -5,14 +5,14 @@ These rules have no kind of their own. They report the one that the name suggest
 
 import re
 
-from anvil_merge.secrets import labels, names
-from anvil_merge.secrets.names import KEYWORDS, Role
+from anvil_merge.secrets import labels, name_roles
+from anvil_merge.secrets.name_roles import KEYWORDS, NameRole
 from anvil_merge.secrets.rules.checks import (
     Reading,
     assigned,
 )
-from anvil_merge.secrets.rules.rule import Reach, Rule
-from anvil_merge.secrets.values import Style
+from anvil_merge.secrets.rules.rule import Rule, Scope
+from anvil_merge.secrets.value_checks import Style
 
 _ANY_KEYWORD = "|".join(KEYWORDS)
 # A name from its keyword on. Searching for the keyword is far faster than trying every word.
@@ -35,12 +35,12 @@ def _name_of(match: re.Match[str]) -> tuple[str, str]:
     return window[len(before) :] + match["name"], before
 
 
-def _role_of(name: str, before: str) -> Role | None:
+def _role_of(name: str, before: str) -> NameRole | None:
     if name.isalpha() and before.endswith(" ") and before[-2:-1].isalnum():  # As in "API key" and "page token".
         previous = before.split()[-1]
         if name.lower() in ("key", "token"):
-            return names.role(f"{previous} {name}".lower())
-    return names.role(name)
+            return name_roles.role(f"{previous} {name}".lower())
+    return name_roles.role(name)
 
 
 def _is_public_id(match: re.Match[str], name: str, before: str) -> bool:
@@ -77,9 +77,9 @@ def _assignment(match: re.Match[str]) -> Reading:
     role = _role_of(name, before)
     in_string = before.endswith((";", "?", "&"))
     if in_string and name.lower() in ("pwd", "pass", "pw"):
-        role = Role.PASSWORD
+        role = NameRole.PASSWORD
     elif before.endswith(("?", "&")) and name == "key":
-        role = Role.ENV_KEY
+        role = NameRole.ENV_KEY
     elif name == "key" and operator == "=":  # An attribute or a keyword argument, which names a row or an element.
         role = None
     is_setting = operator == "=" and (name.isupper() or name.startswith("-") or in_string or name.count(".") > 1)
@@ -111,14 +111,14 @@ def _spaced(match: re.Match[str]) -> Reading:
         if is_directive and re.compile(r"\S{1,300}+\r?(?:\n|$)").match(match.string, match.end()):
             return role, Style.BARE
     if (
-        role == Role.MAYBE
+        role == NameRole.MAYBE
         or name.lower() in ("pass", "auth", "pat")
         or name.startswith("test")
         or before.endswith(("/", "$"))
     ):
         return None, Style.BARE
     # With no verb between them, the next word is seldom the secret: "password argon2 hashing".
-    return role if match["verb"] or role == Role.PASSWORD else Role.TOKEN, Style.SPOKEN
+    return role if match["verb"] or role == NameRole.PASSWORD else NameRole.TOKEN, Style.SPOKEN
 
 
 labelled = assigned(_labelled)
@@ -128,7 +128,7 @@ RULES = (
         kind="",
         triggers=KEYWORDS,
         pattern=rf"""{_NAME}(?: \d\b)?["'`\]*]{{0,3}}+{_SPACE}{_OPERATOR}(?:\*\* )?{_SPACE}""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=assigned(_assignment),
         leaks=[
             "DB_PASSWORD= API_TOKEN=«<a32>» ./run",
@@ -291,7 +291,7 @@ RULES = (
         rf"""|" \{{[^{{}}]{{0,200}}?\bdefault{_SPACE}= """  # Terraform variable
         rf"|`?{_SPACE}\| {_SPACE}(?=\S{{1,300}}+ {_SPACE}\|)"  # table row
         r")",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=labelled,
         leaks=[
             'run(["tool", "--password", "«<a14>»"])',
@@ -319,7 +319,7 @@ RULES = (
         triggers=KEYWORDS,
         pattern=rf"{_NAME}(?P<verb>(?:(?: is generated)? (?:for|of|on)(?: [\w@.-]{{1,60}}+){{1,4}}?)?"
         r"(?: (?:is now|is|was|set to|changed to|reset to|to)\b:?|:)|)[ \t]{1,40}+(?=[^\s-]\S{4})",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=assigned(_spaced),
         leaks=[
             "kubeadm join host:6443 --token «<l6>.<l16>»",

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anvil_merge.secrets import labels, values
+from anvil_merge.secrets import labels, value_checks
 from anvil_merge.secrets.randomness import roughness
-from anvil_merge.secrets.rules.rule import Found, Matches, Reach, Rule
+from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 from anvil_merge.secrets.spans import marker
 
 KIND = "paired-secret"
@@ -31,13 +31,13 @@ class Pair(NamedTuple):
             label = re.search(r"\b([A-Za-z_-]{2,24})[\"':= ]{1,6}$", text[max(0, match.start() - 32) : match.start()])
             if label and labels.is_other_thing(label[1]):
                 continue
-            if values.is_token(match[0]) and roughness(match[0])[1] >= 0.4:
+            if value_checks.is_token(match[0]) and roughness(match[0])[1] >= 0.4:
                 yield match.span()
 
     def check(self, matches: Matches) -> Found:
         done = 0
         for match in matches:
-            if match[0].startswith("[") or values.is_token(match[0]):
+            if match[0].startswith("[") or value_checks.is_token(match[0]):
                 start, done = max(done, match.start() - _NEAR), match.end() + _NEAR
                 yield from ((*span, "") for span in self.seconds(match.string, start, done))
 
@@ -46,7 +46,7 @@ class Pair(NamedTuple):
         scrubbed = marker(self.kind)
         pattern = rf"(?<![A-Za-z0-9]){self.first}(?![A-Za-z0-9])|\{scrubbed}"
         triggers = [*self.triggers, scrubbed]
-        return Rule(KIND, triggers, pattern, self.check, self.leaks, self.lookalikes, Reach.TRIGGER, is_format=True)
+        return Rule(KIND, triggers, pattern, self.check, self.leaks, self.lookalikes, Scope.TRIGGER, is_format=True)
 
 
 _NOT_HEX = r"(?![0-9a-f]{30}|[0-9A-F]{30})"

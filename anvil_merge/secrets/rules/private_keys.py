@@ -6,7 +6,7 @@ from anvil_merge.secrets.randomness import is_filler, looks_random
 from anvil_merge.secrets.rules.checks import (
     credentials,
 )
-from anvil_merge.secrets.rules.rule import Reach, Rule, where
+from anvil_merge.secrets.rules.rule import Rule, Scope, where
 
 # The samples are put together from these, so that other scanners do not take this file for a key.
 _BEGIN, _END = "-----BEGIN ", "-----END "
@@ -26,7 +26,7 @@ _KEY_END = (
 
 
 def _is_key_block(text: str) -> bool:
-    """Tell a key, even a truncated one, from armour around a stand-in."""
+    """Tell a key, even a truncated one, from armour around a placeholder."""
     lines = re.findall(r"[A-Za-z0-9+/]{20,}", text[:4096])
     return any(looks_random(line) and not is_filler(line) for line in lines)
 
@@ -41,7 +41,7 @@ RULES = (
         kind="private-key",
         triggers=["-----begin", "----begin", "----- begin", "---- begin"],
         pattern=rf"(?P<secret>-{{4,5}} ?BEGIN (?:{_ARMOUR}) ?-{{4,5}}{_KEY_BODY}{_KEY_END})",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=where(_is_key_block),
         leaks=[
             f"«{_BEGIN}EC PRIVATE KEY-----\n<k3>\n<b10>==\n{_END}EC PRIVATE KEY-----»\n$ ls",
@@ -64,7 +64,7 @@ RULES = (
         kind="private-key",
         triggers=["-----end "],
         pattern=rf"(?<![\w+/=])(?P<secret>(?:{_KEY_LINE}{{1,76}}+\r?\n){{1,110}}+-----END (?:{_ARMOUR})-----)",
-        reach=Reach.NEARBY,
+        scope=Scope.NEARBY,
         check=where(_is_key_block),
         leaks=[f"«<b9>\n<k3>\n{_END}RSA PRIVATE KEY-----»\n"],
         lookalikes=[f"{_BEGIN}CERTIFICATE-----\n<k8>\n{_END}CERTIFICATE-----"],
@@ -73,7 +73,7 @@ RULES = (
         kind="private-key",
         triggers=["private-lines"],
         pattern=rf"Private-Lines: \d++\s++(?P<secret>{_KEY_LINE}{{16,}}+(?:\r?\n{_KEY_LINE}++(?![\w-]))*)",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=where(_is_key_block),
         leaks=["Private-Lines: 2\n«<k2>»\nPrivate-MAC: <h40>"],
         lookalikes=["Private-Lines: 2\n...\nPrivate-MAC: <h40>"],
@@ -82,7 +82,7 @@ RULES = (
         kind="private-key",
         triggers=['"kty"'],
         pattern=r'"(?:d|p|q|dp|dq|qi|k)": ?"(?P<secret>[\w-]{22,}+)"',
-        reach=Reach.NEARBY,
+        scope=Scope.NEARBY,
         check=credentials,
         leaks=['{"kty":"EC","crv":"P-256","x":"<u43>","d":"«<u43>»"}'],
         lookalikes=['{"kty":"EC","crv":"P-256","x":"<u43>","d":"..."}'],
@@ -92,7 +92,7 @@ RULES = (
         triggers=["mnemonic", "seed", "recovery"],
         pattern=r"""(?:mnemonic|(?:seed|recovery)[ _-]?phrase)(?: is)?["':= \n]{1,6}"""
         r"(?P<secret>[a-z]{3,8}(?: [a-z]{3,8}\b){11,23})",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=where(_is_seed_phrase),
         leaks=["MNEMONIC='«ribbon lunar oyster canyon velvet harbor pigeon mosaic tunnel walnut ember quartz»'"],
         lookalikes=["MNEMONIC='...'"],

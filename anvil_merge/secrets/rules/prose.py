@@ -3,9 +3,9 @@
 import re
 
 from anvil_merge.secrets import labels
-from anvil_merge.secrets.names import KEYWORDS, Role, wordset
+from anvil_merge.secrets.name_roles import KEYWORDS, NameRole, wordset
 from anvil_merge.secrets.randomness import looks_random
-from anvil_merge.secrets.rules.rule import Found, Matches, Reach, Rule
+from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 
 # A clause of only these words still speaks of the secret: "...; the new one is X".
 _SAME_SUBJECT = wordset(
@@ -20,7 +20,7 @@ _CLAUSE_END = r"[;,.!—]\s|\s(?:-+|and|but)\s|[(—]"
 _FRAME = r"[ \t|│┃║>*#`\"'=-]"
 
 
-def _introduced_role(before: str) -> tuple[Role, bool] | None:
+def _introduced_role(before: str) -> tuple[NameRole, bool] | None:
     """Return the role that a sentence gives the value that follows, and whether they share a clause."""
     before = before.rstrip("`\"'* ")
     *earlier, last = re.split(_CLAUSE_END, before + " ")
@@ -46,7 +46,7 @@ def _introduced_role(before: str) -> tuple[Role, bool] | None:
     return (label[1], False) if words or is_aside else None
 
 
-def _role_that_follows(after: str) -> Role | None:
+def _role_that_follows(after: str) -> NameRole | None:
     """Read "X as the password" and "X is the new API key"."""
     phrase = re.match(r"[`\"'*]* (?:is|as) (?:the|your|our|my|its|an?)((?: [\w-]+){1,5})", after)
     words = phrase[1].split() if phrase else []
@@ -59,16 +59,19 @@ def _role_that_follows(after: str) -> Role | None:
 
 
 def _speaks_for_itself(value: str, before: str) -> bool:
-    """Whatever the grammar, a label a few words earlier is enough for a value that hardly anything else looks like."""
+    """Tell whether a value is a secret by its look and a label a few words earlier, whatever the grammar.
+
+    That is enough for a value that hardly anything else looks like.
+    """
     words = labels.words_of(before)[-8:]
     label = labels.last_label(words)
-    if label is None or label[1] is Role.MAYBE or any(map(labels.is_other_thing, words[label[0] :])):
+    if label is None or label[1] is NameRole.MAYBE or any(map(labels.is_other_thing, words[label[0] :])):
         return False
     if re.search(r'[={}\[\]]|\w\(|", ?"|\w\. ', before[before.rfind(words[label[0]]) :]) or labels.is_id(value):
         return False  # the next value in code has a name of its own, and the next sentence a subject
     if label[1].is_chosen and re.fullmatch(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)\w+[!@#$%^&*][\w!@#$%^&*]*", value):
         return labels.is_value_of(label[1], value)
-    return labels.is_generated(value, Role.MAYBE)
+    return labels.is_generated(value, NameRole.MAYBE)
 
 
 def _is_spoken_secret(match: re.Match[str]) -> bool:
@@ -89,7 +92,7 @@ def _is_spoken_secret(match: re.Match[str]) -> bool:
         )
     if role.is_chosen and not value.islower():
         return labels.is_value_of(role, value)
-    return labels.is_generated(value, role) and (is_close or role is not Role.MAYBE or not labels.is_id(value))
+    return labels.is_generated(value, role) and (is_close or role is not NameRole.MAYBE or not labels.is_id(value))
 
 
 def _spoken_secrets(matches: Matches) -> Found:
@@ -159,7 +162,7 @@ RULES = (
         triggers=KEYWORDS,
         pattern=r"(?P<label>[^\n]{3,300}+)\n(?P<between>(?:[^\n]{0,200}+\n){0,4}?)"
         rf"{_FRAME}{{0,80}}+(?P<secret>{labels.CANDIDATE}){_FRAME}{{0,80}}+\r?(?![^\n])",
-        reach=Reach.LINE_START,
+        scope=Scope.LINE_START,
         check=_announced_secrets,
         leaks=[
             "Sign in with the following password to finish the set-up:\n\n«<h32>»\n\nIt is also in a file.",

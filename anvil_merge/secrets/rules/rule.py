@@ -17,7 +17,7 @@ Found = Iterator[tuple[int, int, str]]
 Check = Callable[[Matches], Found]
 
 
-class Reach(Enum):
+class Scope(Enum):
     """Where a pattern is tried, once a trigger is found. Trying it everywhere would be ten times slower."""
 
     TRIGGER = auto()  # a match starts with the trigger
@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     check: Check
     leaks: Sequence[str]
     lookalikes: Sequence[str]
-    reach: Reach = Reach.LINE
+    scope: Scope = Scope.LINE
     is_format: bool = False  # A vendor's format has its exact case. Other rules ignore case, with triggers in lower.
 
     def compile(self) -> re.Pattern[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from anvil_merge.secrets.rules.checks import random_tokens, tokens
 from anvil_merge.secrets.rules.formats import ALNUM, alnum, prefixed, shaped, urlsafe
-from anvil_merge.secrets.rules.rule import Check, Found, Matches, Reach
+from anvil_merge.secrets.rules.rule import Check, Found, Matches, Scope
 
 _LONGEST = 512  # some detectors take quadratic time on a longer word
 
@@ -39,7 +39,7 @@ RULES = (
         "aws-access-key",
         "AKIA|ASIA|ABIA|ACCA|A3T",
         rf"(?<!{ALNUM})(?P<secret>[A-Z0-9]{{20}})(?!{ALNUM})",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=_asks("aws.AWSKeyDetector"),
         leaks=["AKIA<U16>", "ASIA<U16>"],
         lookalikes=["AKIA<U9>EXAMPLE", "ASIAPACIFICREGION2026"],
@@ -48,7 +48,7 @@ RULES = (
         "discord-token",
         "MT|Mj|Mz|ND|NT|Nj|Nz|OD|OT",  # how a decimal id starts in base64
         rf"(?<![\w-])(?P<secret>[\w-]{{24,26}}\.[\w-]{{6}}\.{urlsafe(27)})",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=_asks("discord.DiscordBotTokenDetector", random_tokens),
         leaks=["MT<a24>.G<a5>.<u38>"],
     ),
@@ -56,7 +56,7 @@ RULES = (
         "github-token",
         "ghp_|gho_|ghu_|ghs_|ghr_",
         r"(?P<secret>\w{40,}+)",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=_asks("github_token.GitHubTokenDetector"),
         leaks=["ghp_<a36>", "gho_<a76>"],
     ),

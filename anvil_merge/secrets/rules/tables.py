@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from anvil_merge.secrets import labels
-from anvil_merge.secrets.names import KEYWORDS, Role
-from anvil_merge.secrets.rules.rule import Found, Matches, Reach, Rule
+from anvil_merge.secrets.name_roles import KEYWORDS, NameRole
+from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 
 _BARS = "|│┃║┆"
 _IN_BARS, _IN_TABS, _IN_SPACES, _IN_COMMAS = f"[^{_BARS}]+", r"[^\t]+", r"\S+(?: \S+)*", "[^,;]+|(?<=[,;])(?=[,;])"
@@ -49,7 +49,7 @@ def _in_row(cells: list[_Cell], layout: str) -> Iterator[_Cell]:
         if role is None or layout == _IN_COMMAS:
             continue
         # `auth` or `db-secret` may as well be an image or a branch, in a row with its id.
-        is_variable = role is not Role.MAYBE and (cell.text.isupper() or " " in cell.text or "_" in cell.text)
+        is_variable = role is not NameRole.MAYBE and (cell.text.isupper() or " " in cell.text or "_" in cell.text)
         for distance, value in enumerate(cells[index + 1 :]):
             if distance == 0 and (is_variable or (layout == _IN_BARS and cell.text.lower() in _PLAIN_LABELS)):
                 if labels.is_value_of(role, value.text):
@@ -119,7 +119,7 @@ RULES = (
         kind=labels.KIND,
         triggers=["insert into "],
         pattern=r"insert into [^\s(]{1,100}+ ?\((?P<columns>[^()]{1,1000}+)\)\s{1,40}values(?P<rows>[^;]{1,8000}+)",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=_inserted_secrets,
         leaks=["INSERT INTO users (id, password, at) VALUES (1, NULL, now()), (2, '«<p4>»', now());"],
         lookalikes=["INSERT INTO users (password, id) VALUES ('$2b$12$<a53>', '<a24>');"],
@@ -129,7 +129,7 @@ RULES = (
         triggers=KEYWORDS,
         pattern=rf"(?=[ \t]*+(?:[^\n{_BARS}]{{0,200}}+[{_BARS}]|(?:[^\s=(]++ ){{0,3}}[^\s=(]++(?:\t|  )[ \t]*+[^\s#=]"
         rf"|[\w\"][\w \"-]{{0,40}}+[,;][\w\"]))[^\n]{{1,{_WIDEST}}}+(?![^\n])",
-        reach=Reach.LINE_START,
+        scope=Scope.LINE_START,
         check=_tabled_secrets,
         leaks=[
             "│ NAME            │ VALUE │ NOTE │\n├──┼──┼──┤\n│ METRICS_API_KEY │ «<h32>» │      │",

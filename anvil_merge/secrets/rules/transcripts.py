@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from anvil_merge.secrets import labels, names, values
-from anvil_merge.secrets.names import KEYWORDS, Role, wordset
-from anvil_merge.secrets.rules.rule import Found, Matches, Reach, Rule
-from anvil_merge.secrets.values import Style
+from anvil_merge.secrets import labels, name_roles, value_checks
+from anvil_merge.secrets.name_roles import KEYWORDS, NameRole, wordset
+from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
+from anvil_merge.secrets.value_checks import Style
 
 _STORE_TRIGGERS = (
     "op read",
@@ -68,7 +68,7 @@ _MOST_LINES = 60
 
 
 class _Printed(NamedTuple):
-    role: Role
+    role: NameRole
     is_store: bool = False  # then other lines than a bare value can hold it too
     is_guess: bool = False  # the command only mentions a secret, so the value must speak for itself
 
@@ -103,16 +103,16 @@ def _pipeline_prints(pipeline: str) -> _Printed | None:
     if selected and labels.is_other_thing(selected[0]):
         return None
     words = re.findall(r"[A-Za-z][\w.-]*", command)
-    roles = [role for word in words if word != "auth" and (role := names.role(word.removesuffix(".txt")))]
-    named = [role for role in roles if role is not Role.MAYBE]
+    roles = [role for word in words if word != "auth" and (role := name_roles.role(word.removesuffix(".txt")))]
+    named = [role for role in roles if role is not NameRole.MAYBE]
     if is_store:
-        return _Printed(min([Role.SECRET, *named], key=lambda role: role.value), is_store=True)
+        return _Printed(min([NameRole.SECRET, *named], key=lambda role: role.value), is_store=True)
     if re.search(_NO_SECRET, command):
         return None
-    verbs = {part.lower() for word in words for part in names.words(word)}
+    verbs = {part.lower() for word in words for part in name_roles.words(word)}
     if named and not _PRINTING.isdisjoint(verbs):
         return _Printed(named[-1])
-    return _Printed(min(named or [Role.TOKEN], key=lambda role: role.value), is_guess=True) if roles else None
+    return _Printed(min(named or [NameRole.TOKEN], key=lambda role: role.value), is_guess=True) if roles else None
 
 
 def _output(text: str, start: int) -> Iterator[tuple[int, str]]:
@@ -134,7 +134,7 @@ def _is_the_secret(value: str, printed: _Printed, is_first: bool) -> bool:
     if not is_first:
         return labels.is_generated(value, printed.role)
     if (printed.role.is_chosen or printed.is_store) and re.fullmatch("[A-Za-z]+(?:-[A-Za-z]+){3,}", value):
-        return values.fits(Role.PASSWORD, value, Style.BARE)
+        return value_checks.fits(NameRole.PASSWORD, value, Style.BARE)
     return labels.is_value_of(printed.role, value)
 
 
@@ -155,7 +155,7 @@ def _in_line(line: str, printed: _Printed, is_first: bool) -> Iterator[tuple[int
 
 
 def _is_unmistakable(value: str) -> bool:
-    return not labels.is_id(value) and labels.is_generated(value, Role.ENV_KEY)
+    return not labels.is_id(value) and labels.is_generated(value, NameRole.ENV_KEY)
 
 
 def _printed_secrets(matches: Matches) -> Found:
@@ -177,7 +177,7 @@ RULES = (
         kind="printed-secret",
         triggers=_TRIGGERS,
         pattern=_COMMAND,
-        reach=Reach.LINE_START,
+        scope=Scope.LINE_START,
         check=_printed_secrets,
         leaks=[
             "$ printenv PAGER_AUTH_TOKEN\n«<h32>»",

@@ -1,11 +1,11 @@
 """Credentials in URLs and in HTTP headers."""
 
-from anvil_merge.secrets import values
+from anvil_merge.secrets import value_checks
 from anvil_merge.secrets.encodings import from_base64
-from anvil_merge.secrets.names import Role
+from anvil_merge.secrets.name_roles import NameRole
 from anvil_merge.secrets.rules.checks import cookies, credentials, passwords, random_tokens, tokens
-from anvil_merge.secrets.rules.rule import Reach, Rule, where
-from anvil_merge.secrets.values import Style
+from anvil_merge.secrets.rules.rule import Rule, Scope, where
+from anvil_merge.secrets.value_checks import Style
 
 _URL_END = r"""[^\s"'<>\\)\]]"""
 
@@ -14,7 +14,9 @@ def _is_basic(text: str) -> bool:
     user, colon, password = (from_base64(text) or "").partition(":")
     if not colon or not (user + password).isprintable():
         return False
-    return values.fits(Role.PASSWORD, password, Style.LITERAL) or values.fits(Role.TOKEN, user, Style.LITERAL)
+    return value_checks.fits(NameRole.PASSWORD, password, Style.LITERAL) or value_checks.fits(
+        NameRole.TOKEN, user, Style.LITERAL
+    )
 
 
 _URLS = (
@@ -22,7 +24,7 @@ _URLS = (
         kind="url-password",
         triggers=["://"],
         pattern=r"""://[^\s:/"'\\]{0,128}+:(?!\d{1,5}[/?#,])(?P<secret>[^\s/"\\]{1,4096}|[\w+/=]{16,200})@(?=[\w\[$<{/])""",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=passwords,
         leaks=[
             "mongodb+srv://app:«<a16>»@cluster0.mongodb.net/db?retryWrites=true",
@@ -43,7 +45,7 @@ _URLS = (
         kind="url-token",
         triggers=["://"],
         pattern=r"://(?P<secret>[\w-]{20,}+)(?::(?:x-oauth-basic)?)?@(?![\w.-]{0,80}sentry)",
-        reach=Reach.TRIGGER,
+        scope=Scope.TRIGGER,
         check=credentials,
         leaks=["https://«<h40>»@git.internal/a.git"],
         lookalikes=["https://YOUR_TOKEN_GOES_HERE@git.internal/a.git"],

@@ -4,9 +4,9 @@ from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.actions import holds, permits
+from anvil_merge.state.actions import holds, permissions
 from anvil_merge.state.actions.tasks import status_change
-from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, fate_of
+from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, outcome_of
 from anvil_merge.state.fields import claim_named, loose, names, number, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
@@ -47,7 +47,7 @@ def claim_created(fold: Fold, event: Event) -> None:
 
 
 def _verdict_on(fold: Fold, claim: Claim) -> str:
-    winners = fold.fates.verdicts.get(claim.id)
+    winners = fold.lookahead.verdicts.get(claim.id)
     if not winners or fold.protected(claim.event_id):
         return ""
     fold.rests_on += map(creation_of, winners)
@@ -60,16 +60,22 @@ def _beaten_by(winners: list[Claim]) -> Unmet:
 
 
 def _not_ready(fold: Fold, event: Event, task: Task, latest: Claim | None) -> Unmet:
-    """A claim loses to work that awaits review or is done. Any other status yields to protected work."""
+    """Return why a claim on a task that is not ready fails.
+
+    A claim loses to work that awaits review or is done. Any other status yields to protected work.
+    """
     work_is_in = task.status in (TaskStatus.NEEDS_REVIEW, TaskStatus.DONE)
     if latest and latest.evidence_id and (work_is_in or not fold.protected(event.id)):
         return _beaten_by([latest])
-    stand_ins = [status_change(event, task, TaskStatus.READY), event] if fold.protected(event.id) else []
-    return Unmet(Reason.STATUS, task.id, task.status, TaskStatus.READY, blockers=[task.moved_by], stand_ins=stand_ins)
+    derived = [status_change(event, task, TaskStatus.READY), event] if fold.protected(event.id) else []
+    return Unmet(Reason.STATUS, task.id, task.status, TaskStatus.READY, blockers=[task.moved_by], derived=derived)
 
 
 def _holder_of_shared_work(fold: Fold, event: Event, claim: Claim, task: Task) -> Claim | None:
-    """Accepted work has stopped using its files, so it need not compete for them. anvil insists for a bundle."""
+    """Return the claim that beats this one for a file or a conflict group, if any does.
+
+    Accepted work has stopped using its files, so it need not compete for them. anvil insists for a bundle.
+    """
     for _, other in holds.clashing(fold.state, claim.files, task, claim.holder, bool(event.payload.get("force"))):
         if fold.is_given_up(other, event):
             continue
@@ -118,13 +124,13 @@ def give_way(fold: Fold, claim_id: str, successor: Event, successor_name: str) -
     """Take a task's latest claim, which was given up, out of its history."""
     state = fold.state
     if (claim := state.claims[claim_id]) and claim.status == ClaimStatus.ACTIVE:
-        holds.end(state, claim, fold.fates.ending(claim_id) or ClaimStatus.STALE, "")
+        holds.end(state, claim, fold.lookahead.ending(claim_id) or ClaimStatus.STALE, "")
     claim = state.claims[claim_id]
     task = state.tasks[claim.task_id] if claim else None
     assert claim and task
     state.claims.put(claim._replace(generation=0, previous_id=""))
     state.tasks.put(task._replace(claim_id=claim.previous_id))
-    rests_on = (fate_of(claim.id), creation_of(successor.target_id))
+    rests_on = (outcome_of(claim.id), creation_of(successor.target_id))
     fold.set_claim_aside(claim, Cause(Reason.GAVE_WAY, (successor_name,), blockers=(successor.id,), rests_on=rests_on))
 
 
@@ -135,11 +141,11 @@ def _claim_set_aside(fold: Fold, event: Event, cause: Cause) -> list[Event]:
     except Malformed:
         return []
     if claim.id and not fold.state.claims[claim.id]:
-        verdicts = fold.fates.verdicts.get(claim.id, [])
+        verdicts = fold.lookahead.verdicts.get(claim.id, [])
         winner = cause.winner or next(iter(verdicts), "")
         status = ClaimStatus.SUPERSEDED
         if cause.reason is Reason.GAVE_WAY and not winner:
-            status = fold.fates.ending(claim.id) or ClaimStatus.STALE
+            status = fold.lookahead.ending(claim.id) or ClaimStatus.STALE
         fold.state.claims.put(claim._replace(status=status, superseded_by=winner, has_verdict=winner in verdicts))
     return []
 
@@ -172,11 +178,14 @@ def claim_ended(fold: Fold, event: Event) -> None:
     # A second ending is harmless, except that anvil would free a task which someone else holds by now.
     active(fold, event, Kind.LOST if task and task.status in HELD else Kind.REDUNDANT)
     check_undelivered(fold, claim, event)
-    holds.end(fold.state, claim, ENDINGS[fold.fates.roles[event.action]], event.id)
+    holds.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
 
 
 def check_undelivered(fold: Fold, claim: Claim, ending: Event) -> None:
-    """Delivered work beats giving up, whichever sorts first."""
+    """Refuse to end a claim under which work is still to be submitted.
+
+    Delivered work beats giving up, whichever sorts first.
+    """
     if submissions := fold.delivers(claim, ending):
         raise Unmet(Reason.WORK_DELIVERED, claim.id, blockers=[submission.id for submission in submissions])
 
@@ -215,7 +224,7 @@ ACTIONS = (
             },
             optional={"expected_files": Field.NAMES},
         ),
-        permit=permits.to_claim,
+        permit=permissions.to_claim,
         touches=naming("id", "task_id", lists=("expected_files",)),
         creates=Creates("C", "id"),
         role=Role.CLAIMS,
@@ -229,7 +238,7 @@ ACTIONS = (
             required={"claim_id": Field.NAME, "lease_expires_at": Field.TIME, "last_heartbeat_at": Field.TIME},
             optional={"renewed_by": Field.NAME},
         ),
-        permit=permits.to_renew,
+        permit=permissions.to_renew,
         beside_anvil=BesideAnvil.COMMAND,
         touches=naming("claim_id"),
         role=Role.RENEWS,
@@ -241,7 +250,7 @@ ACTIONS = (
             required={"claim_id": Field.NAME, "released_by": Field.NAME},
             optional={"release_reason": Field.TEXT, "force": Field.FLAG},
         ),
-        permit=permits.to_release,
+        permit=permissions.to_release,
         beside_anvil=BesideAnvil.COMMAND,
         touches=naming("claim_id"),
         role=Role.RELEASES,
@@ -253,10 +262,12 @@ ACTIONS = (
             required={"claim_id": Field.NAME, "detected_at": Field.TIME, "reason": Field.TEXT},
             optional={"task_id": Field.NAME, "expired_at": Field.TIME},
         ),
-        permit=permits.to_expire,
+        permit=permissions.to_expire,
         beside_anvil=BesideAnvil.COMMAND,
         touches=naming("claim_id", "task_id"),
         role=Role.EXPIRES,
     ),
-    Action("progress.attested", progress_attested, permit=permits.to_work_under, touches=naming("claim_id", "task_id")),
+    Action(
+        "progress.attested", progress_attested, permit=permissions.to_work_under, touches=naming("claim_id", "task_id")
+    ),
 )

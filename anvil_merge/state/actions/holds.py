@@ -36,7 +36,10 @@ def let_go(state: State, claim: Claim, task: Task) -> None:
 
 
 def regroup(state: State, claim: Claim, old: Task, new: Task) -> None:
-    """A claim's files are its own, but its conflict groups are its task's, which a plan can change."""
+    """Move an active claim from its task's old conflict groups to the new ones.
+
+    A claim's files are its own, but its conflict groups are its task's, which a plan can change.
+    """
     for key in _keys((), old.conflict_groups):
         _drop(state, key, claim)
     for key in _keys((), new.conflict_groups):
@@ -57,7 +60,10 @@ def clashing(state: State, files: Names, task: Task, actor: Actor, force: bool) 
 
 
 def clashes(key: str, other: Claim, actor: Actor, force: bool) -> bool:
-    """One actor may hold a file twice, and force overrides any overlap, except with a bundle."""
+    """Tell whether another claim on a file or group stands in an actor's way.
+
+    One actor may hold a file twice, and force overrides any overlap, except with a bundle.
+    """
     if other.bundle_claim_id:
         return True
     return not force and not (key.startswith(_FILE) and other.holder.same_as(actor))
@@ -69,8 +75,8 @@ def _keys(files: Names, groups: Names) -> dict[str, None]:
 
 def _tops(state: State, files: Names, task: Task) -> Iterator[tuple[str, Claim]]:
     for key in _keys(files, task.conflict_groups):
-        if held := state.holds[key]:
-            yield from ((key, top) for claim_id in held.members if (top := state.claims[claim_id]))
+        if entry := state.holds[key]:
+            yield from ((key, top) for claim_id in entry.members if (top := state.claims[claim_id]))
 
 
 def _link(key: str, claim_id: str) -> str:
@@ -87,8 +93,8 @@ def _stack(state: State, key: str, top: Claim) -> Iterator[Claim]:
 
 
 def _take(state: State, key: str, claim: Claim) -> None:
-    held = state.holds[key]
-    members = held.members if held else ()
+    entry = state.holds[key]
+    members = entry.members if entry else ()
     if members and key.startswith(_FILE) and (top := _own_top(state, members, claim)):
         state.holds.put(Index(_link(key, claim.id), (top,)))
         members = tuple(member for member in members if member != top)
@@ -103,11 +109,14 @@ def _own_top(state: State, members: Names, claim: Claim) -> str:
 
 
 def _drop(state: State, key: str, claim: Claim) -> None:
-    """A claim that ends inside a stack stays there until those above it have ended."""
-    held = state.holds[key]
-    if not held or claim.id not in held.members:
+    """Take a claim off a file or group.
+
+    A claim that ends inside a stack stays there until those above it have ended.
+    """
+    entry = state.holds[key]
+    if not entry or claim.id not in entry.members:
         return
-    members, below = [member for member in held.members if member != claim.id], claim.id
+    members, below = [member for member in entry.members if member != claim.id], claim.id
     while link := state.holds[_link(key, below)]:
         state.holds.remove(link.id)
         below = link.members[0]

@@ -4,7 +4,7 @@ from anvil_merge.log.event import Event, Payload
 from anvil_merge.log.ids import operation_id
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, Reach
-from anvil_merge.state.actions import creations, features, prds, tasks
+from anvil_merge.state.actions import features, prds, tasks
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Task, key_of
@@ -50,16 +50,22 @@ def plan_applied(fold: Fold, plan: Event) -> None:
 
 
 def _added_by(steps: list[Event]) -> set[str]:
-    """A plan lists every task of its PRD. Those that are new to its writer are the ones that it also drafts."""
+    """Return the ids of the tasks that a plan adds.
+
+    A plan lists every task of its PRD. Those that are new to its writer are the ones that it also drafts.
+    """
     changes = (step for step in steps if step.action == "task.status_changed")
     return {step.target_id for step in changes if step.payload.get("from") == TaskStatus.PROPOSED}
 
 
 def _adds_another(fold: Fold, step: Event, task: Task) -> bool:
-    """A writer who drafts a task that is past drafting has not seen it, or has seen it deleted."""
+    """Tell whether a plan's new task is another than the one that has its id.
+
+    A writer who drafts a task that is past drafting has not seen it, or has seen it deleted.
+    """
     if task.status != TaskStatus.PROPOSED and task.title != step.payload.get("title"):
         return True
-    return creations.is_other_task(fold, step, step.payload, task)
+    return tasks.is_other_task(fold, step, step.payload, task)
 
 
 def _task_planned(fold: Fold, step: Event, is_new: bool) -> None:
@@ -70,7 +76,7 @@ def _task_planned(fold: Fold, step: Event, is_new: bool) -> None:
         if state.set_aside[old.event_id] and key not in fold.rulings.displaced and not fold.rulings.gives(old.id):
             raise Displaces(key)
         raise Unmet(Reason.ID_TAKEN, old.id, "task", old.event_id, blockers=[old.event_id])
-    creations.define(fold, step, step.payload)
+    tasks.define(fold, step, step.payload)
 
 
 def _plan_set_aside(fold: Fold, plan: Event, cause: Cause) -> list[Event]:
@@ -87,16 +93,16 @@ def _plan_set_aside(fold: Fold, plan: Event, cause: Cause) -> list[Event]:
     kept = [step for step in steps if step.action.startswith("task.") and new_ids.get(step.target_id)]
     needed = {loose(step.payload, "feature_id") for step in kept}
     missing = [s for s in steps if s.action == "feature.created" and s.target_id in needed]
-    stand_ins = [step for step in missing if not state.features[step.target_id]]
+    derived = [step for step in missing if not state.features[step.target_id]]
     for step in kept:
-        stand_ins.append(step._replace(target_id=new_ids[step.target_id], payload=_renamed(step.payload, new_ids)))
-    return [step for step in stand_ins if step.action in _EFFECTS]
+        derived.append(step._replace(target_id=new_ids[step.target_id], payload=_renamed(step.payload, new_ids)))
+    return [step for step in derived if step.action in _EFFECTS]
 
 
 def _is_its_own(fold: Fold, step: Event, is_new: bool) -> bool:
-    """Tell a task that only this plan has from one that the state has, has had, or knows as a namesake."""
+    """Tell a task that only this plan has from one that the state has, has had, or knows as colliding."""
     state, task_id = fold.state, step.target_id
-    if any(namesake.title == step.payload.get("title") for namesake in id_collisions.of(state, task_id)):
+    if any(collision.title == step.payload.get("title") for collision in id_collisions.of(state, task_id)):
         return False
     if task := state.tasks[task_id]:
         return is_new and _adds_another(fold, step, task)
@@ -108,11 +114,14 @@ def _new_id(fold: Fold, step: Event, cause: Cause) -> str:
     is_free = not fold.state.tasks[step.target_id] and key not in rulings.displaced and key not in rulings.new_ids
     if is_free and cause.reason is not Reason.AS_RECORDED:
         return step.target_id
-    return creations.set_aside(fold, step, {"id": step.target_id} | step.payload)
+    return tasks.record_collision(fold, step, {"id": step.target_id} | step.payload)
 
 
 def _renamed(payload: Payload, new_ids: dict[str, str]) -> Payload:
-    """Point a step at the new ids. A dependency on a task that stays set aside would fall on its namesake."""
+    """Point a step at the new ids.
+
+    A dependency on a task that stays set aside is dropped, as it would fall on the task that has the id.
+    """
     renamed = dict(payload)
     for key in ("id", "task_id", "parent_task_id"):
         if loose(payload, key) in new_ids:

@@ -3,7 +3,7 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.actions import claims, holds, permits
+from anvil_merge.state.actions import claims, holds, permissions
 from anvil_merge.state.actions.tasks import prerequisites, status_change
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
@@ -28,8 +28,8 @@ def evidence_submitted(fold: Fold, event: Event) -> None:
         for proof in objects(payload, "proofs"):
             _check_proof(fold, event, nested(proof, "attribution") or nested(proof, "evidence_core"), claim, task)
     except Unmet as outdated:
-        stand_ins = [event._replace(payload=_without_proofs(payload))] if fold.protected(event.id) else []
-        raise Unmet.of(outdated.cause, stand_ins) from None
+        derived = [event._replace(payload=_without_proofs(payload))] if fold.protected(event.id) else []
+        raise Unmet.of(outdated.cause, derived) from None
     evidence_id = text(payload, "evidence_id", event.id)
     if taken := state.evidence[evidence_id]:
         raise Unmet(Reason.ID_TAKEN, evidence_id, "submission", taken.event_id)
@@ -75,8 +75,8 @@ def task_applied(fold: Fold, event: Event) -> None:
         raise Unmet(Reason.ALREADY_REVIEWED, *details, kind=kind, blockers=[evidence.review_event_id])
     elif task.status != TaskStatus.NEEDS_REVIEW:
         restated = evidence and fold.protected(event.id)
-        stand_ins = [status_change(event, task, TaskStatus.NEEDS_REVIEW), event] if restated else []
-        raise Unmet(Reason.STATUS, task.id, task.status, "awaiting review", stand_ins=stand_ins)
+        derived = [status_change(event, task, TaskStatus.NEEDS_REVIEW), event] if restated else []
+        raise Unmet(Reason.STATUS, task.id, task.status, "awaiting review", derived=derived)
     elif rejection := nested(payload, "rejection"):
         _check_rejection(fold, event, rejection, task, evidence)
     barred = reviewer if invalidation else "" if accepted else task.barred
@@ -86,13 +86,16 @@ def task_applied(fold: Fold, event: Event) -> None:
 
 
 def _check_rejection(fold: Fold, event: Event, rejection: Payload, task: Task, evidence: Evidence | None) -> None:
-    """anvil binds a rejection to a digest of the submission, and one for incomplete evidence to the task's too."""
+    """Refuse a rejection whose submission or task changed meanwhile.
+
+    anvil binds a rejection to a digest of the submission, and one for incomplete evidence to the task's too.
+    """
     if rejection.get("reason_code") == "evidence_incomplete" and fold.concurrent(event, task.edited_by):
         raise Unmet(Reason.CHANGED_MEANWHILE, task.id, task.edited_by)
     in_a_merge = event.carrier or event.id in (fold.context.sides or ())
     if in_a_merge and evidence and (derived := fold.state.derived[evidence.event_id]):
-        stand_in = event._replace(payload=_without_provenance(event.payload))
-        raise Unmet(Reason.CHANGED_MEANWHILE, evidence.id, derived.members[-1], stand_ins=[stand_in])
+        restated = event._replace(payload=_without_provenance(event.payload))
+        raise Unmet(Reason.CHANGED_MEANWHILE, evidence.id, derived.members[-1], derived=[restated])
 
 
 def _without_provenance(payload: Payload) -> Payload:
@@ -104,7 +107,10 @@ def _without_provenance(payload: Payload) -> Payload:
 
 
 def _check_invalidation(fold: Fold, event: Event, invalidation: Payload, task: Task, evidence: Evidence | None) -> None:
-    """Voiding an acceptance binds a digest of the task and its PRD, and needs all that depends on it to be idle."""
+    """Refuse the voiding of an acceptance unless it still applies.
+
+    Voiding an acceptance binds a digest of the task and its PRD, and needs all that depends on it to be idle.
+    """
     state = fold.state
     acceptance = evidence.review_event_id if evidence else ""
     if derived := state.derived[acceptance]:
@@ -137,7 +143,7 @@ ACTIONS = (
                 "known_limitations": Field.TEXT,
             },
         ),
-        permit=permits.to_work_under,
+        permit=permissions.to_work_under,
         beside_anvil=BesideAnvil.COMMAND,
         touches=naming("task_id", "claim_id", "evidence_id"),
         creates=Creates("V", "evidence_id"),

@@ -3,26 +3,27 @@
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, Write, as_it_is, naming
-from anvil_merge.state.actions import creations, permits
-from anvil_merge.state.fields import loose, names, objects, task_named, tasks_defined, text
+from anvil_merge.state.actions import holds, permissions
+from anvil_merge.state.fields import DEFAULT_PRD, loose, names, objects, task_named, tasks_defined, text
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Index, State, Task, is_hash_suffixed, key_of
+from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
+_HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links", "moved_by")
 _DELETABLE = (TaskStatus.PROPOSED, TaskStatus.DRAFTED, TaskStatus.READY)
 
 
 def task_created(fold: Fold, event: Event) -> None:
     _refuse_second_creation(fold, event, event.payload)
-    creations.define(fold, event, event.payload)
+    define(fold, event, event.payload)
 
 
 def task_expanded(fold: Fold, event: Event) -> None:
     parent = id_collisions.task(fold, event, text(event.payload, "parent_task_id"))
     for subtask in objects(event.payload, "subtasks"):
         _refuse_second_creation(fold, event, subtask)
-        creations.define(fold, event, subtask | {"parent_task_id": parent.id})
+        define(fold, event, subtask | {"parent_task_id": parent.id})
 
 
 def _refuse_second_creation(fold: Fold, event: Event, payload: Payload) -> None:
@@ -35,21 +36,103 @@ def _refuse_second_creation(fold: Fold, event: Event, payload: Payload) -> None:
 
 
 def _creation_set_aside(fold: Fold, event: Event, cause: Cause) -> list[Event]:
-    stand_ins = []
+    derived = []
     for payload in tasks_defined(event):
         task = fold.state.tasks[loose(payload, "id")]
         if task is None:
-            is_namesake = bool(loose(payload, "id"))
+            collides = bool(loose(payload, "id"))
         else:
             is_refused_for_it = cause.reason is Reason.ID_TAKEN and cause.details[0] == task.id
-            is_namesake = is_refused_for_it or creations.is_other_task(fold, event, payload, task)
-        if is_namesake and (new_id := creations.set_aside(fold, event, payload)):
-            stand_ins.append(creations.stand_in(event, payload, new_id))
-    return stand_ins
+            collides = is_refused_for_it or is_other_task(fold, event, payload, task)
+        if collides and (new_id := record_collision(fold, event, payload)):
+            derived.append(_under_new_id(event, payload, new_id))
+    return derived
+
+
+def define(fold: Fold, event: Event, payload: Payload) -> None:
+    """Create a task, or replace everything about it but its status and history."""
+    state = fold.state
+    task_id, feature_id = text(payload, "id", event.target_id), text(payload, "feature_id", "")
+    if fold.rulings.displaced and _is_displaced(fold, key_of(event.id, task_id), task_id):
+        raise Unmet(Reason.ID_NEEDED, task_id)
+    feature, parent_id = state.features[feature_id], text(payload, "parent_task_id", "")
+    prd_id = text(payload, "prd_id", feature.prd_id if feature else DEFAULT_PRD)
+    if state.dialect.needs_references and not (feature and feature.prd_id == prd_id):
+        removal = state.removed[key_of("feature", feature_id)]
+        raise Unmet(Reason.NO_FEATURE, feature_id, blockers=removal.members if removal else ())
+    if parent_id:
+        id_collisions.task(fold, event, parent_id)
+    task = Task(
+        id=task_id,
+        title=text(payload, "title", ""),
+        status=text(payload, "status", TaskStatus.PROPOSED),
+        feature_id=feature_id,
+        prd_id=prd_id,
+        parent_id=parent_id,
+        dependencies=names(payload, "dependencies"),
+        files=names(payload, "likely_files"),
+        conflict_groups=names(payload, "conflict_groups"),
+        event_id=event.id,
+        edited_by=event.id,
+        priority=loose(payload, "priority") or "medium",
+        created_at=event.timestamp,
+    )
+    if old := state.tasks[task_id]:
+        task = task._replace(**{field: getattr(old, field) for field in _HISTORY})
+        if (claim := state.claims[old.claim_id]) and claim.status == ClaimStatus.ACTIVE:
+            holds.regroup(state, claim, old, task)
+    elif removal := state.removed[key_of("task", task_id)]:
+        _note_reuse(fold, task, deletion_id=removal.members[0])
+    state.tasks.put(task)
+
+
+def _note_reuse(fold: Fold, task: Task, deletion_id: str) -> None:
+    """Record a collision if a new task takes the id of a deleted one.
+
+    Someone who has not seen the deletion may still be at work on the old task.
+    """
+    definition = fold.state.removed[key_of("definition", task.id)]
+    assert definition, "a deletion records both"
+    creation_id, title = definition.members
+    if title != task.title and not fold.state.dialect.local:
+        id_collisions.add(
+            fold, Namesake(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id)
+        )
+
+
+def _is_displaced(fold: Fold, key: str, task_id: str) -> bool:
+    return key in fold.rulings.displaced and fold.rulings.new_ids.get(key) != task_id
+
+
+def is_other_task(fold: Fold, event: Event, payload: Payload, task: Task) -> bool:
+    """Tell whether an event that adds a task means another than the one that has the id."""
+    if is_hash_suffixed(task.id):
+        return True
+    return task.title != payload.get("title") and not fold.descends(event, task.event_id)
+
+
+def record_collision(fold: Fold, event: Event, payload: Payload) -> str:
+    """Record a task whose creation is set aside as colliding. Return the id under which it counts, or ""."""
+    task_id = loose(payload, "id")
+    key = key_of(event.id, task_id)
+    new_id = fold.rulings.new_ids.get(key, "")
+    if fold.state.tasks[new_id]:  # two people kept different tasks under one free id
+        new_id = id_collisions.derived_id(Namesake(key, task_id, event.id, ""))
+    if new_id != task_id:
+        old_carrier = event.carrier.id if event.carrier and fold.state.dialect.recorded_cause(event) else ""
+        id_collisions.add(fold, Namesake(key, task_id, event.id, loose(payload, "title"), new_id, old_carrier))
+    return new_id
+
+
+def _under_new_id(event: Event, payload: Payload, new_id: str) -> Event:
+    return event._replace(action="task.created", target_kind="task", target_id=new_id, payload=payload | {"id": new_id})
 
 
 def task_edited(fold: Fold, event: Event) -> None:
-    """The payload has only the fields that change, so edits of different fields on two branches both stand."""
+    """Change the fields of a task that the payload has.
+
+    It has only those that change, so edits of different fields on two branches both stand.
+    """
     payload = event.payload
     task = id_collisions.task(fold, event, text(payload, "task_id"))
     task = task._replace(title=text(payload, "title", task.title), priority=text(payload, "priority", task.priority))
@@ -99,11 +182,11 @@ def _permit_status_change(write: Write) -> None:
     task = write.state.tasks[task_named(write.event)]
     claim = write.state.claims[task.claim_id] if task else None
     if claim and claim.status == ClaimStatus.ACTIVE:
-        permits.require_holder(write, claim)
+        permissions.require_holder(write, claim)
 
 
 def status_change(source: Event, task: Task, status: TaskStatus) -> Event:
-    """Return a stand-in that gives a task the status that the writer of protected work saw."""
+    """Return a derived event that gives a task the status that the writer of protected work saw."""
     payload = {"task_id": task.id, "from": str(task.status), "to": status.value, "reason": f"as {source.id} found it"}
     return source._replace(action="task.status_changed", target_kind="task", target_id=task.id, payload=payload)
 

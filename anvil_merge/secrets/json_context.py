@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from anvil_merge.secrets import triggers
+from anvil_merge.secrets import name_roles, triggers
 from anvil_merge.secrets.encodings import from_base64
 
 _HEADERS = ("authorization", "cookie")
@@ -20,24 +20,26 @@ _ARGUMENTS_BEFORE = 12
 DEPENDENT_KEYS = _VALUE_KEYS | _OUTPUT_KEYS
 
 
-class Place(NamedTuple):
+class Surroundings(NamedTuple):
+    """What the keys and members around a string say about it."""
+
     name: str = ""  # the telling name that the string is stored under
     lead: str = ""  # the text that would stand before it in a terminal
     is_base64: bool = False
 
 
-NOWHERE = Place()
+NOWHERE = Surroundings()
 
 
 @lru_cache(maxsize=4096)
-def of_key(key: str) -> Place:
+def of_key(key: str) -> Surroundings:
     lower = key.lower()
     name = key if _is_telling(key) else ""
-    place = Place(name, f"{key[-40:]}: " if lower.endswith(_HEADERS) else "", lower.endswith("_base64"))
+    place = Surroundings(name, f"{key[-40:]}: " if lower.endswith(_HEADERS) else "", lower.endswith("_base64"))
     return NOWHERE if place == NOWHERE else place
 
 
-def of_member(members: Mapping[str, object], key: str, outer: Place) -> Place:
+def of_member(members: Mapping[str, object], key: str, outer: Surroundings) -> Surroundings:
     """Read an output after its command, and `{"name": "DB_PASSWORD", "value": x}` as an assignment."""
     if key in _OUTPUT_KEYS:
         lead = _lead(_commands(members))
@@ -52,15 +54,11 @@ def of_member(members: Mapping[str, object], key: str, outer: Place) -> Place:
 
 
 def _is_telling(key: str) -> bool:
-    if not triggers.stand_in(key):
-        return False
-    from anvil_merge.secrets import names
-
-    return names.role(key) is not None
+    return triggers.appear_in(key) and name_roles.role(key) is not None
 
 
 def _lead(commands: list[str]) -> str:
-    if not triggers.stand_in("\n".join(commands)):
+    if not triggers.appear_in("\n".join(commands)):
         return ""
     from anvil_merge.secrets.rules import transcripts
 
@@ -79,7 +77,7 @@ def _commands(members: Mapping[str, object]) -> list[str]:
     return commands
 
 
-def of_item(items: Sequence[object], index: int, outer: Place) -> Place:
+def of_item(items: Sequence[object], index: int, outer: Surroundings) -> Surroundings:
     """Read a list as a command line, as a name and its value, or else as several values of its own key."""
     item = items[index]
     previous = items[index - 1] if index else None
@@ -89,11 +87,11 @@ def of_item(items: Sequence[object], index: int, outer: Place) -> Place:
         before = [items[0], *items[max(1, index - _ARGUMENTS_BEFORE) : index]]
         lead = "".join(f"{word[-60:]} " for word in before if isinstance(word, str))
         is_flag = previous.startswith("--") and not item.startswith("-") and _is_word(previous[2:])
-        return Place(of_key(previous).name if is_flag and " " in item else outer.name, lead, outer.is_base64)
+        return Surroundings(of_key(previous).name if is_flag and " " in item else outer.name, lead, outer.is_base64)
     if len(items) == 2 and _is_word(previous):
         name, header, _ = of_key(previous)
         if header or (name and not previous.islower()) or (name and not item.replace("_", "").isalpha()):
-            return Place(name, header, outer.is_base64)
+            return Surroundings(name, header, outer.is_base64)
     return outer
 
 

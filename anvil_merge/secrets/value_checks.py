@@ -6,7 +6,7 @@ import re
 from enum import Enum, auto
 
 from anvil_merge.secrets.encodings import from_base64
-from anvil_merge.secrets.names import Role, words, wordset
+from anvil_merge.secrets.name_roles import NameRole, words, wordset
 from anvil_merge.secrets.randomness import is_filler, looks_random, roughness
 
 
@@ -57,15 +57,17 @@ _TECHNICAL = r"""(?xi)
 _OPENPGP_ID = r"(?i)(?:0x)?(?:[0-9a-f]{16}|[0-9a-f]{40})!?"
 _SYMBOLS = frozenset("!@#$%^&*+~")
 
-# A value with one of these words is a stand-in.
-_STAND_INS = wordset("your yours dummy fake sample mock todo tbd fixme insert here xxx xxxx xxxxx hidden masked unset")
+# A value with one of these words is a placeholder.
+_PLACEHOLDER_WORDS = wordset(
+    "your yours dummy fake sample mock todo tbd fixme insert here xxx xxxx xxxxx hidden masked unset"
+)
 # A value that starts with one of these and goes on in words tells the reader what to put there.
 _ORDERS = wordset(
     "generate generated run use set get ask paste put enter copy see replace fill add provide create obtain choose "
     "pick change supply specify define request contact fetch read load must please to from do leave make type "
     "at min minimum any some stored provided"
 )
-# A value made only of these words is a stand-in or a well-known default.
+# A value made only of these words is a placeholder or a well-known default.
 _GENERIC = wordset(
     "my the a some new old wrong bad invalid valid correct other test testing dev local demo default top super very "
     "strong secure insecure long random real actual user username name admin root guest db database pass password "
@@ -97,10 +99,10 @@ _PROSE = wordset(
 
 
 def is_token(text: str) -> bool:
-    """Tell whether text in a vendor's format is a real token, and not a stand-in or an identifier."""
+    """Tell whether text in a vendor's format is a real token, and not a placeholder or an identifier."""
     count, share = roughness(text)
     generated = (count >= 3 and share >= 0.2) or looks_random(text[-24:]) or text.startswith("AKIA")  # No word does.
-    return generated and not is_filler(text[-48:]) and not _is_stand_in(text[:512])
+    return generated and not is_filler(text[-48:]) and not _is_placeholder(text[:512])
 
 
 def is_specimen_jwt(text: str) -> bool:
@@ -112,7 +114,7 @@ def is_specimen_jwt(text: str) -> bool:
     return ('"John Doe"' in claims and '"1234567890"' in claims) or re.fullmatch(_TOY_CLAIMS, claims) is not None
 
 
-def fits(role: Role, value: str, style: Style) -> bool:
+def fits(role: NameRole, value: str, style: Style) -> bool:
     """Tell whether a value is a secret, given the role of its name and how it is written."""
     if is_specimen_jwt(value):
         return False
@@ -124,12 +126,12 @@ def fits(role: Role, value: str, style: Style) -> bool:
         and (value.islower() or value.istitle())
     ):
         return False
-    if len(value) < 5 or not value.isprintable() or _is_reference(value) or _is_stand_in(value):
+    if len(value) < 5 or not value.isprintable() or _is_reference(value) or _is_placeholder(value):
         return False
     if _is_instruction(value) or _is_technical(value):
         return False
-    if role is Role.KEY_OR_ID:
-        return not re.fullmatch(_OPENPGP_ID, value) and fits(Role.TOKEN, value, style)
+    if role is NameRole.KEY_OR_ID:
+        return not re.fullmatch(_OPENPGP_ID, value) and fits(NameRole.TOKEN, value, style)
     chosen = role.is_chosen
     if " " in value:
         return chosen and style is Style.QUOTED and _is_phrase(value, role)
@@ -146,7 +148,7 @@ def fits(role: Role, value: str, style: Style) -> bool:
         return True
     if chosen and _is_scrambled(value):
         return True
-    if role in (Role.TOKEN, Role.ENV_KEY, Role.MAYBE) or not value.isascii():
+    if role in (NameRole.TOKEN, NameRole.ENV_KEY, NameRole.MAYBE) or not value.isascii():
         return chosen and style in (Style.QUOTED, Style.LITERAL) and any(map(str.isdigit, value))
     return _is_chosen(value, style, chosen)
 
@@ -161,12 +163,12 @@ def _is_reference(value: str) -> bool:
     return bool(re.search(_REFERENCE, value))
 
 
-def _is_stand_in(value: str) -> bool:
+def _is_placeholder(value: str) -> bool:
     if re.search(_PLACEHOLDER, value) or value in _SPECIMENS or value.startswith(_RFC_SPECIMENS):
         return True
     # Random text spells a short word now and then, but not between separators.
     parts = re.split(r"[-_. /:]", value.lower()) if looks_random(value) else map(str.lower, words(value))
-    return not _STAND_INS.isdisjoint(parts) and roughness(value)[0] < 20
+    return not _PLACEHOLDER_WORDS.isdisjoint(parts) and roughness(value)[0] < 20
 
 
 def _is_instruction(value: str) -> bool:
@@ -190,14 +192,14 @@ def _is_technical(value: str) -> bool:
     return all(len(word) >= 3 and roughness(word)[0] <= len(word) // 4 for word in plain)
 
 
-def _is_long_enough(role: Role, value: str, style: Style) -> bool:
-    if role is Role.MAYBE:  # Cache keys and ids go by such names too.
+def _is_long_enough(role: NameRole, value: str, style: Style) -> bool:
+    if role is NameRole.MAYBE:  # Cache keys and ids go by such names too.
         longest = max(re.split(r"[-:.]", value), key=len)
         mixed = not longest.islower() and not longest.isupper() and not re.fullmatch("[0-9a-fA-F]+", longest)
         return len(longest) >= 20 and mixed and roughness(value)[1] >= 0.5
-    if role is Role.ENV_KEY or style is Style.SPOKEN:
+    if role is NameRole.ENV_KEY or style is Style.SPOKEN:
         return len(value) >= 20
-    return len(value) >= (8 if role is Role.SECRET else 12)
+    return len(value) >= (8 if role is NameRole.SECRET else 12)
 
 
 def _is_scrambled(value: str) -> bool:
@@ -225,9 +227,9 @@ def _is_code(value: str) -> bool:
     return ("_" in name or "." in name or "::" in name or "->" in name) and roughness(name)[1] < 0.38
 
 
-def _is_phrase(value: str, role: Role) -> bool:
+def _is_phrase(value: str, role: NameRole) -> bool:
     parts = value.split()
-    if not _PROSE.isdisjoint(word.lower() for word in words(value)) and role is not Role.PASSPHRASE:
+    if not _PROSE.isdisjoint(word.lower() for word in words(value)) and role is not NameRole.PASSPHRASE:
         return False
     if value.replace(" ", "").isalpha():
         return len(parts) >= 4 and value.islower() and len(_PROSE.intersection(parts)) <= 1

@@ -10,7 +10,7 @@ from functools import lru_cache
 KEYWORDS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "bearer", "psk", "pepper", "salt", "_pat")
 
 
-class Role(Enum):
+class NameRole(Enum):
     """What a name says that its value is, from the role that asks least of the value to the one that asks most."""
 
     PASSPHRASE = auto()
@@ -24,13 +24,13 @@ class Role(Enum):
     @property
     def is_chosen(self) -> bool:
         """Tell whether a person may have made the value up, so that it need not look random."""
-        return self in (Role.PASSPHRASE, Role.PASSWORD)
+        return self in (NameRole.PASSPHRASE, NameRole.PASSWORD)
 
     @property
     def kind(self) -> str:
         if self.is_chosen:
             return "password"
-        return "secret" if self is Role.SECRET else "token"
+        return "secret" if self is NameRole.SECRET else "token"
 
 
 def wordset(text: str) -> frozenset[str]:
@@ -90,24 +90,24 @@ def is_public(parts: list[str]) -> bool:
     return len(parts) > 1 and parts[-2] in _PUBLIC and parts[-1] in ("key", "token", "secret")
 
 
-def role(name: str) -> Role | None:
+def role(name: str) -> NameRole | None:
     """Return the role of a value with this name, or None if the name does not suggest a secret."""
     return None if "REDACTED" in name else _role(name[-80:])
 
 
 @lru_cache(maxsize=4096)
-def _role(name: str) -> Role | None:
+def _role(name: str) -> NameRole | None:
     parts = [word.lower() for word in words(name)]
     if parts[-2:] == ["secret", "id"] and ("vault" in parts or "approle" in parts):
-        return Role.TOKEN
+        return NameRole.TOKEN
     while len(parts) > 1 and parts[-1] in _SUFFIXES:
         parts.pop()
     if not parts:
         return None
     found = _ending(parts, name)
     is_git_setting = name == "signingkey" or name.lower().endswith("user.signingkey")
-    if found == Role.TOKEN and (is_git_setting or "gpg" in parts or "pgp" in parts) and parts[-1].endswith("key"):
-        return Role.KEY_OR_ID
+    if found == NameRole.TOKEN and (is_git_setting or "gpg" in parts or "pgp" in parts) and parts[-1].endswith("key"):
+        return NameRole.KEY_OR_ID
     if found or parts[-1] in _FACTS:
         return found
     # As in API_KEY_BILLING.
@@ -115,39 +115,39 @@ def _role(name: str) -> Role | None:
     if (
         "auth" not in parts
         and "pass" not in parts
-        and any(other in (Role.PASSWORD, Role.SECRET, Role.TOKEN) for other in earlier)
+        and any(other in (NameRole.PASSWORD, NameRole.SECRET, NameRole.TOKEN) for other in earlier)
     ):
-        return Role.ENV_KEY if name.isupper() else Role.MAYBE
+        return NameRole.ENV_KEY if name.isupper() else NameRole.MAYBE
     return None
 
 
-def _ending(parts: list[str], name: str) -> Role | None:
+def _ending(parts: list[str], name: str) -> NameRole | None:
     last, before = parts[-1], parts[-2] if len(parts) > 1 else ""
     if before in ("hashed", "encrypted", "no") or "public" in parts[-3:]:
         return None
     if last.endswith("passphrase"):
-        return Role.PASSPHRASE
+        return NameRole.PASSPHRASE
     if last.endswith(_PASSWORD_ENDINGS) or (last in ("pw", "pwd") and before and name.isupper()):
-        return Role.SECRET if before in _ACTIONS else Role.PASSWORD
+        return NameRole.SECRET if before in _ACTIONS else NameRole.PASSWORD
     if last == "pass" and before in _SERVICES:
-        return Role.PASSWORD
+        return NameRole.PASSWORD
     if before in _PUBLIC and not (before == "verify" and last == "token"):
         return None
     if last.endswith("secret") or last in _SECRET_WORDS or (before == "secret" and last == "key"):
-        return Role.SECRET
+        return NameRole.SECRET
     if last.endswith("token"):
         if name in ("ClientToken", "clientToken"):  # What AWS calls an idempotency key.
-            return Role.MAYBE
-        return None if last[:-5] in _PUBLIC or last.startswith(("csrf", "nextpage")) else Role.TOKEN
+            return NameRole.MAYBE
+        return None if last[:-5] in _PUBLIC or last.startswith(("csrf", "nextpage")) else NameRole.TOKEN
     if last in _TOKEN_WORDS:
-        return Role.TOKEN if last != "tokens" or before in _KEY_QUALIFIERS else Role.MAYBE
+        return NameRole.TOKEN if last != "tokens" or before in _KEY_QUALIFIERS else NameRole.MAYBE
     if last == "salt":
-        return Role.ENV_KEY if name.isupper() else None
+        return NameRole.ENV_KEY if name.isupper() else None
     if last.endswith(("key", "keys")):
         qualifier = last.removesuffix("s")[:-3] or before
         if qualifier in _KEY_QUALIFIERS or qualifier.endswith(("api", "secret", "access")):
-            return Role.TOKEN
+            return NameRole.TOKEN
         if qualifier in _DATA_KEYS or qualifier in _PUBLIC or last == "keys":
             return None
-        return Role.ENV_KEY if name.isupper() and qualifier else Role.MAYBE
+        return NameRole.ENV_KEY if name.isupper() and qualifier else NameRole.MAYBE
     return None

@@ -16,10 +16,13 @@ def choice_made(fold: Fold, event: Event) -> None:
 
 
 def _follow_the_task(fold: Fold, choice: Event, chosen_id: str) -> None:
-    """Two people keep one task, as T011 and as T012. The first id stands, and the work on T012 moves to it."""
+    """Send the work under a second choice's id to the id that the task already has.
+
+    Two people keep one task, as T011 and as T012. The first id stands, and the work on T012 moves to it.
+    """
     creation_id, old_id = text(choice.payload, "event_id"), text(choice.payload, "old_task_id")
-    namesake = fold.state.namesakes[key_of(creation_id, old_id)]
-    task = fold.state.tasks[namesake.new_id if namesake else old_id]
+    collision = fold.state.namesakes[key_of(creation_id, old_id)]
+    task = fold.state.tasks[collision.new_id if collision else old_id]
     if task and task.event_id == creation_id and task.id != chosen_id:
         id_collisions.add(
             fold, Namesake(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id)

@@ -70,7 +70,7 @@ def require_holder(write: Write, claim: Claim) -> None:
 
 
 def _active_claim(write: Write) -> Claim | None:
-    """The fold refuses an event about any other claim, and says why."""
+    """Return the claim that a write names, if it is active. The fold refuses a write about any other, and says why."""
     claim = write.state.claims[claim_named(write.event)]
     return claim if claim and claim.status == ClaimStatus.ACTIVE else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from anvil_merge.secrets.encodings import views
+from anvil_merge.secrets.randomness import looks_random
 from anvil_merge.secrets.spans import Span
 
 _FEW = 64
@@ -13,8 +14,6 @@ _TAIL = 8
 
 def is_distinctive(secret: str) -> bool:
     """Tell whether the same text elsewhere can only be this secret."""
-    from anvil_merge.secrets.randomness import looks_random  # only a scan that finds something pays for this
-
     return len(secret) >= 20 or (len(secret) >= 10 and looks_random(secret))
 
 
