@@ -44,10 +44,10 @@ def _id_notes(fold: Fold, last: Event) -> list[Event]:
     anvil hangs its next event under the last line. From there, a shared id must mean the task that has it.
     """
     state = fold.state
-    if not state.rivals.all():
+    if not state.collisions_by_task.all():
         return []
     noted = {found.task_id for event in fold.events if (found := id_note(event))}
-    noteworthy = (one for one in state.namesakes.all() if not (one.old_carrier_id or one.deleted_by))
+    noteworthy = (one for one in state.id_collisions.all() if not (one.old_carrier_id or one.deleted_by))
     lost_here = (one for one in noteworthy if one.event_id in fold.by_id)
     notes, start = [], last.id
     for task_id in sorted(noted | {collision.task_id for collision in lost_here}):

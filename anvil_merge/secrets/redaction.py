@@ -19,7 +19,7 @@ from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.spans import TeamRules
 
 
-class Cause(StrEnum):
+class RewriteCause(StrEnum):
     """Why a line is rewritten."""
 
     SECRET = "secret"
@@ -32,7 +32,7 @@ class Redaction(NamedTuple):
     findings: list[Finding]
     bound: dict[bytes, str]  # lines that cannot change, with their id and what binds them
     renames: dict[str, str]
-    causes: Mapping[bytes, Cause] = {}  # of the old lines whose text changes
+    causes: Mapping[bytes, RewriteCause] = {}  # of the old lines whose text changes
 
 
 def redact_events(lines: list[Event], policy: Policy) -> Redaction:
@@ -50,7 +50,7 @@ def redact_events(lines: list[Event], policy: Policy) -> Redaction:
         here = {span.secret: span.kind for span in anywhere.find(_readable(line)) if span.secret not in allowed}
         if here := here | {finding.secret: finding.kind for finding in in_line.real}:
             secrets[line] = here
-    causes = {line: Cause.SECRET if judged[line].real else Cause.REPEAT for line in secrets}
+    causes = {line: RewriteCause.SECRET if judged[line].real else RewriteCause.REPEAT for line in secrets}
     return rewrite(lines, secrets, {}, policy.rules)._replace(findings=real, causes=causes)
 
 

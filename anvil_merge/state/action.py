@@ -34,7 +34,7 @@ class Schema(NamedTuple):
     optional: Mapping[str, Field] = {}
 
 
-class Writer(Enum):
+class WrittenBy(Enum):
     """Who may write an action."""
 
     ANYONE = auto()
@@ -107,7 +107,7 @@ class Action(NamedTuple):
     name: str
     effect: Effect | None = None  # raises Unmet if a precondition fails. None for an action that is only recorded.
     payload: Schema | None = None  # what we agree to write
-    writer: Writer = Writer.ANYONE
+    writer: WrittenBy = WrittenBy.ANYONE
     permit: Callable[[Write], None] | None = None  # raises Refusal if this actor may not write it now
     beside_anvil: BesideAnvil = BesideAnvil.NOTHING
     touches: Touches = anything

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, device_of
 from anvil_merge.log.event import Event
-from anvil_merge.state.action import Write, Writer
+from anvil_merge.state.action import Write, WrittenBy
 from anvil_merge.state.actions import ACTIONS, ROLES
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.model import SetAside, State
@@ -15,9 +15,9 @@ from anvil_merge.state.replay import resume
 
 def check_appendable(action: str, target_kind: str | None) -> None:
     declared = ACTIONS.get(action)
-    if target_kind == "event" or (declared and declared.writer is Writer.NOBODY):
+    if target_kind == "event" or (declared and declared.writer is WrittenBy.NOBODY):
         raise Refusal(f"{action} events of that kind derive from the log, and cannot be appended.")
-    if declared and declared.writer is Writer.OWN_COMMAND:
+    if declared and declared.writer is WrittenBy.OWN_COMMAND:
         raise Refusal(f"{action} events cannot be appended. `anvil-merge --help` lists the command that writes them.")
 
 

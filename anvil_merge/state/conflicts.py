@@ -6,7 +6,7 @@ from typing import TypedDict
 from anvil_merge.log.actors import Names
 from anvil_merge.log.event import Event, readable_time
 from anvil_merge.state.fields import BATCH
-from anvil_merge.state.model import Claim, Namesake, SetAside, State, key_of
+from anvil_merge.state.model import Claim, IdCollision, SetAside, State, key_of
 from anvil_merge.state.reasons import CARRIED, Reason
 from anvil_merge.state.statuses import Decision
 
@@ -51,8 +51,8 @@ def explain(state: State, asides: Iterable[SetAside], find: FindEvent | None = N
     `find` looks an event up by id, so that a report can say whose event won, and when.
     """
     lost = [aside for aside in asides if aside.is_conflict]
-    left_out: dict[str, list[Namesake]] = {}
-    for collision in sorted(state.namesakes.all()) if lost else []:
+    left_out: dict[str, list[IdCollision]] = {}
+    for collision in sorted(state.id_collisions.all()) if lost else []:
         if not collision.deleted_by:
             left_out.setdefault(collision.event_id, []).append(collision)
     found = [_conflict(state, aside, left_out.get(aside.id, []), find) for aside in lost]
@@ -75,7 +75,7 @@ def all_settled(state: State, asides: Iterable[SetAside]) -> bool:
     return not lines_differ and all(is_settled(state, aside) for aside in asides)
 
 
-def _conflict(state: State, aside: SetAside, collisions: list[Namesake], find: FindEvent | None) -> Conflict:
+def _conflict(state: State, aside: SetAside, collisions: list[IdCollision], find: FindEvent | None) -> Conflict:
     task, claim = state.tasks[aside.task_id], state.claims[aside.claim_id]
     loser = claim if claim and claim.event_id == aside.id else None
     winner = _final_winner(state, loser) if loser else None
@@ -153,11 +153,11 @@ def _title(state: State, aside: SetAside) -> str:
     if aside.code != Reason.OTHER_TASK.code:
         return ""
     task_id, creation_id = aside.details
-    collision = state.namesakes[key_of(creation_id, task_id)]
+    collision = state.id_collisions[key_of(creation_id, task_id)]
     return collision.title if collision else ""
 
 
-def _where_tasks_went(state: State, aside: SetAside, collisions: list[Namesake]) -> str:
+def _where_tasks_went(state: State, aside: SetAside, collisions: list[IdCollision]) -> str:
     parts = [
         f'{collision.task_id} "{collision.title}" '
         + (f"counts as {collision.new_id}" if collision.new_id else "is set aside with it")
@@ -168,7 +168,7 @@ def _where_tasks_went(state: State, aside: SetAside, collisions: list[Namesake])
     return "".join(f"; {part}" for part in parts)
 
 
-def _keep_command(aside: SetAside, loser: Claim | None, collisions: list[Namesake]) -> str:
+def _keep_command(aside: SetAside, loser: Claim | None, collisions: list[IdCollision]) -> str:
     if collisions:
         return "" if all(collision.new_id for collision in collisions) else f"anvil-merge keep {aside.id}"
     if aside.code == Reason.OTHER_TASK.code:

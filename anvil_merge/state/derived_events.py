@@ -14,8 +14,8 @@ from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.actions import ACTIONS, EFFECTS
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.id_collisions import MeansCollidingTask
-from anvil_merge.state.model import Index, Namesake
-from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
+from anvil_merge.state.model import IdCollision, Index
+from anvil_merge.state.reasons import Cause, Reason, SetAsideKind, Unmet
 
 
 def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:
@@ -32,7 +32,7 @@ def restate(fold: Fold, event: Event, unmet: Unmet) -> Cause:
         fold.state.undo(mark)
         return failure.cause
     _derive(fold, event, applied)
-    return cause._replace(kind=Kind.RESTATED, blockers=())
+    return cause._replace(kind=SetAsideKind.RESTATED, blockers=())
 
 
 def salvage(fold: Fold, event: Event, steps: Sequence[Event]) -> None:
@@ -71,7 +71,7 @@ def _apply(fold: Fold, step: Event, may_restate: bool = True) -> list[Event]:
     return [step]
 
 
-def _moved(fold: Fold, event: Event, collision: Namesake) -> Event | None:
+def _moved(fold: Fold, event: Event, collision: IdCollision) -> Event | None:
     """Return the event with its task's new id, or None if it cannot follow the task.
 
     Its parent is the task's creation, so that it means that task even if the new id is shared too.

@@ -10,7 +10,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.log.ids import digest
 from anvil_merge.state.fields import BATCH, content_operation, id_note
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed, key_of
+from anvil_merge.state.model import IdCollision, Index, State, Task, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 
 _CONTENT = ("prd.parsed", "prd.revised")
@@ -19,27 +19,27 @@ _CONTENT = ("prd.parsed", "prd.revised")
 class MeansCollidingTask(Unmet):
     """An event means a colliding task, and not the one that has the id."""
 
-    def __init__(self, state: State, collision: Namesake) -> None:
+    def __init__(self, state: State, collision: IdCollision) -> None:
         creation, owner = state.set_aside[collision.event_id], state.tasks[collision.task_id]
         blockers = (creation and creation.blockers) or [owner.event_id if owner else ""]
         super().__init__(Reason.OTHER_TASK, collision.task_id, collision.event_id, blockers=blockers)
         self.collision = collision
 
 
-def of(state: State, task_id: str) -> list[Namesake]:
-    index = state.rivals[task_id]
-    return [collision for key in (index.members if index else ()) if (collision := state.namesakes[key])]
+def of(state: State, task_id: str) -> list[IdCollision]:
+    index = state.collisions_by_task[task_id]
+    return [collision for key in (index.members if index else ()) if (collision := state.id_collisions[key])]
 
 
-def add(fold: Fold, collision: Namesake) -> None:
+def add(fold: Fold, collision: IdCollision) -> None:
     state = fold.state
-    others = state.rivals[collision.task_id] or Index(collision.task_id)
-    state.namesakes.put(collision)
-    state.rivals.put(others._replace(members=(*others.members, collision.id)))
+    others = state.collisions_by_task[collision.task_id] or Index(collision.task_id)
+    state.id_collisions.put(collision)
+    state.collisions_by_task.put(others._replace(members=(*others.members, collision.id)))
     fold.meanings.pop(collision.task_id, None)
 
 
-def derived_id(collision: Namesake) -> str:
+def derived_id(collision: IdCollision) -> str:
     """Return an id that every clone works out alike, and that no plan will use: T003.48210937, which anvil takes."""
     hashed = digest("namesake", collision.id)
     if is_hash_suffixed(collision.task_id):
@@ -50,7 +50,7 @@ def derived_id(collision: Namesake) -> str:
 def task(fold: Fold, event: Event, task_id: str) -> Task:
     """Return the task that an event names, if it is the one that the event's writer meant."""
     state = fold.state
-    if state.rivals[task_id] and (collision := _meant_by(fold, event, task_id)):
+    if state.collisions_by_task[task_id] and (collision := _meant_by(fold, event, task_id)):
         if collision.deleted_by:
             raise Unmet(Reason.DELETED_TASK, task_id, collision.deleted_by, blockers=[collision.deleted_by])
         raise MeansCollidingTask(state, collision)
@@ -60,7 +60,7 @@ def task(fold: Fold, event: Event, task_id: str) -> Task:
     raise Unmet(Reason.NO_TASK, task_id, blockers=removal.members if removal else ())
 
 
-def _meant_by(fold: Fold, event: Event, task_id: str) -> Namesake | None:
+def _meant_by(fold: Fold, event: Event, task_id: str) -> IdCollision | None:
     candidates = [collision for collision in of(fold.state, task_id) if _may_mean(fold, event, collision)]
     if not candidates:
         return None
@@ -68,7 +68,7 @@ def _meant_by(fold: Fold, event: Event, task_id: str) -> Namesake | None:
     return next((collision for collision in candidates if collision.event_id == creation), None)
 
 
-def _may_mean(fold: Fold, event: Event, collision: Namesake) -> bool:
+def _may_mean(fold: Fold, event: Event, collision: IdCollision) -> bool:
     """Tell whether an event's writer could have meant a colliding task.
 
     No note follows a deletion or a merge of format 1. In anvil's logs, whoever saw one means the other task.

@@ -28,7 +28,7 @@ def key_of(first: str, second: str) -> str:
     return f"{first} {second}"
 
 
-class Project(NamedTuple):
+class ProjectRecord(NamedTuple):
     id: str
     name: str
 
@@ -159,7 +159,7 @@ class Index(NamedTuple):
     members: Names = ()
 
 
-class Namesake(NamedTuple):
+class IdCollision(NamedTuple):
     """A task that an event added, and that does not have its id. See `id_collisions.py`."""
 
     id: str
@@ -175,7 +175,7 @@ class SetAside(NamedTuple):
     """Why an event does not count as it was written."""
 
     id: str
-    kind: str  # a `reasons.Kind`
+    kind: str  # a `reasons.SetAsideKind`
     action: str
     actor: str
     timestamp: str
@@ -229,7 +229,8 @@ class Table(dict[str, R | None], Generic[R]):
         return [record for record in self.values() if record is not None]
 
 
-_STORED_AS = {"set_aside": "suppressed"}  # the names by which the projection and snapshots know these tables
+# The names by which the projection and snapshots know these tables.
+_STORED_AS = {"set_aside": "suppressed", "id_collisions": "namesakes", "collisions_by_task": "rivals"}
 
 
 class State:
@@ -238,7 +239,7 @@ class State:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.journal: list[Change] = []
-        self.projects = Table(Project, self.journal)
+        self.projects = Table(ProjectRecord, self.journal)
         self.features = Table(Feature, self.journal)
         self.tasks = Table(Task, self.journal)
         self.claims = Table(Claim, self.journal)
@@ -249,8 +250,8 @@ class State:
         self.set_aside = Table(SetAside, self.journal)
         self.holds = Table(Index, self.journal)  # a file or conflict group: the active claims on it
         self.links = Table(Index, self.journal)  # an item in an outside tracker: the task that it maps to
-        self.namesakes = Table(Namesake, self.journal)
-        self.rivals = Table(Index, self.journal)  # a task id: its collisions
+        self.id_collisions = Table(IdCollision, self.journal)
+        self.collisions_by_task = Table(Index, self.journal)  # a task id: its collisions
         self.removed = Table(Index, self.journal)  # a task or feature: the event that deleted it
         self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `claim_lookahead.py`.
         self.choices = Table(Index, self.journal)  # an event that was kept: who chose it

@@ -9,7 +9,7 @@ from anvil_merge.state.fields import BATCH, DEFAULT_PRD, content_operation, loos
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import PrdFact
 from anvil_merge.state.prd_policy import PrdPolicy, content_ancestor
-from anvil_merge.state.reasons import Kind, NeedsHistory
+from anvil_merge.state.reasons import NeedsHistory, SetAsideKind
 from anvil_merge.state.statuses import FactKind
 
 KINDS = {
@@ -37,7 +37,7 @@ def weigh(fold: Fold) -> None:
         plans = [event.id for event in fold.events if event.id in policy.losses and event.action == BATCH]
         if not (plans and fold.state.dialect.uses_carriers):
             return
-        fold.excluded |= {plan: policy.losses[plan]._replace(kind=Kind.LOST) for plan in plans}
+        fold.excluded |= {plan: policy.losses[plan]._replace(kind=SetAsideKind.LOST) for plan in plans}
 
 
 def store(fold: Fold, event_id: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from anvil_merge.state.model import PrdFact
-from anvil_merge.state.reasons import Cause, Kind, Reason
+from anvil_merge.state.reasons import Cause, Reason, SetAsideKind
 from anvil_merge.state.statuses import FactKind, PrdStatus
 
 _CONTENT = (FactKind.PARSE, FactKind.REVISION)
@@ -14,7 +14,7 @@ _OBSERVED: dict[str, tuple[PrdStatus, ...]] = {
 
 
 def _loss(reason: Reason, *details: object, blockers: tuple[str, ...] = ()) -> Cause:
-    return Cause(reason, tuple(map(str, details)), Kind.SKIPPED, blockers)
+    return Cause(reason, tuple(map(str, details)), SetAsideKind.SKIPPED, blockers)
 
 
 def _beaten(fact: PrdFact, winner: PrdFact) -> Cause:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from anvil_merge.log.event import Event
 
 
-class Kind(StrEnum):
+class SetAsideKind(StrEnum):
     """The ways in which an event can be set aside."""
 
     LOST = "lost"  # a precondition fails, or other work wins
@@ -20,8 +20,8 @@ class Kind(StrEnum):
     RESTATED = "restated"  # it counts, through the derived events that replace it
 
 
-CONFLICTS = (Kind.LOST, Kind.SKIPPED)  # the kinds that users are told of
-CARRIED = (Kind.LOST, Kind.RESTATED)  # the kinds that anvil must not see
+CONFLICTS = (SetAsideKind.LOST, SetAsideKind.SKIPPED)  # the kinds that users are told of
+CARRIED = (SetAsideKind.LOST, SetAsideKind.RESTATED)  # the kinds that anvil must not see
 
 
 class Reason(Enum):
@@ -109,7 +109,7 @@ class Cause(NamedTuple):
 
     reason: Reason
     details: tuple[str, ...] = ()
-    kind: Kind = Kind.LOST
+    kind: SetAsideKind = SetAsideKind.LOST
     blockers: tuple[str, ...] = ()  # the events without which this one might count
     winner: str = ""  # the claim that beats it
     rests_on: tuple[str, ...] = ()  # keys of the `contested` table
@@ -125,7 +125,7 @@ class Unmet(Exception):
         self,
         reason: Reason,
         *details: object,
-        kind: Kind = Kind.LOST,
+        kind: SetAsideKind = SetAsideKind.LOST,
         blockers: Iterable[str] = (),
         winner: str = "",
         derived: Sequence[Event] = (),
@@ -142,7 +142,7 @@ class Unmet(Exception):
 
 class Malformed(Unmet):
     def __init__(self, key: str) -> None:
-        super().__init__(Reason.MALFORMED, key, kind=Kind.INVALID)
+        super().__init__(Reason.MALFORMED, key, kind=SetAsideKind.INVALID)
 
 
 class NeedsHistory(Exception):

@@ -17,7 +17,7 @@ from anvil_merge.state.fields import BATCH, claim_named
 from anvil_merge.state.fold import ALONE, Context, Fold
 from anvil_merge.state.model import Index, State
 from anvil_merge.state.precedence import Precedence
-from anvil_merge.state.reasons import CARRIED, CONFLICTS, Cause, Kind, NeedsHistory, Unmet
+from anvil_merge.state.reasons import CARRIED, CONFLICTS, Cause, NeedsHistory, SetAsideKind, Unmet
 
 
 class _StartAgain(Exception):
@@ -146,7 +146,7 @@ def _note_failures(fold: Fold) -> bool:
     failed = {
         event_id: cause
         for event_id, cause in fold.causes.items()
-        if event_id in fold.relied_on and event_id not in fold.excluded and cause.kind is Kind.LOST
+        if event_id in fold.relied_on and event_id not in fold.excluded and cause.kind is SetAsideKind.LOST
     }
     if failed and not fold.by_id.keys() >= failed.keys():
         raise NeedsHistory

@@ -9,11 +9,11 @@ from anvil_merge.state import id_collisions
 from anvil_merge.state.claim_lookahead import Lookahead, Role, creation_of, outcome_of, reviews_of
 from anvil_merge.state.fields import loose
 from anvil_merge.state.fold import Fold, Rulings
-from anvil_merge.state.model import Namesake, key_of
+from anvil_merge.state.model import IdCollision, key_of
 from anvil_merge.state.precedence import Precedence, Rank, Work
-from anvil_merge.state.reasons import Cause, Kind, NeedsHistory, Reason
+from anvil_merge.state.reasons import Cause, NeedsHistory, Reason, SetAsideKind
 
-_COUNTS = (Kind.REDUNDANT, Kind.RESTATED)
+_COUNTS = (SetAsideKind.REDUNDANT, SetAsideKind.RESTATED)
 
 
 def written_in(lookahead: Lookahead, precedence: Precedence) -> Rulings:
@@ -69,11 +69,11 @@ def _make_way(fold: Fold, work: Work, cause: Cause, stronger: set[str], id_is_ea
     if cause.reason is not Reason.OTHER_TASK:
         return stronger.isdisjoint(cause.blockers) and _overrule(fold, work, cause.blockers)
     task_id, creation_id = cause.details
-    collision = fold.state.namesakes[key_of(creation_id, task_id)]
+    collision = fold.state.id_collisions[key_of(creation_id, task_id)]
     return collision is not None and _bring_back(fold, work, collision, stronger, id_is_earned)
 
 
-def _bring_back(fold: Fold, work: Work, collision: Namesake, stronger: set[str], id_is_earned: bool) -> bool:
+def _bring_back(fold: Fold, work: Work, collision: IdCollision, stronger: set[str], id_is_earned: bool) -> bool:
     """Give a finished task its own id if it can have it, best by letting its PRD revision win. Else give it another."""
     rulings, owner = fold.rulings, fold.state.tasks[collision.task_id]
     if collision.new_id or collision.id in rulings.new_ids:

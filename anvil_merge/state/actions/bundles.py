@@ -9,7 +9,7 @@ from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import instant, loose, names, objects, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
-from anvil_merge.state.reasons import Kind, Reason, Unmet
+from anvil_merge.state.reasons import Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import CLOSED_BUNDLE, BundleStatus, ClaimStatus, TaskStatus
 
 
@@ -135,14 +135,14 @@ def _end_claim(state: State, bundle: Bundle, status: ClaimStatus, event: Event) 
     return bundle._replace(claim_id="")
 
 
-def _check_not_renewed_since(bundle: Bundle, event: Event, kind: Kind) -> None:
+def _check_not_renewed_since(bundle: Bundle, event: Event, kind: SetAsideKind) -> None:
     if bundle.renewed_at and instant_of(bundle.renewed_at) > event.instant:
         raise Unmet(Reason.BUNDLE_RENEWED, bundle.id, kind=kind)
 
 
 def claim_renewed(fold: Fold, event: Event) -> None:
     bundle = _claimed(fold, event)
-    _check_not_renewed_since(bundle, event, Kind.REDUNDANT)
+    _check_not_renewed_since(bundle, event, SetAsideKind.REDUNDANT)
     fold.state.bundles.put(bundle._replace(renewed_at=event.timestamp))
     for claim in _active_members(fold.state, bundle):
         fold.state.claims.put(claim._replace(lease_expires_at=text(event.payload, "lease_expires_at")))
@@ -151,7 +151,7 @@ def claim_renewed(fold: Fold, event: Event) -> None:
 def claim_ended(fold: Fold, event: Event) -> None:
     bundle, state = _claimed(fold, event), fold.state
     stale = event.action == "bundle.claim_stale"
-    _check_not_renewed_since(bundle, event, Kind.LOST)
+    _check_not_renewed_since(bundle, event, SetAsideKind.LOST)
     for claim in _active_members(state, bundle):
         claims.check_undelivered(fold, claim, event)
         if stale and (instant(claim.lease_expires_at) or event.instant) > event.instant:
@@ -168,7 +168,11 @@ def status_changed(fold: Fold, event: Event) -> None:
     after = loose(payload, "to_status") or text(payload, "to")
     if (status := named(fold, event).status) != before:
         raise Unmet(
-            Reason.STATUS, event.target_id, status, before, kind=Kind.REDUNDANT if status == after else Kind.LOST
+            Reason.STATUS,
+            event.target_id,
+            status,
+            before,
+            kind=SetAsideKind.REDUNDANT if status == after else SetAsideKind.LOST,
         )
     bundle = _for_update(fold, event)
     if bundle.claim_id and bundle.claim_id != payload.get("bundle_claim_id"):

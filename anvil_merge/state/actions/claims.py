@@ -10,7 +10,7 @@ from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, outcom
 from anvil_merge.state.fields import claim_named, loose, names, number, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Bundle, Claim, State, Task
-from anvil_merge.state.reasons import Cause, Kind, Malformed, Reason, Unmet
+from anvil_merge.state.reasons import Cause, Malformed, Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import CLOSED_BUNDLE, HELD, BundleStatus, ClaimStatus, TaskStatus
 
 
@@ -165,7 +165,7 @@ def standing(fold: Fold, event: Event) -> Claim:
     return claim
 
 
-def active(fold: Fold, event: Event, kind: Kind = Kind.LOST) -> Claim:
+def active(fold: Fold, event: Event, kind: SetAsideKind = SetAsideKind.LOST) -> Claim:
     claim = standing(fold, event)
     if claim.status != ClaimStatus.ACTIVE:
         raise Unmet(Reason.CLAIM_ENDED, claim.id, kind=kind, blockers=[claim.ended_by])
@@ -176,7 +176,7 @@ def claim_ended(fold: Fold, event: Event) -> None:
     claim = standing(fold, event)
     task = fold.state.tasks[claim.task_id]
     # A second ending is harmless, except that anvil would free a task which someone else holds by now.
-    active(fold, event, Kind.LOST if task and task.status in HELD else Kind.REDUNDANT)
+    active(fold, event, SetAsideKind.LOST if task and task.status in HELD else SetAsideKind.REDUNDANT)
     check_undelivered(fold, claim, event)
     holds.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
 
@@ -191,7 +191,7 @@ def check_undelivered(fold: Fold, claim: Claim, ending: Event) -> None:
 
 
 def claim_renewed(fold: Fold, event: Event) -> None:
-    claim = active(fold, event, Kind.REDUNDANT)
+    claim = active(fold, event, SetAsideKind.REDUNDANT)
     attestation = loose(event.payload, "attestation_digest")
     if attestation and attestation != claim.attestation:
         raise Unmet(Reason.NO_PROGRESS)

@@ -4,12 +4,12 @@ from anvil_merge.log.event import Event
 from anvil_merge.state.action import Action, Creates, Field, Reach, Schema, naming
 from anvil_merge.state.fields import DEFAULT_PRD, text
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Feature, Index, Project, is_hash_suffixed, key_of
+from anvil_merge.state.model import Feature, Index, ProjectRecord, is_hash_suffixed, key_of
 from anvil_merge.state.reasons import Reason, Unmet
 
 
 def project_created(fold: Fold, event: Event) -> None:
-    fold.state.projects.put(Project(text(event.payload, "id", event.target_id), text(event.payload, "name", "")))
+    fold.state.projects.put(ProjectRecord(text(event.payload, "id", event.target_id), text(event.payload, "name", "")))
 
 
 def feature_created(fold: Fold, event: Event) -> None:

@@ -2,11 +2,11 @@
 
 from anvil_merge.log.event import ANVIL_MARK, OVERRULING, SNAPSHOT, VERDICT, Event
 from anvil_merge.state import id_collisions
-from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, Writer, naming
+from anvil_merge.state.action import Action, BesideAnvil, Field, Reach, Schema, WrittenBy, naming
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import CHOICE, loose, text
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Index, Namesake, key_of
+from anvil_merge.state.model import IdCollision, Index, key_of
 
 
 def choice_made(fold: Fold, event: Event) -> None:
@@ -21,24 +21,28 @@ def _follow_the_task(fold: Fold, choice: Event, chosen_id: str) -> None:
     Two people keep one task, as T011 and as T012. The first id stands, and the work on T012 moves to it.
     """
     creation_id, old_id = text(choice.payload, "event_id"), text(choice.payload, "old_task_id")
-    collision = fold.state.namesakes[key_of(creation_id, old_id)]
+    collision = fold.state.id_collisions[key_of(creation_id, old_id)]
     task = fold.state.tasks[collision.new_id if collision else old_id]
     if task and task.event_id == creation_id and task.id != chosen_id:
         id_collisions.add(
-            fold, Namesake(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id)
+            fold, IdCollision(key_of(choice.id, chosen_id), chosen_id, choice.id, task.title, new_id=task.id)
         )
 
 
 ACTIONS = (
     Action(
         VERDICT,
-        writer=Writer.NOBODY,
+        writer=WrittenBy.NOBODY,
         beside_anvil=BesideAnvil.CARRIED,
         touches=naming("claim_id", "task_id", "superseded_by"),
         role=Role.VERDICT,
     ),
     Action(
-        OVERRULING, writer=Writer.NOBODY, beside_anvil=BesideAnvil.CARRIED, reach=Reach.EVERYTHING, role=Role.OVERRULES
+        OVERRULING,
+        writer=WrittenBy.NOBODY,
+        beside_anvil=BesideAnvil.CARRIED,
+        reach=Reach.EVERYTHING,
+        role=Role.OVERRULES,
     ),
     Action(
         CHOICE,
@@ -47,11 +51,11 @@ ACTIONS = (
             required={"event_id": Field.NAME},
             optional={"task_id": Field.NAME, "old_task_id": Field.NAME, "new_task_id": Field.NAME},
         ),
-        writer=Writer.OWN_COMMAND,
+        writer=WrittenBy.OWN_COMMAND,
         beside_anvil=BesideAnvil.CARRIED,
         reach=Reach.EVERYTHING,
         role=Role.CHOOSES,
     ),
-    Action(SNAPSHOT, writer=Writer.NOBODY, beside_anvil=BesideAnvil.UNKNOWN, reach=Reach.EVERYTHING),
-    Action(ANVIL_MARK, writer=Writer.NOBODY, reach=Reach.SETTING),
+    Action(SNAPSHOT, writer=WrittenBy.NOBODY, beside_anvil=BesideAnvil.UNKNOWN, reach=Reach.EVERYTHING),
+    Action(ANVIL_MARK, writer=WrittenBy.NOBODY, reach=Reach.SETTING),
 )

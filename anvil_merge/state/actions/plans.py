@@ -8,7 +8,7 @@ from anvil_merge.state.actions import features, prds, tasks
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, number, objects, operations, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Task, key_of
-from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
+from anvil_merge.state.reasons import Cause, Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import FactKind, TaskStatus
 
 _EFFECTS = {
@@ -27,7 +27,7 @@ class Displaces(Exception):
 
 def plan_applied(fold: Fold, plan: Event) -> None:
     if loss := fold.prd_policy.losses.get(plan.id):
-        raise Unmet.of(loss._replace(kind=Kind.LOST))
+        raise Unmet.of(loss._replace(kind=SetAsideKind.LOST))
     prd = fold.state.prds[text(plan.payload, "prd_id", DEFAULT_PRD)]
     planned = number(plan.payload, "expected_prd_revision")
     if fold.prd_policy.facts[plan.id].kind == FactKind.PLAN and prd and planned and prd.revision != planned:
@@ -43,10 +43,10 @@ def plan_applied(fold: Fold, plan: Event) -> None:
             elif effect := _EFFECTS.get(step.action):
                 effect(fold, step)
         except Unmet as unmet:
-            if unmet.cause.kind is Kind.INVALID:
+            if unmet.cause.kind is SetAsideKind.INVALID:
                 raise
-            if unmet.cause.kind is not Kind.REDUNDANT:
-                raise Unmet.of(unmet.cause._replace(kind=Kind.LOST)) from None
+            if unmet.cause.kind is not SetAsideKind.REDUNDANT:
+                raise Unmet.of(unmet.cause._replace(kind=SetAsideKind.LOST)) from None
 
 
 def _added_by(steps: list[Event]) -> set[str]:
@@ -106,7 +106,7 @@ def _is_its_own(fold: Fold, step: Event, is_new: bool) -> bool:
         return False
     if task := state.tasks[task_id]:
         return is_new and _adds_another(fold, step, task)
-    return is_new or not (state.removed[key_of("task", task_id)] or state.rivals[task_id])
+    return is_new or not (state.removed[key_of("task", task_id)] or state.collisions_by_task[task_id])
 
 
 def _new_id(fold: Fold, step: Event, cause: Cause) -> str:

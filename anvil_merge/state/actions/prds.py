@@ -8,7 +8,7 @@ from anvil_merge.state.action import Action, Field, Reach, Schema
 from anvil_merge.state.fields import DEFAULT_PRD, loose, number, objects, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Prd
-from anvil_merge.state.reasons import Kind, Reason, Unmet
+from anvil_merge.state.reasons import Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import PrdStatus
 
 
@@ -16,7 +16,7 @@ def _named(fold: Fold, event: Event) -> Prd:
     prd_id = text(event.payload, "prd_id", DEFAULT_PRD)
     if prd := fold.state.prds[prd_id]:
         return prd
-    raise Unmet(Reason.NO_PRD, prd_id, kind=Kind.SKIPPED)
+    raise Unmet(Reason.NO_PRD, prd_id, kind=SetAsideKind.SKIPPED)
 
 
 def _content(event: Event, own_id: str, revision: int, requirement_ids: tuple[str, ...]) -> Prd:
@@ -33,7 +33,7 @@ def _requirement_ids(event: Event, key: str) -> tuple[str, ...]:
 def parsed(fold: Fold, event: Event, own_id: str) -> None:
     prd = _content(event, own_id, 1, _requirement_ids(event, "requirements"))
     if event.payload.get("expected_absent") is True and (old := fold.state.prds[prd.id]):
-        raise Unmet(Reason.PRD_EXISTS, old.changed_by, prd.id, kind=Kind.SKIPPED)
+        raise Unmet(Reason.PRD_EXISTS, old.changed_by, prd.id, kind=SetAsideKind.SKIPPED)
     fold.state.prds.put(prd)
 
 
@@ -94,7 +94,7 @@ def _lifecycle(fold: Fold, event: Event, own_id: str) -> Prd | None:
 
 def _expect(prd: Prd, field: str, expected: object) -> None:
     if expected is not None and getattr(prd, field) != expected:
-        raise Unmet(Reason.PRD_UNEXPECTED, prd.id, field, getattr(prd, field), expected, kind=Kind.SKIPPED)
+        raise Unmet(Reason.PRD_UNEXPECTED, prd.id, field, getattr(prd, field), expected, kind=SetAsideKind.SKIPPED)
 
 
 # Each also takes the id by which later events cite this one. Inside a plan that is not the event's id.

@@ -9,7 +9,7 @@ from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Claim, Evidence, Task
-from anvil_merge.state.reasons import Kind, Reason, Unmet
+from anvil_merge.state.reasons import Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import HELD, ClaimStatus, Decision, TaskStatus
 
 _NOT_STARTED = (
@@ -70,7 +70,7 @@ def task_applied(fold: Fold, event: Event) -> None:
     if invalidation:
         _check_invalidation(fold, event, invalidation, task, evidence)
     elif evidence and evidence.decision and task.status != TaskStatus.NEEDS_REVIEW:
-        kind = Kind.REDUNDANT if (evidence.decision, task.status) == (decision, outcome) else Kind.LOST
+        kind = SetAsideKind.REDUNDANT if (evidence.decision, task.status) == (decision, outcome) else SetAsideKind.LOST
         details = evidence.reviewer, evidence.decision, evidence.id
         raise Unmet(Reason.ALREADY_REVIEWED, *details, kind=kind, blockers=[evidence.review_event_id])
     elif task.status != TaskStatus.NEEDS_REVIEW:

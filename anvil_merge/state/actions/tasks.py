@@ -6,8 +6,8 @@ from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema
 from anvil_merge.state.actions import holds, permissions
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, objects, task_named, tasks_defined, text
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Index, Namesake, State, Task, is_hash_suffixed, key_of
-from anvil_merge.state.reasons import Cause, Kind, Reason, Unmet
+from anvil_merge.state.model import IdCollision, Index, State, Task, is_hash_suffixed, key_of
+from anvil_merge.state.reasons import Cause, Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 _HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links", "moved_by")
@@ -96,7 +96,7 @@ def _note_reuse(fold: Fold, task: Task, deletion_id: str) -> None:
     creation_id, title = definition.members
     if title != task.title and not fold.state.dialect.local:
         id_collisions.add(
-            fold, Namesake(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id)
+            fold, IdCollision(key_of(creation_id, task.id), task.id, creation_id, title, deleted_by=deletion_id)
         )
 
 
@@ -117,10 +117,10 @@ def record_collision(fold: Fold, event: Event, payload: Payload) -> str:
     key = key_of(event.id, task_id)
     new_id = fold.rulings.new_ids.get(key, "")
     if fold.state.tasks[new_id]:  # two people kept different tasks under one free id
-        new_id = id_collisions.derived_id(Namesake(key, task_id, event.id, ""))
+        new_id = id_collisions.derived_id(IdCollision(key, task_id, event.id, ""))
     if new_id != task_id:
         old_carrier = event.carrier.id if event.carrier and fold.state.dialect.recorded_cause(event) else ""
-        id_collisions.add(fold, Namesake(key, task_id, event.id, loose(payload, "title"), new_id, old_carrier))
+        id_collisions.add(fold, IdCollision(key, task_id, event.id, loose(payload, "title"), new_id, old_carrier))
     return new_id
 
 
@@ -173,7 +173,7 @@ def status_changed(fold: Fold, event: Event) -> None:
     if task.status == before:
         fold.state.tasks.put(task._replace(status=after, moved_by=event.id))
     elif task.status == after:
-        raise Unmet(Reason.ALREADY, task.id, after, kind=Kind.REDUNDANT)
+        raise Unmet(Reason.ALREADY, task.id, after, kind=SetAsideKind.REDUNDANT)
     else:
         raise Unmet(Reason.STATUS, task.id, task.status, before)
 
