@@ -141,7 +141,7 @@ class Generator:
         if origin is Literal:
             return {"type": "one_of", "values": list(arguments)}
         if isinstance(origin, EnumType):
-            return {"type": "one_of", "values": [member.value for member in origin]}
+            return {"type": "one_of", "values": [member.value for member in annotation]}
         if origin in (list, tuple):
             return {"type": "list", "items": self.spec(arguments[0], [])} | limits(metadata, min_length="least")
         if origin is int:
