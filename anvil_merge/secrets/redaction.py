@@ -13,13 +13,13 @@ from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.occurrences import Occurrences, is_distinctive
+from anvil_merge.secrets.known_secrets import Occurrences, is_distinctive
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.spans import TeamRules
 
 
-class Cause(StrEnum):
+class RewriteCause(StrEnum):
     """Why a line is rewritten."""
 
     SECRET = "secret"
@@ -32,7 +32,7 @@ class Redaction(NamedTuple):
     findings: list[Finding]
     bound: dict[bytes, str]  # lines that cannot change, with their id and what binds them
     renames: dict[str, str]
-    causes: Mapping[bytes, Cause] = {}  # of the old lines whose text changes
+    causes: Mapping[bytes, RewriteCause] = {}  # of the old lines whose text changes
 
 
 def redact_events(lines: list[Event], policy: Policy) -> Redaction:
@@ -50,7 +50,7 @@ def redact_events(lines: list[Event], policy: Policy) -> Redaction:
         here = {span.secret: span.kind for span in anywhere.find(_readable(line)) if span.secret not in allowed}
         if here := here | {finding.secret: finding.kind for finding in in_line.real}:
             secrets[line] = here
-    causes = {line: Cause.SECRET if judged[line].real else Cause.REPEAT for line in secrets}
+    causes = {line: RewriteCause.SECRET if judged[line].real else RewriteCause.REPEAT for line in secrets}
     return rewrite(lines, secrets, {}, policy.rules)._replace(findings=real, causes=causes)
 
 
@@ -78,8 +78,8 @@ def rewrite(
 
 
 def _rewritten(event: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter) -> Event:
-    if held := carriers.cargo(event):
-        return _carried_again(event, held, secrets, team, rewriter)
+    if cargo := carriers.cargo(event):
+        return _carried_again(event, cargo, secrets, team, rewriter)
     old = exact(event.line)
     edited = redact(old, secrets, team) if secrets else old
     digests.rebind(old, edited, rewriter.renames)
@@ -93,13 +93,16 @@ def _rewritten(event: Event, secrets: Mapping[str, str], team: TeamRules, rewrit
 
 
 def _carried_again(
-    carrier: Event, held: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter
+    carrier: Event, cargo: Event, secrets: Mapping[str, str], team: TeamRules, rewriter: Rewriter
 ) -> Event:
-    """A reason may quote a title or an old id, and an old id is a hash of the secret."""
-    new = _rewritten(held, secrets, team, rewriter)
+    """Return a carrier with its cargo and its reason rewritten.
+
+    A reason may quote a title or an old id, and an old id is a hash of the secret.
+    """
+    new = _rewritten(cargo, secrets, team, rewriter)
     reason = redact(carriers.reason(carrier), secrets, team)
     reason = re.sub(r"E-[0-9a-f]{12}", lambda found: rewriter.renames.get(found[0], found[0]), reason)
-    if new is held and reason == carriers.reason(carrier):
+    if new is cargo and reason == carriers.reason(carrier):
         return carrier
     again = carriers.carry(new, str(carrier.payload.get("task_id", "")), reason)
     rewriter.renames[carrier.id] = again.id

@@ -16,16 +16,19 @@ Names = tuple[str, ...]
 
 
 def is_hash_suffixed(entity_id: str) -> bool:
-    """Such an id, like T-4f2a9c, names one creation. anvil's T001 names a slot, which a replan fills again."""
+    """Tell whether an id is like T-4f2a9c.
+
+    Such an id names one creation. anvil's T001 names a slot, which a replan fills again.
+    """
     return entity_id[1:2] == "-" and len(entity_id) >= 8 and not entity_id[2:].strip("0123456789abcdef")
 
 
 def key_of(first: str, second: str) -> str:
-    """Return the key of a record that two things name: a namesake by event and task, a removal by kind and id."""
+    """Return the key of a record that two things name: a collision by event and task, a removal by kind and id."""
     return f"{first} {second}"
 
 
-class Project(NamedTuple):
+class ProjectRecord(NamedTuple):
     id: str
     name: str
 
@@ -156,8 +159,8 @@ class Index(NamedTuple):
     members: Names = ()
 
 
-class Namesake(NamedTuple):
-    """A task that an event added, and that does not have its id. See `namesakes.py`."""
+class IdCollision(NamedTuple):
+    """A task that an event added, and that does not have its id. See `id_collisions.py`."""
 
     id: str
     task_id: str
@@ -172,7 +175,7 @@ class SetAside(NamedTuple):
     """Why an event does not count as it was written."""
 
     id: str
-    kind: str  # a `reasons.Kind`
+    kind: str  # a `reasons.SetAsideKind`
     action: str
     actor: str
     timestamp: str
@@ -226,14 +229,17 @@ class Table(dict[str, R | None], Generic[R]):
         return [record for record in self.values() if record is not None]
 
 
-_STORED_AS = {"set_aside": "suppressed"}  # the names by which the projection and snapshots know these tables
+# The names by which the projection and snapshots know these tables.
+_STORED_AS = {"set_aside": "suppressed", "id_collisions": "namesakes", "collisions_by_task": "rivals"}
 
 
 class State:
+    """The tables that a fold fills, and the journal of their changes."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.journal: list[Change] = []
-        self.projects = Table(Project, self.journal)
+        self.projects = Table(ProjectRecord, self.journal)
         self.features = Table(Feature, self.journal)
         self.tasks = Table(Task, self.journal)
         self.claims = Table(Claim, self.journal)
@@ -244,12 +250,12 @@ class State:
         self.set_aside = Table(SetAside, self.journal)
         self.holds = Table(Index, self.journal)  # a file or conflict group: the active claims on it
         self.links = Table(Index, self.journal)  # an item in an outside tracker: the task that it maps to
-        self.namesakes = Table(Namesake, self.journal)
-        self.rivals = Table(Index, self.journal)  # a task id: the namesakes that lack it
+        self.id_collisions = Table(IdCollision, self.journal)
+        self.collisions_by_task = Table(Index, self.journal)  # a task id: its collisions
         self.removed = Table(Index, self.journal)  # a task or feature: the event that deleted it
-        self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `fates.py`.
+        self.contested = Table(Index, self.journal)  # what outcomes have looked ahead to. See `claim_lookahead.py`.
         self.choices = Table(Index, self.journal)  # an event that was kept: who chose it
-        self.derived = Table(Index, self.journal)  # an event: the lines that stand in for it
+        self.derived = Table(Index, self.journal)  # an event: the derived lines that replace it
         self.unsettled = Table(Index, self.journal)  # a line that anvil's log lacks, or has and should not
         self.tables: dict[str, Table[Any]] = {
             _STORED_AS.get(name, name): table for name, table in vars(self).items() if isinstance(table, Table)
