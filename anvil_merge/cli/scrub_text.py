@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets.redaction import Cause
+from anvil_merge.secrets.redaction import RewriteCause
 from anvil_merge.upkeep.scrub import Scrubbed
 
 _CAUSES = {
-    Cause.SECRET: "held a secret",
-    Cause.REPEAT: "repeated a secret of another event",
-    Cause.FOLLOWS: "follows or cites a rewritten event",
+    RewriteCause.SECRET: "held a secret",
+    RewriteCause.REPEAT: "repeated a secret of another event",
+    RewriteCause.FOLLOWS: "follows or cites a rewritten event",
 }
 
 

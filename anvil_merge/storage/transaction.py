@@ -121,7 +121,7 @@ class Transaction:
         if not self.state.dialect.anvil:  # anvil refuses a payload with a key that it does not know
             fields["payload_json"] = device.stamp(payload, self.author.device)
         original = self._issue(fields, parent)
-        if (task := self.state.tasks[task_named(original)]) and self.state.rivals[task.id] and not parent:
+        if (task := self.state.tasks[task_named(original)]) and self.state.collisions_by_task[task.id] and not parent:
             original = self._issue(fields, task.event_id)  # this says which of the tasks with that id is meant
         scrub = redaction.redact_events([original], self._policy)
         if scrub.bound:

@@ -16,7 +16,7 @@ from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.secrets import findings, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.secrets.redaction import Cause, Redaction
+from anvil_merge.secrets.redaction import Redaction, RewriteCause
 from anvil_merge.state import snapshots
 from anvil_merge.storage import archives, evidence_buffer, scrub_records
 from anvil_merge.storage.elsewhere import cache
@@ -32,7 +32,7 @@ class Rewritten(NamedTuple):
     old_id: str
     new_id: str
     action: str
-    cause: Cause
+    cause: RewriteCause
 
 
 class Scrubbed(NamedTuple):
@@ -123,7 +123,7 @@ def _settled(store: LogStore, lines: list[Event], committed: Log) -> list[Event]
 
 def _rewritten(lines: list[Event], result: Redaction) -> list[Rewritten]:
     return [
-        Rewritten(old.id, result.replaced[old.line].id, old.action, result.causes.get(old.line, Cause.FOLLOWS))
+        Rewritten(old.id, result.replaced[old.line].id, old.action, result.causes.get(old.line, RewriteCause.FOLLOWS))
         for old in {line.line: line for line in lines}.values()
         if old.line in result.replaced
     ]

@@ -15,7 +15,7 @@ from anvil_merge.results import Problem
 from anvil_merge.state import conflicts, snapshots
 from anvil_merge.state.fold import Context
 from anvil_merge.state.model import State
-from anvil_merge.state.reasons import Kind, NeedsHistory
+from anvil_merge.state.reasons import NeedsHistory, SetAsideKind
 from anvil_merge.state.replay import replay
 from anvil_merge.storage import archives, projection_schema
 from anvil_merge.storage.layout import Folder
@@ -92,7 +92,7 @@ def _unsettled(folder: Folder, state: State, live: Surveyed) -> Iterator[Problem
     if has_plain_verdict(state.dialect, live.lines):
         yield error(shown(folder.log), f"anvil cannot open a log with a plain {VERDICT} line. {RECONCILE}")
     for aside in state.set_aside.all():
-        if aside.kind == Kind.INVALID:
+        if aside.kind == SetAsideKind.INVALID:
             yield warning(aside.id, f"{aside.action} has no effect: {aside.reason}.")
 
 

@@ -6,7 +6,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.results import Kept
 from anvil_merge.state import conflicts, id_collisions
 from anvil_merge.state.fields import CHOICE
-from anvil_merge.state.model import Namesake, SetAside, State, is_hash_suffixed
+from anvil_merge.state.model import IdCollision, SetAside, State, is_hash_suffixed
 from anvil_merge.state.reasons import Reason
 from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage.transaction import Transaction
@@ -33,7 +33,7 @@ def _choose(work: Transaction, target: SetAside) -> str:
     return target.claim_id if target.action == "claim.created" else target.id
 
 
-def _bring_back(work: Transaction, namesake: Namesake) -> str:
+def _bring_back(work: Transaction, namesake: IdCollision) -> str:
     old = namesake.task_id
     new = work.new_id("T") if is_hash_suffixed(old) and work.state.tasks[old] else _free_id(work.state, old)
     payload = {"event_id": namesake.event_id, "task_id": new, "old_task_id": old, "new_task_id": new}
@@ -67,11 +67,11 @@ def _target(work: Transaction, name: str, lost: dict[str, SetAside]) -> SetAside
     return lost.get(found[0].details[1], found[0]) if found[0].code == Reason.OTHER_TASK.code else found[0]
 
 
-def _namesakes_of(state: State, creation: SetAside) -> list[Namesake]:
-    return sorted(one for one in state.namesakes.all() if one.event_id == creation.id and _is_waiting(one))
+def _namesakes_of(state: State, creation: SetAside) -> list[IdCollision]:
+    return sorted(one for one in state.id_collisions.all() if one.event_id == creation.id and _is_waiting(one))
 
 
-def _is_waiting(namesake: Namesake) -> bool:
+def _is_waiting(namesake: IdCollision) -> bool:
     return not namesake.new_id and not namesake.deleted_by
 
 
@@ -80,14 +80,14 @@ def _free_id(state: State, old: str) -> str:
     if not state.tasks[old]:
         return old
     prefix = old[: old.rfind(":") + 1]
-    used = [*(task.id for task in state.tasks.all()), *(one.task_id for one in state.namesakes.all())]
+    used = [*(task.id for task in state.tasks.all()), *(one.task_id for one in state.id_collisions.all())]
     used += [removal.id.removeprefix("task ") for removal in state.removed.all()]
     numbers = [int(found[1]) for name in used if (found := re.match(rf"{re.escape(prefix)}T(\d+)", name))]
     return f"{prefix}T{max(numbers, default=0) + 1:03d}"
 
 
 def _outcome(
-    work: Transaction, name: str, target: SetAside, tasks: list[Namesake], before: dict[str, SetAside]
+    work: Transaction, name: str, target: SetAside, tasks: list[IdCollision], before: dict[str, SetAside]
 ) -> Kept:
     state, receipt = work.state, work.receipts[-1]
     after = _lost(state)
@@ -116,7 +116,7 @@ def _reopened(work: Transaction, rivals: list[SetAside]) -> list[str]:
 
 
 def _to_redo(
-    state: State, target: SetAside, tasks: list[Namesake], before: dict[str, SetAside], again: list[str]
+    state: State, target: SetAside, tasks: list[IdCollision], before: dict[str, SetAside], again: list[str]
 ) -> list[str]:
     claims = {before[event_id].claim_id for event_id in again} - {""}
     found = []
@@ -129,6 +129,6 @@ def _to_redo(
             found.append(f"Submission {event_id} counts without its proofs, if it had any.")
     if state.dialect.anvil:
         for old in tasks:
-            new_id = moved.new_id if (moved := state.namesakes[old.id]) else old.task_id
+            new_id = moved.new_id if (moved := state.id_collisions[old.id]) else old.task_id
             found.append(f'Put "{old.title}" in the PRD as {new_id}, or `anvil plan` will take it for deleted.')
     return found

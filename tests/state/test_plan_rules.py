@@ -134,7 +134,7 @@ def test_two_plans_that_add_the_same_task_add_it_once(base, sides, replanning):
         replanning(side, *add("T2", "same"))
     finish(sides[1], "T2")
     log = merged(base, *sides)
-    assert tasks(log) == {"T2": ("same", "done")} and not state_of(log).namesakes.all()
+    assert tasks(log) == {"T2": ("same", "done")} and not state_of(log).id_collisions.all()
 
 
 @pytest.mark.parametrize("delay", [0, 3], ids=["in step", "the winner plans late"])

@@ -12,7 +12,7 @@ import yaml
 from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.state.model import Project
+from anvil_merge.state.model import ProjectRecord
 from anvil_merge.storage.layout import Folder
 
 _SHARED_KEYS = (
@@ -30,7 +30,7 @@ def offer(workspace: Workspace, folder: Folder) -> None:
     system.replace(folder.config, _text(settings))
 
 
-def seed(workspace: Workspace, folder: Folder, project: Project) -> None:
+def seed(workspace: Workspace, folder: Folder, project: ProjectRecord) -> None:
     """Give a new workspace its config."""
     if not os.path.exists(workspace.config):
         settings = {"project_name": project.name, "project_id": project.id} | _shared_part(_read(folder.config))

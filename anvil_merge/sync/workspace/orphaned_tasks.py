@@ -59,7 +59,7 @@ def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
 
 
 def _with_source(shared: SharedLogView, task: Task, sources: list[str]) -> Orphan:
-    old_id = next((one.task_id for one in shared.state.namesakes.all() if one.new_id == task.id), task.id)
+    old_id = next((one.task_id for one in shared.state.id_collisions.all() if one.new_id == task.id), task.id)
     having = (text for text in sources if task.title in prd_text.section(text, old_id).partition("\n")[0])
     return Orphan(task, next(having, ""), old_id)
 

@@ -12,7 +12,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state.model import State
-from anvil_merge.state.reasons import Kind
+from anvil_merge.state.reasons import SetAsideKind
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
@@ -78,5 +78,5 @@ def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[
 
     The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild.
     """
-    left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != Kind.REDUNDANT}
+    left_out = carried | {aside.id for aside in state.set_aside.all() if aside.kind != SetAsideKind.REDUNDANT}
     return [name for name, action in actions.items() if name not in left_out and action not in UNKNOWN_TO_ANVIL]

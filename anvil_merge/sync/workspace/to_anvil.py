@@ -16,7 +16,7 @@ from anvil_merge.anvil.translation import (
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
 from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
-from anvil_merge.state.model import PrdFact, Project
+from anvil_merge.state.model import PrdFact, ProjectRecord
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.sync.workspace import validation
 from anvil_merge.sync.workspace.event_overlap import AffectedTasks
@@ -32,7 +32,7 @@ class Incoming(NamedTuple):
     ids: IdMap  # as it will be once they are written
     new: list[Event]  # the events that the workspace did not have
     final_texts: dict[str, PrdFact]  # for each PRD, the last parse or revision that counts
-    project: Project | None
+    project: ProjectRecord | None
 
 
 def plan(id_map: IdMap, shared: SharedLogView, anew: bool = False) -> Incoming:

@@ -12,7 +12,7 @@ from anvil_merge.anvil.shapes import UNKNOWN_KEY, Fault
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.prd_facts import KINDS
-from anvil_merge.state.reasons import Kind
+from anvil_merge.state.reasons import SetAsideKind
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
@@ -32,7 +32,7 @@ def validate(
     shared: SharedLogView, id_map: IdMap, fold_without: Callable[[Container[str]], SharedLogView]
 ) -> Validated:
     """Judge the events that the workspace lacks. What rests on one that is kept out stops counting, too."""
-    invalid = (aside for aside in shared.state.set_aside.all() if aside.kind == Kind.INVALID)
+    invalid = (aside for aside in shared.state.set_aside.all() if aside.kind == SetAsideKind.INVALID)
     notes = {aside.id: _kept_out(aside.id, aside.action, aside.actor, aside.reason) for aside in invalid}
     judged, refused = set(id_map.ids.values()), set(notes)
     changes_state = any(shared.actions.get(name) in KINDS for name in refused)  # which can still retitle a PRD
