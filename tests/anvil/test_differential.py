@@ -31,8 +31,11 @@ def merges(families):
     return list(pairs(families))
 
 
-def sample(merges, seed, count=60):
-    return random.Random(seed).sample(merges, count)
+@pytest.fixture
+def sample(request):
+    """Return a function that draws some merges: `count` with --full, and otherwise a third of that."""
+    share = 1 if request.config.getoption("--full") else 3
+    return lambda merges, seed, count=60: random.Random(seed).sample(merges, count // share)
 
 
 def sides(families, one, other, family="ready"):
@@ -52,7 +55,7 @@ def is_a_contested_review(name):
     return family in ("claimed", "submitted") and "reject" in histories and "approve" in histories
 
 
-def test_every_pair_opens_and_agrees_with_us(merges, request):
+def test_every_pair_opens_and_agrees_with_us(merges, request, sample):
     chosen = merges if request.config.getoption("--all-merges") else sample(merges, 0, 400)
     results = dict(map(tally, chosen))
     totals = sum(results.values(), Counter())
@@ -80,7 +83,7 @@ def test_what_anvil_wrote_on_one_branch_is_whole_clean_and_hashed_as_we_hash(fam
                 assert healed(log) == log and state_of(log).set_aside.all() == []
 
 
-def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatch):
+def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatch, sample):
     for name, base, ours, theirs in sample(merges, 1, 300):
         quick = driver(base, ours, theirs)
         with monkeypatch.context() as patch:
@@ -188,7 +191,7 @@ def test_three_branches(families):
         check(driver(base, driver(base, one, two), three), one, two, three)
 
 
-def test_merging_again_after_more_work_on_both_sides(merges):
+def test_merging_again_after_more_work_on_both_sides(merges, sample):
     """Each side's first half is merged, and then the branches that still hold the carried originals."""
     rng = random.Random(3)
     for _, base, ours, theirs in sample(merges, 3):
@@ -198,7 +201,7 @@ def test_merging_again_after_more_work_on_both_sides(merges):
         assert driver(base, merged, theirs) == merged
 
 
-def test_a_rebase_of_several_commits(merges):
+def test_a_rebase_of_several_commits(merges, sample):
     for name, base, ours, theirs in sample(merges, 4, 30) + sample([m for m in merges if "finish" in m[0]], 4, 30):
         head, steps = ours, commits(base, theirs)
         for before, after in pairwise(steps):
@@ -207,14 +210,14 @@ def test_a_rebase_of_several_commits(merges):
         assert is_a_contested_review(name) or finished(head) >= finished(driver(base, ours, theirs)), name
 
 
-def test_a_cherry_pick_that_depends_on_unpicked_events(merges):
+def test_a_cherry_pick_that_depends_on_unpicked_events(merges, sample):
     for _, base, ours, theirs in sample([merge for merge in merges if len(commits(merge[1], merge[3])) > 2], 5):
         picked = driver(commits(base, theirs)[-2], ours, theirs)
         check(picked, ours, theirs.splitlines()[-1])
         check(driver(base, picked, theirs), ours, theirs)
 
 
-def test_reconcile_heals_a_union_merge(merges):
+def test_reconcile_heals_a_union_merge(merges, sample):
     for _, base, ours, theirs in sample(merges, 6):
         result = healed(union(base, ours, theirs))
         check(result, ours, theirs)
