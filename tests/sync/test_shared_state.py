@@ -9,11 +9,10 @@ from datetime import UTC, datetime, timedelta
 import pygit2
 import pytest
 
-from anvil_merge.api import Project
+from anvil_merge.api import Project, SyncFailed
 from anvil_merge.errors import Refusal
 from anvil_merge.git import push_command
 from anvil_merge.sync import mark
-from anvil_merge.sync.results import SyncFailed
 from benchmarks.logs import Author
 
 from support import shell

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from anvil_merge.api import SyncFailed
 from anvil_merge.errors import Refusal
 from anvil_merge.sync import branch
 from anvil_merge.sync.remote import Remote
-from anvil_merge.sync.results import SyncFailed
 
 from support import shell
 from support.events import Branch, ids_in

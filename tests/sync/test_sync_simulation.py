@@ -10,10 +10,9 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
-from anvil_merge.sync import BRANCH
 
 from support.events import ids_in
-from support.hub import killed_at
+from support.hub import BRANCH, killed_at
 
 LEASE_MINUTES = 30 * 24 * 60  # far above the skew. A renewal sets four hours, which a skewed clock sees end.
 

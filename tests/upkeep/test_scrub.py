@@ -6,7 +6,6 @@ import pytest
 
 from anvil_merge.log.lines import join, read
 from anvil_merge.state.fields import is_derived
-from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.allow import allow
 from anvil_merge.upkeep.scan import scan_project
@@ -22,7 +21,7 @@ PRD = "# Project: Shop\n\n## Summary\n\nCall it with {}.\n\n## Goals\n\n- Sell.\
 
 
 def folder(clone):
-    return Folder.above(str(clone.root))
+    return clone.api.folder
 
 
 def note(clone, *texts):

@@ -9,7 +9,7 @@ import pytest
 from anvil.cli import app
 from typer.testing import CliRunner
 
-from anvil_merge.sync.results import SyncFailed
+from anvil_merge.api import SyncFailed
 
 from support.anvil import PRD, task_text
 from support.bridged import pair, sync_all
