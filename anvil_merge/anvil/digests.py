@@ -3,12 +3,14 @@
 A digest is recomputed only where the same recipe reproduces the old one. Anything else is left alone, as bound.
 """
 
+import hashlib
+from anvil_merge.log.event import Payload
 import base64
 import hashlib
 import re
 from itertools import islice
 
-from anvil_merge.anvil import prd_source
+from anvil_merge.anvil import digests
 from anvil_merge.log.event import Payload
 from anvil_merge.log.ids import digest
 
@@ -42,9 +44,9 @@ def _rebind_prd(before: Payload, after: Payload, renames: dict[str, str]) -> Non
     old_places = re.finditer(re.escape(old_title), before["source_text"])
     new_places = re.finditer(re.escape(new_title), after["source_text"])
     for old_place, new_place in islice(zip(old_places, new_places, strict=False), 50):
-        old = prd_source.binding(before["source_text"], old_title, old_place.start())
+        old = digests.prd_binding(before["source_text"], old_title, old_place.start())
         if all(before.get(key) in (value, None) for key, value in old.items()):
-            new = prd_source.binding(after["source_text"], new_title, new_place.start())
+            new = digests.prd_binding(after["source_text"], new_title, new_place.start())
             after.update({key: value for key, value in new.items() if before.get(key) is not None})
             renames.update({old[key]: new[key] for key in old if key.endswith("sha256")})
             return
@@ -81,3 +83,17 @@ def evidence_digest(fields: Payload) -> str:
     evidence |= {key: payload.get(key) or [] for key in ("commands_run", "files_changed", "screenshots", "proofs")}
     evidence |= {"id": payload.get("evidence_id"), "category": payload.get("category") or "completion"}
     return digest("anvil.task-review-evidence.v1", evidence | {"submitted_at": fields["timestamp"]})
+
+
+def prd_binding(source: str, title: str, title_at: int) -> Payload:
+    """Return the payload fields that bind a source. The material digest leaves the title out."""
+    material = (
+        f"anvil.prd-material-content.v1\0{source[:title_at]}<ANVIL-PRD-TITLE-V1>{source[title_at + len(title) :]}"
+    )
+    return {
+        "source_sha256": hashlib.sha256(source.encode()).hexdigest(),
+        "source_size_bytes": len(source.encode()),
+        "material_sha256": hashlib.sha256(material.encode()).hexdigest(),
+    }
+
+

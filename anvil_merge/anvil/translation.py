@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from anvil_merge.anvil import digests, prd_source, proofs
+from anvil_merge.anvil import digests, proofs
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import envelope, sequence_id
@@ -74,7 +74,7 @@ def retitled(fields: Payload, title: str) -> Payload:
     source, before = loose(content, "source_text"), loose(content, "title")
     if heading := re.search(rf"(?m)^ {{0,3}}#[ \t]+(?i:Project:[ \t]*)?({re.escape(before)})", source):
         content["source_text"] = source[: heading.start(1)] + title + source[heading.end(1) :]
-        content |= prd_source.binding(content["source_text"], title, heading.start(1))
+        content |= digests.prd_binding(content["source_text"], title, heading.start(1))
     if heading or not source:
         content["title"] = title
     return fields

@@ -121,3 +121,16 @@ def _main_worktree(start: str) -> str:
 
 def _text(path: str) -> str:
     return os.fsdecode(system.contents(path)).strip()
+
+
+def advice_if_unshared(start: str) -> str:
+    """Say what to run if anvil keeps this project in a workspace of its own. Return "" if it does not."""
+    workspace = find(start)
+    if not workspace.exists:
+        return ""
+    return (
+        f"anvil keeps this project in its own workspace, {workspace.path}. "
+        "Run `anvil-merge share`: anvil stays as it is, and its state travels through git."
+    )
+
+

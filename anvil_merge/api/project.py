@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from anvil_merge.anvil import advice
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
@@ -53,7 +52,7 @@ if TYPE_CHECKING:
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
     from anvil_merge.upkeep.migrate import Migrated
-    from anvil_merge.upkeep.recovery import Reconciled
+    from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
 
@@ -92,7 +91,7 @@ class Project:
             if must_exist:
                 self._use(stores.open_store(self._path))
         except stores.NoProject:
-            if not advice.unshared(self._path):  # anvil has it in a workspace, which `share` can publish
+            if not workspaces.advice_if_unshared(self._path):  # anvil has it in a workspace, which `share` can publish
                 raise
 
     @property
@@ -460,7 +459,7 @@ class Project:
 
         return verify.verify(self.store, since, signed)
 
-    def reconcile(self, dry_run: bool = False) -> "Reconciled":
+    def reconcile(self, dry_run: bool = False) -> "ReconcileReport":
         """Settle a merge that no driver saw."""
         from anvil_merge.upkeep import recovery
 

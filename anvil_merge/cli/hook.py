@@ -73,15 +73,15 @@ def _report_drops(repo: Repo) -> None:
 def _refresh(folder: Folder, name: str) -> None:
     from anvil_merge.storage import stores, unmigrated_log
     from anvil_merge.storage.tracked_store import TrackedStore
-    from anvil_merge.upkeep.after_git import Outcome, refresh
+    from anvil_merge.upkeep.after_git import LogCondition, refresh
 
     # Beside shared state a tracked log stays as it is, and the next sync takes in what it has gained.
     if not isinstance(store := stores.find(folder.root), TrackedStore):
         return
     (outcome, conflicts), log = refresh(store, name), shown(folder.log)
-    if outcome is Outcome.RECONCILED:
+    if outcome is LogCondition.RECONCILED:
         _say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", conflicts)
-    elif outcome is Outcome.UNSETTLED:
+    elif outcome is LogCondition.UNSETTLED:
         _say_conflicts(f"{log} holds a merge that is not settled. Run `anvil-merge reconcile`.", conflicts)
     elif conflicts:
         _say_conflicts(SET_ASIDE, conflicts)

@@ -3,6 +3,7 @@
 It needs no hook. HEAD's reflog lists every commit that a worktree has made, even one that was then reset away.
 """
 
+from contextlib import suppress
 import glob
 import os
 import time
@@ -53,7 +54,8 @@ class GitLookup:
             journal.rewrite(left)
         # No commit so far can hold an event that is yet to be written.
         started = bookmark.started if left else time.time()
-        self._database.set(Fact.BOOKMARK, Bookmark(stamp, entries[0] if entries else "", started)._asdict(), self._name)
+        with suppress(OSError):  # it only saves time
+            self._database.set(Fact.BOOKMARK, Bookmark(stamp, entries[0] if entries else "", started)._asdict(), self._name)
 
     def not_committed_here(self, events: list[Event]) -> list[Event]:
         """Leave out the events that this worktree has committed since the bookmark."""

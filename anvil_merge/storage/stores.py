@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from anvil_merge.anvil import advice
+from anvil_merge.anvil.workspace import advice_if_unshared
 from anvil_merge.anvil.workspace import named_root
 from anvil_merge.errors import Refusal
 from anvil_merge.git import git_state
@@ -86,7 +86,7 @@ def _named_by_anvil_root() -> LogStore | None:
 
 
 def _why_there_is_none(start: str) -> str:
-    if why := advice.unshared(start):
+    if why := advice_if_unshared(start):
         return why
     if os.path.isdir(start) and (repo := Repo.find(start)) and (why := repo.why_absent(start)):
         return why

@@ -18,7 +18,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, HEADER, BadBranch, MissingFile, Revision, Version, tracking_ref
 from anvil_merge.sync import merging, settings
-from anvil_merge.sync.peer import Outcome, Pulled, Pushed
+from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
 from anvil_merge.sync.remote import Remote
 
 
@@ -100,7 +100,7 @@ class BranchPeer:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase
         version = state_branch.commit(repo, version, parent.commit, subject, timeout)
         pushed = self.remote.push(version.commit, parent.commit)._replace(events=events)
-        if pushed.outcome is Outcome.ACCEPTED:
+        if pushed.outcome is PushOutcome.ACCEPTED:
             with self.store.reporter.reporting_errors():  # it is published, and the next pull brings it back
                 return pushed._replace(conflicts=self._record(version, staged).conflicts)
         return pushed

@@ -20,7 +20,7 @@ from anvil_merge.storage.state_branch import THIS_CLONE, place
 from anvil_merge.sync import auto_import
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.merging import VERDICTS
-from anvil_merge.sync.peer import Outcome, Pulled, Pushed
+from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
 from anvil_merge.sync.remote import Rejected, Remote, Unreachable, default_remote
 from anvil_merge.sync.requests import Requests
 from anvil_merge.sync.tracked_peer import TrackedPeer
@@ -91,7 +91,7 @@ class Sync:
                 return requests.confirm() if requests else None
             if pushed.problem and self.store.head == pushed_onto:  # nobody else was first
                 locked_out += 1
-                if pushed.outcome is not Outcome.BEATEN or locked_out == _TRIES_AT_A_LOCKED_REF:
+                if pushed.outcome is not PushOutcome.BEATEN or locked_out == _TRIES_AT_A_LOCKED_REF:
                     raise pushed.problem
             if pushed.problem and time.monotonic() > deadline:
                 raise Crowded(f"other machines kept pushing {place(self.branch.remote.name)} first. Try again.")
@@ -102,7 +102,7 @@ class Sync:
                 self.sent += len(pushed.events)
                 self.conflicts += pushed.conflicts
                 return requests.confirm() if requests else None
-            if pushed.outcome is Outcome.REFUSED:
+            if pushed.outcome is PushOutcome.REFUSED:
                 raise pushed.problem
             self.retries += 1
             time.sleep(random.uniform(0, min(0.02 * 2**self.retries, _LONGEST_PAUSE_SECONDS)))

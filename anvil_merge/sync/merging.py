@@ -27,7 +27,7 @@ from anvil_merge.sync.peer import Pulled
 VERDICTS = (VERDICT, OVERRULING)  # the parent of each is the event that lost
 
 
-class Merged(NamedTuple):
+class MergedEnd(NamedTuple):
     """The merged log is the first `keep` bytes of ours, and then `end`."""
 
     keep: int
@@ -41,7 +41,7 @@ def take_in(store: SharedStore, revision: Revision) -> Pulled:
     same = common_size(ours.data, theirs.data, len(ours.data))
     merged, seen = None, system.RACY
     if ours.data == theirs.data:
-        merged = Merged(store.file.size, b"")
+        merged = MergedEnd(store.file.size, b"")
     elif revision.start + same and not _has_verdict_on_published(ours, theirs):
         with closing(store.view(refresh=False)) as view:
             merged, seen = _merge_ends(store, view, revision.start + same, theirs.data[same:]), view.log_stamp
@@ -53,7 +53,7 @@ def take_in(store: SharedStore, revision: Revision) -> Pulled:
     return Pulled(theirs.events_not_in(ours), merged.conflicts)
 
 
-def _merge_ends(store: SharedStore, view: Projection, size: int, their_end: bytes) -> Merged | None:
+def _merge_ends(store: SharedStore, view: Projection, size: int, their_end: bytes) -> MergedEnd | None:
     """Merge what follows the bytes that both logs open with. Return None if that takes the whole logs."""
     ours = system.mapped(store.folder.log)
     ids = {name for line in read(their_end).events for name in (line.id, carriers.real_id(line))}
@@ -61,10 +61,10 @@ def _merge_ends(store: SharedStore, view: Projection, size: int, their_end: byte
     if not (last := read(system.last_line(store.folder.log, size)).events):
         return None
     outcome = merge_end(ours, their_end, Prefix(size, {name.encode() for name in view.known_events(ids)}, last[0]))
-    return Merged(outcome.shared, outcome.rest, outcome.conflicts) if outcome else None
+    return MergedEnd(outcome.shared, outcome.rest, outcome.conflicts) if outcome else None
 
 
-def merge_whole(ours: Log, theirs: Log, commit: str, name: str) -> Merged:
+def merge_whole(ours: Log, theirs: Log, commit: str, name: str) -> MergedEnd:
     """Merge a log, which messages call `name`, with the one that is published in a commit."""
     outcome = merge_logs(b"", ours.data, theirs.data, published=True)
     if outcome.damage:
@@ -74,7 +74,7 @@ def merge_whole(ours: Log, theirs: Log, commit: str, name: str) -> Merged:
         merged = Log.load(ours.data[: outcome.shared] + outcome.rest, name)
         unpublished = {event.id for event in merged.events_not_in(theirs)}
         return _reconciled(merged.lines, {event.id for event in merged.events} - unpublished, {})
-    return Merged(outcome.shared, outcome.rest, outcome.conflicts if ours.data and theirs.data else [])
+    return MergedEnd(outcome.shared, outcome.rest, outcome.conflicts if ours.data and theirs.data else [])
 
 
 def _has_verdict_on_published(ours: Log, theirs: Log) -> bool:
@@ -82,7 +82,7 @@ def _has_verdict_on_published(ours: Log, theirs: Log) -> bool:
     return any(event.action in VERDICTS and event.parent not in unpublished for event in unpublished.values())
 
 
-def _reconciled(lines: list[Event], published_ids: set[str], sides: dict[str, int]) -> Merged:
+def _reconciled(lines: list[Event], published_ids: set[str], sides: dict[str, int]) -> MergedEnd:
     """Reconcile some lines, without any unpublished verdict against a published event.
 
     A merge of two branches can rule against a claim that was confirmed meanwhile. If accepted work or a person's choice
@@ -94,7 +94,7 @@ def _reconciled(lines: list[Event], published_ids: set[str], sides: dict[str, in
         if event.action in VERDICTS and event.id not in published_ids and event.parent in published_ids
     }
     result = reconcile(without(lines, void), no_archives, Context(sides), published_ids)
-    return Merged(0, join(result.lines), result.conflicts())
+    return MergedEnd(0, join(result.lines), result.conflicts())
 
 
 def absorb(store: SharedStore, events: list[Event]) -> Pulled:

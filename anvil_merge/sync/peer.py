@@ -14,7 +14,7 @@ class Pulled(NamedTuple):
     conflicts: Sequence[Conflict] = ()  # what merging them set aside
 
 
-class Outcome(Enum):
+class PushOutcome(Enum):
     """How a push ended."""
 
     UP_TO_DATE = auto()  # there was nothing to send
@@ -25,7 +25,7 @@ class Outcome(Enum):
 
 
 class Pushed(NamedTuple):
-    outcome: Outcome = Outcome.UP_TO_DATE
+    outcome: PushOutcome = PushOutcome.UP_TO_DATE
     events: Sequence[Event] = ()  # that were sent
     conflicts: Sequence[Conflict] = ()
     problem: Refusal | None = None  # what to report, if it was not accepted

@@ -12,7 +12,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo, TimedOut, reason
 from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE, place, tracking_ref
-from anvil_merge.sync.peer import Outcome, Pushed
+from anvil_merge.sync.peer import PushOutcome, Pushed
 
 TIMEOUT_VARIABLE = "ANVIL_MERGE_TIMEOUT"
 TIMEOUT_SECONDS = 30.0
@@ -111,17 +111,17 @@ class Remote:
         try:
             done = self._talk(*self._stand_in, "push", *options, _STAND_IN, f"{commit}:{_THEIR_REF}")
         except Unreachable as problem:
-            return Pushed(Outcome.INTERRUPTED, problem=problem)
+            return Pushed(PushOutcome.INTERRUPTED, problem=problem)
         if not done.returncode:
-            return Pushed(Outcome.ACCEPTED)
+            return Pushed(PushOutcome.ACCEPTED)
         verdict = " ".join(re.findall(r"(?m)^!.*\t(.*)$", done.stdout.decode(errors="replace")))
         words = f"{verdict} {reason(done)}".strip()
         message = f"could not push {place(self.name)}: {words}"
         if _LOST_RACE.search(words):
-            return Pushed(Outcome.BEATEN, problem=Rejected(message))
+            return Pushed(PushOutcome.BEATEN, problem=Rejected(message))
         if _NO_ACCESS.search(words) or ("rejected]" in verdict and not _OVERLOADED.search(words)):
-            return Pushed(Outcome.REFUSED, problem=Rejected(message))
-        return Pushed(Outcome.INTERRUPTED, problem=Unreachable(message))
+            return Pushed(PushOutcome.REFUSED, problem=Rejected(message))
+        return Pushed(PushOutcome.INTERRUPTED, problem=Unreachable(message))
 
     @cached_property
     def _stand_in(self) -> list[str]:

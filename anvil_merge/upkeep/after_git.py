@@ -11,14 +11,14 @@ from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
 
 
-class Outcome(Enum):
+class LogCondition(Enum):
     IN_ORDER = auto()
     UNSETTLED = auto()  # a merge that no driver saw left something open, and this is no moment to change the log
     RECONCILED = auto()
 
 
 class Refreshed(NamedTuple):
-    outcome: Outcome
+    outcome: LogCondition
     conflicts: list[Conflict]  # those that were open, or else those that this worktree has lost and not heard of
 
 
@@ -31,18 +31,18 @@ def refresh(store: TrackedStore, hook: str) -> Refreshed:
     if still_open is None or git_state.has_autostash(
         store.worktree
     ):  # the driver settles a stashed log as it comes back
-        return Refreshed(Outcome.IN_ORDER, news(store))
+        return Refreshed(LogCondition.IN_ORDER, news(store))
     # A changed log would block the next step. post-rewrite runs as a rebase's last one, before its folder goes.
     is_rebasing = hook != "post-rewrite" and git_state.is_rebasing(store.worktree)
     in_mid_operation = is_rebasing or git_state.is_bisecting(store.worktree)
     if hook == "post-checkout" and in_mid_operation:  # a rebase's first step; its last one reports
-        return Refreshed(Outcome.IN_ORDER, [])
+        return Refreshed(LogCondition.IN_ORDER, [])
     if hook == "post-checkout" or in_mid_operation or not Repo(store.worktree.top).ask("symbolic-ref", "-q", "HEAD"):
         store.reporter.mark_shown(still_open)
-        return Refreshed(Outcome.UNSETTLED, still_open)
+        return Refreshed(LogCondition.UNSETTLED, still_open)
     from anvil_merge.storage import reconciling  # only a merge that no driver saw needs it
 
-    return Refreshed(Outcome.RECONCILED, reconciling.settle(store, wait=0).conflicts + news(store))
+    return Refreshed(LogCondition.RECONCILED, reconciling.settle(store, wait=0).conflicts + news(store))
 
 
 def news(store: LogStore) -> list[Conflict]:

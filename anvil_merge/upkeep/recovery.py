@@ -23,7 +23,7 @@ from anvil_merge.storage.tracked_store import TrackedStore
 from anvil_merge.upkeep import stubs
 
 
-class Reconciled(NamedTuple):
+class ReconcileReport(NamedTuple):
     changed: bool
     conflicts: list[Conflict]  # those that were not settled before
     restored: int  # how many archived events came back from git's history
@@ -56,11 +56,11 @@ def once_archived(store: LogStore, wanted: Set[str]) -> list[Event]:
     return list(map(stubs.for_archive, archives.find(_versions(store), wanted)))
 
 
-def reconcile(store: LogStore, dry_run: bool = False) -> Reconciled:
+def reconcile(store: LogStore, dry_run: bool = False) -> ReconcileReport:
     """Refill the archives, and settle the log."""
     restored = _refill_archives(store, dry_run)
     changed, conflicts = (True, []) if restored and dry_run else reconciling.settle(store, dry_run)
-    return Reconciled(changed or restored > 0, conflicts, restored)
+    return ReconcileReport(changed or restored > 0, conflicts, restored)
 
 
 def _refill_archives(store: LogStore, dry_run: bool) -> int:

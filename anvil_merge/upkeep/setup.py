@@ -3,7 +3,7 @@
 import os
 
 from anvil_merge import system
-from anvil_merge.anvil import advice
+from anvil_merge.anvil.workspace import advice_if_unshared
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import doctor as examination
@@ -24,7 +24,8 @@ def create_project(path: str, local: bool) -> Folder:
     if system.contents(folder.log).strip():
         raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
     system.make_folder(folder.root)
-    advice.refuse_if_unshared(folder.root)
+    if advice := advice_if_unshared(folder.root):  # anvil would ignore a second project, or crash on it
+        raise Refusal(advice)
     if (repo := Repo.find(folder.root)) and (why := repo.why_absent(folder.root, above=False)):
         raise Refusal(why)
     if repo and repo.blob(f"HEAD:{repo.relative(folder.log)}"):
@@ -46,7 +47,7 @@ def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
     installer.install(repo, diff, hook_files)
     if store := sharing.join_if_fetched(repo):
         notices = [f"This clone uses the shared state of {place(store.remote)}.", *store.reporter.take()]
-    elif not Folder.find(start) and (unshared := advice.unshared(repo.top)):
+    elif not Folder.find(start) and (unshared := advice_if_unshared(repo.top)):
         notices = [unshared]
     faults = [check for check in examination.gate(repo) if not check["ok"]]
     return Installed(top=repo.top, faults=faults, notices=[*notices, *examination.unserved_git(repo)])

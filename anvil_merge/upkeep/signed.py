@@ -27,7 +27,7 @@ _WHY_NOT = {
 }
 
 
-class Fault(NamedTuple):
+class Unproven(NamedTuple):
     where: str
     message: str
 
@@ -38,7 +38,7 @@ class Brought(NamedTuple):
     commits: list[str]
 
 
-def faults(store: LogStore, since: str | None = None) -> list[Fault]:
+def faults(store: LogStore, since: str | None = None) -> list[Unproven]:
     repo = Repo.require(store.folder.root)
     old_commits = _commits_up_to(repo, since) if since else set()
     events = event_origins.every_event(store)
@@ -67,7 +67,7 @@ def _commits_up_to(repo: Repo, since: str) -> set[str]:
     return set(repo.run("rev-list", start, "--").decode().split())
 
 
-def _unproven(new: list[Brought], checked: dict[str, Signature], shared: bool) -> Iterator[Fault]:
+def _unproven(new: list[Brought], checked: dict[str, Signature], shared: bool) -> Iterator[Unproven]:
     """Report each commit once, as one may bring thousands of events."""
     by_commit: dict[str, list[Event]] = defaultdict(list)
     for item in new:
@@ -78,13 +78,13 @@ def _unproven(new: list[Brought], checked: dict[str, Signature], shared: bool) -
         if others:
             what += f", and {len(others):,} more,"
         if commit:
-            yield Fault(first.id, f"{what} came in commit {commit[:12]}, which {_WHY_NOT[checked[commit].verdict]}.")
+            yield Unproven(first.id, f"{what} came in commit {commit[:12]}, which {_WHY_NOT[checked[commit].verdict]}.")
         else:
             remedy = "Run `anvil-merge sync`" if shared else "Commit the log"
-            yield Fault(first.id, f"{what} came in no commit yet, so nobody has signed for it. {remedy}.")
+            yield Unproven(first.id, f"{what} came in no commit yet, so nobody has signed for it. {remedy}.")
 
 
-def _second_signers(old: list[Brought], new: list[Brought], checked: dict[str, Signature]) -> Iterator[Fault]:
+def _second_signers(old: list[Brought], new: list[Brought], checked: dict[str, Signature]) -> Iterator[Unproven]:
     """Report each signer who is new to a device that already has one. The old events are taken on trust."""
     known: dict[str, set[str]] = defaultdict(set)
     for item in old:
@@ -93,7 +93,7 @@ def _second_signers(old: list[Brought], new: list[Brought], checked: dict[str, S
         others = known[item.device.id]
         for signer, commit in _signers(item, checked).items():
             if item.device.id and others and signer not in others:
-                yield Fault(
+                yield Unproven(
                     item.event.id,
                     f"device {item.device.id} ({item.device.label}) has events from two signers: {signer} signed for "
                     f"this one, in commit {commit[:12]}, and {min(others)} for others. One of them forged the device, "

@@ -18,8 +18,8 @@ def keep(work: Transaction, name: str) -> Kept:
         raise Refusal("a local-mode log has one history, so nothing in it has a rival to be kept over.")
     before = _lost(work.state)
     target = _target(work, name, before)
-    if tasks := _namesakes_of(work.state, target):
-        kept, *_ = [_bring_back(work, namesake) for namesake in tasks]
+    if tasks := _collisions_of(work.state, target):
+        kept, *_ = [_bring_back(work, collision) for collision in tasks]
     else:
         kept = _choose(work, target)
     return _outcome(work, kept, target, tasks, before)
@@ -33,13 +33,13 @@ def _choose(work: Transaction, target: SetAside) -> str:
     return target.claim_id if target.action == "claim.created" else target.id
 
 
-def _bring_back(work: Transaction, namesake: IdCollision) -> str:
-    old = namesake.task_id
+def _bring_back(work: Transaction, collision: IdCollision) -> str:
+    old = collision.task_id
     new = work.new_id("T") if is_hash_suffixed(old) and work.state.tasks[old] else _free_id(work.state, old)
-    payload = {"event_id": namesake.event_id, "task_id": new, "old_task_id": old, "new_task_id": new}
-    work.add(CHOICE, "choice", namesake.event_id, payload)
+    payload = {"event_id": collision.event_id, "task_id": new, "old_task_id": old, "new_task_id": new}
+    work.add(CHOICE, "choice", collision.event_id, payload)
     if not work.state.tasks[new]:
-        raise Refusal(f'{old} "{namesake.title}" cannot come back, as its feature or parent is gone. Add it anew.')
+        raise Refusal(f'{old} "{collision.title}" cannot come back, as its feature or parent is gone. Add it anew.')
     return new
 
 
@@ -67,12 +67,12 @@ def _target(work: Transaction, name: str, lost: dict[str, SetAside]) -> SetAside
     return lost.get(found[0].details[1], found[0]) if found[0].code == Reason.OTHER_TASK.code else found[0]
 
 
-def _namesakes_of(state: State, creation: SetAside) -> list[IdCollision]:
+def _collisions_of(state: State, creation: SetAside) -> list[IdCollision]:
     return sorted(one for one in state.id_collisions.all() if one.event_id == creation.id and _is_waiting(one))
 
 
-def _is_waiting(namesake: IdCollision) -> bool:
-    return not namesake.new_id and not namesake.deleted_by
+def _is_waiting(collision: IdCollision) -> bool:
+    return not collision.new_id and not collision.deleted_by
 
 
 def _free_id(state: State, old: str) -> str:

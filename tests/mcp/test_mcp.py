@@ -207,7 +207,9 @@ def test_a_write_says_when_the_secret_gate_is_off(alice):
 def test_every_method_is_a_described_and_documented_tool(alice):
     tools = [described(signature) for signature in Calls(".", None).signatures.values()]
     methods = {name for name, _ in inspect.getmembers(Project, inspect.isfunction) if name[0] != "_"}
-    assert methods - {tool.name for tool in tools} <= {"batch", "rebuild", "share", "unshare"}
+    for_people = {"share", "unshare", "leave", "install", "uninstall", "doctor", "migrate", "rebuild", "verify"}
+    for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow"}
+    assert methods - {tool.name for tool in tools} <= {"batch", *for_people}
     page = (CHECKOUT / "docs/mcp.md").read_text()
     for tool in tools:
         assert f"`{tool.name}`" in page

@@ -191,7 +191,8 @@ def test_both_json_parsers_read_a_line_alike(monkeypatch, value):
     results = []
     for loads in (None, orjson.loads):
         monkeypatch.setattr(event, "_quick_loads", loads)
-        results.append(repr(Log(Branch().note().line.replace(b'"note"', value))))
+        log = Log(Branch().note().line.replace(b'"note"', value))
+        results.append(repr((log.lines, log.written, log.damage, log.torn)))
     assert results[0] == results[1]
 
 

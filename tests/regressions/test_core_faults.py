@@ -160,6 +160,7 @@ def test_without_locks_reads_work_and_a_write_names_the_file_system(start, hub, 
     assert "four" not in alice.titles
 
 
+@pytest.mark.real_start
 def test_with_a_read_only_git_folder_reads_work_and_a_write_names_it(sharer):
     as_user = ""
     if os.geteuid() == 0:  # who may write anywhere, until that right is given up

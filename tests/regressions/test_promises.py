@@ -168,6 +168,7 @@ def test_a_line_that_leaves_the_log_leaves_the_databases(hub):
     assert not databases_hold_it()
 
 
+@pytest.mark.real_start
 def test_a_write_that_fails_does_not_count(hub):
     """The limit on a file's size lets the event into the short journal, and not into the long log."""
     alice = hub.founder()

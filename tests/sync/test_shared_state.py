@@ -10,10 +10,9 @@ import pygit2
 import pytest
 
 from anvil_merge import system
-from anvil_merge.api import Project
+from anvil_merge.api import Project, SyncFailed
 from anvil_merge.errors import Refusal
 from anvil_merge.git import push_command
-from anvil_merge.results import SyncFailed
 from benchmarks.logs import Author
 
 from support import shell
@@ -89,8 +88,8 @@ def test_a_renewal_or_a_submission_keeps_other_machines_off_with_no_sync(alice, 
 def test_a_submission_that_comes_too_late_says_so_at_once(alice, bob):
     alice.api.claim("T001", lease_minutes=30)
     hours_later(bob, 1).claim("T001")
-    said = alice("anvil-merge submit T001").stderr
-    assert "set aside" in said and "anvil-merge keep" in said
+    assert "claimed by bob" in alice("anvil-merge submit T001", code=1).stderr
+    assert b"evidence.submitted" not in alice.live
 
 
 def test_a_late_submission_does_not_undo_the_claim_that_followed_its_lease(hub, alice, bob):

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from anvil_merge.api import SyncFailed
 from anvil_merge.errors import Refusal
 from anvil_merge.results import SyncFailed
 from anvil_merge.storage import state_branch

@@ -6,7 +6,7 @@ import pytest
 
 from anvil_merge.log.event import is_derived
 from anvil_merge.log.lines import join, read
-from anvil_merge.storage import stores
+from anvil_merge.state.fields import is_derived
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.allow import allow
 from anvil_merge.upkeep.scan import scan_project
@@ -21,8 +21,12 @@ ACME = leak("«acme_live_<h24>»")[1]
 PRD = "# Project: Shop\n\n## Summary\n\nCall it with {}.\n\n## Goals\n\n- Sell.\n\n## Requirements\n\n- R001: Sell.\n"
 
 
+def store(clone):
+    return clone.api.store
+
+
 def folder(clone):
-    return stores.open_store(str(clone.root))
+    return store(clone).folder
 
 
 def note(clone, *texts):
@@ -58,7 +62,7 @@ def test_a_scrubbed_secret_stays_in_no_projection_journal_or_cache(alice):
     alice.api.status(everywhere=True), linked.api.status(everywhere=True)
     assert {"state.db", "pending", "elsewhere"} <= {part for name in holders(alice, ACME) for part in name.split("/")}
     teach(alice, RULE)
-    scrub(folder(alice))
+    scrub(store(alice))
     assert holders(alice, ACME) == holders(linked, ACME) == []
     assert "use [REDACTED:acme-key]" in alice.titles and len(alice.titles) == 4
     assert holders(alice, ACME) == []
@@ -68,7 +72,7 @@ def test_a_pending_event_that_git_took_out_of_the_file_is_scrubbed_too(alice):
     alice.api.add_task(f"use {ACME}")
     alice("git checkout -q .anvil/events.jsonl")
     teach(alice, RULE)
-    assert len(scrub(folder(alice)).findings) == 1
+    assert len(scrub(store(alice)).findings) == 1
     assert "use [REDACTED:acme-key]" in alice.titles and holders(alice, ACME) == []
 
 
@@ -86,7 +90,7 @@ def test_allow_shows_the_text_after_a_commit_and_after_the_worktree_is_gone(alic
     alice("git worktree add -q ../linked")
     linked = Clone(alice.path.parent / "linked")
     note(linked, f"{token(1)} and {token(2)}")
-    alarm, _ = scrub(folder(linked)).findings
+    alarm, _ = scrub(store(linked)).findings
     linked.commit()
     alice("git merge -q linked && git worktree remove --force ../linked && git clean -qxfd")
     output = alice(f"anvil-merge allow {alarm.fingerprint}").output
@@ -97,8 +101,8 @@ def test_allow_shows_the_text_after_a_commit_and_after_the_worktree_is_gone(alic
 def test_one_allow_covers_the_text_in_every_event_and_clone(alice):
     for text in ("first", "second"):
         note(alice, f"{text} {token()}")
-        alarm = scrub(folder(alice)).findings[0]
-    assert allow(folder(alice), [alarm.fingerprint]).restored
+        alarm = scrub(store(alice)).findings[0]
+    assert allow(store(alice), [alarm.fingerprint]).restored
     assert [event["payload_json"]["notes"] for event in alice.events[-2:]] == [f"first {token()}", f"second {token()}"]
     alice.commit(verify=True)
     bob = alice.clone("bob")
@@ -112,10 +116,10 @@ def test_a_prd_is_scrubbed_and_restored_byte_for_byte_and_its_revisions_pass(ali
     prd = alice.write(path, "")
     prd.write_bytes(original := PRD.format(token()).replace("\n", "\r\n").encode())
     alice(f"anvil-merge prd parse {path} && git add -A")
-    result = scrub(folder(alice))
+    result = scrub(store(alice))
     assert result.files == [str(prd)]
     assert prd.read_bytes() == original.replace(token().encode(), b"[REDACTED:github-token]")
-    assert allow(folder(alice), [result.findings[0].fingerprint]).restored
+    assert allow(store(alice), [result.findings[0].fingerprint]).restored
     assert prd.read_bytes() == original and token() in alice.log.read_text()
     prd.write_bytes(original + b"- R002: Sell more.\r\n")
     assert alice.json(f"prd revise {path}")["redacted"] == [] == scan(alice)
@@ -137,7 +141,7 @@ def test_allow_learns_the_text_of_a_finding_that_only_an_unpushed_commit_holds(b
     bob.commit()
     bob("git revert --no-edit HEAD")
     [fingerprint] = re.findall(r"fingerprint (\w{16})", bob("git push origin HEAD:side", code="fail").stderr)
-    assert allow(folder(bob), [fingerprint, "0" * 16]).unknown == ["0" * 16]
+    assert allow(store(bob), [fingerprint, "0" * 16]).unknown == ["0" * 16]
     assert bob.api.add_task(token())["redacted"] == []
     bob("git push origin HEAD:side")
 
@@ -164,9 +168,9 @@ def test_shared_state_is_scrubbed_until_it_is_published(alice):
     other = leak("«acme_live_<h24>»", 1)[1]
     note(alice, f"{other} and {token()}")
     assert "acme-key" in alice("anvil-merge sync", code=1).stderr
-    real, alarm = scrub(folder(alice)).findings
+    real, alarm = scrub(store(alice)).findings
     assert real.secret == other and holders(alice, other) == []
-    assert allow(folder(alice), [alarm.fingerprint]).restored
+    assert allow(store(alice), [alarm.fingerprint]).restored
     alice("anvil-merge sync")
     history = run("git -C remote log -p --all").stdout
     assert published.id in history and f"[REDACTED:acme-key] and {token()}" in history and other not in history
@@ -195,7 +199,7 @@ def test_derived_lines_are_scrubbed_into_what_every_clone_would_derive(tmp_path)
     clone.write(".anvil/events.jsonl", (ann.data + ben.data).decode())
     clone("anvil-merge reconcile")
     assert any(is_derived(event) and token().encode() in event.line for event in read(clone.log.read_bytes()).events)
-    scrub(folder(clone))
+    scrub(store(clone))
     scrubbed = clone.log.read_bytes()
     assert token().encode() not in scrubbed
     clone("anvil-merge reconcile && anvil-merge verify --strict")

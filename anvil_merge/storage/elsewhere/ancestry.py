@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from anvil_merge.git.repo import OFFLINE
 from anvil_merge.log.paths import LOG
-from anvil_merge.storage.elsewhere.cache import LineSet, Version
+from anvil_merge.storage.elsewhere.cache import LineSet, CachedLog
 from anvil_merge.storage.elsewhere.commits import Commits
 
 
@@ -31,8 +31,8 @@ def of(commits: Commits, head: str, tips: set[str], worktree_heads: set[str]) ->
     if once_here and removed:
         return Ancestry(set((cache.answer(f"unmerged {name}") or "").split()), once_here.lines, removed.lines)
     found = _walk(commits, head, commits.with_log(tips | worktree_heads), worktree_heads)
-    cache.keep(f"once here {name}", Version(found.once_here), stamp)
-    cache.keep(f"removed {name}", Version(found.removed_elsewhere), stamp)
+    cache.keep(f"once here {name}", CachedLog(found.once_here), stamp)
+    cache.keep(f"removed {name}", CachedLog(found.removed_elsewhere), stamp)
     cache.keep_answer(f"unmerged {name}", " ".join(found.unmerged))
     return found
 

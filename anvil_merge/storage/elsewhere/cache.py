@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS answers (question TEXT PRIMARY KEY, answer TEXT);
 """
 
 
-class Version(NamedTuple):
+class CachedLog(NamedTuple):
     """A log's lines, or else why it cannot be read."""
 
     lines: LineSet = 0
@@ -88,14 +88,14 @@ def _without_low_zeros(lines: LineSet) -> tuple[int, int]:
     return lowest, lines >> lowest
 
 
-def together(versions: Iterable[Version]) -> Version:
+def together(versions: Iterable[CachedLog]) -> CachedLog:
     """Join a live log and its archives. If one of them cannot be read, the whole cannot."""
     lines = 0
     for version in versions:
         if version.fault:
             return version
         lines |= version.lines
-    return Version(lines)
+    return CachedLog(lines)
 
 
 class Cache:
@@ -111,14 +111,14 @@ class Cache:
     def close(self) -> None:
         self.db.close()
 
-    def version(self, key: str, stamp: str = "") -> Version | None:
+    def version(self, key: str, stamp: str = "") -> CachedLog | None:
         """Return what was kept under a key, unless it was kept with another stamp."""
         query = "SELECT lowest, bits, fault FROM versions WHERE key = ? AND stamp = ?"
         for lowest, bits, fault in self.db.execute(query, (key, stamp)):
-            return Version(int.from_bytes(zlib.decompress(bits)) << lowest, fault)
+            return CachedLog(int.from_bytes(zlib.decompress(bits)) << lowest, fault)
         return None
 
-    def keep(self, key: str, version: Version, stamp: str = "") -> Version:
+    def keep(self, key: str, version: CachedLog, stamp: str = "") -> CachedLog:
         lowest, bits = _without_low_zeros(version.lines)
         packed = zlib.compress(bits.to_bytes(bits.bit_length() // 8 + 1), 1)
         self.db.execute("REPLACE INTO versions VALUES (?, ?, ?, ?, ?)", (key, stamp, lowest, packed, version.fault))
@@ -146,7 +146,7 @@ class Cache:
         query = "SELECT 1 FROM lines WHERE id = ? AND number != ?"
         return self.db.execute(query, (line.id, line.number)).fetchone() is not None
 
-    def read(self, data: bytes) -> Version:
+    def read(self, data: bytes) -> CachedLog:
         """Number a log's lines. Only the chunks that no earlier log had are parsed."""
         lines, start = 0, 0
         while start < len(data):
@@ -155,15 +155,15 @@ class Cache:
                 stop = data.find(b"\n", start + _CHUNK_BYTES) + 1 or len(data)
                 version = self._read_chunk(data[start:stop], is_last=stop == len(data))
                 if version is None:
-                    return Version(fault=_fault_of(data))
+                    return CachedLog(fault=_fault_of(data))
                 chunk = _Chunk(data[start:stop], *_without_low_zeros(version.lines))
                 if stop < len(data):
                     self._chunks_at[start] = chunk
             lines |= chunk.bits << chunk.lowest
             start += len(chunk.text)
-        return Version(lines)
+        return CachedLog(lines)
 
-    def _read_chunk(self, chunk: bytes, is_last: bool) -> Version | None:
+    def _read_chunk(self, chunk: bytes, is_last: bool) -> CachedLog | None:
         key = f"chunk {hashlib.sha256(chunk).hexdigest()}"
         if known := self.version(key):
             return known
@@ -176,7 +176,7 @@ class Cache:
             self._add(event)
         numbers = [self._numbers[text] for text in texts if text in self._numbers]
         lowest = min(numbers, default=0)
-        version = Version(sum(1 << (number - lowest) for number in set(numbers)) << lowest)
+        version = CachedLog(sum(1 << (number - lowest) for number in set(numbers)) << lowest)
         # The last chunk of a log differs after each write, so keeping it would only fill the cache.
         return version if is_last else self.keep(key, version)
 

@@ -8,11 +8,11 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log.paths import LOG
-from anvil_merge.storage.elsewhere.cache import Cache, Version, together
+from anvil_merge.storage.elsewhere.cache import Cache, CachedLog, together
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.reporter import Progress
 
-UNFETCHED = Version(fault="this partial clone has not fetched its log")
+UNFETCHED = CachedLog(fault="this partial clone has not fetched its log")
 _MANY_BLOBS = 8  # from here on, a progress bar and several readers are worth starting
 _MOST_READERS = 4
 
@@ -36,7 +36,7 @@ class Commits:
         log = f":(top,literal){self.path}/{LOG}"
         return set(self.repo.run("log", *options, "--", log, env=OFFLINE, check=False).decode().split())
 
-    def versions(self, commits: Collection[str]) -> dict[str, Version]:
+    def versions(self, commits: Collection[str]) -> dict[str, CachedLog]:
         """Return what each commit's live log and archives hold."""
         blobs_of = self._blobs_of(commits)
         by_blob = self._read_blobs({blob for blobs in blobs_of.values() for blob in blobs or ()})
@@ -66,7 +66,7 @@ class Commits:
         self.cache.keep_answer(f"logs {commit}", " ".join(blobs))
         return blobs
 
-    def _read_blobs(self, blobs: set[str]) -> dict[str, Version]:
+    def _read_blobs(self, blobs: set[str]) -> dict[str, CachedLog]:
         found = {}
         for blob in blobs:
             if known := self.cache.version(f"blob {blob}") or self.cache.version(f"unfetched {blob}", self._fetched):

@@ -17,7 +17,7 @@ from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import stores
 from anvil_merge.storage.elsewhere import ancestry, cache, places
-from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, Version
+from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, CachedLog
 from anvil_merge.storage.elsewhere.commits import Commits
 from anvil_merge.storage.elsewhere.places import Place
 from anvil_merge.storage.layout import Folder
@@ -170,18 +170,18 @@ def _merge(store: LogStore, repo: Repo, path: str, head: str, worktrees: list[Pl
         return found
 
 
-def _worktree_log(known: Cache, folder: Folder, place: Place) -> Version:
+def _worktree_log(known: Cache, folder: Folder, place: Place) -> CachedLog:
     if not os.path.exists(os.path.join(place.top, ".git")):
-        return Version(fault="it is missing. If it is gone for good, run `git worktree prune`")
+        return CachedLog(fault="it is missing. If it is gone for good, run `git worktree prune`")
     try:
         return _working_log(known, stores.in_worktree(Folder(os.path.join(place.top, folder.path_in_git))))
     except FileNotFoundError:  # its branch is from before the project, or its checkout is sparse
-        return Version()
+        return CachedLog()
     except OSError as error:
-        return Version(fault=f"its log cannot be read: {error.strerror}")
+        return CachedLog(fault=f"its log cannot be read: {error.strerror}")
 
 
-def _working_log(known: Cache, store: LogStore) -> Version:
+def _working_log(known: Cache, store: LogStore) -> CachedLog:
     """Return what a worktree's log holds, with its pending events and its archives."""
     folder = store.folder
     archives = folder.archives()
@@ -209,7 +209,7 @@ def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -
             if line.id not in by_id or here >> line.number & 1:  # of two lines with one id, this worktree's stands
                 by_id[line.id] = line.text
         system.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
-    known.keep("union", Version(wanted), system.stamp([scratch.log]))
+    known.keep("union", CachedLog(wanted), system.stamp([scratch.log]))
     known.keep_answer("union ends at", f"{new[-1].lamport} {new[-1].instant}")
 
 

@@ -25,7 +25,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync import merging
-from anvil_merge.sync.peer import Outcome, Pulled, Pushed
+from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
 from anvil_merge.sync.workspace import (
     anvil_config,
     from_anvil,
@@ -78,7 +78,7 @@ class WorkspaceSync:
             self._save(incoming.ids)
             self._reporter.say_once(self._key, self._kept_from_anvil)
             self._keep_local_mode()
-        return Pushed(Outcome.ACCEPTED if incoming.data else Outcome.UP_TO_DATE, incoming.new, conflicts)
+        return Pushed(PushOutcome.ACCEPTED if incoming.data else PushOutcome.UP_TO_DATE, incoming.new, conflicts)
 
     # From anvil
 
