@@ -3,8 +3,6 @@
 A digest is recomputed only where the same recipe reproduces the old one. Anything else is left alone, as bound.
 """
 
-import hashlib
-from anvil_merge.log.event import Payload
 import base64
 import hashlib
 import re
@@ -95,5 +93,3 @@ def prd_binding(source: str, title: str, title_at: int) -> Payload:
         "source_size_bytes": len(source.encode()),
         "material_sha256": hashlib.sha256(material.encode()).hexdigest(),
     }
-
-

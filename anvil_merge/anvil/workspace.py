@@ -132,5 +132,3 @@ def advice_if_unshared(start: str) -> str:
         f"anvil keeps this project in its own workspace, {workspace.path}. "
         "Run `anvil-merge share`: anvil stays as it is, and its state travels through git."
     )
-
-

@@ -34,9 +34,9 @@ from anvil_merge.results import (
     Synced,
     SyncFailed,
 )
-from anvil_merge.state import reports
+from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import device, evidence_buffer, stores, unjoined
+from anvil_merge.storage import device, evidence_buffer, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
@@ -132,7 +132,7 @@ class Project:
             found = self._read(lambda view: listing.status(view, ended_claims, self._clock()))
         if self._shared:
             found["shared"] = listing.standing(self._shared)
-        unjoined.warn(self.store)
+        unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
 
@@ -146,7 +146,7 @@ class Project:
 
         _check_count("limit", limit)
         found = self._read(lambda view: availability.survey(self.store, view, self._clock(), limit, here))
-        unjoined.warn(self.store)
+        unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
 
@@ -539,7 +539,7 @@ class Project:
             return self._caught_up().query(ask, refresh=not self._batch)
 
     def _hear_of_losses(self, view: Projection) -> None:
-        self.store.reporter.say(*reports.notices(self.store.new_losses(view)))
+        self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
 
     @cached_property
     def _device(self) -> Device:

@@ -6,7 +6,7 @@ from itertools import groupby
 from anvil_merge.cli import markdown
 from anvil_merge.cli.text import count
 from anvil_merge.results import Change, Diff
-from anvil_merge.state import reports
+from anvil_merge.state import conflict_text
 
 
 def as_text(diff: Diff) -> Iterator[str]:
@@ -16,7 +16,7 @@ def as_text(diff: Diff) -> Iterator[str]:
         yield from (f"  {_describe(change, change['alias'], str)}" for change in changes)
     if diff["conflicts"]:
         yield from ("", "Set aside")
-        yield from (f"  {line}" for line in reports.lines(diff["conflicts"]))
+        yield from (f"  {line}" for line in conflict_text.lines(diff["conflicts"]))
 
 
 def as_markdown(diff: Diff) -> Iterator[str]:

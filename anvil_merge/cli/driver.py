@@ -40,10 +40,10 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
 
 
 def _tell(path: str, conflicts: list[Conflict]) -> None:
-    from anvil_merge.state import reports
+    from anvil_merge.state import conflict_text
     from anvil_merge.storage.reporter import Reporter
 
-    say(f"{path}: settled competing work.", reports.brief(conflicts))
+    say(f"{path}: settled competing work.", conflict_text.brief(conflicts))
     is_heard = not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull))  # not so under an autostash
     if is_heard:
         Reporter(Folder(os.path.dirname(path))).mark_shown(conflicts)

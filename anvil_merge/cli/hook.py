@@ -63,9 +63,9 @@ def _event_lines(events: "list[Event]") -> list[str]:
 
 
 def _report_drops(repo: Repo) -> None:
-    from anvil_merge.gates import drops
+    from anvil_merge.gates import dropped_events
 
-    if gone := drops.by_last_merge(repo):
+    if gone := dropped_events.by_last_merge(repo):
         remedy = f"To bring them back, run `anvil-merge repair --since {repo.commit('HEAD^')[:12]}` and commit the log."
         say(f"this merge left out {count(len(gone), 'event')} of the other side.", [*_event_lines(gone), remedy])
 
@@ -73,7 +73,7 @@ def _report_drops(repo: Repo) -> None:
 def _refresh(folder: Folder, name: str) -> None:
     from anvil_merge.storage import stores, unmigrated_log
     from anvil_merge.storage.tracked_store import TrackedStore
-    from anvil_merge.upkeep.after_git import LogCondition, refresh
+    from anvil_merge.upkeep.post_merge import LogCondition, refresh
 
     # Beside shared state a tracked log stays as it is, and the next sync takes in what it has gained.
     if not isinstance(store := stores.find(folder.root), TrackedStore):
@@ -91,16 +91,16 @@ def _refresh(folder: Folder, name: str) -> None:
 
 
 def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
-    from anvil_merge.state import reports
+    from anvil_merge.state import conflict_text
 
-    say(heading, reports.brief(conflicts))
+    say(heading, conflict_text.brief(conflicts))
 
 
 def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
     from anvil_merge.storage import stores
     from anvil_merge.storage.elsewhere.rival_claims import taken_claims
-    from anvil_merge.upkeep.after_git import news
+    from anvil_merge.upkeep.post_merge import news
 
     if not (store := stores.in_worktree(folder)).has_other_versions:
         return
@@ -191,10 +191,10 @@ def _refuse_secrets(repo: Repo, inspection: "Inspection") -> int:
 
 
 def _name_other_copies(repo: Repo, found: "list[Finding]") -> None:
-    from anvil_merge.gates import documents
+    from anvil_merge.gates import document_secrets
 
     in_events = [finding for finding in found if finding.event_id]
-    for path in documents.still_staged(repo, in_events):
+    for path in document_secrets.still_staged(repo, in_events):
         if not is_log(path):
             say(f"the staged {path} still holds such a secret. See that the file is clean, and stage it again.")
 
@@ -223,7 +223,7 @@ def _scrub(folder: Folder) -> None:
 
 
 def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:
-    from anvil_merge.gates.destination import Destination
+    from anvil_merge.gates.push_destination import Destination
     from anvil_merge.gates.push_gate import check_push, updates_in, way_out
 
     updates, environment = sys.stdin.read(), os.environ

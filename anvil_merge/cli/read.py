@@ -112,7 +112,7 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     With BRANCH, say what merging it would set aside, and change nothing.
     """
     from anvil_merge.cli import markdown
-    from anvil_merge.state import reports
+    from anvil_merge.state import conflict_text
 
     found = open_project().conflicts(branch, since)
     if as_json or form == "json":
@@ -122,9 +122,9 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     elif not found:
         out(["No conflicts."])
     elif branch:
-        out([f"Nothing is merged yet. After a merge of {branch}:", *reports.lines(found)])
+        out([f"Nothing is merged yet. After a merge of {branch}:", *conflict_text.lines(found)])
     else:
-        out(reports.lines(found))
+        out(conflict_text.lines(found))
         if not all(conflict["settled"] for conflict in found):
             say("the log does not record all of this yet. Run `anvil-merge reconcile`.")
 

@@ -10,7 +10,7 @@ from anvil_merge.cli.output import json_option, open_project, print_json
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Synced, SyncFailed
-from anvil_merge.state import reports
+from anvil_merge.state import conflict_text
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, place
 
 
@@ -82,7 +82,7 @@ def _describe(result: Synced, finished: bool = True) -> None:
     for notice in result["notices"]:
         say(notice)
     if result["conflicts"]:
-        say("competing work was settled.", reports.brief(result["conflicts"]))
+        say("competing work was settled.", conflict_text.brief(result["conflicts"]))
     where = place(result["remote"] or THIS_CLONE)
     if result["received"] or result["sent"]:
         out([f"Received {count(result['received'], 'event')} and sent {result['sent']:,} ({where})."])

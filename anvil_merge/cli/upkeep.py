@@ -7,7 +7,7 @@ import click
 from anvil_merge.cli.output import dry_run_option, json_option, open_project, print_json
 from anvil_merge.cli.text import count, out
 from anvil_merge.log.paths import shown
-from anvil_merge.state import reports
+from anvil_merge.state import conflict_text
 
 since_option = click.option("--since", metavar="REV", help="Also look for events that REV or a later commit held.")
 
@@ -35,7 +35,7 @@ def reconcile(dry_run: bool, as_json: bool) -> None:
         return print_json({"changed": changed, "conflicts": conflicts, "restored": restored})
     if restored:
         out([f"{'Would restore' if dry_run else 'Restored'} {count(restored, 'archived event')} from git's history."])
-    out(reports.lines(conflicts))
+    out(conflict_text.lines(conflicts))
     if not changed:
         out(["Nothing to reconcile."])
     elif dry_run:
@@ -77,7 +77,7 @@ def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
         else:
             out([f"Repaired {shown(path)}. The old one is {shown(backup)}." if backup else f"Restored {shown(path)}."])
         out(f"  {what}: {times:,}" for what, times in done.items())
-        out(f"  {line}" for line in reports.lines(conflicts))
+        out(f"  {line}" for line in conflict_text.lines(conflicts))
     if not results:
         out(["Nothing to repair."])
 

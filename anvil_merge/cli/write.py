@@ -21,7 +21,7 @@ from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.availability import PRIORITIES
 from anvil_merge.results import Receipt
-from anvil_merge.state import reports
+from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
 
 lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
@@ -253,6 +253,6 @@ def keep(id: str, actor: str | None, as_json: bool) -> None:
     if as_json:
         return print_json(kept)
     name = "  ".join(dict.fromkeys([kept["id"], kept["alias"]]))
-    out([f"Kept {name}, with {count(len(kept['counts_again']), 'event')}.", *reports.lines(kept["set_aside"])])
+    out([f"Kept {name}, with {count(len(kept['counts_again']), 'event')}.", *conflict_text.lines(kept["set_aside"])])
     if kept["to_redo"]:
         out(["Left to do:", *(f"  {line}" for line in kept["to_redo"])])

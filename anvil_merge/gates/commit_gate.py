@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.gates import documents, drops
+from anvil_merge.gates import document_secrets, dropped_events
 from anvil_merge.git import history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import LOGS, Repo
@@ -40,9 +40,9 @@ def check(repo: Repo) -> Inspection:
     changes = history.staged(repo)
     logs = [change for change in changes if change.is_log]
     inspection = by_new_lines(repo, logs) or by_whole_logs(repo, logs)
-    documents.learn(repo, (event.line for _, events in inspection.added for event in events))
-    for folder, change in documents.owned(repo, changes):
-        found = documents.scan(repo, change, policy_of(folder), lambda: _indexed_logs(repo).values())
+    document_secrets.learn(repo, (event.line for _, events in inspection.added for event in events))
+    for folder, change in document_secrets.owned(repo, changes):
+        found = document_secrets.scan(repo, change, policy_of(folder), lambda: _indexed_logs(repo).values())
         inspection.findings.extend((folder, finding) for finding in found)
     return inspection
 
@@ -100,7 +100,9 @@ def by_whole_logs(repo: Repo, changes: list[Change]) -> Inspection:
     if not folders:
         return Inspection([], [], [], [], [])
     before, texts = history.logs_in(repo, parents, folders), _indexed_logs(repo, folders)
-    inspection = Inspection([], [], drops.by_next_commit(repo, folders, parents, before, Log(*texts.values())), [], [])
+    inspection = Inspection(
+        [], [], dropped_events.by_next_commit(repo, folders, parents, before, Log(*texts.values())), [], []
+    )
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]
         events, damage, torn = read(data)

@@ -6,8 +6,8 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from anvil_merge.gates import documents
-from anvil_merge.gates.destination import Destination
+from anvil_merge.gates import document_secrets
+from anvil_merge.gates.push_destination import Destination
 from anvil_merge.git import history
 from anvil_merge.git.history import Change
 from anvil_merge.git.repo import Repo
@@ -72,9 +72,9 @@ def _scan(repo: Repo, changes: list[Change], tips: list[str]) -> list[Finding]:
     for path, lines in by_path.items():
         elsewhere = (line for line, change in added.items() if change.path != path)
         found += findings.in_lines(lines, policy(Folder.of(repo.top, path).path), chain(known, elsewhere))
-    documents.learn(repo, added)
-    for folder, change in documents.owned(repo, changes, tips):
-        found += documents.scan(repo, change, policy(folder.dot_anvil.path), lambda: chain(added, known))
+    document_secrets.learn(repo, added)
+    for folder, change in document_secrets.owned(repo, changes, tips):
+        found += document_secrets.scan(repo, change, policy(folder.dot_anvil.path), lambda: chain(added, known))
     return found
 
 

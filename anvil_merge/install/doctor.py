@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import config_hooks, installer, scripts, selftest
-from anvil_merge.install.stamp import PROBE
+from anvil_merge.install.hook_stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join

@@ -9,17 +9,17 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
 from anvil_merge.git.worktree import Worktree
-from anvil_merge.install import stamp
+from anvil_merge.install import hook_stamp
 
 
 def mend(start: str = ".", writing: bool = False) -> str:
     """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
     worktree = Worktree.holding(start)
-    if worktree is None or stamp.PROBE in os.environ:
+    if worktree is None or hook_stamp.PROBE in os.environ:
         return ""
-    if not stamp.is_installed(worktree):
+    if not hook_stamp.is_installed(worktree):
         return _never_installed(worktree, start) if writing else ""
-    if stamp.holds(worktree):
+    if hook_stamp.holds(worktree):
         return ""
     try:
         return _check(worktree)
@@ -41,10 +41,10 @@ def _check(worktree: Worktree) -> str:
         with suppress(OSError):  # a reader may have no right to write here
             scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
-        read, before = stamp.sign(installer.read_paths(repo)), stamp.sign(written)
+        read, before = hook_stamp.sign(installer.read_paths(repo)), hook_stamp.sign(written)
         was_in_config_alone = not installer.uses_hook_files(repo)
         installer.restore(repo)
-        mended = stamp.sign(written) != before
+        mended = hook_stamp.sign(written) != before
         for event in scripts.GATES if config_hooks.are_supported(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
@@ -52,7 +52,7 @@ def _check(worktree: Worktree) -> str:
             return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
-        stamp.save(worktree, read | before)
+        hook_stamp.save(worktree, read | before)
     return ""
 
 

@@ -9,10 +9,10 @@ from contextlib import AbstractContextManager
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.gates import documents
+from anvil_merge.gates import document_secrets
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, forwarding, hook_files, scripts, stamp
+from anvil_merge.install import config_hooks, forwarding_hooks, hook_files, hook_stamp, scripts
 from anvil_merge.log import paths
 from anvil_merge.storage import ignores, prd_headings, projection, unmigrated_log
 from anvil_merge.storage.layout import Folder
@@ -61,7 +61,7 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
         else:
             repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
         _attach_hooks(repo, files_too)
-        documents.start_list(repo)
+        document_secrets.start_list(repo)
         ignores.exclude(repo)
         for folder in projects(repo, "--others"):
             unmigrated_log.protect(folder)
@@ -74,7 +74,7 @@ def restore(repo: Repo) -> None:
         _register_driver(repo)
     _attach_hooks(repo)
     if not os.path.exists(scripts.home(repo, prd_headings.NAME)):
-        documents.start_list(repo)
+        document_secrets.start_list(repo)
     ignores.exclude(repo)
     _put_attributes(repo, _has_readable_diffs(repo))
 
@@ -131,11 +131,11 @@ def read_paths(repo: Repo) -> list[str]:
         *(os.path.join(repo.top, origin.removeprefix("file:")) for origin in origins if origin.startswith("file:")),
         os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
         os.path.join(user, "git", "config"),
-        *(path.folder for path in forwarding.hooks_paths(repo)),
+        *(path.folder for path in forwarding_hooks.hooks_paths(repo)),
         hook_files.own_folder(repo),
         scripts.home(repo, "hooks", "python"),
         *(os.path.join(scripts.SHIPPED, name) for name in scripts.NAMES),
-        stamp.git_program(),
+        hook_stamp.git_program(),
         *(folder + os.sep for folder in scripts.fetch_hook_marks(repo)),
     ]
     return list(dict.fromkeys(paths))
@@ -143,7 +143,7 @@ def read_paths(repo: Repo) -> list[str]:
 
 def uses_hook_files(repo: Repo) -> bool:
     marked = os.path.exists(scripts.home(repo, _USES_FILES))
-    return marked or forwarding.is_attached(repo) or hook_files.are_attached(repo)
+    return marked or forwarding_hooks.is_attached(repo) or hook_files.are_attached(repo)
 
 
 def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
@@ -159,7 +159,7 @@ def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
         if not files_too and not uses_hook_files(repo):
             return
     scripts.write(scripts.home(repo, _USES_FILES), b"")
-    if forwarding.attach(repo):
+    if forwarding_hooks.attach(repo):
         hook_files.detach(repo)
     else:
         hook_files.attach(repo)
@@ -168,7 +168,7 @@ def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
 def _detach_hooks(repo: Repo) -> None:
     stood_in_for_lfs = uses_hook_files(repo) and os.path.isdir(os.path.join(repo.common_dir, "lfs"))
     config_hooks.detach(repo)
-    forwarding.detach(repo)
+    forwarding_hooks.detach(repo)
     hook_files.detach(repo)
     if stood_in_for_lfs and not os.path.lexists(repo.git_path("hooks/pre-push")):
         repo.ask("lfs", "update")  # or the next push would leave its objects behind

@@ -7,7 +7,7 @@ from anvil_merge.log.event import Unreadable
 from anvil_merge.log.lines import Damage, common_size, join
 from anvil_merge.log.log import Log
 from anvil_merge.merge import three_way
-from anvil_merge.merge.prefix import Buffer, Prefix
+from anvil_merge.merge.shared_prefix import Buffer, Prefix
 from anvil_merge.merge.three_way import Division, Merged, Unmergeable, Unsound
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.snapshots import Archives, no_archives
@@ -71,16 +71,19 @@ def _merge(base: Buffer, division: Division, archive: bool, published: bool, arc
 
 
 def _reconciled(division: Division, merged: Merged, published: bool, archives: Archives) -> Outcome:
-    from anvil_merge.merge import footprint, removals  # these load the actions, by when a second core is at work
+    from anvil_merge.merge import (
+        archived_lines,
+        independence,  # these load the actions, by when a second core is at work
+    )
 
     simple = not merged.removed and not merged.forked
-    merged, revived = removals.honour(merged, archives)
+    merged, revived = archived_lines.honour(merged, archives)
     outcome = Outcome(merged.shared, b"", None, len(merged.removed), merged.torn, revived)
-    if simple and footprint.independent(*merged.sides, footprint.grouping_events(division.ours, merged)):
+    if simple and independence.independent(*merged.sides, independence.grouping_events(division.ours, merged)):
         return outcome._replace(rest=join(merged.lines))
-    from anvil_merge.merge import contest  # most merges need no fold, and so need not import one
+    from anvil_merge.merge import competing_sides  # most merges need no fold, and so need not import one
 
-    settled = contest.settle(division, merged, published, archives)
+    settled = competing_sides.settle(division, merged, published, archives)
     return outcome._replace(shared=settled.shared, rest=join(settled.lines), conflicts=settled.conflicts)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Set
 from typing import NamedTuple
 
-from anvil_merge.anvil import rendering
+from anvil_merge.anvil import outcome_lines
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
@@ -11,10 +11,10 @@ from anvil_merge.log.lines import in_clock_order
 from anvil_merge.merge import verdicts
 from anvil_merge.state.conflicts import Conflict, all_settled, explain
 from anvil_merge.state.fold import Context, Fold
-from anvil_merge.state.history import evaluate
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
+from anvil_merge.state.snapshot_replay import evaluate
 from anvil_merge.state.snapshots import Archives
 
 UNKNOWN_SIDES = Context({})
@@ -88,7 +88,7 @@ def _until_stable(
             continue
         if not fold.state.dialect.uses_carriers:
             return Reconciled(lines, fold.state, settled)
-        rendered = rendering.render(lines, fold)
+        rendered = outcome_lines.render(lines, fold)
         if rendered == lines or (outcome := frozenset(line.id for line in rendered)) in tried:
             newly_carried = {event.id for event in fold.events if event.carrier} - carried_before
             return Reconciled(lines, fold.state, settled | newly_carried)

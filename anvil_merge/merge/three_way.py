@@ -8,8 +8,8 @@ from typing import NamedTuple
 from anvil_merge.log import carriers, lines, local_mode
 from anvil_merge.log.event import SNAPSHOT, Event
 from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
-from anvil_merge.merge import prefix
-from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge import shared_prefix
+from anvil_merge.merge.shared_prefix import Buffer
 
 MARKERS = (b"<<<<<<< one side", b"=======", b">>>>>>> the other side")
 
@@ -29,10 +29,12 @@ class Division:
     finding that out meanwhile, so ask as late as possible, but always ask.
     """
 
-    def __init__(self, ours: Buffer, their_end: bytes, shared: int, checked: prefix.Prefix | None = None) -> None:
+    def __init__(
+        self, ours: Buffer, their_end: bytes, shared: int, checked: shared_prefix.Prefix | None = None
+    ) -> None:
         self.ours, self.shared = ours, shared
-        self._checked: Callable[[], prefix.Prefix] = (
-            (lambda: checked) if checked else prefix.start_checking(ours, shared)
+        self._checked: Callable[[], shared_prefix.Prefix] = (
+            (lambda: checked) if checked else shared_prefix.start_checking(ours, shared)
         )
         self.ends = read(ours[shared:]), read(their_end)
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries import task_rows
 from anvil_merge.results import Next, Waiting
-from anvil_merge.state.actions import holds
+from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import ClaimStatus, Decision, TaskStatus
-from anvil_merge.storage.elsewhere import obstacles, union
-from anvil_merge.storage.elsewhere.union import Elsewhere
+from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
+from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
@@ -61,7 +61,7 @@ class Availability:
             return Obstacle(cause, f"is {task.status}", "Only a ready or rejected task can be claimed.")
         if bundle := open_bundle(self.state, task):
             return Obstacle(Hindrance.NOT_READY, f"is in bundle {bundle}", "Use `anvil bundle`.")
-        if reason := obstacles.taken(self.elsewhere, task, self.now, force):
+        if reason := claim_obstacles.taken(self.elsewhere, task, self.now, force):
             advice = "`anvil-merge claim --next` takes a free task. If that work is abandoned, use --here."
             return Obstacle(Hindrance.ELSEWHERE, reason, advice)
         if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
@@ -74,7 +74,7 @@ class Availability:
 
     def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
         """Yield the active claims here on other tasks that cannot stand beside a claim on this one."""
-        return holds.clashing(self.state, task.files, task, claimant, force)
+        return claimed_files.clashing(self.state, task.files, task, claimant, force)
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are not done, by priority and then age."""
@@ -147,7 +147,7 @@ class Availability:
 
 def survey(store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool) -> Next:
     """Answer `next`."""
-    with union.look(store, here or union.turned_off()) as elsewhere:
+    with merged_view.look(store, here or merged_view.turned_off()) as elsewhere:
         return Availability(view, view.state, elsewhere, now).survey(limit)
 
 

@@ -13,7 +13,7 @@ from anvil_merge.results import Details, EventRow, Note
 from anvil_merge.state.fields import loose, tasks_defined
 from anvil_merge.state.model import Evidence, Task, key_of
 from anvil_merge.storage import evidence_buffer
-from anvil_merge.storage.elsewhere import union
+from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
@@ -32,14 +32,14 @@ _ANVILS_POINTER = re.compile(r"sha256:([0-9a-f]{64}) (\S+)")  # see AnvilDialect
 def show(store: LogStore, view: Projection, name: str, everywhere: bool) -> Details:
     """Look for a name in the live log, then in the archives, and then in the rest of the clone, or there first."""
     if everywhere:
-        with suppress(Unknown), union.look(store) as elsewhere:
+        with suppress(Unknown), merged_view.look(store) as elsewhere:
             return _details(store, elsewhere.view or view, name)
     with suppress(Unknown):
         if not _is_archived(view, found := _details(store, view, name)):
             return found
     with suppress(Unknown), store.with_archives(view) as whole:
         return _details(store, whole, name)
-    with union.look(store) as elsewhere:
+    with merged_view.look(store) as elsewhere:
         return _details(store, elsewhere.view or view, name)
 
 

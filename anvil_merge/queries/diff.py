@@ -11,7 +11,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.queries import state_changes
 from anvil_merge.results import Conflict, Diff
-from anvil_merge.state import conflicts, history, snapshots
+from anvil_merge.state import conflicts, snapshot_replay, snapshots
 from anvil_merge.state.model import State
 from anvil_merge.storage import aliases, archives
 from anvil_merge.storage.layout import Folder
@@ -33,7 +33,7 @@ class _Side:
     @cached_property
     def state(self) -> State:
         with bulk():
-            return history.evaluate(self._log.events, dialect_for(self._log), self.from_archives).state
+            return snapshot_replay.evaluate(self._log.events, dialect_for(self._log), self.from_archives).state
 
     @cached_property
     def event_ids(self) -> set[str]:

@@ -7,14 +7,14 @@ from anvil_merge.queries import task_rows
 from anvil_merge.results import Status
 from anvil_merge.state.model import State, Task
 from anvil_merge.state.statuses import HELD, TaskStatus
-from anvil_merge.storage.elsewhere import union
-from anvil_merge.storage.elsewhere.union import Elsewhere
+from anvil_merge.storage.elsewhere import merged_view
+from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
 
 def status(store: LogStore, view: Projection, ended_claims: bool, now: datetime) -> Status:
-    with union.look(store) as elsewhere:
+    with merged_view.look(store) as elsewhere:
         return _with_places(view, elsewhere, ended_claims, now)
 
 

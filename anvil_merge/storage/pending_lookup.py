@@ -3,11 +3,11 @@
 It needs no hook. HEAD's reflog lists every commit that a worktree has made, even one that was then reset away.
 """
 
-from contextlib import suppress
 import glob
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -55,7 +55,9 @@ class GitLookup:
         # No commit so far can hold an event that is yet to be written.
         started = bookmark.started if left else time.time()
         with suppress(OSError):  # it only saves time
-            self._database.set(Fact.BOOKMARK, Bookmark(stamp, entries[0] if entries else "", started)._asdict(), self._name)
+            self._database.set(
+                Fact.BOOKMARK, Bookmark(stamp, entries[0] if entries else "", started)._asdict(), self._name
+            )
 
     def not_committed_here(self, events: list[Event]) -> list[Event]:
         """Leave out the events that this worktree has committed since the bookmark."""

@@ -17,7 +17,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, bulk, clock, parse
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.state import history, snapshots
+from anvil_merge.state import snapshot_replay, snapshots
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State, is_hash_suffixed
@@ -67,7 +67,7 @@ def rebuilt(source: Source, progress: Progress | None, on_disk: bool = False, in
         report("reading the log", 0.0)
         log = Log.load(data, shown(folder.log))
         report("replaying", 0.25)
-        fold = history.evaluate(log.events, dialect_for(log), archives.reader(folder))
+        fold = snapshot_replay.evaluate(log.events, dialect_for(log), archives.reader(folder))
         report("writing the projection", 0.55)
         path = projection.path_for(folder, fold.state.dialect)
         try:
@@ -85,7 +85,7 @@ def with_archives(folder: Folder, data: bytes) -> Projection:
     with bulk():
         log = Log.load(data, shown(folder.log))
         return Projection(
-            _in_memory(folder, log, history.in_full(log.events, dialect_for(log), archives.reader(folder)))
+            _in_memory(folder, log, snapshot_replay.in_full(log.events, dialect_for(log), archives.reader(folder)))
         )
 
 

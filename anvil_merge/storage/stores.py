@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from anvil_merge.anvil.workspace import advice_if_unshared
-from anvil_merge.anvil.workspace import named_root
+from anvil_merge.anvil.workspace import advice_if_unshared, named_root
 from anvil_merge.errors import Refusal
 from anvil_merge.git import git_state
 from anvil_merge.git.repo import Repo

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from anvil_merge.anvil.dialect import ALWAYS_CARRIED, dialect_of
-from anvil_merge.anvil.rendering import carrier_for
+from anvil_merge.anvil.outcome_lines import carrier_for
 from anvil_merge.errors import Refusal
 from anvil_merge.log import local_mode
 from anvil_merge.log.actors import Actor, Device
@@ -22,7 +22,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Receipt
 from anvil_merge.secrets import redaction
-from anvil_merge.state import admission, history, payloads
+from anvil_merge.state import payloads, snapshot_replay, write_checks
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import State
 from anvil_merge.storage import archives, config, device, scrub_records
@@ -177,9 +177,9 @@ class Transaction:
             written = Log.load(self.store.read().data, shown(self.store.folder.log)).events
             events = [*written, *self._draft.events, event]
             dialect = dialect_of(events, self.state.dialect.local)
-            return history.evaluate(events, dialect, archives.reader(self.store.folder)).state
+            return snapshot_replay.evaluate(events, dialect, archives.reader(self.store.folder)).state
 
-        self.state = admission.admit(self.state, event, replay_all, self.view.alias)
+        self.state = write_checks.admit(self.state, event, replay_all, self.view.alias)
 
 
 def add_aliases(store: LogStore, receipts: list[Receipt]) -> None:

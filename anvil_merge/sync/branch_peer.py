@@ -18,7 +18,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, HEADER, BadBranch, MissingFile, Revision, Version, tracking_ref
 from anvil_merge.sync import merging, settings
-from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
+from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
 
 

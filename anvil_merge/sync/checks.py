@@ -9,7 +9,7 @@ from anvil_merge.install.doctor import check
 from anvil_merge.log.event import SYSTEM_ACTOR
 from anvil_merge.log.log import Log
 from anvil_merge.results import Check
-from anvil_merge.storage import stores, unjoined
+from anvil_merge.storage import stores, unjoined_clone
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, tracking_ref
 
@@ -39,7 +39,7 @@ def advice(start: str) -> list[str]:
 
 def _awaits_joining(repo: Repo) -> bool:
     store = stores.find(repo.top)
-    return unjoined.awaits_joining(store) if store else bool(repo.ask("for-each-ref", tracking_ref("**")))
+    return unjoined_clone.awaits_joining(store) if store else bool(repo.ask("for-each-ref", tracking_ref("**")))
 
 
 def _shared_state(store: SharedStore) -> Iterator[Check]:

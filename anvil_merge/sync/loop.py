@@ -20,7 +20,7 @@ from anvil_merge.storage.state_branch import THIS_CLONE, place
 from anvil_merge.sync import auto_import
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.merging import VERDICTS
-from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
+from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Rejected, Remote, Unreachable, default_remote
 from anvil_merge.sync.requests import Requests
 from anvil_merge.sync.tracked_peer import TrackedPeer

@@ -11,8 +11,8 @@ from anvil_merge.log.lines import common_size, in_clock_order, join, read
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.driver import merge_end, merge_logs
-from anvil_merge.merge.prefix import Prefix
 from anvil_merge.merge.reconcile import reconcile
+from anvil_merge.merge.shared_prefix import Prefix
 from anvil_merge.state import prd_facts
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fold import Context

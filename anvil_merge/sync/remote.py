@@ -12,7 +12,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo, TimedOut, reason
 from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE, place, tracking_ref
-from anvil_merge.sync.peer import PushOutcome, Pushed
+from anvil_merge.sync.peer import Pushed, PushOutcome
 
 TIMEOUT_VARIABLE = "ANVIL_MERGE_TIMEOUT"
 TIMEOUT_SECONDS = 30.0

@@ -20,7 +20,7 @@ from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import FOLDER, shown
-from anvil_merge.merge import prefix
+from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import ignores, state_branch, stores
@@ -179,7 +179,9 @@ def _join(branch: BranchPeer, tip: str) -> None:
             with system.replacing(draft) as file:
                 file.writelines(branch.checked_segments(version, Version()))
             check_same_project(Log.opening_of(store.folder.dot_anvil.log), Log.opening_of(draft), BRANCH)
-            if prefix.check(system.mapped(draft), version.size).size != version.size:  # someone edited the branch
+            if (
+                shared_prefix.check(system.mapped(draft), version.size).size != version.size
+            ):  # someone edited the branch
                 system.replace(draft, _merged(Log(), Log(system.contents(draft)), tip, BRANCH).data)
             _prepare(branch, version, Log.opening_of(draft))
             store.repo.run("update-ref", state_branch.OUR_REF, tip)

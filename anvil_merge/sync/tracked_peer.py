@@ -10,7 +10,7 @@ from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import scrub_records, stores
 from anvil_merge.storage.database import Fact
-from anvil_merge.storage.elsewhere import union
+from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync import merging, settings
@@ -62,7 +62,7 @@ class TrackedPeer:
         # A tracked log keeps an event that was scrubbed from the shared one, and an old commit one that was reverted.
         scrubbed = {old_id for scrub in scrub_records.newest_first(self.store.folder) for old_id in scrub.renames}
         if lines := without(lines, scrubbed):
-            reverted = union.reverted(tracked)
+            reverted = merged_view.reverted(tracked)
             lines = [line for line in lines if line.id not in reverted]
         settings.apply(self.store.folder, settings.of_folder(tracked.folder, seeds=()))
         return merging.absorb(self.store, lines)

@@ -8,12 +8,12 @@ from anvil_merge.log.lines import dedupe, in_clock_order, join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state import history, snapshots
+from anvil_merge.state import snapshot_replay, snapshots
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import archives
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.upkeep import stubs
+from anvil_merge.upkeep import snapshot_stubs
 from anvil_merge.upkeep.recovery import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings
 
@@ -41,12 +41,12 @@ def compact(store: LogStore) -> Compacted:
         lines, state, _ = reconcile(log.lines, archives.reader(folder))
         parts = snapshots.take(state, snapshots.covered(earlier) | {line.id for line in lines}, lines[-1])
         reread = Log.load(join(parts), "the new snapshot").lines
-        if history.evaluate(reread, dialect_for(log), no_archives).state.contents() != state.contents():
+        if snapshot_replay.evaluate(reread, dialect_for(log), no_archives).state.contents() != state.contents():
             raise Refusal("the snapshot would not give the same state, so nothing was changed. Please report this.")
         path = todays_archive(folder)
         held = Log.load_file(path).lines
         old_parts = {line.id for line in held if line.action == snapshots.ACTION}
-        by_id, clashes = dedupe(held + [stubs.for_archive(line) for line in lines if line.id not in old_parts])
+        by_id, clashes = dedupe(held + [snapshot_stubs.for_archive(line) for line in lines if line.id not in old_parts])
         if clashes:
             raise Refusal(f"{shown(path)} holds another event with the id {clashes[0].id}. Run `anvil-merge verify`.")
         store.replace(log, join(parts), {path: join(in_clock_order(by_id.values()))})

@@ -25,7 +25,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.upkeep.conversion import convert
+from anvil_merge.upkeep.id_conversion import convert
 from anvil_merge.upkeep.scrub import scrub
 
 

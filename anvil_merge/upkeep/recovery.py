@@ -20,7 +20,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.upkeep import stubs
+from anvil_merge.upkeep import snapshot_stubs
 
 
 class ReconcileReport(NamedTuple):
@@ -53,7 +53,7 @@ def todays_archive(folder: Folder) -> str:
 
 def once_archived(store: LogStore, wanted: Set[str]) -> list[Event]:
     """Find events that a snapshot covers and no archive holds. Return as many as there are, as archives hold them."""
-    return list(map(stubs.for_archive, archives.find(_versions(store), wanted)))
+    return list(map(snapshot_stubs.for_archive, archives.find(_versions(store), wanted)))
 
 
 def reconcile(store: LogStore, dry_run: bool = False) -> ReconcileReport:

@@ -20,8 +20,8 @@ from anvil_merge.state.fields import loose
 from anvil_merge.storage import archives, evidence_buffer, stores
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
-from anvil_merge.upkeep import recovery, stubs
-from anvil_merge.upkeep.conversion import CREATIONS, convert
+from anvil_merge.upkeep import recovery, snapshot_stubs
+from anvil_merge.upkeep.id_conversion import CREATIONS, convert
 
 
 class Repaired(NamedTuple):
@@ -120,8 +120,8 @@ def _recover(data: bytes, done: Counter[str]) -> list[Event]:
 def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter[str]) -> list[Event]:
     local = local_mode.is_local(events)
     events = events if local else local_mode.adopt_strays(events)
-    whole = {event.id for event in events if not stubs.is_stub(event)}
-    events = [event for event in events if event.id not in whole or not stubs.is_stub(event)]
+    whole = {event.id for event in events if not snapshot_stubs.is_stub(event)}
+    events = [event for event in events if event.id not in whole or not snapshot_stubs.is_stub(event)]
     variants: dict[str, list[Event]] = {}
     distinct = []
     for event in events:

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from anvil_merge import system
-from anvil_merge.gates import commit_gate, documents, push_gate
+from anvil_merge.gates import commit_gate, document_secrets, push_gate
 from anvil_merge.git import history
 from anvil_merge.git.repo import GitRefuses, Repo
 from anvil_merge.log.event import bulk
@@ -49,7 +49,7 @@ def documents_of(folder: Folder) -> list[str]:
     paths = folder.dot_anvil.prds()
     with suppress(GitRefuses):  # as it does to a second user, who can still read the files
         if folder.worktree and (repo := Repo.find(folder.root)):
-            owned = documents.owned(repo, history.in_index(repo))
+            owned = document_secrets.owned(repo, history.in_index(repo))
             own = [change.path for owner, change in owned if owner.prefix == folder.prefix]
             paths += [os.path.join(repo.top, path) for path in own]
     unique = {os.path.realpath(path): path for path in reversed(paths) if not os.path.islink(path)}

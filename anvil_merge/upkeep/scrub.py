@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.gates import documents
+from anvil_merge.gates import document_secrets
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, is_derived
 from anvil_merge.log.lines import dedupe, in_clock_order, join, read
@@ -19,7 +19,7 @@ from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Redaction, RewriteCause
 from anvil_merge.state import snapshots
 from anvil_merge.storage import archives, evidence_buffer, scrub_records
-from anvil_merge.storage.elsewhere import cache
+from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -50,7 +50,7 @@ def scrub(store: LogStore, drop: bool = False, wait: float = system.LOCK_WAIT_SE
         result = write_scrubbed(store, working_lines(store, store.read()), drop)
         withheld = withheld_events.drop(store) if drop else 0
     repo = Repo.find(store.folder.root)
-    staged = documents.still_staged(repo, result.findings) if repo else []
+    staged = document_secrets.still_staged(repo, result.findings) if repo else []
     return result._replace(dropped=result.dropped + withheld, still_staged=staged)
 
 
@@ -106,7 +106,7 @@ def write_scrubbed(store: LogStore, lines: list[Event], drop: bool) -> Scrubbed:
         if dropped or any(map(is_derived, new)):
             lines = _settled(store, lines, committed)
         store.replace(before, join(lines), restored_archives, purge=True)
-        cache.forget(folder)
+        line_cache.forget(folder)
     changed = [os.path.normpath(folder.dot_anvil.file(name)) for name in prds.texts]
     return Scrubbed(result.findings, _rewritten(new, result), changed, dropped, bool(restored_archives))
 

@@ -21,9 +21,9 @@ from anvil_merge.storage import archives, projection_schema
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
+from anvil_merge.upkeep.line_checks import RECONCILE, Survey, Surveyed, error, warning
 from anvil_merge.upkeep.recovery import vanished
-from anvil_merge.upkeep.signed import faults
-from anvil_merge.upkeep.survey import RECONCILE, Survey, Surveyed, error, warning
+from anvil_merge.upkeep.verify_signed import faults
 
 
 def verify(store: LogStore, since: str | None = None, signed: bool = False) -> list[Problem]:

@@ -6,10 +6,10 @@ from typing import Any
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.results import Receipt
-from anvil_merge.state import admission
+from anvil_merge.state import write_checks
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import loose
-from anvil_merge.storage.elsewhere import obstacles
+from anvil_merge.storage.elsewhere import claim_obstacles
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import claims, lookup, reviews
@@ -30,7 +30,7 @@ def append(
     work: Transaction, action: str, target: str | None, payload: dict[str, Any] | None, kind: str | None
 ) -> Receipt:
     """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
-    admission.check_appendable(action, kind)
+    write_checks.check_appendable(action, kind)
     work.state.dialect.check_appendable(action)
     fields: Payload = _with_ids(work, payload or {})
     named = target or loose(fields, "id") or loose(fields, "task_id") or loose(fields, "claim_id")
@@ -54,7 +54,7 @@ def _refuse_if_taken(work: Transaction, task_id: str, force: bool) -> None:
         raise Refusal("in shared state a claim must be published before it counts. Use `anvil-merge claim`.")
     with claims.availability(work, here=False) as available:
         task = work.state.tasks[task_id]
-        if task and (reason := obstacles.taken(available.elsewhere, task, work.clock(), force)):
+        if task and (reason := claim_obstacles.taken(available.elsewhere, task, work.clock(), force)):
             raise Refusal(f"{work.view.alias(task.id)} {reason}.")
 
 

@@ -12,8 +12,8 @@ from anvil_merge.results import Receipt
 from anvil_merge.state.actions.claims import next_generation
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
-from anvil_merge.storage import unjoined
-from anvil_merge.storage.elsewhere import union
+from anvil_merge.storage import unjoined_clone
+from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
@@ -70,10 +70,10 @@ def release(work: Transaction, name: str | None, reason: str | None, force: bool
 def availability(work: Transaction, here: bool) -> Iterator[Availability]:
     """Yield what is free, and keep the clone's other worktrees from claiming until the transaction ends."""
     work.state.dialect.check_writable("claim.created")
-    if not (here := here or union.turned_off()):
-        unjoined.refuse_claim(work.store)
+    if not (here := here or merged_view.turned_off()):
+        unjoined_clone.refuse_claim(work.store)
     work.lock_clone()
-    with union.look(work.store, here) as elsewhere:
+    with merged_view.look(work.store, here) as elsewhere:
         yield Availability(work.view, work.state, elsewhere, work.clock())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from anvil_merge.errors import Refusal, Unknown
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus
-from anvil_merge.storage.elsewhere import obstacles, union
+from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 
 
@@ -32,8 +32,8 @@ def active_claim(work: Transaction, name: str | None) -> Claim:
     try:
         return _active_claim_here(work, name)
     except (NoActiveClaim, Unknown):
-        with union.look(work.store) as elsewhere:
-            if holder := obstacles.claimed_elsewhere(elsewhere, name, work.author.actor):
+        with merged_view.look(work.store) as elsewhere:
+            if holder := claim_obstacles.claimed_elsewhere(elsewhere, name, work.author.actor):
                 raise Refusal(f"{holder}. Run this there, or merge that first.") from None
         raise
 

@@ -8,7 +8,7 @@ from anvil_merge.results import Receipt
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage import evidence_buffer
-from anvil_merge.storage.elsewhere import obstacles, union
+from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
@@ -45,9 +45,9 @@ def refuse_if_overtaken(work: Transaction, claim: Claim) -> None:
     work.lock_clone()
     if not claim.has_expired(work.clock()):
         return
-    with union.look(work.store, union.turned_off()) as elsewhere:
+    with merged_view.look(work.store, merged_view.turned_off()) as elsewhere:
         task = lookup.task(work, claim.task_id)
-        if reason := obstacles.taken(elsewhere, task, work.clock(), but_for=claim.id):
+        if reason := claim_obstacles.taken(elsewhere, task, work.clock(), but_for=claim.id):
             raise Refusal(
                 f"the lease of {claim.id} has ended, and {work.view.alias(task.id)} {reason}. "
                 "To submit all the same, and let the merge decide, set ANVIL_MERGE_HERE=1."
@@ -56,7 +56,7 @@ def refuse_if_overtaken(work: Transaction, claim: Claim) -> None:
 
 def _where_to_review(work: Transaction, task: Task) -> str:
     """Say where a task can be reviewed: only where its submission is."""
-    with union.look(work.store) as elsewhere:
+    with merged_view.look(work.store) as elsewhere:
         if (
             elsewhere.view
             and (merged := elsewhere.view.state.tasks[task.id])

@@ -11,7 +11,7 @@ from itertools import pairwise
 import pytest
 
 from anvil_merge.log.ids import hash_id
-from anvil_merge.merge import footprint, prefix
+from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.secrets import findings
 
@@ -87,8 +87,8 @@ def test_neither_swapping_sides_nor_a_shortcut_changes_a_byte(merges, monkeypatc
     for name, base, ours, theirs in sample(merges, 1, 300):
         quick = driver(base, ours, theirs)
         with monkeypatch.context() as patch:
-            patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
-            patch.setattr(footprint, "independent", lambda *_: False)
+            patch.setattr(shared_prefix, "start_checking", lambda *_: shared_prefix.Prefix)
+            patch.setattr(independence, "independent", lambda *_: False)
             assert quick == driver(base, theirs, ours), name
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from anvil_merge.gates import commit_gate, documents
+from anvil_merge.gates import commit_gate, document_secrets
 from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
 from anvil_merge.log import carriers
@@ -147,7 +147,7 @@ def test_every_prd_is_known_by_its_heading_in_whatever_event(tmp_path):
         clone.write(name, text)
     clone("git add -A")
     repo = Repo(clone.path)
-    assert {change.path for _, change in documents.owned(repo, history.staged(repo))} == set(texts)
+    assert {change.path for _, change in document_secrets.owned(repo, history.staged(repo))} == set(texts)
 
 
 def test_a_prd_that_was_committed_before_it_was_parsed_is_stopped_at_the_push(bob):

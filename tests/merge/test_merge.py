@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from anvil_merge.log import event
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.merge import prefix
+from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.state import snapshots
 from benchmarks.logs import in_local_mode
@@ -82,8 +82,8 @@ def histories(draw):
 def test_the_merge_is_a_plain_parse_dedupe_and_sort(logs, chunk, two_cores):
     base, ours, theirs = logs
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prefix, "CHUNK", chunk)
-        patch.setattr(prefix, "TWO_CORES", two_cores)
+        patch.setattr(shared_prefix, "CHUNK", chunk)
+        patch.setattr(shared_prefix, "TWO_CORES", two_cores)
         result = merged(base, ours, theirs)
         assert result == plain_merge(base, ours, theirs)
         assert result == merged(base, theirs, ours)
@@ -103,7 +103,7 @@ def test_a_canonical_shared_history_is_hardly_parsed(monkeypatch, two_cores):
     base = long_history()
     ours, theirs = base.fork("ann"), base.fork("ben")
     ours.note(), theirs.note()
-    monkeypatch.setattr(prefix, "TWO_CORES", two_cores)
+    monkeypatch.setattr(shared_prefix, "TWO_CORES", two_cores)
     parsed, decode = [], event.decode
     monkeypatch.setattr(event, "decode", lambda line: parsed.append(line) or decode(line))
     assert merge_logs(base.data, ours.data, theirs.data).shared == len(base.data)
@@ -111,8 +111,8 @@ def test_a_canonical_shared_history_is_hardly_parsed(monkeypatch, two_cores):
 
 
 def test_a_fault_anywhere_in_a_long_shared_history_is_found(monkeypatch):
-    monkeypatch.setattr(prefix, "TWO_CORES", 1000)
-    monkeypatch.setattr(prefix, "CHUNK", 30_000)
+    monkeypatch.setattr(shared_prefix, "TWO_CORES", 1000)
+    monkeypatch.setattr(shared_prefix, "CHUNK", 30_000)
     events = long_history().events
     lines = [line.line + b"\n" for line in events]
     for at in [*range(1, 1199, 37), *range(665, 685)]:
@@ -125,7 +125,7 @@ def test_a_fault_anywhere_in_a_long_shared_history_is_found(monkeypatch):
         )
         for fault in faults:
             data = b"".join([*lines[:at], *fault, *lines[at + 2 :]])
-            assert prefix.check(data, len(data)).size == 0
+            assert shared_prefix.check(data, len(data)).size == 0
 
 
 @pytest.mark.parametrize(

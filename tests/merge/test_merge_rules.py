@@ -2,13 +2,13 @@
 
 import pytest
 
-from anvil_merge.anvil.rendering import carrier_for
+from anvil_merge.anvil.outcome_lines import carrier_for
 from anvil_merge.log.lines import in_clock_order, join
 from anvil_merge.log.log import Log
-from anvil_merge.merge import prefix
+from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
-from anvil_merge.state import history, snapshots
+from anvil_merge.state import snapshot_replay, snapshots
 from anvil_merge.state.dialect import Dialect
 
 from support.events import Branch, edited, ids_in, state_of
@@ -52,7 +52,7 @@ def test_an_event_that_left_the_archive_and_was_reverted_comes_back_for_a_snapsh
 
 
 def test_a_snapshot_that_lacks_a_part_is_not_believed(base):
-    fold = history.evaluate(snapshot_of(base)[:-1], Dialect(), archive_of(base))
+    fold = snapshot_replay.evaluate(snapshot_of(base)[:-1], Dialect(), archive_of(base))
     assert fold.state.contents() == state_of(base).contents()
 
 
@@ -168,7 +168,7 @@ def test_a_review_is_never_applied_to_another_submission(base):
 def test_a_history_with_an_event_beside_its_carrier_is_no_prefix(base):
     tidy = join([*base.events[:-1], carrier_for(base.events[-1])])
     doubled = join(in_clock_order([*base.events, carrier_for(base.events[-1])]))
-    assert [prefix.check(data, len(data)).size for data in (tidy, doubled)] == [len(tidy), 0]
+    assert [shared_prefix.check(data, len(data)).size for data in (tidy, doubled)] == [len(tidy), 0]
 
 
 def test_a_carrier_with_a_later_lamport_replaces_its_event_in_the_shared_history(base):
@@ -198,7 +198,7 @@ def test_an_appended_line_that_sorts_inside_the_shared_history_takes_its_place_t
 def test_a_line_that_only_ends_as_ours_do_is_no_part_of_a_prefix(base, before):
     odd = [base.note() for _ in range(95)][80]
     data = base.data.replace(odd.line, before + odd.line)
-    assert [prefix.check(text, len(text)).size for text in (base.data, data)] == [len(base.data), 0]
+    assert [shared_prefix.check(text, len(text)).size for text in (base.data, data)] == [len(base.data), 0]
 
 
 def test_one_early_line_among_later_ones_takes_its_place_in_the_shared_history(base):

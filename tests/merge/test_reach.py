@@ -2,7 +2,7 @@
 
 import pytest
 
-from anvil_merge.merge import footprint, reach
+from anvil_merge.merge import independence, relevant_history
 
 from support.events import Branch, edited, why_not
 from support.shortcuts import merged
@@ -14,7 +14,7 @@ def base():
 
 
 def reached(base, *disputed):
-    return [event.id for event in reach.events_for(base.data, len(base.data), list(disputed))]
+    return [event.id for event in relevant_history.events_for(base.data, len(base.data), list(disputed))]
 
 
 def plan(branch, action, task):
@@ -79,16 +79,16 @@ def test_sides_that_name_nothing_in_common_are_independent(base):
         base.fork("ben").add("task.scored", "task-2", task_id="task-2"),
     )
     release = base.fork("cat").release("Z")
-    assert footprint.independent([claim], [score], never_read())
-    assert footprint.independent([release], [score], never_read())
+    assert independence.independent([claim], [score], never_read())
+    assert independence.independent([release], [score], never_read())
 
 
 def test_an_earlier_merges_line_or_an_unreadable_one_is_a_doubt(base):
     one, other = base.fork("ann").claim("A", "task-1"), base.fork("ben").claim("B", "task-2")
-    assert footprint.independent([one], [other], base.events)
-    assert not footprint.independent([edited(one, actor="anvil-merge")], [other], base.events)
-    assert not footprint.independent([base.fork("cat").claim("C", "task-1", expected_files=7)], [other], [])
-    assert not footprint.independent([one], [other], [base.task("task-1", conflict_groups=7)])
+    assert independence.independent([one], [other], base.events)
+    assert not independence.independent([edited(one, actor="anvil-merge")], [other], base.events)
+    assert not independence.independent([base.fork("cat").claim("C", "task-1", expected_files=7)], [other], [])
+    assert not independence.independent([one], [other], [base.task("task-1", conflict_groups=7)])
 
 
 def test_a_conflict_group_is_found_in_a_subtask(base):

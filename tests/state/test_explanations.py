@@ -3,7 +3,7 @@
 import pytest
 
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.state import conflicts, reports
+from anvil_merge.state import conflict_text, conflicts
 
 from support.events import Branch, merged, state_of
 
@@ -26,7 +26,7 @@ def test_a_report_names_the_winner_both_times_and_the_way_back(base, sides):
     ann, ben = sides
     ann.claim("A"), ben.claim("B")
     submission = ben.submit("B")
-    assert reports.brief(report(base, ann, ben)) == [
+    assert conflict_text.brief(report(base, ann, ben)) == [
         'T1 "T1"',
         "  ben's claim B (2026-06-10 09:04:05 UTC) is superseded: "
         "ann's claim A (2026-06-10 09:04:00 UTC) is earlier by the log's clock, and wins.",
@@ -67,7 +67,7 @@ def test_work_on_a_namesake_is_shown_under_its_own_title(base, sides):
     first, second = report(base, ann, ben)
     assert first["reason"].endswith('; T3 "ben\'s" is set aside with it')
     assert second["task_title"] == "ben's" and first["keep"] == second["keep"] == f"anvil-merge keep {creation.id}"
-    assert sum("keep" in line for line in reports.brief([first, second])) == 1
+    assert sum("keep" in line for line in conflict_text.brief([first, second])) == 1
 
 
 def test_a_lost_revision_says_how_to_have_both(base):
@@ -76,7 +76,7 @@ def test_a_lost_revision_says_how_to_have_both(base):
     _, lost = (one.add("prd.revised", revision=2, expected_status="draft", summary=one.actor) for one in (ann, ben))
     found = report(base, ann, ben)
     assert found[0]["remedy"].startswith(f"`anvil-merge show {lost.id}` prints its text.")
-    assert reports.brief(found)[0] == "The plan" and found[0]["remedy"] in reports.notices(found)[0]
+    assert conflict_text.brief(found)[0] == "The plan" and found[0]["remedy"] in conflict_text.notices(found)[0]
 
 
 @pytest.mark.parametrize(("name", "advised"), [("ann", True), ("ben", False)])
@@ -88,13 +88,13 @@ def test_one_name_on_two_machines_gets_advice_in_anvils_log(name, advised):
     assert ("ANVIL_ACTOR" in report(base, one, other)[0]["remedy"]) == advised
 
 
-@pytest.mark.parametrize("shorten", [reports.brief, reports.notices])
+@pytest.mark.parametrize("shorten", [conflict_text.brief, conflict_text.notices])
 def test_a_long_report_says_how_many_it_leaves_out(base, sides, shorten):
     ann, ben = sides
     ann.claim("A"), ben.claim("B")
     [conflict] = report(base, ann, ben)
-    assert "more" not in shorten([conflict] * reports.MOST)[-1]
-    assert shorten([conflict] * (reports.MOST + 3))[-1].removeprefix("and ").startswith("3 more")
+    assert "more" not in shorten([conflict] * conflict_text.MOST)[-1]
+    assert shorten([conflict] * (conflict_text.MOST + 3))[-1].removeprefix("and ").startswith("3 more")
 
 
 @pytest.mark.parametrize("start", [Branch.with_tasks, Branch.of_anvil])

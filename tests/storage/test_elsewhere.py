@@ -8,7 +8,7 @@ import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.storage.elsewhere import cache
+from anvil_merge.storage.elsewhere import line_cache
 
 from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import LOG, Clone
@@ -175,7 +175,7 @@ def test_a_partial_clone_fetches_nothing(alice, left_out):
 def test_a_damaged_cache_is_made_again(alice, name):
     worktree(alice, "w1").api.claim("T001")
     free(alice.api)
-    path = alice.path / cache.location(alice.api.folder) / name
+    path = alice.path / line_cache.location(alice.api.folder) / name
     path.write_bytes(path.read_bytes()[:16384].ljust(path.stat().st_size + 1, b"\xff"))
     assert free(alice.api) == ["T002", "T003"]
 
@@ -204,7 +204,7 @@ def test_a_project_in_a_subfolder_of_a_sha256_repository(tmp_path):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_whole_clone_is_what_git_would_merge(alice, monkeypatch, seed):
     """Small chunks put the cache's reuse to work on a short log."""
-    monkeypatch.setattr(cache, "_CHUNK_BYTES", 900)
+    monkeypatch.setattr(line_cache, "_CHUNK_BYTES", 900)
     rng, agents = random.Random(seed), [worktree(alice, f"w{number}") for number in range(3)]
     for step in range(30):
         agent = rng.choice(agents)

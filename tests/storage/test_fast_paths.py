@@ -9,10 +9,10 @@ import pytest
 from anvil_merge import system
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.merge import footprint, prefix, reach
+from anvil_merge.merge import independence, relevant_history, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state import history, snapshots
+from anvil_merge.state import snapshot_replay, snapshots
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import replay, resume
@@ -41,7 +41,7 @@ def tangled(seed):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_the_driver_merges_and_reports_as_the_long_way_does(seeds, spelling, monkeypatch):
-    monkeypatch.setattr(prefix, "CHUNK", 2000)
+    monkeypatch.setattr(shared_prefix, "CHUNK", 2000)
     seen = Counter()
     for seed in seeds(60 if spelling == "tidy" else 15):
         rivals = Rivals(f"{spelling} {seed}", tasks=6)
@@ -54,8 +54,8 @@ def test_the_driver_merges_and_reports_as_the_long_way_does(seeds, spelling, mon
             assert meaning(result) == meaning(long_merge(*tidy)), seed
             assert result == merged(logs[0], logs[2], logs[1]), seed
             with monkeypatch.context() as patch:
-                patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
-                patch.setattr(footprint, "independent", lambda *_: False)
+                patch.setattr(shared_prefix, "start_checking", lambda *_: shared_prefix.Prefix)
+                patch.setattr(independence, "independent", lambda *_: False)
                 assert merge_logs(*logs).conflicts == quick.conflicts, seed
             seen[bool(quick.conflicts)] += 1
             rivals.merge(ours, theirs)
@@ -76,7 +76,7 @@ def test_a_dispute_reads_only_what_it_can_reach():
     base = Branch.with_tasks("T1", "T2", "T3")
     base.claim("A", "T2", expected_files=["a.py"]), base.claim("B", "T3", expected_files=["b.py"])
     disputed = [base.fork("ann").claim("C", "T1", expected_files=["a.py"])]
-    reached = {event.target_id for event in reach.events_for(base.data, len(base.data), disputed)}
+    reached = {event.target_id for event in relevant_history.events_for(base.data, len(base.data), disputed)}
     assert reached - {"p"} == {"T1", "T2", "A"}
 
 
@@ -107,7 +107,7 @@ def test_a_snapshot_stands_for_the_events_that_it_covers(seeds):
         rivals.work(ours, 5)
         everything = ours.data + (theirs.data if seed % 2 else b"")
         live = [event for event in Log.load(everything, "log").lines if event.id not in archived]
-        fold = history.evaluate(live, Dialect(), lambda ids, archived=archived: [archived[key] for key in ids])
+        fold = snapshot_replay.evaluate(live, Dialect(), lambda ids, archived=archived: [archived[key] for key in ids])
         assert fold.state.contents() == state_of(everything).contents(), seed
         seen[fold.resumed] += 1
     assert seen[True] > 10 and seen[False] > 10

@@ -10,9 +10,9 @@ from anvil_merge.log.event import encode
 from anvil_merge.log.log import Log
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.state.admission import admit
 from anvil_merge.state.fields import CHOICE
 from anvil_merge.state.snapshots import no_archives
+from anvil_merge.state.write_checks import admit
 
 from support.events import Branch, state_of
 

@@ -12,7 +12,6 @@ import pytest
 
 from anvil_merge.api import SyncFailed
 from anvil_merge.errors import Refusal
-from anvil_merge.results import SyncFailed
 from anvil_merge.storage import state_branch
 from anvil_merge.sync.remote import Remote
 

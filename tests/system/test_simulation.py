@@ -13,7 +13,7 @@ import pytest
 from anvil_merge.api import Project, Refusal
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.merge import footprint, prefix
+from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.storage import projection_blocks, projection_builder
 from anvil_merge.storage.reconciling import settle
@@ -133,7 +133,7 @@ def dump(clone):
 def small_blocks(monkeypatch):
     """Logs of a hundred events then take the paths that large ones do."""
     monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 1500)
-    monkeypatch.setattr(prefix, "CHUNK", 2000)
+    monkeypatch.setattr(shared_prefix, "CHUNK", 2000)
     monkeypatch.setattr("os.urandom", random.Random(0).randbytes)
     monkeypatch.setattr(projection_builder, "UNDO_DEPTH", 25)
 
@@ -178,7 +178,7 @@ def test_clones_converge(tmp_path, seed, compacting, monkeypatch):
 
 @pytest.mark.parametrize("seed", seeds(3, by_default=1))
 def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch):
-    world, independent, skipped = World(tmp_path, seed), footprint.independent, 0
+    world, independent, skipped = World(tmp_path, seed), independence.independent, 0
     one, other = world.clones[:2]
     for title in "efghijkl":
         one.add_task(title)
@@ -190,12 +190,14 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
             world.work(clone)
         logs = base, world.files(one)[LOG], world.files(other)[LOG]
         answers = []
-        monkeypatch.setattr(footprint, "independent", lambda *a, seen=answers: seen.append(independent(*a)) or seen[0])
+        monkeypatch.setattr(
+            independence, "independent", lambda *a, seen=answers: seen.append(independent(*a)) or seen[0]
+        )
         quick = merge_logs(*logs)
-        monkeypatch.setattr(footprint, "independent", lambda *_: False)
+        monkeypatch.setattr(independence, "independent", lambda *_: False)
         assert merge_logs(*logs) == quick
         with monkeypatch.context() as patch:
-            patch.setattr(prefix, "start_checking", lambda *_: prefix.Prefix)
+            patch.setattr(shared_prefix, "start_checking", lambda *_: shared_prefix.Prefix)
             assert merged(*logs) == logs[1][: quick.shared] + quick.rest
         skipped += any(answers)
     assert 10 < skipped < 50

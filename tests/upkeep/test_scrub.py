@@ -6,7 +6,6 @@ import pytest
 
 from anvil_merge.log.event import is_derived
 from anvil_merge.log.lines import join, read
-from anvil_merge.state.fields import is_derived
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.upkeep.allow import allow
 from anvil_merge.upkeep.scan import scan_project

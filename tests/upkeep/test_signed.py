@@ -8,7 +8,7 @@ from anvil_merge.git.provenance import HistoryMissing
 from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.storage import stores
-from anvil_merge.upkeep.signed import faults
+from anvil_merge.upkeep.verify_signed import faults
 
 from support.anvil import Anvil
 from support.laptops import two_laptops

@@ -11,7 +11,7 @@ from anvil_merge.log.ids import hash_id
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
-from anvil_merge.upkeep import plain
+from anvil_merge.upkeep import fast_hashing
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
 from benchmarks.logs import Author
@@ -33,7 +33,7 @@ def local_event(payload, target="T001", actor="ann"):
 def reissued_both_ways(event):
     rewriter = Rewriter()
     rewriter.renames.update(RENAMES)
-    quick = plain.reissue(event, rewriter, "E-0123456789ab", 2)
+    quick = fast_hashing.reissue(event, rewriter, "E-0123456789ab", 2)
     return quick, rewriter.issue(event, rewriter.fields(event), "E-0123456789ab", 2)
 
 

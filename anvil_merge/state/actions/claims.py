@@ -4,7 +4,7 @@ from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.actions import holds, permissions
+from anvil_merge.state.actions import claimed_files, permissions
 from anvil_merge.state.actions.tasks import status_change
 from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, outcome_of
 from anvil_merge.state.fields import claim_named, loose, names, number, text
@@ -43,7 +43,7 @@ def claim_created(fold: Fold, event: Event) -> None:
 
     for rival in rivals:
         give_way(fold, rival.id, event, claim.id)
-    holds.start(state, claim._replace(previous_id=latest.id if latest else "") if rivals else claim, task)
+    claimed_files.start(state, claim._replace(previous_id=latest.id if latest else "") if rivals else claim, task)
 
 
 def _verdict_on(fold: Fold, claim: Claim) -> str:
@@ -76,7 +76,9 @@ def _holder_of_shared_work(fold: Fold, event: Event, claim: Claim, task: Task) -
 
     Accepted work has stopped using its files, so it need not compete for them. anvil insists for a bundle.
     """
-    for _, other in holds.clashing(fold.state, claim.files, task, claim.holder, bool(event.payload.get("force"))):
+    for _, other in claimed_files.clashing(
+        fold.state, claim.files, task, claim.holder, bool(event.payload.get("force"))
+    ):
         if fold.is_given_up(other, event):
             continue
         if other.bundle_claim_id or not _both_may_count(fold, event, other):
@@ -124,7 +126,7 @@ def give_way(fold: Fold, claim_id: str, successor: Event, successor_name: str) -
     """Take a task's latest claim, which was given up, out of its history."""
     state = fold.state
     if (claim := state.claims[claim_id]) and claim.status == ClaimStatus.ACTIVE:
-        holds.end(state, claim, fold.lookahead.ending(claim_id) or ClaimStatus.STALE, "")
+        claimed_files.end(state, claim, fold.lookahead.ending(claim_id) or ClaimStatus.STALE, "")
     claim = state.claims[claim_id]
     task = state.tasks[claim.task_id] if claim else None
     assert claim and task
@@ -178,7 +180,7 @@ def claim_ended(fold: Fold, event: Event) -> None:
     # A second ending is harmless, except that anvil would free a task which someone else holds by now.
     active(fold, event, SetAsideKind.LOST if task and task.status in HELD else SetAsideKind.REDUNDANT)
     check_undelivered(fold, claim, event)
-    holds.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
+    claimed_files.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
 
 
 def check_undelivered(fold: Fold, claim: Claim, ending: Event) -> None:

@@ -1,6 +1,6 @@
 """What the rest of the clone knows: its other worktrees, its branches and its remote-tracking branches.
 
-places.py lists them, commits.py reads their logs from git, and ancestry.py finds what was reverted. cache.py keeps
-each log as a set of line numbers, so that none is read twice. union.py projects what a merge of them all would hold.
-Nothing here writes to a worktree's log or projection, or uses the network.
+places.py lists them, commit_logs.py reads their logs from git, and ancestry.py finds what was reverted. line_cache.py
+keeps each log as a set of line numbers, so that none is read twice. merged_view.py projects what a merge of them all
+would hold. Nothing here writes to a worktree's log or projection, or uses the network.
 """

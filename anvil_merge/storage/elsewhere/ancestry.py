@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from anvil_merge.git.repo import OFFLINE
 from anvil_merge.log.paths import LOG
-from anvil_merge.storage.elsewhere.cache import LineSet, CachedLog
-from anvil_merge.storage.elsewhere.commits import Commits
+from anvil_merge.storage.elsewhere.commit_logs import Commits
+from anvil_merge.storage.elsewhere.line_cache import CachedLog, LineSet
 
 
 class Ancestry(NamedTuple):

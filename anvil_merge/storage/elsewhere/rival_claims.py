@@ -10,14 +10,14 @@ from anvil_merge.log.event import Event
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import Task
 from anvil_merge.state.statuses import ClaimStatus
-from anvil_merge.storage.elsewhere import obstacles, union
+from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.store import LogStore
 
 
 def taken_claims(store: LogStore, added: Iterable[Event]) -> list[str]:
     """Warn of each claim among a commit's new events whose task is taken elsewhere. A warning never fails a commit."""
     claims = [event for event in added if event.action == "claim.created"]
-    if claims and not union.turned_off():
+    if claims and not merged_view.turned_off():
         with suppress(Refusal, OSError, sqlite3.Error):
             return _warnings(store, claims)
     return []
@@ -25,13 +25,13 @@ def taken_claims(store: LogStore, added: Iterable[Event]) -> list[str]:
 
 def _warnings(store: LogStore, claims: list[Event]) -> list[str]:
     said = []
-    with closing(store.view(wait=2)) as view, union.look(store) as elsewhere:
+    with closing(store.view(wait=2)) as view, merged_view.look(store) as elsewhere:
         for event in claims:
             claim, task = view.state.claims[claim_named(event)], view.state.tasks[task_named(event)]
             if not claim or not task or (claim.status != ClaimStatus.ACTIVE and not claim.evidence_id):
                 continue
             forced = bool(event.payload.get("force"))
-            why = obstacles.taken(elsewhere, task, datetime.now(UTC), forced, but_for=claim.id)
+            why = claim_obstacles.taken(elsewhere, task, datetime.now(UTC), forced, but_for=claim.id)
             if why := why or _later_rival(elsewhere, task, claim.id):
                 name = view.alias(task.id)
                 said.append(f"this commit adds {claim.claimed_by}'s claim on {name}, but {name} {why}.")
@@ -40,7 +40,7 @@ def _warnings(store: LogStore, claims: list[Event]) -> list[str]:
     return said
 
 
-def _later_rival(elsewhere: union.Elsewhere, task: Task, claim_id: str) -> str:
+def _later_rival(elsewhere: merged_view.Elsewhere, task: Task, claim_id: str) -> str:
     """The claim being committed may be the one that wins. The other agent is at work on the task all the same."""
     if view := elsewhere.view:
         for rival in view.select(view.state.claims, "superseded_by = ?", claim_id):

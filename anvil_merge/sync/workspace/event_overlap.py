@@ -5,7 +5,7 @@ state as the shared order does. An earlier PRD revision would not, and then the 
 """
 
 from anvil_merge.log.event import Event
-from anvil_merge.merge.footprint import touched_by
+from anvil_merge.merge.independence import touched_by
 from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import claim_named, loose, task_named
 from anvil_merge.state.model import State

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from anvil_merge.anvil.lineage import Lineage
+from anvil_merge.anvil.shared_parents import Lineage
 from anvil_merge.anvil.translation import HELPER, Translator, are_twins, content_in, renames_between
 from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.secrets import redaction

@@ -25,7 +25,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync import merging
-from anvil_merge.sync.peer import PushOutcome, Pulled, Pushed
+from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.workspace import (
     anvil_config,
     from_anvil,

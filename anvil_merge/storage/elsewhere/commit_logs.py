@@ -8,7 +8,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log.paths import LOG
-from anvil_merge.storage.elsewhere.cache import Cache, CachedLog, together
+from anvil_merge.storage.elsewhere.line_cache import Cache, CachedLog, together
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.reporter import Progress
 

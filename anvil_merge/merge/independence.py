@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, Event
-from anvil_merge.merge import prefix
-from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge import shared_prefix
+from anvil_merge.merge.shared_prefix import Buffer
 from anvil_merge.merge.three_way import Merged
 from anvil_merge.state.action import WrittenBy
 from anvil_merge.state.actions import ACTIONS, ROLES
@@ -51,7 +51,7 @@ def grouping_events(ours: Buffer, merged: Merged) -> Iterator[Event]:
     needles = [b"_groups", b"\\u005", b"\\u006", b"\\u007"]  # JSON may spell any letter of a key as an escape
     effective = (line for line in merged.lines if line.action in EFFECTIVE)
     yield from (carriers.unwrapped(line) for line in effective)
-    found = prefix.lines_with(ours, merged.shared, EFFECTIVE, needles, but_not=[b'_groups":[]'])
+    found = shared_prefix.lines_with(ours, merged.shared, EFFECTIVE, needles, but_not=[b'_groups":[]'])
     yield from (carriers.unwrapped(line) for _, line in found)
 
 

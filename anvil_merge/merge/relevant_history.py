@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
-from anvil_merge.merge import prefix
-from anvil_merge.merge.footprint import EFFECTIVE, touched_by
-from anvil_merge.merge.prefix import Buffer
+from anvil_merge.merge import shared_prefix
+from anvil_merge.merge.independence import EFFECTIVE, touched_by
+from anvil_merge.merge.shared_prefix import Buffer
 from anvil_merge.state.action import Reach
 from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import BATCH, loose, names, operations, tasks_defined
@@ -32,7 +32,7 @@ def events_for(data: Buffer, size: int, disputed: list[Event]) -> list[Event]:
     try:
         return _reached(data, size, disputed)
     except (_Spreads, Malformed):
-        return prefix.events_of(data, size, EFFECTIVE)
+        return shared_prefix.events_of(data, size, EFFECTIVE)
 
 
 def _reached(data: Buffer, size: int, disputed: list[Event]) -> list[Event]:
@@ -43,7 +43,7 @@ def _reached(data: Buffer, size: int, disputed: list[Event]) -> list[Event]:
     needles = [*_ESCAPES, *(action.encode() for action in sorted(_SETTING | _EVERYTHING))]
     for _ in range(_ROUNDS):
         new, searched = wanted - searched, searched | wanted
-        found.update(prefix.lines_with(data, size, EFFECTIVE, [*needles, *_spellings(new)]))
+        found.update(shared_prefix.lines_with(data, size, EFFECTIVE, [*needles, *_spellings(new)]))
         reached = {at: line for at, line in found.items() if _matters(_real(line), wanted)}
         events = list(map(_real, reached.values()))
         wanted |= _touched(event for event in events if event.action not in _SETTING)

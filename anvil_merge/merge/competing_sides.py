@@ -8,15 +8,15 @@ from anvil_merge.anvil.dialect import dialect_of, has_plain_verdict
 from anvil_merge.log import carriers
 from anvil_merge.log.event import SNAPSHOT, Event
 from anvil_merge.log.lines import in_clock_order, read
-from anvil_merge.merge import prefix, reach
+from anvil_merge.merge import relevant_history, shared_prefix
 from anvil_merge.merge.reconcile import Reconciled, reconcile, reconcile_after
 from anvil_merge.merge.three_way import Division, Merged, Unmergeable
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fold import Context
-from anvil_merge.state.history import evaluate
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
+from anvil_merge.state.snapshot_replay import evaluate
 from anvil_merge.state.snapshots import Archives
 
 
@@ -52,9 +52,9 @@ def _after_the_prefix(
     """Fold what matters of the shared history once, and go on from there. Raise NeedsHistory if its lines change."""
     if not merged.shared or any(line.action == SNAPSHOT for line in merged.lines):
         raise NeedsHistory
-    shared = reach.events_for(division.ours, merged.shared, merged.lines + merged.removed)
+    shared = relevant_history.events_for(division.ours, merged.shared, merged.lines + merged.removed)
     division.require_sound()
-    context = Context(sides, lambda: prefix.parents_of(division.ours, merged.shared))
+    context = Context(sides, lambda: shared_prefix.parents_of(division.ours, merged.shared))
     state = evaluate(carriers.unwrap(shared), dialect_of(shared), archives, context).state
     if has_plain_verdict(state.dialect, shared):
         raise NeedsHistory

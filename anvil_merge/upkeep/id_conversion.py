@@ -9,7 +9,7 @@ from anvil_merge.log.ids import digest
 from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import BATCH, content_operation, loose, nested
-from anvil_merge.upkeep import plain
+from anvil_merge.upkeep import fast_hashing
 
 # For each action that creates an entity: the letter of its id, and the payload field that holds it.
 CREATIONS = {name: action.creates for name, action in ACTIONS.items() if action.creates}
@@ -43,7 +43,7 @@ def convert(old: list[Event], migrated: Sequence[Event] = ()) -> tuple[list[Even
             rewriter.fields(event)  # later events may cite the operations of a batch
         else:
             lamport = last.lamport + 1 if last else 1
-            line = plain.reissue(event, rewriter, parent, lamport)
+            line = fast_hashing.reissue(event, rewriter, parent, lamport)
             line = line or rewriter.issue(event, rewriter.fields(event), parent, lamport)
             content = content_operation(event.payload) if event.action == BATCH else None
             if content and content[0] in judged:

@@ -16,9 +16,9 @@ from anvil_merge import system
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import stores
-from anvil_merge.storage.elsewhere import ancestry, cache, places
-from anvil_merge.storage.elsewhere.cache import Cache, Line, LineSet, CachedLog
-from anvil_merge.storage.elsewhere.commits import Commits
+from anvil_merge.storage.elsewhere import ancestry, line_cache, places
+from anvil_merge.storage.elsewhere.commit_logs import Commits
+from anvil_merge.storage.elsewhere.line_cache import Cache, CachedLog, Line, LineSet
 from anvil_merge.storage.elsewhere.places import Place
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
@@ -47,7 +47,7 @@ class Elsewhere:
         found: dict[int, str] = {}
         placed = 0
         for place in sorted(self.adds, key=lambda place: (place.kind, self.adds[place].bit_count(), place.branch)):
-            found |= dict.fromkeys(cache.numbers_in(self.adds[place] & ~placed), str(place))
+            found |= dict.fromkeys(line_cache.numbers_in(self.adds[place] & ~placed), str(place))
             placed |= self.adds[place]
         return found
 
@@ -83,7 +83,7 @@ def look(store: LogStore, here: bool = False) -> Iterator[Elsewhere]:
         except sqlite3.DatabaseError:  # the caller rebuilds its own projection and tries again, but it may be this one
             if found.view:
                 held.close()
-                cache.forget(store.folder)
+                line_cache.forget(store.folder)
             raise
 
 
@@ -114,7 +114,7 @@ def _survey(store: LogStore, held: ExitStack) -> Elsewhere:
     try:
         found = _merge(store, repo, path, head, others)
     except (sqlite3.DatabaseError, zlib.error):
-        cache.empty(path)
+        line_cache.empty(path)
         found = _merge(store, repo, path, head, others)
     if found.lines:
         merged = LogStore(_scratch(folder, path))
@@ -131,7 +131,7 @@ def _scratch(folder: Folder, path: str) -> Folder:
 def _locked_cache(folder: Folder, held: ExitStack) -> str:
     """Lock the cache, and return its folder. It holds lines that no gate has seen, so it is one user's own."""
     held.enter_context(folder.locks.hold(Lock.CLONE))
-    path = cache.location(folder)
+    path = line_cache.location(folder)
     with suppress(OSError):
         folder.make_data()
         system.make_folder(path, 0o700)
@@ -190,7 +190,7 @@ def _working_log(known: Cache, store: LogStore) -> CachedLog:
     if version := known.version(key, stamp):
         return version
     texts = [store.read().data, *map(system.contents, archives)]
-    return known.keep(key, cache.together(map(known.read, texts)), stamp)
+    return known.keep(key, line_cache.together(map(known.read, texts)), stamp)
 
 
 def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -> None:

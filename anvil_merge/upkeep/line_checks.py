@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
 from anvil_merge import system
-from anvil_merge.anvil import rendering
+from anvil_merge.anvil import outcome_lines
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, Unreadable, clock, exact, expect, is_derived, parse
@@ -21,7 +21,7 @@ from anvil_merge.results import Problem
 from anvil_merge.state import payloads
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import content_operation
-from anvil_merge.upkeep import plain, stubs
+from anvil_merge.upkeep import fast_hashing, snapshot_stubs
 
 REPAIR = "Run `anvil-merge repair`."
 RECONCILE = "Run `anvil-merge reconcile`."
@@ -87,7 +87,7 @@ class Survey:
         """
         lacking = any(event.parent not in self.lamports for _, event in self._orphans)
         if lacking and dialect_of(lines).uses_carriers:
-            pending = {*pending, *(rendering.carrier_for(line).id for line in lines)}
+            pending = {*pending, *(outcome_lines.carrier_for(line).id for line in lines)}
         for where, event in self._orphans:
             if event.parent in self.lamports:
                 self._check_lamport(where, event, self.lamports[event.parent])
@@ -125,7 +125,7 @@ class Survey:
         if fault := self._envelope_fault(event):
             self.problems.append(error(f"{name}:{number}", f"{event.id} has a bad envelope. {fault}."))
         self.lamports[event.id] = event.lamport
-        if event.id != plain.hash_id(event, event.payload, event.parent):
+        if event.id != fast_hashing.hash_id(event, event.payload, event.parent):
             if is_sequence_id(event.id):
                 return
             if not _has_its_id(event):
@@ -181,7 +181,7 @@ def _events(path: str) -> Iterator[tuple[int, Event | None]]:
 
 def _has_its_id(event: Event) -> bool:
     """A migrated batch may have the id of its PRD operation, and a stub has that of the line that it stands for."""
-    if event.id == hash_id(exact(event.line)) or stubs.is_stub(event):
+    if event.id == hash_id(exact(event.line)) or snapshot_stubs.is_stub(event):
         return True
     operation = content_operation(event.payload)
     return operation is not None and event.id == operation[0]
