@@ -200,7 +200,7 @@ class SyncFailed(Refusal):
     """A sync stopped. `result` has what it had done until then, and what was not sent goes out with the next one."""
 
     def __init__(self, problem: Refusal, result: Synced, advice: list[str]) -> None:
-        super().__init__(str(problem))
+        super().__init__(str(problem), problem.code)
         self.result = result
         self.advice = advice  # what still stands, and what to do next
 

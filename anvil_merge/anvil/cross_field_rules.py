@@ -27,7 +27,7 @@ def _partly_lacking(value: Payload, keys: Sequence[str]) -> str:
     return _lacking(value, keys) if any(value.get(key) is not None for key in keys) else ""
 
 
-def _check_digests(content: Payload) -> str:
+def _check_prd_source(content: Payload) -> str:
     """Check that a PRD's source text, its digests and its lineage agree."""
     if content.get("provenance_state") != "available":
         has_source = content.get("content_available") or any(content.get(key) is not None for key in _SOURCE_KEYS)
@@ -59,7 +59,7 @@ def _check_batch(batch: Payload) -> str:
     if not contents:
         return _lacking(batch, ("expected_prd_revision",))
     owners = [content["payload_json"].get("prd_id", DEFAULT_PRD) for content in contents]
-    expects_another = batch["expected_prd_revision"] or batch["expected_digests_sha256"]
+    expects_another = batch["expected_prd_revision"] or batch["expected_prd_source_sha256"]
     return "is for more than one text of a PRD" if expects_another or owners != [batch["prd_id"]] else ""
 
 
@@ -98,8 +98,8 @@ def _check_tracker_link(link: Payload) -> str:
 
 # By the name of a payload or a record in schemas.json.
 RULES: dict[str, Rule] = {
-    "prd.parsed": _check_digests,
-    "prd.revised": _check_digests,
+    "prd.parsed": _check_prd_source,
+    "prd.revised": _check_prd_source,
     "prd.reviewed": _check_prd_review,
     "prd.approved": _check_prd_review,
     BATCH: _check_batch,

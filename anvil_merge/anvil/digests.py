@@ -8,7 +8,6 @@ import hashlib
 import re
 from itertools import islice
 
-from anvil_merge.anvil import digests
 from anvil_merge.log.event import Payload
 from anvil_merge.log.ids import digest
 
@@ -42,9 +41,9 @@ def _rebind_prd(before: Payload, after: Payload, renames: dict[str, str]) -> Non
     old_places = re.finditer(re.escape(old_title), before["source_text"])
     new_places = re.finditer(re.escape(new_title), after["source_text"])
     for old_place, new_place in islice(zip(old_places, new_places, strict=False), 50):
-        old = digests.prd_binding(before["source_text"], old_title, old_place.start())
+        old = prd_binding(before["source_text"], old_title, old_place.start())
         if all(before.get(key) in (value, None) for key, value in old.items()):
-            new = digests.prd_binding(after["source_text"], new_title, new_place.start())
+            new = prd_binding(after["source_text"], new_title, new_place.start())
             after.update({key: value for key, value in new.items() if before.get(key) is not None})
             renames.update({old[key]: new[key] for key in old if key.endswith("sha256")})
             return

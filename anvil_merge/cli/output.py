@@ -3,18 +3,40 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from anvil_merge import errors
 from anvil_merge.api import Project
 from anvil_merge.cli.text import safe, say
+from anvil_merge.errors import Refusal
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+def _answer_refusals_in_json(context: click.Context, _: click.Parameter, wanted: bool) -> bool:
+    """Have a refusal printed as JSON too, on its way out of the command."""
+
+    @contextmanager
+    def printing_errors() -> Iterator[None]:
+        try:
+            yield
+        except (Refusal, OSError) as problem:
+            print_json(errors.as_json(problem))
+            raise
+
+    if wanted:
+        context.with_resource(printing_errors())
+    return wanted
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_answer_refusals_in_json, help="Print JSON, for programs."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 here_option = click.option(
     "--here", is_flag=True, help="Leave out the clone's other worktrees and branches. So does ANVIL_MERGE_HERE=1."

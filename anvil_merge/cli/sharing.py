@@ -6,8 +6,10 @@ from contextlib import contextmanager
 
 import click
 
+from anvil_merge import errors
 from anvil_merge.cli.output import json_option, open_project, print_json
 from anvil_merge.cli.text import count, out, say
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Synced, SyncFailed
 from anvil_merge.state import conflict_text
@@ -55,12 +57,15 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
     if is_joining and not as_json:
         where = place(result["remote"] or THIS_CLONE)
         out([f"This clone uses the shared state of {where}, and has the hooks installed."])
+    not_held = (
+        Refusal(holding["message"], Code.NOT_HOLDER) if (holding := result["task"]) and not holding["held"] else None
+    )
     if as_json:
-        print_json(result)
+        print_json({**result, **errors.as_json(not_held)} if not_held else result)
     else:
         _describe(result)
-    if result["task"] and not result["task"]["held"]:
-        sys.exit(say(result["task"]["message"]))
+    if not_held:
+        sys.exit(say(str(not_held)))
     if result["task"] and not as_json:
         out([result["task"]["message"]])
 
@@ -72,7 +77,7 @@ def _reporting_failure(as_json: bool) -> Iterator[None]:
         yield
     except SyncFailed as failure:
         if as_json:
-            print_json({**failure.result, "problem": str(failure)})
+            print_json({**failure.result, "problem": str(failure), **errors.as_json(failure)})
         else:
             _describe(failure.result, finished=False)
         sys.exit(say(str(failure), failure.advice))

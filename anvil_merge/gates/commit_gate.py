@@ -9,7 +9,7 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.gates import document_secrets, dropped_events
 from anvil_merge.git import history
-from anvil_merge.git.history import Change
+from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event
@@ -47,7 +47,7 @@ def check(repo: Repo) -> Inspection:
     return inspection
 
 
-def by_new_lines(repo: Repo, changes: list[Change]) -> Inspection | None:
+def by_new_lines(repo: Repo, changes: list[FileChange]) -> Inspection | None:
     """Pass the usual commit, which appends clean lines, without parsing the old ones. Return None for any other."""
     size_of = history.sizes(repo, ["MERGE_HEAD", *(old for change in changes for old in change.olds)])
     if "MERGE_HEAD" in size_of:
@@ -62,7 +62,7 @@ def by_new_lines(repo: Repo, changes: list[Change]) -> Inspection | None:
     return Inspection([], [], [], [], added)
 
 
-def _appended(repo: Repo, change: Change, size_of: dict[str, int]) -> list[Event] | None:
+def _appended(repo: Repo, change: FileChange, size_of: dict[str, int]) -> list[Event] | None:
     """Return the events that a change appends, if it does nothing else and each has an id of its own."""
     if not change.new or not change.olds:
         return None
@@ -92,7 +92,7 @@ def _may_hold(log: memoryview, ids: list[str]) -> bool:
     return any(engine.search(pattern, log) for pattern in patterns)
 
 
-def by_whole_logs(repo: Repo, changes: list[Change]) -> Inspection:
+def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
     """Judge all the changed projects together, as one that moves leaves its old folder and fills a new one."""
     parents = history.parents(repo)
     against_others = [change for parent in parents[1:] for change in history.staged(repo, parent) if change.is_log]

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from anvil_merge import system
 from anvil_merge.git import history
-from anvil_merge.git.history import Change
+from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import LOGS, Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.event import Unreadable, decode
@@ -27,7 +27,7 @@ _DOCUMENT = re.compile(r"(?i)\.(?:md|markdown|txt)\Z|prd[^/]*\Z")
 _OPENING_BYTES = 40_000  # the 10,000 characters in which a heading counts
 
 
-def owned(repo: Repo, changes: Iterable[Change], tips: Iterable[str] = ()) -> list[tuple[Folder, Change]]:
+def owned(repo: Repo, changes: Iterable[FileChange], tips: Iterable[str] = ()) -> list[tuple[Folder, FileChange]]:
     """Return the changes to a project's files other than its logs, each with its project."""
     written = [change for change in changes if change.new and not change.is_log]
     result = [(Folder.of(repo.top, change.path), change) for change in written if change.is_in_project]
@@ -51,7 +51,7 @@ def learn(repo: Repo, lines: Iterable[bytes]) -> None:
     prd_headings.add(Worktree.holding(repo.top), (one for line in lines for one in _headings_in(line)))
 
 
-def scan(repo: Repo, change: Change, policy: Policy, logs: Callable[[], Iterable[bytes]]) -> list[Finding]:
+def scan(repo: Repo, change: FileChange, policy: Policy, logs: Callable[[], Iterable[bytes]]) -> list[Finding]:
     """Return the secrets that a change adds. One that `logs` hold too is judged there, under one fingerprint."""
     where = f"{change.commit[:12]}:{change.path}" if change.commit else change.path
     found = findings.in_text(repo.fetched_blob(change.new), policy, where)
@@ -67,7 +67,7 @@ def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:
     return [path for path, text in texts if any(findings.occurs(finding, [text]) for finding in secrets)]
 
 
-def _suspects(repo: Repo, changes: list[Change]) -> list[Change]:
+def _suspects(repo: Repo, changes: list[FileChange]) -> list[FileChange]:
     """Leave out what the clone's list shows to be no PRD, so that a change to code does not cost a read of the log."""
     listed = prd_headings.listed(Worktree.holding(repo.top))
     if listed is None or any(_DOCUMENT.search(change.path) for change in changes):
@@ -77,7 +77,7 @@ def _suspects(repo: Repo, changes: list[Change]) -> list[Change]:
     ]
 
 
-def _headings_of(repo: Repo, change: Change) -> list[str]:
+def _headings_of(repo: Repo, change: FileChange) -> list[str]:
     """Return the heading that a file has, and those that it had. A partial clone fetches no code for this."""
     texts = [repo.blob(name, _OPENING_BYTES) for name in (change.new, *change.olds)]
     if texts[0] is None and _DOCUMENT.search(change.path):
@@ -85,7 +85,7 @@ def _headings_of(repo: Repo, change: Change) -> list[str]:
     return [prd_headings.heading(text_of(text)) for text in texts if text]
 
 
-def _prd_headings(repo: Repo, documents: list[Change], tips: Iterable[str]) -> dict[str, Folder]:
+def _prd_headings(repo: Repo, documents: list[FileChange], tips: Iterable[str]) -> dict[str, Folder]:
     """Read the headings of the PRDs in the clone's working logs, and in the logs of some commits, and list them."""
     starts = {repo.top, *(os.path.dirname(os.path.join(repo.top, change.path)) for change in documents)}
     starts |= {os.path.dirname(log) for log in repo.logs("--cached")}

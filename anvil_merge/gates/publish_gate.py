@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
@@ -16,6 +16,8 @@ _MOST_SHOWN = 5
 
 class Leak(Refusal):
     """What was about to be published holds a secret."""
+
+    code = Code.SECRET
 
 
 class PublishGate:

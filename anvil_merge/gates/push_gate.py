@@ -9,7 +9,7 @@ from typing import NamedTuple
 from anvil_merge.gates import document_secrets
 from anvil_merge.gates.push_destination import Destination
 from anvil_merge.git import history
-from anvil_merge.git.history import Change
+from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
@@ -61,7 +61,7 @@ def _check(repo: Repo, commits: bytes, tips: list[str]) -> list[Finding]:
     return _scan(repo, history.in_commits(repo, commits), tips)
 
 
-def _scan(repo: Repo, changes: list[Change], tips: list[str]) -> list[Finding]:
+def _scan(repo: Repo, changes: list[FileChange], tips: list[str]) -> list[Finding]:
     added, known = history.lines_added_by(repo, changes)
     by_path: dict[str, list[tuple[bytes, str]]] = {}
     for line, change in added.items():

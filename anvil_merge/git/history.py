@@ -16,7 +16,7 @@ _ALL = (":/",)  # a PRD may have any name
 _RAW = ("--raw", "-z", "--no-abbrev", "--no-renames", "--no-ext-diff", "--ignore-submodules")
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     commit: str  # "" for the index
     path: str
     olds: list[str]  # its blob in each parent that has one
@@ -31,7 +31,7 @@ class Change(NamedTuple):
         return is_log(self.path) and os.path.basename(os.path.dirname(self.path)) == FOLDER
 
 
-def staged(repo: Repo, *against: str, paths: Sequence[str] = _ALL) -> list[Change]:
+def staged(repo: Repo, *against: str, paths: Sequence[str] = _ALL) -> list[FileChange]:
     """List the staged changes."""
     return _changes(repo.names("diff", "--cached", "--no-relative", *_RAW, *against, "--", *paths))
 
@@ -43,7 +43,7 @@ def commits_in(repo: Repo, revisions: list[str], but_not: Iterable[str] = ()) ->
     return repo.run("rev-list", "--topo-order", "--reverse", *options, *revisions, "--", stdin=excluded)
 
 
-def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL, fetch: bool = True) -> list[Change]:
+def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL, fetch: bool = True) -> list[FileChange]:
     """List what each commit changes. A merge changes only what differs from all its parents."""
     listing = repo.run(
         "diff-tree", "--stdin", "-r", "-c", "--root", *_RAW, "--", *paths, stdin=commits, env=None if fetch else OFFLINE
@@ -51,19 +51,21 @@ def in_commits(repo: Repo, commits: bytes, paths: Sequence[str] = _ALL, fetch: b
     return _changes(os.fsdecode(listing).split("\0")[:-1])
 
 
-def in_index(repo: Repo, paths: Sequence[str] = _ALL) -> list[Change]:
+def in_index(repo: Repo, paths: Sequence[str] = _ALL) -> list[FileChange]:
     """List the files of the index, as though they were all new. A submodule is no file."""
     entries = (entry.partition("\t") for entry in repo.names("ls-files", "-z", "--stage", "--", *paths))
-    return [Change("", path, [], fields.split()[1]) for fields, _, path in entries if not fields.startswith("160000")]
+    return [
+        FileChange("", path, [], fields.split()[1]) for fields, _, path in entries if not fields.startswith("160000")
+    ]
 
 
-def in_tree(repo: Repo, revision: str, paths: Sequence[str] = _ALL) -> list[Change]:
+def in_tree(repo: Repo, revision: str, paths: Sequence[str] = _ALL) -> list[FileChange]:
     """List the files of one commit, as though it had added them all."""
     empty = repo.ask("hash-object", "-t", "tree", "--stdin")
     return _changes([revision, *repo.names("diff-tree", "-r", *_RAW, empty, revision, "--", *paths)])
 
 
-def _changes(fields: list[str]) -> list[Change]:
+def _changes(fields: list[str]) -> list[FileChange]:
     """Read git's raw format: `:MODE MODE OLD NEW STATUS` and a path, with a further mode and blob for each parent."""
     changes, commit, pending = [], "", iter(fields)
     for field in pending:
@@ -72,7 +74,7 @@ def _changes(fields: list[str]) -> list[Change]:
             continue
         words = field.split()
         *olds, new = (blob if blob.strip("0") else "" for blob in words[len(words) // 2 : -1])
-        changes.append(Change(commit, next(pending), list(filter(None, olds)), new))
+        changes.append(FileChange(commit, next(pending), list(filter(None, olds)), new))
     return changes
 
 
@@ -83,20 +85,20 @@ def sizes(repo: Repo, names: Iterable[str]) -> dict[str, int]:
     return {name: int(answer) for name, answer in zip(asked, answers, strict=True) if answer.isdigit()}
 
 
-def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, Change], set[bytes]]:
+def added_lines(repo: Repo, revisions: list[str]) -> tuple[dict[bytes, FileChange], set[bytes]]:
     """Return each line that some commits add to a log, with the oldest that holds it, and the lines they began with."""
     return lines_added_by(repo, in_commits(repo, commits_in(repo, revisions), [LOGS]))
 
 
-def lines_added_by(repo: Repo, changes: list[Change]) -> tuple[dict[bytes, Change], set[bytes]]:
-    versions: dict[str, dict[str, Change | None]] = {}  # by path and blob, oldest first; None for a starting point
+def lines_added_by(repo: Repo, changes: list[FileChange]) -> tuple[dict[bytes, FileChange], set[bytes]]:
+    versions: dict[str, dict[str, FileChange | None]] = {}  # by path and blob, oldest first; None for a starting point
     for change in (change for change in changes if change.is_log):
         history = versions.setdefault(change.path, {})
         for old in change.olds:
             history.setdefault(old, None)
         if change.new:
             history.setdefault(change.new, change)
-    added: dict[bytes, Change] = {}
+    added: dict[bytes, FileChange] = {}
     known: set[bytes] = set()
     for history in versions.values():
         size_of, pending = sizes(repo, history), list(history)

@@ -17,7 +17,7 @@ from itertools import groupby
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import history
-from anvil_merge.git.history import Change
+from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Unreadable, parse
@@ -80,7 +80,7 @@ class LineOrigins:
         known |= new
         return ((commit, known[commit]) for commit in self.parents)
 
-    def _added(self, edits: Iterable[Change]) -> set[bytes]:
+    def _added(self, edits: Iterable[FileChange]) -> set[bytes]:
         before: set[bytes] = set()
         after: set[bytes] = set()
         for _, _, old_blobs, new_blob in edits:

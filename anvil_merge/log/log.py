@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers, local_mode
 from anvil_merge.log.event import ANVIL_MARK, SNAPSHOT, Event, clock, is_derived, moment, same_content
 from anvil_merge.log.ids import is_sequence_id
@@ -30,6 +30,8 @@ _ID = re.compile(rb'"id\\?" ?: ?\\?"(E-[0-9a-f]+)')  # in an event's own line or
 
 
 class BrokenLog(Refusal):
+    code = Code.BROKEN_LOG
+
     def __init__(self, name: str, damage: Damage) -> None:
         super().__init__(f"{name}: line {damage.number} {damage.reason}. Run `anvil-merge repair`.")
 

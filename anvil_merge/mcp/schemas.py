@@ -30,7 +30,7 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-class Signature:
+class ToolSchema:
     def __init__(self, tool: Tool) -> None:
         method = getattr(Project, tool.name)
         hints = get_type_hints(method)

@@ -12,13 +12,13 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from anvil_merge import __version__
+from anvil_merge import __version__, errors
 from anvil_merge.api.project import Project
-from anvil_merge.errors import Refusal, describe
+from anvil_merge.errors import Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
 from anvil_merge.mcp import pages
-from anvil_merge.mcp.schemas import JsonObject, Signature
+from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import INSTRUCTIONS, TOOLS, Effect
 
 
@@ -27,7 +27,7 @@ class Calls:
 
     def __init__(self, path: str, actor: str | None) -> None:
         self.path, self.actor = os.path.realpath(path), actor
-        self.signatures = {tool.name: Signature(tool) for tool in TOOLS}
+        self.signatures = {tool.name: ToolSchema(tool) for tool in TOOLS}
 
     def answer(self, name: str, given: JsonObject) -> types.CallToolResult:
         project = None
@@ -39,14 +39,14 @@ class Calls:
             project = self._project(signature, arguments)
             result = _call(project, signature, arguments)
         except (Refusal, OSError) as problem:
-            return _failure(describe(problem), project)
+            return _failure(problem, project)
         if project.notices:
             result["notices"] = [*result.get("notices", []), *project.notices]
         text = _encodable(pages.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
 
-    def _project(self, signature: Signature, arguments: JsonObject) -> Project:
+    def _project(self, signature: ToolSchema, arguments: JsonObject) -> Project:
         """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
         path = self._path_in(arguments.pop("worktree", None))
         if signature.reads:
@@ -73,7 +73,7 @@ class Calls:
         return os.path.join(other.top, os.path.relpath(self.path, home.top))
 
 
-def described(signature: Signature) -> types.Tool:
+def described(signature: ToolSchema) -> types.Tool:
     tool = signature.tool
     return types.Tool(
         name=tool.name,
@@ -89,7 +89,7 @@ def described(signature: Signature) -> types.Tool:
     )
 
 
-def _call(project: Project, signature: Signature, arguments: JsonObject) -> JsonObject:
+def _call(project: Project, signature: ToolSchema, arguments: JsonObject) -> JsonObject:
     tool, cursor = signature.tool, arguments.pop("cursor", None)
     if tool.name == "log":
         return pages.log_page(project, cursor, **arguments)
@@ -98,10 +98,12 @@ def _call(project: Project, signature: Signature, arguments: JsonObject) -> Json
     return pages.page(result, cursor) if signature.reads else result
 
 
-def _failure(message: str, project: Project | None) -> types.CallToolResult:
-    """Some notices are given only once, so a refusal must not drop them."""
-    text = "\n".join([message, *project.notices] if project else [message])
-    return types.CallToolResult(content=[types.TextContent(type="text", text=_encodable(text))], isError=True)
+def _failure(problem: Refusal | OSError, project: Project | None) -> types.CallToolResult:
+    """Return an error with its code, and with the notices so far, as some of those are given only once."""
+    text = "\n".join([errors.describe(problem), *(project.notices if project else [])])
+    error = json.loads(_encodable(pages.as_text(errors.as_json(problem))))
+    content = types.TextContent(type="text", text=_encodable(text))
+    return types.CallToolResult(content=[content], structuredContent=error, isError=True)
 
 
 def _encodable(text: str) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+from anvil_merge.errors import Code
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries import task_rows
 from anvil_merge.results import Next, Waiting
@@ -40,6 +41,12 @@ class Obstacle(NamedTuple):
     cause: Hindrance
     reason: str  # completes the sentence "T001 ..."
     advice: str = ""
+
+    @property
+    def code(self) -> Code:
+        """The code of a claim's refusal: someone has the task or its files, or it is too early or too late."""
+        taken = self.cause in (Hindrance.CLAIMED, Hindrance.ELSEWHERE, Hindrance.SHARED_WORK, Hindrance.REVIEW)
+        return Code.TAKEN if taken else Code.NOT_READY
 
 
 class Availability:

@@ -117,7 +117,7 @@ def _fact(event: Event, above: Callable[[Event], str], facts: dict[str, PrdFact]
         revision=revision,
         observed_status=loose(payload, "expected_status"),
         title=loose(payload, "title"),
-        source_sha256=loose(payload, "expected_digests_sha256" if kind == FactKind.PLAN else "source_sha256"),
+        source_sha256=loose(payload, "expected_prd_source_sha256" if kind == FactKind.PLAN else "source_sha256"),
         material_sha256=loose(payload, "material_sha256"),
         substance="",
         requirements=(),

@@ -109,7 +109,7 @@ class SharedStore(LogStore):
     @contextmanager
     def syncing(self, wait: float) -> Iterator[None]:
         """Take the sync lock, or raise Busy after so many seconds."""
-        self._check_writable()
+        self.check_writable()
         self.folder.make_data()
         system.make_folder(self.folder.sync_lock)
         with self.folder.locks.hold(Lock.SYNC, wait):
@@ -184,9 +184,9 @@ class SharedStore(LogStore):
         return size if stamp == system.stamp([self.folder.log]) else None
 
     def _lock_file(self, held: ExitStack, wait: float) -> LogFile:
-        self._check_writable()
+        self.check_writable()
         return super()._lock_file(held, wait)
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if not system.is_writable(self.folder.log):
             raise ReadOnly(self.worktree.common_dir)

@@ -14,7 +14,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import OFFLINE, Repo, blob_id, reason
 from anvil_merge.log.event import MAX_LINE_BYTES
 from anvil_merge.storage import segments
@@ -42,6 +42,8 @@ joins it. Do not merge it, and do not edit it by hand.
 
 class BadBranch(Refusal):
     """The branch holds something that no sync would have written."""
+
+    code = Code.BAD_BRANCH
 
     def __init__(self, commit: str, fault: str) -> None:
         super().__init__(

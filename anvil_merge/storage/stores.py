@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from anvil_merge.anvil.workspace import advice_if_unshared, named_root
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git import git_state
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
@@ -19,6 +19,8 @@ from anvil_merge.storage.tracked_store import TrackedStore
 
 class NoProject(Refusal):
     """A path is in no project. The message says why, and what to run."""
+
+    code = Code.NO_PROJECT
 
 
 def open_store(start: str) -> LogStore:

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.storage import state_branch
@@ -40,7 +40,8 @@ def refuse_claim(store: LogStore) -> None:
     if awaits_joining(store):
         raise Refusal(
             f"the team claims in shared state, on the branch {BRANCH}, and would not see this claim. "
-            "Run `anvil-merge sync` to join, or use --here."
+            "Run `anvil-merge sync` to join, or use --here.",
+            Code.NOT_JOINED,
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.log import local_mode
 from anvil_merge.log.event import SYSTEM_ACTOR, Event, bulk
@@ -24,6 +24,8 @@ from anvil_merge.sync.remote import Remote
 
 class Rewound(Refusal):
     """The branch lacks events that it once held. Someone may be purging a secret, so they are not just sent again."""
+
+    code = Code.REWOUND
 
     def __init__(self, how: str) -> None:
         super().__init__(

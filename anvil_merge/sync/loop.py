@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from anvil_merge.errors import Busy, Refusal
+from anvil_merge.errors import Busy, Code, Refusal
 from anvil_merge.log.event import Event, timestamp_of
 from anvil_merge.results import Synced
 from anvil_merge.state.conflicts import Conflict
@@ -33,6 +33,8 @@ _TRIES_AT_A_LOCKED_REF = 5
 class Crowded(Refusal):
     """Other machines were first, every time."""
 
+    code = Code.CROWDED
+
 
 class Sync:
     """One exchange with the team. Its fields say what it did."""
@@ -47,6 +49,7 @@ class Sync:
     def run(self, requests: Requests | None = None, republish: bool = False) -> None:
         """Exchange events. The writes that are requested are drafted after each pull, and go out with the rest."""
         with self._noting_problems():
+            self.store.check_writable()
             self.pull_from_this_clone()
             with self._turn():
                 if republish:

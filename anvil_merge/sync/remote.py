@@ -9,7 +9,7 @@ from functools import cached_property
 from subprocess import CompletedProcess
 
 from anvil_merge import system
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import Repo, TimedOut, reason
 from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE, place, tracking_ref
 from anvil_merge.sync.peer import Pushed, PushOutcome
@@ -21,7 +21,14 @@ _THEIR_REF = f"refs/heads/{BRANCH}"
 _STAND_IN = "anvil-merge-sync"
 _CONNECTION_SETTINGS = ("url", "pushurl", "proxy", "proxyauthmethod", "receivepack", "vcs", "serveroption")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
-_NO_PROMPTS = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never"}
+# An empty GIT_ASKPASS also keeps git from core.askPass and SSH_ASKPASS, each of which may open a dialog.
+_NO_PROMPTS = {
+    "LC_ALL": "C",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
 
 # What git and the hosts say, by what it means for trying again.
 _WANTS_TO_ASK = re.compile(r"terminal prompts disabled|Permission denied \(|Host key verification failed")
@@ -38,6 +45,8 @@ _NO_ACCESS = re.compile(
 class Unreachable(Refusal):
     """The remote gave no answer, or would not let us in. A push may still have arrived."""
 
+    code = Code.UNREACHABLE
+
     def __init__(self, message: str, is_final: bool = False) -> None:
         super().__init__(message)
         self.is_final = is_final  # trying again will not help
@@ -45,6 +54,8 @@ class Unreachable(Refusal):
 
 class Rejected(Refusal):
     """The remote turned a push down."""
+
+    code = Code.REJECTED
 
 
 def timeout() -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.queries import task_rows
 from anvil_merge.queries.availability import Availability, is_on_another_device
@@ -32,7 +32,7 @@ def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here:
             _take_over(work, held)
             wanted, available.state = lookup.task(work, task), work.state
         if obstacle := available.obstacle(wanted, work.author.actor, force):
-            raise Refusal(f"{task} {obstacle.reason}. {obstacle.advice}")
+            raise Refusal(f"{task} {obstacle.reason}. {obstacle.advice}", obstacle.code)
         return _take(work, available, wanted, lease, force)
 
 
@@ -43,7 +43,9 @@ def claim_next(work: Transaction, lease_minutes: float, here: bool) -> Receipt:
         for task in available.open_tasks():
             if task.barred != work.actor and not available.obstacle(task):
                 return _take(work, available, task, lease, force=False)
-        raise Refusal(available.survey()["why_none"] or f"no task is free for {work.actor}.")
+        found = available.survey()
+        code = Code.NOTHING_FREE if found["tasks"] or found["waiting"] else Code.ALL_DONE
+        raise Refusal(found["why_none"] or f"no task is free for {work.actor}.", code)
 
 
 def renew(work: Transaction, name: str | None, lease_minutes: float) -> Receipt:

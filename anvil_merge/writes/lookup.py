@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from anvil_merge.errors import Refusal, Unknown
+from anvil_merge.errors import Code, Refusal, Unknown
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
@@ -11,6 +11,8 @@ from anvil_merge.storage.transaction import Transaction
 
 class NoActiveClaim(Refusal):
     """This worktree knows of none. Another may."""
+
+    code = Code.NOT_HOLDER
 
 
 def task(work: Transaction, name: str) -> Task:

@@ -26,7 +26,7 @@ def add(task, title, **fields):
 
 
 def plan(branch, *steps, revision=1, source="one"):
-    expected = {"expected_prd_revision": revision, "expected_digests_sha256": source}
+    expected = {"expected_prd_revision": revision, "expected_prd_source_sha256": source}
     return branch.add("planning.batch_applied", operations=list(steps), **expected)
 
 

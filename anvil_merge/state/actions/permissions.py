@@ -1,6 +1,6 @@
 """Who may act on a claim. These are checks on writers. The fold takes what a log holds, whoever wrote it."""
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.actors import Names
 from anvil_merge.state.action import Write
 from anvil_merge.state.actions import claimed_files
@@ -66,7 +66,9 @@ def require_holder(write: Write, claim: Claim) -> None:
     if claim.claimed_by == write.actor.name:
         remedy = f"If that is you, take it over with `anvil-merge claim {task} --force`."
         raise Refusal(f"{task} is claimed by {holder}, on another device. {remedy}")
-    raise Refusal(f"{task} is claimed by {holder}, not by {write.actor.name}. If that is you, give --actor.")
+    raise Refusal(
+        f"{task} is claimed by {holder}, not by {write.actor.name}. If that is you, give --actor.", Code.NOT_HOLDER
+    )
 
 
 def _active_claim(write: Write) -> Claim | None:

@@ -32,16 +32,16 @@ class Lack(NamedTuple):
     orphans: list[Orphan]  # that it lacks
 
 
-class Survey(NamedTuple):
+class Orphans(NamedTuple):
     lacks: dict[str, Lack]  # by PRD
     deletions: dict[str, str]  # a note on each orphan that was deleted, by its deletion and its id
 
 
-def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Survey:
+def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Orphans:
     state = shared.state
     plans = {aside.id for aside in state.set_aside.all() if aside.action == BATCH}
     if not plans:
-        return Survey({}, {})
+        return Orphans({}, {})
     tasks = sorted(task for task in state.tasks.all() if task.event_id in plans)
     lacks = {}
     for prd_id in final_texts.keys() & {task.prd_id for task in tasks}:
@@ -51,7 +51,7 @@ def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Survey:
             lost = [fact for fact in state.prd_facts.all() if fact.prd_id == prd_id and state.set_aside[fact.id]]
             sources = _texts(shared, sorted(lost, key=lambda fact: -fact.rank))
             lacks[prd_id] = Lack(text, [_with_source(shared, task, sources) for task in lacking])
-    return Survey(lacks, _deletions(shared, plans))
+    return Orphans(lacks, _deletions(shared, plans))
 
 
 def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
@@ -78,7 +78,7 @@ def _deletions(shared: SharedLogView, plans: set[str]) -> dict[str, str]:
     return notes
 
 
-def follow(workspace: Workspace, id_map: IdMap, found: Survey) -> list[str]:
+def follow(workspace: Workspace, id_map: IdMap, found: Orphans) -> list[str]:
     """Write or remove each PRD's `.merged` file, and return the notices."""
     notes = []
     for prd_id, digest in id_map.prd_files.items():

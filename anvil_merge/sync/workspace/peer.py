@@ -53,7 +53,7 @@ class WorkspaceSync:
         self._ids = id_map.IdMap()
         self._data = b""  # the workspace's log, as last read
         self._must_start_anew = False  # that log cannot be continued
-        self._orphans = orphaned_tasks.Survey({}, {})  # as of the last plan
+        self._orphans = orphaned_tasks.Orphans({}, {})  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
 
     def pull(self) -> Pulled:
