@@ -44,11 +44,19 @@ def _by_rules(text: str, team: TeamRules) -> list[Span]:
     if places:
         from anvil_merge.secrets.rules.matching import spans_at
 
-        spans += spans_at(text, places)
+        spans += [span for span in spans_at(text, places) if not _is_ticket(text, span)]
     runs = plain.translate(_RUNS)
     if _LONG_RUN in runs:
         spans += _encoded(text, runs, team)
     return spans
+
+
+def _is_ticket(text: str, span: Span) -> bool:
+    """Tell whether a match is the id of a ticket after its title, as in `Forgot password: AUTH-123`."""
+    if not re.fullmatch(r"[A-Z][A-Z\d]{1,9}-\d{1,6},?", span.secret):
+        return False
+    title = re.search(r"(?i)([a-z]+)[ -]pass[a-z]+:? +[(\[]?$", text[max(0, span.start - 60) : span.start])
+    return title is not None and title[1].lower() not in ("temporary", "initial", "new", "your", "with", "default")
 
 
 def _may_hold_token(plain: bytes) -> bool:

@@ -17,7 +17,7 @@ KIND = "labelled-secret"
 CANDIDATE = r"(?=[^\s]{0,64}?(?:\d|(?-i:[a-z][A-Z]{2})))[\w+/$][\w+/=.~!@#$%^&*|:?-]{6,}[\w+/=!#*$%]"
 
 # In "the token's commit is X", X is not the token.
-_OTHER_THINGS = wordset(
+OTHER_THINGS = wordset(
     "id ids uid uuid guid sid kid jti name names arn url uri path file hash hashed digest sha checksum fingerprint "
     "thumbprint signature sig version revision rev commit commits branch tag etag nonce prefix accessor serial "
     "request trace correlation job run build deployment container image cert certificate crt public pub pubkey "
@@ -72,7 +72,7 @@ def role_of_heading(text: str) -> NameRole | None:
 def is_other_thing(name: str) -> bool:
     """Tell whether a name says that its value is an id, a digest or something else that is safe to show."""
     parts = [part.lower() for part in name_roles.words(name)]
-    return bool(parts) and (parts[-1] in _OTHER_THINGS or name_roles.is_public(parts))
+    return bool(parts) and (parts[-1] in OTHER_THINGS or name_roles.is_public(parts))
 
 
 def is_in_digest_column(text: str, start: int) -> bool:

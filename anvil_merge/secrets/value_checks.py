@@ -36,6 +36,7 @@ _REFERENCE = r"""(?xa)
     | \*{3} | \.{3} | […•●] | ^(?:pk_(?:live|test)_|pk\.eyJ|phc_|age1|ssh-|ecdsa-|sb_publishable_|AAAA[BC]3Nza)
     | ^0x[0-9a-fA-F]{40}$ | ^\d{4}-\d\d-\d\d | ^[~^=<>v]*\d+(?:\.\d+)+ | ^[\w.+-]+@[a-z0-9.-]+\.(?:com|org|net|io)$
     | ^\d{1,2}:\d+[.\d] | [+~](?:deb|dfsg|ubuntu|bpo|git)\d | \dubuntu\d | ^[A-Za-z@][A-Za-z_/@.-]*=*\d+\.\d+\.\d
+    | ^(?:(?:data\.)?[a-z][a-z\d]+(?:_[a-z\d]+)+|module|local|var)\.[a-z][a-z\d_-]*(?:\[[^]]*\])?(?:\.[a-z][a-z\d_]*)+$
     | \[(?:a-[fz]|A-[FZ]|0-9) | \w\(\)$ | ^(?:\\x(?:[67][0-9a-f]|20)){4} | ^\*?[A-Z]+_[A-Z\d]+(?:_\w+)?\(
 """
 _PLACEHOLDER = r"(?ia)example|placeholder|change[-_]?(?:me|this)|replace[-_]?(?:me|with)|redacted|x{6}|not.?a.?real"

@@ -133,6 +133,8 @@ RULES = (
         leaks=[
             "DB_PASSWORD= API_TOKEN=«<a32>» ./run",
             "API_KEY=«<H40>»",
+            "  password: «WINTER-<d4>»",
+            "Temporary password: «KXQT-<d4>»",
             "password: «gZzE3=<a10>»",
             "password: «qyFAG" + "fdSqrRUHYv3»",  # ends like a version
             "jdbc:sqlserver://db;user=sa;password=«<p4>»;encrypt=true",
@@ -234,6 +236,11 @@ RULES = (
             '"jsonwebtoken": "^9.0.2", "next-auth": "5.0.0-beta.25", "js-tokens": "npm:js-tokens@4"',
             "password: ${DB_PASSWORD}",
             "password = var.db_password",
+            "password = random_password.k8s-db-user2.result",
+            "password = data.aws_ssm_parameter.s3-v2[0].value",
+            "token = module.k3s-eu1.join_token",
+            "Forgot password: AUTH-<d4>",
+            "Rotate the staging password: OPS-<d5>, then tell the team",
             "PASSWORD=$(cat /run/secrets/db)",
             "API_TOKEN=%API_TOKEN%",
             "token: !Ref ApiToken2",
