@@ -7,6 +7,7 @@ import pytest
 
 from anvil_merge.api import Code, Refusal
 from anvil_merge.mcp.server import Calls
+
 from support.shell import Clone
 
 
