@@ -66,11 +66,15 @@ def named_root() -> str:
     return os.path.realpath(os.path.expanduser(named)) if named else ""
 
 
+def named_actor() -> str:
+    """Return the actor that a variable names, or ""."""
+    return next(filter(None, map(os.environ.get, _ACTOR_VARIABLES)), "")
+
+
 def default_actor() -> str:
     """Return the name under which anvil acts when it is given none, such as `lena` or `lena-4f2a9c1e07bd`."""
-    for variable in _ACTOR_VARIABLES:
-        if os.environ.get(variable):
-            return os.environ[variable]
+    if named := named_actor():
+        return named
     user = os.environ.get("USER", "").strip() or "agent"
     for variable in _SESSION_VARIABLES:
         if session := os.environ.get(variable, "").strip():

@@ -140,12 +140,14 @@ class Project:
         """List the tasks that can be started now, most urgent first, and say what each other open task waits for.
 
         Such a task is ready, its dependencies are done, and no worktree or branch of the clone holds it or its
-        files. `here` looks at this worktree alone.
+        files. `here` looks at this worktree alone. Beside anvil, each agent has its own order within a priority.
         """
         from anvil_merge.queries import availability
 
         _check_count("limit", limit)
-        found = self._read(lambda view: availability.survey(self.store, view, self._clock(), limit, here))
+        is_beside_anvil = self._shared and self._shared.is_anvils
+        agent = f"{self.actor} {self._device.id} {self.folder.path}" if is_beside_anvil else ""
+        found = self._read(lambda view: availability.survey(self.store, view, self._clock(), limit, here, agent))
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
@@ -636,7 +638,8 @@ class Project:
 
         result, advice = sync.result(), sync.advice()
         if task is not None:
-            asking = task, Actor(self.actor, *self._device), self._clock(), {e.id for e in sync.store.unpublished()}
+            name = self._actor or workspaces.named_actor() if sync.store.is_anvils else self.actor
+            asking = sync.store, task, Actor(name, *self._device), self._clock()
             if sync.problem:
                 with suppress(Refusal):  # why the sync failed matters more
                     advice += self._read(lambda view: holding.still_held(view, *asking))

@@ -36,13 +36,14 @@ def status(everywhere: bool, as_json: bool) -> None:
 
 @click.command("next", epilog=examples("next -n 5", "next --json"))
 @click.option("-n", "--limit", type=_COUNT, help="Only the first so many.")
+@click.option("--actor", help="Who asks. Beside anvil, each has its own order. Default: ANVIL_ACTOR.")
 @here_option
 @json_option
-def next_tasks(limit: int | None, here: bool, as_json: bool) -> None:
+def next_tasks(limit: int | None, actor: str | None, here: bool, as_json: bool) -> None:
     """List the tasks that can be started now, most urgent first."""
     from anvil_merge.cli import status_text
 
-    result = open_project().next(limit, here)
+    result = open_project(actor).next(limit, here)
     if as_json:
         return print_json(result)
     status_text.print_free(result["tasks"])

@@ -1,5 +1,7 @@
 """Which tasks can be started now, and what is in the way of the others. `next` and `claim` both ask here."""
 
+import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -89,14 +91,20 @@ class Availability:
         current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
         return sorted((task for task in current if task and task.status != TaskStatus.DONE), key=_urgency)
 
-    def survey(self, limit: int | None = None) -> Next:
-        """Sort the open tasks into those that are free and those that are not."""
+    def survey(self, limit: int | None = None, agent: str = "") -> Next:
+        """Sort the open tasks into those that are free and those that are not.
+
+        Given a text that identifies an agent, free tasks of equal priority come in an order that is that agent's own.
+        Agents who cannot see each other's claims then seldom start on the same one.
+        """
         free, waiting = [], []
         for task in self.open_tasks():
             if obstacle := self.obstacle(task):
                 waiting.append(_waiting(self.view, task, obstacle))
             else:
                 free.append(task)
+        if agent:
+            free.sort(key=lambda task: (_urgency(task)[0], hashlib.sha256(os.fsencode(f"{agent} {task.id}")).digest()))
         if merged := self.elsewhere.view:
             for task in merged.select(merged.state.tasks, "status != 'done'"):
                 if place := self.only_elsewhere(task.id):
@@ -152,10 +160,10 @@ class Availability:
         return Obstacle(Hindrance.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")
 
 
-def survey(store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool) -> Next:
+def survey(store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool, agent: str) -> Next:
     """Answer `next`."""
     with merged_view.look(store, here or merged_view.turned_off()) as elsewhere:
-        return Availability(view, view.state, elsewhere, now).survey(limit)
+        return Availability(view, view.state, elsewhere, now).survey(limit, agent)
 
 
 def is_on_another_device(claim: Claim, actor: Actor) -> bool:

@@ -41,6 +41,7 @@ class Fact(StrEnum):
     IMPORTED = "imported"  # for each log that feeds the shared one, its stamp when it was last read
     LEFT = "left"  # this clone ran `share --off`
     ID_MAP = "id map"  # for each workspace of anvil
+    MADE_IN = "made in"  # for each of this device's claims beside anvil, its workspace, or "" if another clone's
     BOOKMARK = "bookmark"  # for each worktree's journal
 
 

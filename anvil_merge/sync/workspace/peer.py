@@ -5,7 +5,7 @@ Both hold the shared log's lock. Only the write of a push takes anvil's lock, wh
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import BinaryIO, TypeVar
 
@@ -14,13 +14,14 @@ from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
 from anvil_merge.install import scripts
-from anvil_merge.log.actors import Device
+from anvil_merge.log.actors import Device, device_of
 from anvil_merge.log.event import ANVIL_MARK, Event, bulk
 from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import redaction
 from anvil_merge.storage import config, device, evidence_buffer, scrub_records
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -32,6 +33,7 @@ from anvil_merge.sync.workspace import (
     id_map,
     orphaned_tasks,
     prd_files,
+    root_sets,
     shared_log_view,
     to_anvil,
     validation,
@@ -43,6 +45,7 @@ from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 T = TypeVar("T")
 
 _BACKUPS = 10
+_CLAIMS = ("claim.created", "bundle.claimed")
 _NO_WORK = {"project.created", ANVIL_MARK, "file_changed"}  # all that a workspace holds after `anvil init`
 
 
@@ -55,6 +58,7 @@ class WorkspaceSync:
         self._must_start_anew = False  # that log cannot be continued
         self._orphans = orphaned_tasks.Orphans({}, {})  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
+        self._lost_reservations: set[str] = set()  # the same
 
     def pull(self) -> Pulled:
         with self.store.locked(self.wait):
@@ -78,6 +82,8 @@ class WorkspaceSync:
             self._save(incoming.ids)
             self._reporter.say_once(self._key, self._kept_from_anvil)
             self._keep_local_mode()
+            with self._reporter.reporting_errors():
+                self._reporter.say(*root_sets.unbind(self._lost_reservations, self.wait))
         return Pushed(PushOutcome.ACCEPTED if incoming.data else PushOutcome.UP_TO_DATE, incoming.new, conflicts)
 
     # From anvil
@@ -121,6 +127,7 @@ class WorkspaceSync:
             return Pulled()
         if outgoing.redaction.replaced:
             scrub_records.keep(self._folder, outgoing.originals, outgoing.redaction)
+        self._note_claims(outgoing.originals, made_in=self.workspace.path)
         pulled = merging.absorb(self.store, outgoing.events)
         validation.learn(ids, lines)
         ids.extend_over(rest)
@@ -165,6 +172,7 @@ class WorkspaceSync:
             incoming = to_anvil.plan(self._ids, shared, self._must_start_anew)
             self._warn_of_shared_names(incoming.new, shared)
             self._orphans = orphaned_tasks.survey(shared, incoming.final_texts)
+            self._lost_reservations = root_sets.lost_reservations(shared)
             return incoming
 
         fold = partial(shared_log_view.of_file, self._folder, self._ids.withheld)  # so that a rewrite keeps those
@@ -186,6 +194,7 @@ class WorkspaceSync:
     def _write(self, incoming: to_anvil.Incoming, log: BinaryIO) -> None:
         if incoming.project:
             anvil_config.seed(self.workspace, self._folder, incoming.project)
+        self._note_claims(incoming.new, made_in="")
         # The files go first: afterwards nothing would show which revision an unedited file was of.
         self._follow_prds(incoming, [incoming.data] if incoming.rewrite else [self._data, incoming.data])
         if incoming.rewrite:
@@ -220,6 +229,15 @@ class WorkspaceSync:
     @cached_property
     def _device(self) -> Device:
         return device.current(self._folder.root)
+
+    def _note_claims(self, events: Iterable[Event], made_in: str) -> None:
+        """Record where this device's claims were made, for `sync TASK`. Several clones can have one device."""
+        database, claims = self.store.database, (event for event in events if event.action in _CLAIMS)
+        if ours := [event.target_id for event in claims if device_of(event.payload).id == self._device.id]:
+            with database.transaction():
+                for claim_id in ours:
+                    if not database.get(Fact.MADE_IN, claim_id):
+                        database.set(Fact.MADE_IN, made_in, claim_id)
 
     def _save(self, ids: id_map.IdMap) -> None:
         if ids != self._ids:
