@@ -190,7 +190,7 @@ RULES = (
             "- value: <a32>\n- name: API_TOKEN",
             '{"name": "BUILD", "value": "<a32>"}, {"name": "API_TOKEN"}',
             "{ name: BUILD\n  value: <a32>\n  name: API_TOKEN }",
-            "The token was refused.\nReceived: <a24>",
+            "The token was refused\n  [input='<a24>']",
         ],
     ),
 )
