@@ -1,5 +1,6 @@
 """What the API returns. These are plain dictionaries, and `--json` prints them as they are."""
 
+from enum import StrEnum
 from typing import Any, Literal, NotRequired, TypedDict
 
 from anvil_merge.errors import Refusal
@@ -25,6 +26,7 @@ class TaskRow(TypedDict):
     priority: str
     blocked_by: list[str]  # the dependencies that are not done
     holder: str  # who has claimed it, or whose submission awaits review. It has a label if two devices use the name.
+    machine: str  # the holder's device, by its label, or "" if its claim records none
     lease_seconds_left: float | None  # below zero once the lease has ended
     evidence_id: str  # its latest submission
     place: str  # "here", or the worktree or branch that gives it this status
@@ -56,7 +58,33 @@ class PrdRow(TypedDict):
     revision: int
 
 
+class NeedKind(StrEnum):
+    """Why something waits for a person. Lists come in this order."""
+
+    REVIEW = "review"
+    NOT_MERGED = "not merged"
+    LEASE_ENDED = "lease ended"
+    LEASE_ENDING = "lease ending"
+    SILENT = "silent"
+    ATTEMPTS = "many attempts"
+    SET_ASIDE = "set aside"
+    UNPUBLISHED = "unpublished"
+
+
+class Need(TypedDict):
+    """Something that waits for a person."""
+
+    kind: str  # a `NeedKind`
+    task_id: str  # these three are empty if it is about no task
+    alias: str
+    title: str
+    since: str  # the time that the message speaks of, or ""
+    message: str
+    command: str  # deals with it, and is quoted for a shell
+
+
 class Status(TypedDict):
+    needs_you: list[Need]
     tasks: list[TaskRow]
     claims: list[ClaimRow]
     features: list[FeatureRow]

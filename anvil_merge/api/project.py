@@ -120,7 +120,7 @@ class Project:
     # Reading
 
     def status(self, ended_claims: bool = True, everywhere: bool = False) -> Status:
-        """List the tasks, claims, features and PRDs.
+        """List what waits for a person, and the tasks, claims, features and PRDs.
 
         `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note.
         """
@@ -129,9 +129,7 @@ class Project:
 
             found = self._read(lambda view: status_everywhere.status(self.store, view, ended_claims, self._clock()))
         else:
-            found = self._read(lambda view: listing.status(view, ended_claims, self._clock()))
-        if self._shared:
-            found["shared"] = listing.standing(self._shared)
+            found = self._read(lambda view: listing.status(self.store, view, ended_claims, self._clock()))
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found

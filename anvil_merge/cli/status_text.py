@@ -2,23 +2,26 @@
 
 import sys
 from datetime import UTC, datetime
+from itertools import groupby
 
 from anvil_merge.cli.output import table
 from anvil_merge.cli.text import count, span
 from anvil_merge.log.actors import Actor, Names
-from anvil_merge.results import Standing, Status, TaskRow
+from anvil_merge.results import Need, Standing, Status, TaskRow
 from anvil_merge.state.fields import instant
 
 _NOTE_WIDTH = 60
+_MOST_OF_A_KIND = 5
 
 
 def print_status(status: Status, everywhere: bool) -> None:
     alias = {task["id"]: task["alias"] for task in status["tasks"]}
+    _print_needs(status["needs_you"])
     prds = [[prd["id"], prd["status"], prd["revision"], prd["title"]] for prd in status["prds"]]
     table("PRDs", ["id", "status", "revision", "title"], prds)
     table("Features", ["alias", "id", "title"], [[f["alias"], f["id"], f["title"]] for f in status["features"]])
     if everywhere:
-        headers = ["alias", "id", "status", "title", "holder", "place", "lease", "note"]
+        headers = ["alias", "id", "status", "title", "holder", "place", "lease", "note", "machine"]
         table("Tasks", headers, [_across_the_clone(task, alias) for task in status["tasks"]])
     else:
         table("Tasks", ["alias", "id", "status", "title", ""], [_here(task, alias) for task in status["tasks"]])
@@ -37,6 +40,17 @@ def print_free(tasks: list[TaskRow]) -> None:
     table("Tasks", ["alias", "id", "priority", "title"], rows)
 
 
+def _print_needs(needs: list[Need]) -> None:
+    """Print what waits for a person. A terminal gets only the oldest few of each kind."""
+    rows = []
+    for kind, group in groupby(needs, key=lambda need: need["kind"]):
+        of_kind = [[kind, need["alias"], need["message"], need["command"]] for need in group]
+        if sys.stdout.isatty() and (more := of_kind[_MOST_OF_A_KIND:]):
+            of_kind[_MOST_OF_A_KIND:] = [[kind, "", f"and {len(more):,} more", "anvil-merge board --open"]]
+        rows += of_kind
+    table("Needs you", ["why", "task", "", "run"], rows)
+
+
 def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
     row = [task["alias"], task["id"], task["status"], task["title"]]
     left = task["lease_seconds_left"]
@@ -53,19 +67,20 @@ def _across_the_clone(task: TaskRow, alias: dict[str, str]) -> list[str]:
         note = f"{note[: _NOTE_WIDTH - 3]}..."
     if task["blocked_by"] and not task["holder"]:
         note = _blocked(task, alias)
-    whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note]
+    whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note, task["machine"]]
     return [task["alias"], task["id"], task["status"], task["title"], *whereabouts]
 
 
 def _print_claims(status: Status, alias: dict[str, str]) -> None:
     holders = [Actor(claim["claimed_by"], claim["device"], claim["device_label"]) for claim in status["claims"]]
     names = Names(holders)
-    left = {task["id"]: task["lease_seconds_left"] for task in status["tasks"]}
+    tasks = {task["id"]: task for task in status["tasks"]}
     rows = []
     for claim, holder in zip(status["claims"], holders, strict=True):
-        until = _lease(left[claim["task_id"]]) if sys.stdout.isatty() else claim["lease_expires_at"]
-        rows.append([claim["alias"], claim["id"], alias[claim["task_id"]], until, names.of(holder)])
-    table("Claims", ["alias", "id", "task", "lease", "by"], rows)
+        task = tasks[claim["task_id"]]
+        until = _lease(task["lease_seconds_left"]) if sys.stdout.isatty() else claim["lease_expires_at"]
+        rows.append([claim["alias"], claim["id"], alias[claim["task_id"]], until, names.of(holder), task["machine"]])
+    table("Claims", ["alias", "id", "task", "lease", "by", "machine"], rows)
 
 
 def _print_standing(shared: Standing) -> None:

@@ -4,7 +4,7 @@ The device is in the payload, where the event's id covers it: `"device": {"id": 
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -71,3 +71,13 @@ class Names:
         if actor.label in other_labels:
             return actor.with_device()
         return actor.with_label()
+
+
+def machine_names(actors: Iterable[Actor]) -> dict[str, str]:
+    """Name each device of some actors: by its label, with its id if another device has that label too."""
+    labels = {actor.device: actor.label for actor in actors}
+    uses = Counter(labels.values())
+    return {
+        device: f"{label} ({device})" if label and uses[label] > 1 else label or device
+        for device, label in labels.items()
+    }

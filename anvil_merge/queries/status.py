@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from anvil_merge.log.actors import Actor, Names
-from anvil_merge.queries import task_rows
+from anvil_merge.log.actors import Actor, Names, machine_names
+from anvil_merge.queries import needs_you, task_rows
 from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
@@ -12,12 +12,21 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
+from anvil_merge.storage.store import LogStore
 
 
-def status(view: Projection, ended_claims: bool, now: datetime) -> Status:
+def status(store: LogStore, view: Projection, ended_claims: bool, now: datetime) -> Status:
+    found = tables(store, view, ended_claims, now)
+    found["needs_you"] = needs_you.find(view, found, now)
+    return found
+
+
+def tables(store: LogStore, view: Projection, ended_claims: bool, now: datetime) -> Status:
+    """Return all of the status but `needs_you`, which is worked out from the rest."""
     aliases = dict(view.db.execute("SELECT id, alias FROM aliases JOIN tasks USING (id)"))
     rows = [task_rows.row(view.state, task, aliases.get(task.id, task.id), now) for task in view.state.tasks.all()]
     found = Status(
+        needs_you=[],
         tasks=sorted(rows, key=lambda row: (len(row["alias"]), row["alias"])),
         claims=_rows(view, "claims", ClaimRow, "1" if ended_claims else "status = 'active'"),
         features=_rows(view, "features", FeatureRow),
@@ -26,6 +35,8 @@ def status(view: Projection, ended_claims: bool, now: datetime) -> Status:
         notices=[],
     )
     _tell_holders_apart(view.state, found)
+    if isinstance(store, SharedStore):
+        found["shared"] = standing(store)
     return found
 
 
@@ -50,10 +61,11 @@ def _tell_holders_apart(state: State, found: Status) -> None:
     for row in found["tasks"]:
         if row["holder"] and (task := state.tasks[row["id"]]) and (claim := state.claims[task.claim_id]):
             holders[task.id] = claim.holder
-    names = Names(holders.values())
+    names, machines = Names(holders.values()), machine_names(holders.values())
     for row in found["tasks"]:
         if row["holder"]:
-            row["holder"] = names.of(holders[row["id"]])
+            holder = holders[row["id"]]
+            row["holder"], row["machine"] = names.of(holder), machines[holder.device]
 
 
 def _work_set_aside(view: Projection) -> list[Conflict]:

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from anvil_merge.queries import needs_you, task_rows
 from anvil_merge.queries import status as listing
-from anvil_merge.queries import task_rows
 from anvil_merge.results import Status
 from anvil_merge.state.model import State, Task
 from anvil_merge.state.statuses import HELD, TaskStatus
@@ -15,12 +15,12 @@ from anvil_merge.storage.store import LogStore
 
 def status(store: LogStore, view: Projection, ended_claims: bool, now: datetime) -> Status:
     with merged_view.look(store) as elsewhere:
-        return _with_places(view, elsewhere, ended_claims, now)
+        return with_places(store, view, elsewhere, ended_claims, now)
 
 
-def _with_places(view: Projection, elsewhere: Elsewhere, ended_claims: bool, now: datetime) -> Status:
+def with_places(store: LogStore, view: Projection, elsewhere: Elsewhere, ended_claims: bool, now: datetime) -> Status:
     merged = elsewhere.view or view
-    found = listing.status(merged, ended_claims, now)
+    found = listing.tables(store, merged, ended_claims, now)
     found["notices"] = elsewhere.notices()
     notes = _last_notes(merged)
     for row in found["tasks"]:
@@ -28,6 +28,8 @@ def _with_places(view: Projection, elsewhere: Elsewhere, ended_claims: bool, now
         assert task
         row["place"] = _place(elsewhere, merged.state, task) or task_rows.HERE
         row["note"] = notes.get(task.id, "")
+    branches = {str(place): place.branch or place.commit for place in elsewhere.adds}
+    found["needs_you"] = needs_you.find(merged, found, now, branches)
     return found
 
 

@@ -22,6 +22,7 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         priority=task.priority,
         blocked_by=[],
         holder="",
+        machine="",
         lease_seconds_left=None,
         evidence_id=task.evidence_id,
         place=HERE,
@@ -32,7 +33,7 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
     found["blocked_by"] = unfinished_dependencies(state, task)
     if claim := state.claims[task.claim_id]:
         if claim.status == ClaimStatus.ACTIVE or task.status == TaskStatus.NEEDS_REVIEW:
-            found["holder"] = claim.claimed_by
+            found["holder"], found["machine"] = claim.claimed_by, claim.device_label or claim.device
         if claim.status == ClaimStatus.ACTIVE and (end := instant(claim.lease_expires_at)):
             found["lease_seconds_left"] = (end - now).total_seconds()
     return found

@@ -86,6 +86,7 @@ def test_status_marks_blocked_tasks_and_ended_leases(alice):
     assert re.search(r"one +lease ended \w+ ago", shown) and re.search("two +blocked by T001", shown)
     assert re.search("T003 +2d 2h left +alice", shown)
     piped = [line.split("\t") for line in alice("anvil-merge status").stdout.splitlines()]
+    assert piped.pop(0)[:3] == ["needs you", "lease ended", "T001"]
     assert piped[1][4:] == ["two", "blocked by T001"] and piped[2][4:] == ["three"] and piped[-1][4].endswith("Z")
     assert later(alice, 3031).status()["tasks"][2]["lease_seconds_left"] < 0
 
