@@ -24,6 +24,8 @@ class TaskRow(TypedDict):
     dependencies: list[str]
     files: list[str]
     priority: str
+    labels: list[str]
+    old_id: str  # in the tracker that it was imported from
     blocked_by: list[str]  # the dependencies that are not done
     holder: str  # who has claimed it, or whose submission awaits review. It has a label if two devices use the name.
     machine: str  # the holder's device, by its label, or "" if its claim records none
@@ -92,6 +94,7 @@ class Status(TypedDict):
     set_aside: list[Conflict]  # claims and submissions that do not count, on tasks that are not done
     notices: list[str]  # such as a branch that could not be read
     shared: NotRequired[Standing]  # only in shared state
+    aliases: NotRequired[dict[str, str]]  # with a filter: of the tasks in `blocked_by` that it leaves out
 
 
 class Waiting(TypedDict):
@@ -133,7 +136,7 @@ class Change(TypedDict):
     id: str
     alias: str
     title: str
-    change: str  # added, removed, edited, claimed, released, submitted, rejected, finished, reopened or moved
+    change: str  # added, removed, edited, claimed, released, submitted, rejected, finished, closed, reopened or moved
     before: str  # its status, or "" where it did not exist
     after: str
     actor: str  # who claimed or submitted it
@@ -158,6 +161,7 @@ class Receipt(TypedDict):
     action: str
     redacted: list[dict[str, str]]  # the findings that were kept out of the log
     notices: list[str]  # what the writer should know besides
+    title: NotRequired[str]  # of the task or feature that it is about
     task: NotRequired[TaskRow]  # from a claim: the task that was taken
     confirmed: NotRequired[bool]  # from a claim in shared state: whether it is published
 
@@ -311,6 +315,8 @@ class TaskDetails(_Named):
     description: str
     status: str
     priority: str
+    labels: list[str]
+    old_id: str
     feature_id: str
     dependencies: list[str]
     files: list[str]

@@ -17,6 +17,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.queries import status as listing
+from anvil_merge.queries.selection import narrowed, selected
 from anvil_merge.results import (
     ActorRow,
     Conflict,
@@ -119,10 +120,20 @@ class Project:
 
     # Reading
 
-    def status(self, ended_claims: bool = True, everywhere: bool = False) -> Status:
+    def status(
+        self,
+        ended_claims: bool = True,
+        everywhere: bool = False,
+        labels: Sequence[str] = (),
+        feature: str | None = None,
+        statuses: Sequence[str] = (),
+        search: str | None = None,
+    ) -> Status:
         """List what waits for a person, and the tasks, claims, features and PRDs.
 
-        `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note.
+        `everywhere` adds the clone's other worktrees and branches, and gives each task's place and last note. The
+        filters keep the tasks with all of the `labels`, in the `feature`, in any of the `statuses`, and with the
+        `search` text in their ids, title, labels or description.
         """
         if everywhere:
             from anvil_merge.queries import status_everywhere
@@ -130,22 +141,32 @@ class Project:
             found = self._read(lambda view: status_everywhere.status(self.store, view, ended_claims, self._clock()))
         else:
             found = self._read(lambda view: listing.status(self.store, view, ended_claims, self._clock()))
+        if labels or feature or statuses or search:
+            wanted = self._read(lambda view: selected(view, labels, feature))
+            found = self._read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
 
-    def next(self, limit: int | None = None, here: bool = False) -> Next:
+    def next(
+        self, limit: int | None = None, here: bool = False, labels: Sequence[str] = (), feature: str | None = None
+    ) -> Next:
         """List the tasks that can be started now, most urgent first, and say what each other open task waits for.
 
         Such a task is ready, its dependencies are done, and no worktree or branch of the clone holds it or its
         files. `here` looks at this worktree alone. Beside anvil, each agent has its own order within a priority.
+        `labels` and `feature` filter as in `status`.
         """
         from anvil_merge.queries import availability
 
         _check_count("limit", limit)
         is_beside_anvil = self._shared and self._shared.is_anvils
         agent = f"{self.actor} {self._device.id} {self.folder.path}" if is_beside_anvil else ""
-        found = self._read(lambda view: availability.survey(self.store, view, self._clock(), limit, here, agent))
+        found = self._read(
+            lambda view: availability.survey(
+                self.store, view, self._clock(), limit, here, agent, selected(view, labels, feature)
+            )
+        )
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
@@ -236,6 +257,7 @@ class Project:
         files: Sequence[str] = (),
         description: str = "",
         priority: str = "medium",
+        labels: Sequence[str] = (),
     ) -> Receipt:
         """Add a task, ready to be claimed once its dependencies are done. `files` are those it is likely to change.
 
@@ -243,8 +265,8 @@ class Project:
         """
         from anvil_merge.writes import tasks
 
-        fields = tasks.Fields(title, description, priority, files, dependencies)
-        return self._write(partial(tasks.add_task, fields=fields, feature=feature))
+        fields = tasks.Fields(title, description, priority, files, dependencies, labels, feature)
+        return self._write(partial(tasks.add_task, fields=fields))
 
     def edit_task(
         self,
@@ -254,12 +276,41 @@ class Project:
         priority: str | None = None,
         files: Sequence[str] | None = None,
         dependencies: Sequence[str] | None = None,
+        labels: Sequence[str] | None = None,
+        feature: str | None = None,
     ) -> Receipt:
-        """Change the given fields of a task, and leave the others. A list replaces the whole list."""
+        """Change the given fields of a task, and leave the others.
+
+        A list replaces the whole list, and "" as the feature takes the task out of its feature.
+        """
         from anvil_merge.writes import tasks
 
-        fields = tasks.Fields(title, description, priority, files, dependencies)
+        fields = tasks.Fields(title, description, priority, files, dependencies, labels, feature)
         return self._write(partial(tasks.edit_task, task=task, fields=fields))
+
+    def note(self, task: str, text: str) -> Receipt:
+        """Add a note to a task, for whoever reads it next."""
+        from anvil_merge.writes import tasks
+
+        return self._write(partial(tasks.note, task=task, text=text))
+
+    def close_task(self, task: str, reason: str, done: bool = False) -> Receipt:
+        """End a task without a review. Only if it is `done` does that free the tasks which depend on it."""
+        from anvil_merge.writes import tasks
+
+        return self._publish(partial(tasks.close_task, task=task, reason=reason, done=done))
+
+    def reopen_task(self, task: str, reason: str | None = None) -> Receipt:
+        """Make a closed or done task ready again."""
+        from anvil_merge.writes import tasks
+
+        return self._publish(partial(tasks.reopen_task, task=task, reason=reason))
+
+    def delete_task(self, task: str) -> Receipt:
+        """Remove a task that was never claimed, and on which no open task depends. The log keeps its events."""
+        from anvil_merge.writes import tasks
+
+        return self._publish(partial(tasks.delete_task, task=task))
 
     def claim(
         self, task: str, lease_minutes: float = LEASE_MINUTES, force: bool = False, here: bool = False
@@ -273,14 +324,22 @@ class Project:
 
         return self._publish(partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here))
 
-    def claim_next(self, lease_minutes: float = LEASE_MINUTES, here: bool = False) -> Receipt:
+    def claim_next(
+        self,
+        lease_minutes: float = LEASE_MINUTES,
+        here: bool = False,
+        labels: Sequence[str] = (),
+        feature: str | None = None,
+    ) -> Receipt:
         """Claim the first task that `next` lists. Agents that call this at once each get a different one.
 
         The receipt's `task` is the one taken. If none is free, the refusal says why.
         """
         from anvil_merge.writes import claims
 
-        return self._publish(partial(claims.claim_next, lease_minutes=lease_minutes, here=here))
+        return self._publish(
+            partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
+        )
 
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""

@@ -11,7 +11,10 @@ SECTIONS = {
     "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
-    "Write": ("write", ["feature", "task", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"]),
+    "Write": (
+        "write",
+        ["feature", "task", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
+    ),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),

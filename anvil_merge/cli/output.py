@@ -41,6 +41,10 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would be
 here_option = click.option(
     "--here", is_flag=True, help="Leave out the clone's other worktrees and branches. So does ANVIL_MERGE_HERE=1."
 )
+label_filter = click.option(
+    "--label", "labels", multiple=True, help="Only tasks with this label. Repeatable: with all."
+)
+feature_filter = click.option("--feature", metavar="ID", help="Only this feature's tasks.")
 
 actor_option = click.option(
     "--actor", help="Who writes. Default: ANVIL_ACTOR, then git's user.name. Beside anvil, anvil's default."

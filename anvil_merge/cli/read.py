@@ -1,35 +1,52 @@
 """The commands that only read: status, next, show, log, diff and conflicts."""
 
+from typing import Any
+
 import click
 
 from anvil_merge.cli.output import (
     examples,
+    feature_filter,
     here_option,
     json_option,
+    label_filter,
     open_project,
     print_json,
     table,
 )
 from anvil_merge.cli.text import out, say
+from anvil_merge.state.statuses import TaskStatus
 
 format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
 all_option = click.option("--all", "everywhere", is_flag=True, help="Across the clone's worktrees and branches.")
 _COUNT = click.IntRange(0, 2**62)
 
 
-@click.command(epilog=examples("status", "status --all --json"))
+@click.command(epilog=examples("status", "status --label frontend --status ready", "status --all --json"))
 @all_option
+@label_filter
+@feature_filter
+@click.option(
+    "--status",
+    "statuses",
+    multiple=True,
+    type=click.Choice([status.value for status in TaskStatus]),
+    metavar="STATUS",
+    help="Only tasks that are ready, blocked, claimed, needs_review, done, closed, and so on. Repeatable.",
+)
+@click.option("--search", metavar="TEXT", help="Only tasks with this in their ids, title, labels or description.")
 @json_option
-def status(everywhere: bool, as_json: bool) -> None:
+def status(everywhere: bool, as_json: bool, **filters: Any) -> None:
     """List tasks, active claims, features and PRDs."""
     from anvil_merge.cli import status_text
 
-    result = open_project().status(ended_claims=as_json, everywhere=everywhere)
+    result = open_project().status(ended_claims=as_json, everywhere=everywhere, **filters)
     if as_json:
         return print_json(result)
     if not result["tasks"]:
-        say('there are no tasks yet. Add one with `anvil-merge task add "TITLE"`.')
-    status_text.print_status(result, everywhere)
+        how = 'Add one with `anvil-merge task add "TITLE"`.'
+        say("no task fits the filter." if any(filters.values()) else f"there are no tasks yet. {how}")
+    status_text.print_status(result, everywhere, every_task=bool(filters["statuses"] or filters["search"]))
     for notice in result["notices"]:
         say(notice)
 
@@ -37,13 +54,15 @@ def status(everywhere: bool, as_json: bool) -> None:
 @click.command("next", epilog=examples("next -n 5", "next --json"))
 @click.option("-n", "--limit", type=_COUNT, help="Only the first so many.")
 @click.option("--actor", help="Who asks. Beside anvil, each has its own order. Default: ANVIL_ACTOR.")
+@label_filter
+@feature_filter
 @here_option
 @json_option
-def next_tasks(limit: int | None, actor: str | None, here: bool, as_json: bool) -> None:
+def next_tasks(limit: int | None, actor: str | None, here: bool, as_json: bool, **filters: Any) -> None:
     """List the tasks that can be started now, most urgent first."""
     from anvil_merge.cli import status_text
 
-    result = open_project(actor).next(limit, here)
+    result = open_project(actor).next(limit, here, **filters)
     if as_json:
         return print_json(result)
     status_text.print_free(result["tasks"])

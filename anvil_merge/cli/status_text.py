@@ -1,31 +1,39 @@
 """`status` and `next` as tables. A terminal gets times as people say them, and a pipe gets timestamps."""
 
 import sys
+from collections import Counter
 from datetime import UTC, datetime
 from itertools import groupby
 
 from anvil_merge.cli.output import table
-from anvil_merge.cli.text import count, span
+from anvil_merge.cli.text import count, out, span
 from anvil_merge.log.actors import Actor, Names
+from anvil_merge.queries.selection import shown_status
 from anvil_merge.results import Need, Standing, Status, TaskRow
 from anvil_merge.state.fields import instant
+from anvil_merge.state.statuses import ENDED
 
 _NOTE_WIDTH = 60
 _MOST_OF_A_KIND = 5
 
 
-def print_status(status: Status, everywhere: bool) -> None:
-    alias = {task["id"]: task["alias"] for task in status["tasks"]}
+def print_status(status: Status, everywhere: bool, every_task: bool) -> None:
+    """Print the tables. A terminal gets only a count of the tasks that have ended, unless `every_task` is asked for."""
+    alias = {task["id"]: task["alias"] for task in status["tasks"]} | status.get("aliases", {})
+    summed_up = ENDED if sys.stdout.isatty() and not every_task else ()
+    tasks = [task for task in status["tasks"] if task["status"] not in summed_up]
     _print_needs(status["needs_you"])
     prds = [[prd["id"], prd["status"], prd["revision"], prd["title"]] for prd in status["prds"]]
     table("PRDs", ["id", "status", "revision", "title"], prds)
     table("Features", ["alias", "id", "title"], [[f["alias"], f["id"], f["title"]] for f in status["features"]])
     if everywhere:
         headers = ["alias", "id", "status", "title", "holder", "place", "lease", "note", "machine"]
-        table("Tasks", headers, [_across_the_clone(task, alias) for task in status["tasks"]])
+        table("Tasks", headers, [_across_the_clone(task, alias) for task in tasks])
     else:
-        table("Tasks", ["alias", "id", "status", "title", ""], [_here(task, alias) for task in status["tasks"]])
+        table("Tasks", ["alias", "id", "status", "title", ""], [_here(task, alias) for task in tasks])
         _print_claims(status, alias)
+    for name, number in Counter(task["status"] for task in status["tasks"] if task["status"] in summed_up).items():
+        out([f"And {count(number, f'{name} task')}: `anvil-merge status --status {name}`", ""])
     aside = [
         [alias.get(one["task_id"], one["task_id"]), one["event_id"], one["actor"], one["action"], one["reason"]]
         for one in status["set_aside"]
@@ -52,7 +60,7 @@ def _print_needs(needs: list[Need]) -> None:
 
 
 def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
-    row = [task["alias"], task["id"], task["status"], task["title"]]
+    row = _named(task)
     left = task["lease_seconds_left"]
     if left is not None and left <= 0:
         row.append(_lease(left))
@@ -68,7 +76,13 @@ def _across_the_clone(task: TaskRow, alias: dict[str, str]) -> list[str]:
     if task["blocked_by"] and not task["holder"]:
         note = _blocked(task, alias)
     whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note, task["machine"]]
-    return [task["alias"], task["id"], task["status"], task["title"], *whereabouts]
+    return [*_named(task), *whereabouts]
+
+
+def _named(task: TaskRow) -> list[str]:
+    if not sys.stdout.isatty():
+        return [task["alias"], task["id"], task["status"], task["title"]]
+    return [task["alias"], task["id"], shown_status(task), task["title"] + "".join(f" [{x}]" for x in task["labels"])]
 
 
 def _print_claims(status: Status, alias: dict[str, str]) -> None:

@@ -12,11 +12,14 @@ from anvil_merge.api.project import LEASE_MINUTES, Project
 from anvil_merge.cli.output import (
     actor_option,
     examples,
+    feature_filter,
     here_option,
     json_option,
+    label_filter,
     open_project,
     print_json,
 )
+from anvil_merge.cli.receipt_text import sentence
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.availability import PRIORITIES
@@ -49,7 +52,7 @@ def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
         if as_json:
             print_json(receipt)
         else:
-            out([_receipt_line(receipt)])
+            out([sentence(receipt) if sys.stdout.isatty() else _receipt_line(receipt)])
 
     return run
 
@@ -79,7 +82,7 @@ def add_feature(project: Project, title: str, description: str) -> Receipt:
 
 @click.group(epilog=examples('task add "Parse links"', "task edit T001 --priority high"))
 def task() -> None:
-    """Add or edit a task."""
+    """Add, edit, close, reopen or delete a task."""
 
 
 @task.command("add", epilog=examples('task add "Parse links" --file links.py --depends-on T001 --priority high'))
@@ -87,6 +90,7 @@ def task() -> None:
 @click.option("--feature", help="The feature that it belongs to.")
 @click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="A task to finish first. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that it will change. Repeatable.")
+@click.option("--label", "labels", multiple=True, help="A word by which agents can choose it. Repeatable.")
 @click.option("--priority", type=click.Choice(PRIORITIES), default="medium", show_default=True)
 @description_option
 @writes
@@ -104,23 +108,62 @@ def add_task(project: Project, **options: Any) -> Receipt:
 @click.option("--no-files", is_flag=True, help="Leave it with no files.")
 @click.option("--depends-on", "dependencies", multiple=True, metavar="TASK", help="Replaces the list. Repeatable.")
 @click.option("--no-dependencies", is_flag=True, help="Leave it with no dependencies.")
+@click.option("--label", "labels", multiple=True, help="Replaces its labels. Repeatable.")
+@click.option("--no-labels", is_flag=True, help="Leave it with no labels.")
+@click.option("--feature", metavar="ID", help='Moves it to this feature, or with "" to none.')
 @writes
-def edit_task(
-    project: Project, files: list[str], no_files: bool, dependencies: list[str], no_dependencies: bool, **options: Any
-) -> Receipt:
+def edit_task(project: Project, **options: Any) -> Receipt:
     """Change the given fields of a task, and leave the others."""
-    if (files and no_files) or (dependencies and no_dependencies):
-        raise click.UsageError("give a list its new members or empty it, and not both.")
-    if files or no_files:
-        options["files"] = files
-    if dependencies or no_dependencies:
-        options["dependencies"] = dependencies
+    for name in ("files", "dependencies", "labels"):
+        emptied = options.pop(f"no_{name}")
+        if emptied and options[name]:
+            raise click.UsageError("give a list its new members or empty it, and not both.")
+        if not (emptied or options[name]):
+            del options[name]
     return project.edit_task(**options)
+
+
+@task.command("close", epilog=examples('task close T001 --reason "a duplicate of T007"'))
+@click.argument("task")
+@click.option("--reason", required=True)
+@click.option("--done", is_flag=True, help="Its work is done, so the tasks that depend on it can start.")
+@writes
+def close_task(project: Project, task: str, reason: str, done: bool) -> Receipt:
+    """End a task without a review."""
+    return project.close_task(task, reason, done)
+
+
+@task.command("reopen", epilog=examples('task reopen T001 --reason "it broke again"'))
+@click.argument("task")
+@click.option("--reason")
+@writes
+def reopen_task(project: Project, task: str, reason: str | None) -> Receipt:
+    """Make a closed or done task ready again."""
+    return project.reopen_task(task, reason)
+
+
+@task.command("delete", epilog=examples("task delete T001"))
+@click.argument("task")
+@writes
+def delete_task(project: Project, task: str) -> Receipt:
+    """Remove a task that was never claimed."""
+    return project.delete_task(task)
+
+
+@click.command(epilog=examples('note T001 "the lexer is done"'))
+@click.argument("task")
+@click.argument("text")
+@writes
+def note(project: Project, task: str, text: str) -> Receipt:
+    """Add a note to a task."""
+    return project.note(task, text)
 
 
 @click.command(epilog=examples("claim --next --actor agent-1", "claim T001 --lease 30"))
 @click.argument("task", required=False)
 @click.option("--next", "take_next", is_flag=True, help="Take the first task that `next` lists.")
+@label_filter
+@feature_filter
 @lease_option
 @click.option(
     "--force",
@@ -129,15 +172,19 @@ def edit_task(
 )
 @here_option
 @writes
-def claim(project: Project, task: str | None, take_next: bool, lease: float, force: bool, here: bool) -> Receipt:
+def claim(
+    project: Project, task: str | None, take_next: bool, lease: float, force: bool, here: bool, **filters: Any
+) -> Receipt:
     """Claim a task, unless it is taken anywhere in this clone."""
     if take_next == (task is not None):
         raise click.UsageError("give either a task or --next.")
+    if any(filters.values()) and not take_next:
+        raise click.UsageError("--label and --feature go with --next.")
     if task is not None:
         return project.claim(task, lease, force, here)
     if force:
         raise click.UsageError("--next takes only a task that is free. To use --force, name the task.")
-    return project.claim_next(lease, here)
+    return project.claim_next(lease, here, **filters)
 
 
 @click.command(epilog=examples("renew", "renew T001 --lease 60"))

@@ -41,6 +41,7 @@ _LEASE = "Minutes from now until others may take the task."
 _OWN_CLAIM = "The claim or its task. Leave it out if you hold only one."
 _PRD = "The PRD's id, if the project has several."
 _PRIORITY = "critical, high, medium or low."
+_FILTER = {"labels": "Only tasks with all of these labels.", "feature": "Only this feature's tasks."}
 _PRD_TEXT = {"source": "The whole PRD in Markdown. Its first `# heading` is its title.", "prd": _PRD}
 
 COMMON_PARAMETERS = {
@@ -54,7 +55,7 @@ TOOLS = (
         "next",
         "List the tasks that you could claim now, best first, and what each other open task waits for.",
         Effect.READS,
-        {"limit": "At most so many tasks.", "here": _HERE},
+        {"limit": "At most so many tasks.", "here": _HERE, **_FILTER},
     ),
     Tool(
         "status",
@@ -63,6 +64,9 @@ TOOLS = (
         {
             "ended_claims": "List claims that have ended too.",
             "everywhere": "Include the clone's other worktrees and branches, as `status --all` does.",
+            **_FILTER,
+            "statuses": "Only tasks in any of these, such as ready, blocked, claimed, needs_review, done or closed.",
+            "search": "Only tasks with this text in their ids, title, labels or description.",
         },
     ),
     Tool(
@@ -109,7 +113,7 @@ TOOLS = (
         "claim_next",
         "Claim the best task that is free, in one step. With shared state this asks the remote.",
         Effect.ADDS,
-        {"lease_minutes": _LEASE, "here": _HERE},
+        {"lease_minutes": _LEASE, "here": _HERE, **_FILTER},
         repeatable=False,
         uses_network=True,
     ),
@@ -196,6 +200,7 @@ TOOLS = (
             "dependencies": "The tasks that must be done first.",
             "files": "The files that it is likely to change. Two actors cannot hold tasks that share one.",
             "description": "What to do, and how to know that it is done.",
+            "labels": "Words by which agents can choose it.",
             "priority": _PRIORITY,
         },
         repeatable=False,
@@ -211,9 +216,33 @@ TOOLS = (
             "priority": _PRIORITY,
             "files": "The whole new list of likely files.",
             "dependencies": "The whole new list of tasks that must be done first.",
+            "labels": "The whole new list of labels.",
+            "feature": 'Its new feature, or "" for none.',
         },
         repeatable=False,
     ),
+    Tool(
+        "note",
+        "Add a note to a task, for whoever reads it next.",
+        Effect.ADDS,
+        {"task": _TASK, "text": "The note."},
+        repeatable=False,
+    ),
+    Tool(
+        "close_task",
+        "End a task without a review, such as a duplicate.",
+        Effect.REPLACES,
+        {"task": _TASK, "reason": "Why.", "done": "Its work is done, so the tasks that depend on it can start."},
+        uses_network=True,
+    ),
+    Tool(
+        "reopen_task",
+        "Make a closed or done task ready again.",
+        Effect.REPLACES,
+        {"task": _TASK, "reason": "Why."},
+        uses_network=True,
+    ),
+    Tool("delete_task", "Remove a task that was never claimed.", Effect.REPLACES, {"task": _TASK}, uses_network=True),
     Tool("parse_prd", "Record a new PRD. This makes no tasks.", Effect.ADDS, _PRD_TEXT),
     Tool(
         "revise_prd",
@@ -225,7 +254,7 @@ TOOLS = (
     Tool("approve_prd", "Approve a reviewed PRD.", Effect.ADDS, {"prd": _PRD}),
     Tool(
         "append",
-        'Write any other event. To note progress, give `progress.noted`, the task, and {"notes": "..."}.',
+        "Write an event that has no tool of its own.",
         Effect.REPLACES,
         {
             "action": "The event's action, such as `progress.noted`.",

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from anvil_merge.errors import Code
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries import task_rows
+from anvil_merge.queries.selection import EVERY_TASK, Selection
 from anvil_merge.results import Next, Waiting
 from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.statuses import ClaimStatus, Decision, TaskStatus
+from anvil_merge.state.statuses import ENDED, ClaimStatus, Decision, TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
@@ -25,6 +26,7 @@ from anvil_merge.storage.store import LogStore
 PRIORITIES = ("critical", "high", "medium", "low")
 NOBODY = Actor("")  # for whom every held file is in the way
 _MOST_EXPLAINED = 3
+_OPEN = "status NOT IN ('done', 'closed')"
 
 
 class Hindrance(StrEnum):
@@ -33,6 +35,7 @@ class Hindrance(StrEnum):
     CLAIMED = "claimed"
     ELSEWHERE = "taken elsewhere"
     DEPENDENCY = "waiting for another task"
+    CLOSED_DEPENDENCY = "waiting for a closed task"
     SHARED_WORK = "sharing a file or group with a claim"
     REVIEW = "awaiting review"
     NOT_READY = "not ready"
@@ -56,6 +59,7 @@ class Availability:
 
     def __init__(self, view: Projection, state: State, elsewhere: Elsewhere, now: datetime) -> None:
         self.view, self.state, self.elsewhere, self.now = view, state, elsewhere, now
+        self.wanted = EVERY_TASK  # the tasks to offer
 
     def obstacle(self, task: Task, claimant: Actor = NOBODY, force: bool = False) -> Obstacle | None:
         """Return the first thing in the way of a claim. A claim whose lease has ended is in nobody's way."""
@@ -74,7 +78,7 @@ class Availability:
             advice = "`anvil-merge claim --next` takes a free task. If that work is abandoned, use --here."
             return Obstacle(Hindrance.ELSEWHERE, reason, advice)
         if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
-            return self._waiting_for(waiting[0])
+            return self._after_closed(task, waiting) or self._waiting_for(waiting[0])
         for key, other in self.clashing(task, claimant, force):
             if not other.has_expired(self.now):
                 reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
@@ -86,10 +90,10 @@ class Availability:
         return claimed_files.clashing(self.state, task.files, task, claimant, force)
 
     def open_tasks(self) -> list[Task]:
-        """List the tasks that are not done, by priority and then age."""
-        stored = self.view.select(self.state.tasks, "status != 'done'")
+        """List the tasks that are open and wanted, by priority and then age."""
+        stored = self.view.select(self.state.tasks, _OPEN)
         current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
-        return sorted((task for task in current if task and task.status != TaskStatus.DONE), key=_urgency)
+        return sorted((task for task in current if task and self._is_wanted(task)), key=_urgency)
 
     def survey(self, limit: int | None = None, agent: str = "") -> Next:
         """Sort the open tasks into those that are free and those that are not.
@@ -106,13 +110,13 @@ class Availability:
         if agent:
             free.sort(key=lambda task: (_urgency(task)[0], hashlib.sha256(os.fsencode(f"{agent} {task.id}")).digest()))
         if merged := self.elsewhere.view:
-            for task in merged.select(merged.state.tasks, "status != 'done'"):
-                if place := self.only_elsewhere(task.id):
+            for task in merged.select(merged.state.tasks, _OPEN):
+                if self._is_wanted(task) and (place := self.only_elsewhere(task.id)):
                     waiting.append(_waiting(merged, task, Obstacle(Hindrance.NOT_HERE, f"is only in {place}")))
         return Next(
             tasks=[task_rows.row(self.state, task, self.view.alias(task.id), self.now) for task in free[:limit]],
             waiting=waiting[:limit],
-            why_none="" if free else _why_none(waiting),
+            why_none="" if free else _why_none(waiting, self.wanted),
             notices=self.elsewhere.notices(),
         )
 
@@ -121,6 +125,9 @@ class Availability:
         merged = self.elsewhere.view
         task = merged.state.tasks[merged.resolve(name)] if merged else None
         return self.elsewhere.place_of(task.event_id) if task and not self.state.tasks[task.id] else ""
+
+    def _is_wanted(self, task: Task) -> bool:
+        return task.status not in ENDED and self.wanted.fits(task.labels, task.feature_id)
 
     def _is_ready(self, task: Task) -> bool:
         """A rejected task is `drafted`. Our own `claim` reopens it, but anvil's does not."""
@@ -149,6 +156,16 @@ class Availability:
             Hindrance.NOT_HERE, reason, f"Merge that branch, then claim it again. `{show}` gives the reason."
         )
 
+    def _after_closed(self, task: Task, unfinished: list[str]) -> Obstacle | None:
+        """Name a dependency that is closed. It comes before the others, as no waiting will end it."""
+        for key in unfinished:
+            if (needed := self.state.tasks[key]) and needed.status == TaskStatus.CLOSED:
+                name = self.view.alias(key)
+                edit = f"`anvil-merge task edit {self.view.alias(task.id)}`"
+                advice = f"Run `anvil-merge task reopen {name}`, or drop the dependency with {edit}."
+                return Obstacle(Hindrance.CLOSED_DEPENDENCY, f"depends on {name}, which was closed undone", advice)
+        return None
+
     def _waiting_for(self, needed_id: str) -> Obstacle:
         """Work that is done on an unmerged branch is not there to build on."""
         name = self.view.alias(needed_id)
@@ -160,10 +177,14 @@ class Availability:
         return Obstacle(Hindrance.DEPENDENCY, f"depends on {name}, which is not done", "Finish it, or use --force.")
 
 
-def survey(store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool, agent: str) -> Next:
+def survey(
+    store: LogStore, view: Projection, now: datetime, limit: int | None, here: bool, agent: str, wanted: Selection
+) -> Next:
     """Answer `next`."""
     with merged_view.look(store, here or merged_view.turned_off()) as elsewhere:
-        return Availability(view, view.state, elsewhere, now).survey(limit, agent)
+        available = Availability(view, view.state, elsewhere, now)
+        available.wanted = wanted
+        return available.survey(limit, agent)
 
 
 def is_on_another_device(claim: Claim, actor: Actor) -> bool:
@@ -186,7 +207,9 @@ def _waiting(view: Projection, task: Task, obstacle: Obstacle) -> Waiting:
     return Waiting(id=task.id, alias=alias, title=task.title, cause=obstacle.cause.value, reason=obstacle.reason)
 
 
-def _why_none(waiting: list[Waiting]) -> str:
+def _why_none(waiting: list[Waiting], wanted: Selection) -> str:
+    if not waiting and wanted != EVERY_TASK:
+        return "no task that fits the filter is open."
     if not waiting:
         return "no task is free, as there is no open task."
     counts = ", ".join(f"{number} {cause}" for cause, number in Counter(row["cause"] for row in waiting).items())

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from anvil_merge.results import Change
 from anvil_merge.state.model import Feature, Prd, State, Task
-from anvil_merge.state.statuses import HELD, TaskStatus
+from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
 
-_EDITABLE = ("title", "priority", "files", "dependencies", "feature_id")
+_EDITABLE = ("title", "priority", "files", "dependencies", "feature_id", "labels")
 
 
 class What(StrEnum):
@@ -18,6 +18,7 @@ class What(StrEnum):
     REJECTED = "rejected"
     CLAIMED = "claimed"
     RELEASED = "released"
+    CLOSED = "closed"
     REOPENED = "reopened"
     MOVED = "moved"  # any other change of status
     ADDED = "added"
@@ -81,7 +82,9 @@ def _progress(old: Task | None, new: Task) -> What | None:
         return None
     if new.status == TaskStatus.DONE:
         return What.FINISHED
-    if status == TaskStatus.DONE:
+    if new.status == TaskStatus.CLOSED:
+        return What.CLOSED
+    if status in ENDED:
         return What.REOPENED
     if new.status == TaskStatus.NEEDS_REVIEW:
         return What.SUBMITTED

@@ -73,7 +73,7 @@ def _work_set_aside(view: Projection) -> list[Conflict]:
     on_open_tasks = view.select(
         view.state.set_aside,
         "action IN ('claim.created', 'evidence.submitted') "
-        "AND task_id IN (SELECT id FROM tasks WHERE status != 'done')",
+        "AND task_id IN (SELECT id FROM tasks WHERE status NOT IN ('done', 'closed'))",
     )
     found = conflicts.explain(view.state, on_open_tasks)
     return [conflict for conflict in found if conflict["winner"] or conflict["action"] == "evidence.submitted"]

@@ -5,7 +5,7 @@ from datetime import datetime
 from anvil_merge.results import TaskRow
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import State, Task
-from anvil_merge.state.statuses import ClaimStatus, TaskStatus
+from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
 
 HERE = "here"
 
@@ -20,6 +20,8 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         dependencies=list(task.dependencies),
         files=list(task.files),
         priority=task.priority,
+        labels=list(task.labels),
+        old_id=task.old_id,
         blocked_by=[],
         holder="",
         machine="",
@@ -28,7 +30,7 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         place=HERE,
         note=None,
     )
-    if task.status == TaskStatus.DONE:
+    if task.status in ENDED:
         return found
     found["blocked_by"] = unfinished_dependencies(state, task)
     if claim := state.claims[task.claim_id]:

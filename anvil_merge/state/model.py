@@ -38,6 +38,7 @@ class Feature(NamedTuple):
     title: str
     prd_id: str
     event_id: str
+    old_id: str = ""  # in the tracker that it was imported from
 
 
 class Task(NamedTuple):
@@ -60,6 +61,8 @@ class Task(NamedTuple):
     priority: str = "medium"
     created_at: str = ""
     moved_by: str = ""  # the last event that set its status outright
+    labels: Names = ()
+    old_id: str = ""  # in the tracker that it was imported from
 
 
 class Claim(NamedTuple):

@@ -66,6 +66,8 @@ class Reason(Enum):
     DELETION_OF_CLAIMED = "{} cannot be deleted, as it was claimed by {}"
     DELETION_OF_BUNDLED = "{} cannot be deleted, as it is in bundle {}"
     DELETION_OF_STARTED = "{} cannot be deleted while it is {}"
+    CLOSING_OF_STARTED = "{} cannot be closed while it is {}"
+    UNSEEN_ACCEPTANCE = "its writer had not seen that submission {} was accepted"
     DEPENDENCIES_CHANGED = "the dependencies of {} changed meanwhile"
     FEATURE_CHANGED = "{} moved to feature {} meanwhile"
     CYCLE = "{} would depend on itself"

@@ -19,7 +19,7 @@ def evaluate(live: list[Event], dialect: Dialect, archives: Archives, context: C
     if not found:
         return replay(live, dialect, context)
     with suppress(NeedsHistory):
-        return _from_snapshot(live, found, context, snapshots.FORMAT)
+        return _from_snapshot(live, found, context, snapshots.OLDEST_USABLE)
     try:
         return in_full(live, dialect, archives)
     except Refusal:

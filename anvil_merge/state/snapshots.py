@@ -11,7 +11,8 @@ from anvil_merge.state.model import SetAside, State, Table
 from anvil_merge.state.reasons import NeedsHistory, wording
 
 ACTION = SNAPSHOT
-FORMAT = 2  # of the rules and the records. The archives are replayed in place of a snapshot of another format.
+FORMAT = 3  # of the rules and the records
+OLDEST_USABLE = 2  # it lacks only fields that have defaults. The archives are replayed in place of an older snapshot.
 PART_BYTES = 256 * 1024
 
 # Given the ids that snapshots cover, returns those events. It raises Refusal if the archives lack any.
@@ -34,7 +35,7 @@ class Snapshot(NamedTuple):
     def format(self) -> int:
         return number(self.parts[0].payload, "format")
 
-    def state(self, oldest_format: int = FORMAT) -> State:
+    def state(self, oldest_format: int = OLDEST_USABLE) -> State:
         """Return the state that the snapshot records.
 
         Raise NeedsHistory if the snapshot is incomplete, damaged, or of a format that may not be used.

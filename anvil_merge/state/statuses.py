@@ -14,8 +14,10 @@ class TaskStatus(StrEnum):
     NEEDS_REVIEW = "needs_review"
     REJECTED = "rejected"
     DONE = "done"
+    CLOSED = "closed"  # and not done, so it frees no task that depends on it
 
 
+ENDED = (TaskStatus.DONE, TaskStatus.CLOSED)  # any other task is open
 HELD = (TaskStatus.CLAIMED, TaskStatus.IN_PROGRESS, TaskStatus.BLOCKED)  # under an active claim
 
 

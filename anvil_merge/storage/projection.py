@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from anvil_merge import system
+from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state import conflicts
 from anvil_merge.state.conflicts import Conflict
@@ -60,12 +61,19 @@ class Projection:
         return self.value("SELECT alias FROM aliases WHERE id = ?", entity_id) or entity_id
 
     def resolve(self, name: str) -> str:
-        """Return the id that a name stands for: itself, an alias, or an id from before a migration."""
+        """Return the id that a name stands for: itself, an alias, or an id from before a migration or an import."""
         state = self.state
         if state.tasks[name] or state.claims[name] or state.features[name]:
             return name
         alias = self.value("SELECT id FROM aliases WHERE alias = ?", name.upper())
-        return alias or self.value("SELECT new_id FROM id_mapping WHERE old_id = ?", name) or name
+        return alias or self.value("SELECT new_id FROM id_mapping WHERE old_id = ?", name) or self._imported(name)
+
+    def _imported(self, name: str) -> str:
+        query = "SELECT id FROM tasks WHERE old_id = ?1 UNION SELECT id FROM features WHERE old_id = ?1"
+        found = [key for (key,) in self.db.execute(query, [name])] if name else []
+        if len(found) > 1:
+            raise Refusal(f"{name} is the old id of {' and '.join(map(self.alias, found))}. Name one of those.")
+        return found[0] if found else name
 
     def conflicts(self) -> list[Conflict]:
         return conflicts.explain(self.state, self.state.set_aside.all(), self.event)

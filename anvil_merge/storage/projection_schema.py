@@ -14,7 +14,7 @@ from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
 
 APPLICATION_ID = int.from_bytes(b"AnMe")
-SCHEMA = 5  # raise it with any change to the tables or to the rules
+SCHEMA = 6  # raise it with any change to the tables or to the rules
 VERSION = f"{SCHEMA} {__version__}"
 
 _FIXED = f"""

@@ -23,7 +23,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.results import Receipt
 from anvil_merge.secrets import redaction
 from anvil_merge.state import payloads, snapshot_replay, write_checks
-from anvil_merge.state.fields import task_named
+from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import State
 from anvil_merge.storage import archives, config, device, scrub_records
 from anvil_merge.storage.layout import Folder
@@ -139,6 +139,9 @@ class Transaction:
         self.receipts.append(
             Receipt(id=name, alias=name, event_id=event.id, action=action, redacted=redacted, notices=[])
         )
+        claim = self.state.claims[claim_named(event)]
+        if about := self.state.tasks[claim.task_id if claim else task_named(event)] or self.state.features[name]:
+            self.receipts[-1]["title"] = about.title
         return self.receipts[-1]
 
     def draft(self) -> Draft:

@@ -8,7 +8,8 @@ from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.results import Receipt
 from anvil_merge.state import write_checks
 from anvil_merge.state.actions import EFFECTS
-from anvil_merge.state.fields import loose
+from anvil_merge.state.fields import BATCH, loose, nested, objects
+from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Transaction
@@ -38,6 +39,7 @@ def append(
     if action == _NOTE:
         task = lookup.task(work, named or "(no target)")
         fields = {"task_id": task.id, "actor": work.actor, "noted_at": timestamp_of(work.clock())} | fields
+    _refuse_unknown_status(action, fields)
     if action == "claim.created":
         _refuse_if_taken(work, loose(fields, "task_id"), bool(fields.get("force")))
     if action == "evidence.submitted" and (claim := work.state.claims[loose(fields, "claim_id")]):
@@ -46,6 +48,17 @@ def append(
     if action != _NOTE and action not in EFFECTS:
         receipt["notices"].append(f"{action} is in the log, but has no effect on the state.")
     return receipt
+
+
+def _refuse_unknown_status(action: str, payload: Payload) -> None:
+    """Refuse a task's status that does not exist. The fold takes any, and nothing could then move the task on."""
+    sets_status = action.startswith("task.") and action in EFFECTS
+    for part in [payload, *objects(payload, "subtasks")] if sets_status else []:
+        for field in ("status", "to", "to_status"):
+            if part.get(field) is not None and part[field] not in list(TaskStatus):
+                raise Refusal(f"{action} was not written. {field} must be one of: {', '.join(TaskStatus)}.")
+    for step in objects(payload, "operations") if action == BATCH else []:
+        _refuse_unknown_status(loose(step, "action"), nested(step, "payload_json"))
 
 
 def _refuse_if_taken(work: Transaction, task_id: str, force: bool) -> None:

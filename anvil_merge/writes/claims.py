@@ -1,12 +1,12 @@
 """Taking a task, keeping it, and giving it up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.queries import task_rows
+from anvil_merge.queries import selection, task_rows
 from anvil_merge.queries.availability import Availability, is_on_another_device
 from anvil_merge.results import Receipt
 from anvil_merge.state.actions.claims import next_generation
@@ -36,10 +36,13 @@ def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here:
         return _take(work, available, wanted, lease, force)
 
 
-def claim_next(work: Transaction, lease_minutes: float, here: bool) -> Receipt:
+def claim_next(
+    work: Transaction, lease_minutes: float, here: bool, labels: Sequence[str] = (), feature: str | None = None
+) -> Receipt:
     """Claim the first task that `next` lists, or say why none is free."""
     with availability(work, here) as available:
         lease = _lease_end(work, lease_minutes)
+        available.wanted = selection.selected(work.view, labels, feature)
         for task in available.open_tasks():
             if task.barred != work.actor and not available.obstacle(task):
                 return _take(work, available, task, lease, force=False)

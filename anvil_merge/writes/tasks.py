@@ -1,12 +1,16 @@
-"""Starting a project, adding features and tasks, and editing tasks."""
+"""Starting a project, adding features and tasks, and editing, closing, reopening and deleting tasks."""
 
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from anvil_merge.errors import Refusal, Unknown
+from anvil_merge.errors import Code, Refusal, Unknown
 from anvil_merge.log.event import Payload, timestamp_of
 from anvil_merge.results import Receipt
+from anvil_merge.state.actions.closing import accepted_submission
+from anvil_merge.state.model import Task
+from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
+from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
@@ -19,6 +23,8 @@ class Fields(NamedTuple):
     priority: str | None
     files: Sequence[str] | None
     dependencies: Sequence[str] | None
+    labels: Sequence[str] | None
+    feature: str | None
 
 
 def start_project(work: Transaction, name: str) -> Receipt:
@@ -32,21 +38,85 @@ def add_feature(work: Transaction, title: str, description: str) -> Receipt:
     return work.add("feature.created", "feature", payload["id"], payload)
 
 
-def add_task(work: Transaction, fields: Fields, feature: str | None) -> Receipt:
+def add_task(work: Transaction, fields: Fields) -> Receipt:
     work.state.dialect.check_writable("task.created")
-    if feature and not work.state.features[work.view.resolve(feature)]:
-        raise Unknown(feature, "feature")
     task_id = work.new_id("T")
-    payload = {"id": task_id, "feature_id": work.view.resolve(feature) if feature else None, "status": "ready"}
-    return work.add("task.created", "task", task_id, payload | _payload(work, fields))
+    payload = {"id": task_id, "status": "ready"} | _payload(work, fields._replace(feature=fields.feature or None))
+    if not payload["labels"]:
+        del payload["labels"]
+    return work.add("task.created", "task", task_id, payload)
 
 
 def edit_task(work: Transaction, task: str, fields: Fields) -> Receipt:
     work.state.dialect.check_writable("task.edited")
     edited = lookup.task(work, task)
     if not (changes := {field: value for field, value in _payload(work, fields).items() if value is not None}):
-        raise Refusal(f"nothing to change in {task}. Give a title, description, priority, file or dependency.")
+        raise Refusal(
+            f"nothing to change in {task}. Give a title, description, priority, label, feature, file or dependency."
+        )
     return work.add("task.edited", "task", edited.id, {"task_id": edited.id, **changes})
+
+
+def note(work: Transaction, task: str, text: str) -> Receipt:
+    noted = lookup.task(work, task)
+    if not text.strip():
+        raise Refusal("the note is blank, so nothing was written.")
+    payload = {"task_id": noted.id, "actor": work.actor, "noted_at": timestamp_of(work.clock()), "notes": text}
+    return work.add("progress.noted", "task", noted.id, payload)
+
+
+def close_task(work: Transaction, task: str, reason: str, done: bool) -> Receipt:
+    """Close a task that nobody else is at work on. A claim on it that is yours, or has lapsed, is released first."""
+    work.state.dialect.check_writable("task.closed")
+    closed = lookup.task(work, task)
+    if not reason.strip():
+        raise Refusal(f"give a reason for closing {task}.")
+    if closed.status == TaskStatus.DONE or (closed.status == TaskStatus.CLOSED and not done):
+        raise Refusal(f"{task} is already {closed.status}.", Code.NOT_READY)
+    if closed.status == TaskStatus.NEEDS_REVIEW:
+        raise Refusal(f"{task} awaits review. Approve or reject it first, with `anvil-merge review`.", Code.TAKEN)
+    _refuse_if_taken_elsewhere(work, closed, task)
+    if (claim := work.state.claims[closed.claim_id]) and claim.status == ClaimStatus.ACTIVE:
+        if not (claim.holder.same_as(work.author.actor) or claim.has_expired(work.clock())):
+            remedy = f"Run `anvil-merge release {task} --force` first."
+            raise Refusal(f"{task} is claimed by {claim.holder.with_label()}. {remedy}", Code.TAKEN)
+        release = {"claim_id": claim.id, "released_by": work.actor, "release_reason": reason, "force": True}
+        work.add("claim.released", "claim", claim.id, release)
+    return work.add("task.closed", "task", closed.id, {"task_id": closed.id, "reason": reason, "done": done})
+
+
+def reopen_task(work: Transaction, task: str, reason: str | None) -> Receipt:
+    work.state.dialect.check_writable("task.reopened")
+    ended = lookup.task(work, task)
+    if ended.status not in ENDED:
+        raise Refusal(f"{task} is {ended.status}. Only a closed or done task can be reopened.")
+    accepted = accepted_submission(work.state, ended) or None
+    payload = {"task_id": ended.id, "from": str(ended.status), "accepted": accepted, "reason": reason}
+    return work.add("task.reopened", "task", ended.id, payload)
+
+
+def delete_task(work: Transaction, task: str) -> Receipt:
+    """Delete a task, unless that would lose the record of some work, or free a task that waits for it."""
+    work.state.dialect.check_writable("task.deleted")
+    doomed = lookup.task(work, task)
+    if doomed.claim_id or doomed.status == TaskStatus.DONE:
+        remedy = "" if doomed.status in ENDED else f" Use `anvil-merge task close {task} --reason TEXT`."
+        raise Refusal(f"{task} has been worked on, and its history stays.{remedy}")
+    waiting = [one.id for one in work.state.tasks.all() if doomed.id in one.dependencies and one.status not in ENDED]
+    if waiting:
+        name = work.view.alias(min(waiting))
+        raise Refusal(f"{name} depends on {task}. Change that first, with `anvil-merge task edit {name}`.")
+    _refuse_if_taken_elsewhere(work, doomed, task)
+    receipt = work.add("task.deleted", "task", doomed.id, {"task_id": doomed.id})
+    receipt["title"] = doomed.title
+    return receipt
+
+
+def _refuse_if_taken_elsewhere(work: Transaction, task: Task, name: str) -> None:
+    work.lock_clone()
+    with merged_view.look(work.store, merged_view.turned_off()) as elsewhere:
+        if reason := claim_obstacles.taken(elsewhere, task, work.clock(), force=True, but_for=task.claim_id):
+            raise Refusal(f"{name} {reason}. Merge that first.", Code.TAKEN)
 
 
 def _payload(work: Transaction, fields: Fields) -> Payload:
@@ -56,7 +126,19 @@ def _payload(work: Transaction, fields: Fields) -> Payload:
         "priority": fields.priority,
         "dependencies": None if fields.dependencies is None else _task_ids(work, fields.dependencies),
         "likely_files": None if fields.files is None else _paths(fields.files),
+        "labels": None if fields.labels is None else _labels(fields.labels),
+        "feature_id": fields.feature and _feature_id(work, fields.feature),
     }
+
+
+def _feature_id(work: Transaction, name: str) -> str:
+    if feature := work.state.features[work.view.resolve(name)]:
+        return feature.id
+    raise Unknown(name, "feature")
+
+
+def _labels(labels: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(label.strip() for label in lookup.listed(labels, "labels")))
 
 
 def _task_ids(work: Transaction, names: Sequence[str]) -> list[str]:

@@ -1,8 +1,19 @@
 """Every action that we know, each declared once beside its effect. Any other has no effect, and passes through."""
 
-from anvil_merge.state.actions import bundles, claims, features, log_bookkeeping, notes, plans, prds, reviews, tasks
+from anvil_merge.state.actions import (
+    bundles,
+    claims,
+    closing,
+    features,
+    log_bookkeeping,
+    notes,
+    plans,
+    prds,
+    reviews,
+    tasks,
+)
 
-_MODULES = (bundles, claims, features, notes, plans, prds, reviews, log_bookkeeping, tasks)
+_MODULES = (bundles, claims, closing, features, notes, plans, prds, reviews, log_bookkeeping, tasks)
 
 ACTIONS = {action.name: action for module in _MODULES for action in module.ACTIONS}
 EFFECTS = {name: action.effect for name, action in ACTIONS.items() if action.effect}

@@ -2,10 +2,10 @@
 
 from anvil_merge.log.event import Event
 from anvil_merge.state.action import Action, Creates, Field, Reach, Schema, naming
-from anvil_merge.state.fields import DEFAULT_PRD, text
+from anvil_merge.state.fields import DEFAULT_PRD, loose, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import Feature, Index, ProjectRecord, is_hash_suffixed, key_of
-from anvil_merge.state.reasons import Reason, Unmet
+from anvil_merge.state.reasons import Reason, SetAsideKind, Unmet
 
 
 def project_created(fold: Fold, event: Event) -> None:
@@ -16,10 +16,13 @@ def feature_created(fold: Fold, event: Event) -> None:
     payload = event.payload
     feature_id = text(payload, "id", event.target_id)
     old = fold.state.features[feature_id]
+    old_id = loose(payload, "old_id")
+    if old_id and ((old and old.old_id) or fold.state.removed[key_of("feature", feature_id)]):
+        raise Unmet(Reason.ALREADY, feature_id, "imported", kind=SetAsideKind.REDUNDANT)
     if old and is_hash_suffixed(feature_id):
         raise Unmet(Reason.ID_TAKEN, feature_id, "feature", old.event_id)
     title, prd_id = text(payload, "title", ""), text(payload, "prd_id", DEFAULT_PRD)
-    fold.state.features.put(Feature(feature_id, title, prd_id, old.event_id if old else event.id))
+    fold.state.features.put(Feature(feature_id, title, prd_id, old.event_id if old else event.id, old_id))
 
 
 def feature_deleted(fold: Fold, event: Event) -> None:

@@ -11,12 +11,21 @@ from anvil_merge.state.reasons import Cause, Reason, SetAsideKind, Unmet
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 
 _HISTORY = ("status", "event_id", "created_at", "claim_id", "evidence_id", "barred", "bundles", "links", "moved_by")
-_DELETABLE = (TaskStatus.PROPOSED, TaskStatus.DRAFTED, TaskStatus.READY)
+_DELETABLE = (TaskStatus.PROPOSED, TaskStatus.DRAFTED, TaskStatus.READY, TaskStatus.CLOSED)
 
 
 def task_created(fold: Fold, event: Event) -> None:
+    _refuse_second_import(fold.state, event)
     _refuse_second_creation(fold, event, event.payload)
     define(fold, event, event.payload)
+
+
+def _refuse_second_import(state: State, event: Event) -> None:
+    """An imported task's id derives from its source, so two clones that import one file add the same tasks."""
+    if loose(event.payload, "old_id"):
+        task_id = text(event.payload, "id", event.target_id)
+        if ((old := state.tasks[task_id]) and old.old_id) or state.removed[key_of("task", task_id)]:
+            raise Unmet(Reason.ALREADY, task_id, "imported", kind=SetAsideKind.REDUNDANT)
 
 
 def task_expanded(fold: Fold, event: Event) -> None:
@@ -76,6 +85,8 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
         edited_by=event.id,
         priority=loose(payload, "priority") or "medium",
         created_at=event.timestamp,
+        labels=_labels(payload),
+        old_id=loose(payload, "old_id"),
     )
     if old := state.tasks[task_id]:
         task = task._replace(**{field: getattr(old, field) for field in _HISTORY})
@@ -84,6 +95,12 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
     elif removal := state.removed[key_of("task", task_id)]:
         _note_reuse(fold, task, deletion_id=removal.members[0])
     state.tasks.put(task)
+
+
+def _labels(payload: Payload) -> tuple[str, ...]:
+    """Return the labels that are text. Another writer may use the field otherwise, and its task must still count."""
+    labels = payload.get("labels")
+    return tuple(label for label in labels if type(label) is str) if type(labels) is list else ()
 
 
 def _note_reuse(fold: Fold, task: Task, deletion_id: str) -> None:
@@ -138,11 +155,23 @@ def task_edited(fold: Fold, event: Event) -> None:
     task = task._replace(title=text(payload, "title", task.title), priority=text(payload, "priority", task.priority))
     if "likely_files" in payload:
         task = task._replace(files=names(payload, "likely_files"))
+    if "labels" in payload:
+        task = task._replace(labels=_labels(payload))
+    if "feature_id" in payload:
+        task = _in_feature(fold.state, task, loose(payload, "feature_id"))
     if "dependencies" in payload:
         task = task._replace(dependencies=_dependencies(fold, event, payload))
     fold.state.tasks.put(task._replace(edited_by=event.id))
     if "dependencies" in payload:
         _refuse_cycle(fold.state, task.id)
+
+
+def _in_feature(state: State, task: Task, feature_id: str) -> Task:
+    feature = state.features[feature_id]
+    if feature_id and not feature:
+        removal = state.removed[key_of("feature", feature_id)]
+        raise Unmet(Reason.NO_FEATURE, feature_id, blockers=removal.members if removal else ())
+    return task._replace(feature_id=feature_id, prd_id=feature.prd_id if feature else task.prd_id)
 
 
 def _edit_touches(event: Event) -> list[str] | None:
@@ -268,6 +297,7 @@ _EDITABLE = {
     "priority": Field.PRIORITY,
     "dependencies": Field.NAMES,
     "likely_files": Field.NAMES,
+    "labels": Field.NAMES,
 }
 
 ACTIONS = (
@@ -282,7 +312,9 @@ ACTIONS = (
     Action(
         "task.edited",
         task_edited,
-        Schema(required={"task_id": Field.NAME}, optional={"title": Field.NAME, **_EDITABLE}),
+        Schema(
+            required={"task_id": Field.NAME}, optional={"title": Field.NAME, "feature_id": Field.TITLE, **_EDITABLE}
+        ),
         beside_anvil=BesideAnvil.UNKNOWN,
         touches=_edit_touches,
         restate=as_it_is,
