@@ -1,12 +1,17 @@
-"""What `show` found, as a field a line."""
+"""What `show` found, as a field a line. On a terminal a task gets a page."""
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Mapping
+from datetime import UTC
 from typing import Any
 
 from anvil_merge.log.actors import Actor, Names
-from anvil_merge.results import Details, TaskDetails
+from anvil_merge.queries.attempts import ending_in_words
+from anvil_merge.results import Attempt, Details, TaskDetails
+from anvil_merge.state.fields import instant
+from anvil_merge.state.statuses import TaskStatus
 
 _LABEL_WIDTH = 17
 _PRD_TEXT = "source_text"
@@ -14,8 +19,13 @@ _DEEPEST_TEXT = 20  # a payload may be nested deeper than Python can recurse
 
 
 def lines(details: Details) -> Iterator[str]:
+    if details["kind"] == "task" and sys.stdout.isatty():
+        yield from _page(details)
+        return
     of_task = _history(details) if details["kind"] == "task" else {}
     fields: dict[str, Any] = dict(details)
+    if details["kind"] == "task":
+        fields |= {"aliases": None, "landed": {True: "yes", False: "no", None: ""}[details["landed"]]}
     texts: list[tuple[str, str]] = []
     if details["kind"] == "event":
         fields["payload_json"] = _without_texts(details["payload_json"], "", texts)
@@ -28,6 +38,68 @@ def lines(details: Details) -> Iterator[str]:
     for path, text in texts:
         if path.endswith(_PRD_TEXT):  # unindented, to be copied, and so last, where it cannot pass for a field
             yield from ["", f"{path}:", *_text_lines(text)]
+
+
+def _page(task: TaskDetails) -> Iterator[str]:
+    """Describe a task to a person: what it is, how it stands, where its code is, and what has been tried."""
+    alias = task["aliases"]
+    facts = {
+        "Status": _standing(task),
+        "Priority": task["priority"],
+        "Feature": alias.get(task["feature_id"], ""),
+        "Labels": ", ".join(task["labels"]),
+        "Depends on": ", ".join(alias[key] for key in task["dependencies"]),
+        "Files": ", ".join(task["files"]),
+        "Id": task["id"] + (f", and {task['old_id']} before its import" if task["old_id"] else ""),
+        "Branch": task["branch"],
+        "Commit": task["commit"][:12],
+        "Pull request": task["pr"],
+        "See the change": task["diff_command"],
+    }
+    history = _history(task)
+    sections = {
+        "Description": _text_lines(task["description"]),
+        "Checked with": task["commands"],
+        "Output": _text_lines(task["output"] or task["output_problem"]),
+        "Attempts": history["attempts"],
+        "Notes": history["notes"],
+    }
+    yield from [f"{task['alias']}  {task['title']}", ""]
+    yield from (f"  {label:{_LABEL_WIDTH - 1}}{value}" for label, value in facts.items() if value)
+    for heading, body in sections.items():
+        if any(body):
+            yield from ["", heading, *(f"  {line}".rstrip() for line in body)]
+
+
+def _standing(task: TaskDetails) -> str:
+    status, landed = task["status"], task["landed"]
+    claim = next((one for one in task["claims"] if one["id"] == task["claim_id"]), None)
+    if claim and claim["status"] == "active":
+        return f"claimed by {claim['claimed_by']} until {_time(claim['lease_expires_at'])}"
+    if status == TaskStatus.NEEDS_REVIEW:
+        return "merged, not reviewed" if landed else "submitted, and awaiting review"
+    if status == TaskStatus.DONE:
+        return {True: "done, and merged", False: "approved, not merged", None: "done"}[landed]
+    is_rejected = status == TaskStatus.DRAFTED and bool(task["evidence_id"])
+    if status == TaskStatus.READY or is_rejected:
+        waits = [task["aliases"][key] for key in task["blocked_by"]]
+        waits += [f"{task['aliases'][key]} (approved, not merged)" for key in task.get("unmerged", [])]
+        if waits:
+            return f"blocked by {', '.join(waits)}"
+    return "rejected, and open for another attempt" if is_rejected else status
+
+
+def _attempt_lines(attempt: Attempt, names: Names) -> list[str]:
+    who = names.of(Actor(attempt["actor"], attempt["device"], attempt["device_label"]))
+    found = _entry(f"{_time(attempt['started_at'])}  {who}", ending_in_words(attempt))
+    if code := "  ".join(filter(None, (attempt["branch"], attempt["commit"][:12], attempt["pr"]))):
+        found.append(f"  {code}")
+    return found
+
+
+def _time(timestamp: str) -> str:
+    moment = instant(timestamp)
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if moment and 1 < moment.year < 9999 else timestamp
 
 
 def _labelled(label: str, value: list[str]) -> Iterator[str]:
@@ -66,6 +138,7 @@ def _history(task: TaskDetails) -> dict[str, list[str]]:
     authors = [Actor(note["actor"], note["device"], note["device_label"]) for note in task["notes"]]
     names = Names([*holders.values(), *authors])
     found: dict[str, list[str]] = {"claims": [], "evidence": [], "notes": []}
+    found["attempts"] = [line for attempt in task["attempts"] for line in _attempt_lines(attempt, names)]
     for claim in task["claims"]:
         status = f"{claim['status']} by {claim['superseded_by']}" if claim["superseded_by"] else claim["status"]
         found["claims"].append(f"{claim['id']}  {names.of(holders[claim['id']])}  {status}")
@@ -79,7 +152,7 @@ def _history(task: TaskDetails) -> dict[str, list[str]]:
 
 
 def _value_lines(field: str, value: Any) -> list[str]:
-    if field == "commit":
+    if field == "commit" and isinstance(value, dict):
         return _commit_lines(value)
     if field == "commands":
         return list(value)

@@ -1,6 +1,7 @@
 """`show`: all that is known of one thing."""
 
 import re
+import shlex
 from contextlib import suppress
 from typing import Any, cast
 
@@ -8,14 +9,17 @@ from anvil_merge.errors import Unknown
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.log.lines import UTF16_MARKS
-from anvil_merge.queries import event_origins, events
+from anvil_merge.queries import briefing, event_origins, events, submitted_code, task_rows
+from anvil_merge.queries.landing import Landed, Landing
 from anvil_merge.results import Details, EventRow, Note
 from anvil_merge.state.fields import loose, tasks_defined
 from anvil_merge.state.model import Evidence, Task, key_of
+from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
 from anvil_merge.storage import evidence_buffer
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 
 _TABLES = {
@@ -26,7 +30,8 @@ _TABLES = {
     "bundle": "bundles",
     "evidence": "evidence",
 }
-_ANVILS_POINTER = re.compile(r"sha256:([0-9a-f]{64}) (\S+)")  # see AnvilDialect.output_fields
+_ANVILS_POINTER = re.compile(r"(?:\A|\n)sha256:([0-9a-f]{64}) (\S+)\Z")  # see AnvilDialect.output_fields
+_SHARED_CHARACTERS = 4000
 
 
 def show(store: LogStore, view: Projection, name: str, everywhere: bool) -> Details:
@@ -49,9 +54,12 @@ def _details(store: LogStore, view: Projection, name: str) -> Details:
         if record := view.state.tables[table][key]:
             found = {"kind": kind, "id": key, "alias": view.alias(key), **_fields(record)}
             if isinstance(record, Task):
-                found |= _of_task(view, record)
+                found |= _of_task(view, record) | _of_code(Landing(store, view), record)
             elif isinstance(record, Evidence):
                 found |= _reviewed(view, record) | _of_submission(store.folder, _payload(view, record.event_id))
+                if submission := submitted_code.of_tasks(view, [record.task_id]).get(key):
+                    code = submission.code
+                    found |= {"branch": code.branch, "commit": code.change.commit, "pr": code.pr}
             return cast(Details, found)
     deletion = _deletion(view, key)
     event = _event(view, deletion or key) if key else None
@@ -100,7 +108,8 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
     for (line,) in view.db.execute(query, (task.event_id, task.edited_by, task.id)):
         event = parse(line.encode())
         if event.action == "progress.noted":
-            notes.append(_note(event))
+            if event.payload.get("phase") != submitted_code.CODE_PHASE:
+                notes.append(_note(event))
         elif event.action == "task.edited" and "description" in event.payload:
             description = loose(event.payload, "description")
         for definition in tasks_defined(event):
@@ -111,7 +120,55 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
         "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
         "evidence": [_reviewed(view, item) for item in view.select(view.state.evidence, "task_id = ?", task.id)],
         "notes": notes,
+        "blocked_by": task_rows.unfinished_dependencies(view.state, task) if task.status not in ENDED else [],
+        "aliases": {key: view.alias(key) for key in (task.feature_id, *task.dependencies) if key},
     }
+
+
+def _of_code(landing: Landing, task: Task) -> dict[str, Any]:
+    """Describe a task's attempts, and the code and output of the submission that stands."""
+    found, attempts = landing.of(task), briefing.with_branches(landing, task.id)
+    fields: dict[str, Any] = {**found.fields(), "diff_command": _diff_command(landing, found), "attempts": attempts}
+    if task.status in HELD:
+        fields["branch"] = next((one["branch"] for one in attempts if one["claim_id"] == task.claim_id), "")
+    if isinstance(landing.store, SharedStore) and task.status not in ENDED:
+        fields["unmerged"] = [key for key, needed in landing.dependencies([task]).items() if needed.landed is False]
+    evidence = landing.view.state.evidence[task.evidence_id]
+    stands = evidence and task.status in (TaskStatus.NEEDS_REVIEW, TaskStatus.DONE)
+    work = _of_submission(landing.store.folder, _payload(landing.view, evidence.event_id) if evidence and stands else {})
+    return fields | {"commands": work["commands"], "output": _end_of(work["output"]), "output_problem": work["output_problem"]}
+
+
+def _diff_command(landing: Landing, found: Landed) -> str:
+    """Return the git command that shows a submission's change in this clone."""
+    (commit, start, *_), branch = found.code.change, found.code.branch
+    if not commit:
+        return ""
+    diff = f"git diff {start[:12]} {commit[:12]}" if start not in ("", commit) else f"git show {commit[:12]}"
+    if landing.repo.commit(commit):
+        return diff
+    if found.found_in:  # its branch is probably deleted
+        return f"git show {found.found_in[:12]}"
+    fetch = ["git", "fetch", landing.target.remote or "origin", f"refs/heads/{branch}" if branch else commit]
+    return f"{shlex.join(fetch)} && {diff}"
+
+
+def shared_excerpt(folder: Folder, output: str | bytes) -> tuple[str, list[str]]:
+    """Return the end of some output for the log, and the kinds of secret that were taken out.
+
+    It is redacted before it is cut, as the gate might not know half a secret.
+    """
+    text = output if isinstance(output, str) else _decoded(output)
+    redacted, kinds = _without_secrets(folder, text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
+    return redacted[-_SHARED_CHARACTERS:], kinds
+
+
+def _end_of(output: str | None) -> str | None:
+    return output and output[-_SHARED_CHARACTERS:]
+
+
+def _decoded(output: bytes) -> str:
+    return output.decode("utf-16" if output.startswith(UTF16_MARKS) else "utf-8", errors="replace")
 
 
 def _note(event: Event) -> Note:
@@ -130,14 +187,13 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     """Describe a submission. Its output is found by its hash, as any writer of the log can choose the recorded path."""
     sha256, path = loose(payload, "output_sha256"), loose(payload, "output_path")
     output: str | None = loose(payload, "output_excerpt") or None
-    if pointer := _ANVILS_POINTER.fullmatch(output or ""):
-        sha256, path = pointer.groups()
+    if pointer := _ANVILS_POINTER.search(output or ""):
+        (sha256, path), output = pointer.groups(), pointer.string[: pointer.start()] or None
     file, problem = "", ""
     if kept := evidence_buffer.locate_output(folder, sha256):
         file, body = kept
-        output = body.decode("utf-16" if body.startswith(UTF16_MARKS) else "utf-8", errors="replace")
-    elif sha256:
-        output = None
+        output = _decoded(body)
+    elif sha256 and not output:
         problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
     redacted: list[str] = []
     if output:

@@ -1,9 +1,12 @@
-"""Submitting work, and judging it."""
+"""Submitting work, judging it, and saying that it has landed."""
 
+import json
 from collections.abc import Sequence
 
 from anvil_merge.errors import Refusal
-from anvil_merge.log.event import Payload
+from anvil_merge.log.event import Payload, timestamp_of
+from anvil_merge.queries import submitted_code
+from anvil_merge.queries.submitted_code import CODE_PHASE, LANDED_PHASE
 from anvil_merge.results import Receipt
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import TaskStatus
@@ -12,9 +15,22 @@ from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
+_KNOWN_TO_ANVIL = ("commit_sha", "pr_url")
 
-def submit(work: Transaction, task: str, commands: Sequence[str], files: Sequence[str], sha256: str | None) -> Receipt:
-    """Submit a task that you hold for review. `sha256` is that of its output, which stays out of git."""
+
+def submit(
+    work: Transaction,
+    task: str,
+    commands: Sequence[str],
+    files: Sequence[str],
+    sha256: str | None,
+    code: Payload | None = None,
+    excerpt: str = "",
+) -> Receipt:
+    """Submit a task that you hold for review.
+
+    `sha256` is that of its output, of which only the `excerpt` goes into the log. `code` is from `Code.fields`.
+    """
     claim = lookup.active_claim(work, task)
     refuse_if_overtaken(work, claim)
     payload: Payload = {
@@ -27,7 +43,30 @@ def submit(work: Transaction, task: str, commands: Sequence[str], files: Sequenc
     }
     if sha256:
         payload |= work.state.dialect.output_fields(sha256, evidence_buffer.output_path(sha256))
-    return work.add("evidence.submitted", "task", claim.task_id, payload)
+    if excerpt:  # anvil has one field for both
+        payload["output_excerpt"] = "\n".join(filter(None, [excerpt, payload.get("output_excerpt")]))
+    code = code or {}
+    own = {key: code[key] for key in code if key in _KNOWN_TO_ANVIL or not work.state.dialect.anvil}
+    receipt = work.add("evidence.submitted", "task", claim.task_id, payload | own)
+    if own != code and "commit_sha" in code:
+        note_code(work, claim.task_id, payload["evidence_id"], code)
+    return receipt
+
+
+def note_code(work: Transaction, task: str, evidence: str, code: Payload) -> Receipt:
+    """Record the code of a submission in anvil's log, which has no field for most of it."""
+    words = f"Submitted {code.get('branch', 'the work')} at {code['commit_sha'][:12]}."
+    return _note(work, task, words, CODE_PHASE, json.dumps({"evidence_id": evidence, **code}))
+
+
+def mark_landed(work: Transaction, task: str) -> Receipt:
+    """Say that the code of a task's latest submission is on the target branch, where git cannot tell."""
+    landed = lookup.task(work, task)
+    if landed.status not in (TaskStatus.NEEDS_REVIEW, TaskStatus.DONE):
+        raise Refusal(f"{task} is {landed.status}. Only the code of a submitted or done task can land.")
+    if landed.evidence_id not in submitted_code.of_tasks(work.view, [landed.id]):
+        raise Refusal(f"{task} names no code, so no task waits for it to land.")
+    return _note(work, landed.id, "Its code has landed.", LANDED_PHASE, landed.evidence_id)
 
 
 def review(work: Transaction, task: str, approve: bool, notes: str | None) -> Receipt:
@@ -37,7 +76,16 @@ def review(work: Transaction, task: str, approve: bool, notes: str | None) -> Re
         raise Refusal(f"{task} is {judged.status}. {_where_to_review(work, judged)}")
     payload = {"task_id": judged.id, "reviewer": work.actor, "notes": notes}
     payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
-    return work.add("task.applied", "task", judged.id, payload)
+    receipt = work.add("task.applied", "task", judged.id, payload)
+    if work.state.dialect.anvil and not approve:  # anvil would leave it drafted, where nobody can claim it
+        change = {"task_id": judged.id, "from": "drafted", "to": "ready", "reason": "ready again after a rejection"}
+        work.add("task.status_changed", "task", judged.id, change)
+    submission = submitted_code.of_tasks(work.view, [judged.id]).get(judged.evidence_id)
+    if submission and (commit := submission.code.change.commit):
+        receipt["commit"], branch = commit, submission.code.branch
+        what = f"{work.view.alias(judged.id)} ({judged.title}) at commit {commit[:12]}"
+        receipt["notices"].append(f"you judged {what}{f' of {branch}' if branch else ''}.")
+    return receipt
 
 
 def refuse_if_overtaken(work: Transaction, claim: Claim) -> None:
@@ -52,6 +100,11 @@ def refuse_if_overtaken(work: Transaction, claim: Claim) -> None:
                 f"the lease of {claim.id} has ended, and {work.view.alias(task.id)} {reason}. "
                 "To submit all the same, and let the merge decide, set ANVIL_MERGE_HERE=1."
             )
+
+
+def _note(work: Transaction, task_id: str, words: str, phase: str, detail: str) -> Receipt:
+    payload = {"task_id": task_id, "actor": work.actor, "noted_at": timestamp_of(work.clock()), "notes": words}
+    return work.add("progress.noted", "task", task_id, payload | {"phase": phase, "detail": detail})
 
 
 def _where_to_review(work: Transaction, task: Task) -> str:

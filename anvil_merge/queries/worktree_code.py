@@ -1,0 +1,137 @@
+"""The caller's own worktree: the code that it submits, and the code that it lacks."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Sequence
+
+from anvil_merge.errors import Refusal
+from anvil_merge.git import patch_ids, target
+from anvil_merge.git.patch_ids import Change
+from anvil_merge.git.repo import Repo
+from anvil_merge.git.target import Target
+from anvil_merge.queries.landing import Landing, target_of
+from anvil_merge.queries.submitted_code import Code
+from anvil_merge.state.model import Task
+from anvil_merge.storage.store import LogStore
+
+_MOST_FILES = 20
+
+
+def current_branch(repo: Repo) -> str:
+    return repo.ask("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
+
+
+def work_branch(store: LogStore) -> str:
+    """Return this worktree's branch, unless that is the target."""
+    branch = current_branch(Repo(store.folder.worktree.top)) if store.folder.worktree else ""
+    return branch if branch and branch.isprintable() and branch != target_of(store).branch else ""
+
+
+def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequence[str]) -> tuple[Code, list[str]]:
+    """Describe the work on a branch, by default this worktree's. Also return what its author should be told."""
+    if pr and not re.fullmatch(r"https?://\S+", pr):
+        raise Refusal("the pull request must be given as its URL, which starts with https://.")
+    if not landing.store.folder.worktree:
+        if branch or commit:
+            raise Refusal("this project is not in a git repository, so a submission can name no branch or commit.")
+        return Code(pr=pr), []
+    repo, goal = landing.repo, landing.target
+    current = current_branch(repo)
+    if branch and not repo.commit(f"refs/heads/{branch}"):
+        branch = branch.removeprefix(f"{goal.remote}/")
+    is_here = not commit and branch in ("", current)
+    tip = repo.commit("HEAD") if is_here else _named_commit(repo, goal, branch, commit)
+    if not tip:
+        return Code(current, pr), []
+    if not branch and (is_here or tip == repo.commit("HEAD")):
+        branch = current
+    change = patch_ids.describe(repo, tip, landing.tip)
+    uncommitted = _uncommitted(landing, files, has_commits=bool(change.patch_id)) if is_here else ()
+    if not (commit or uncommitted or branch == goal.branch) and _adds_nothing(landing, change):
+        nothing = f"{branch or 'this worktree'} has no commit that {goal} lacks"
+        if not is_here:
+            raise Refusal(f"{nothing}. Wait for the work and fetch it. If it is merged already, give --commit.")
+        return Code(branch, pr), [f"{nothing}, so no task will wait for its code."]
+    code = Code(branch, pr, change, uncommitted)
+    return code, _warnings(repo, goal, code)
+
+
+def branch_tip(repo: Repo, goal: Target, branch: str) -> str:
+    """Return the tip of a local branch, or of the remote's if that is ahead or the only one."""
+    names = f"refs/heads/{branch}", f"refs/remotes/{goal.remote}/{branch}"
+    ours, theirs = (repo.commit(name) if branch.isprintable() else "" for name in names)
+    return theirs if theirs and (not ours or patch_ids.is_ancestor(repo, ours, theirs)) else ours
+
+
+def branch_named_for(landing: Landing, task_id: str, but: Collection[str]) -> str:
+    """Return the latest branch in this clone that has a task's id in its name and is not among some, or ""."""
+    prefixes = ("refs/heads/", f"refs/remotes/{landing.target.remote}/")
+    named = re.compile(rf"(?i)\b{re.escape(task_id)}\b")
+    for ref in landing.repo.ask("for-each-ref", "--sort=-committerdate", "--format=%(refname)", *prefixes).split("\n"):
+        if named.search(name := ref.removeprefix(prefixes[0]).removeprefix(prefixes[1])) and name not in but:
+            return name
+    return ""
+
+
+def lacking(landing: Landing, task: Task, branch: str = "") -> tuple[str, str] | None:
+    """If a worktree lacks code that a task builds on, return a notice and the command that gets the code.
+
+    The worktree is that of `branch` if this clone has one, and otherwise the caller's.
+    """
+    repo, seen, tasks, missing = landing.repo, {task.id}, [task], []
+    head = f"refs/heads/{branch}" if branch and target.refs(repo, [f"refs/heads/{branch}"]) else "HEAD"
+    while tasks:
+        needed = {key: found for key, found in landing.dependencies(tasks).items() if key not in seen}
+        seen |= needed.keys()
+        for key, found in needed.items():
+            own = "" if found.code.uncommitted else found.code.change.commit
+            commits = filter(None, (found.found_in, own))
+            if found.found_in and not any(patch_ids.is_ancestor(repo, commit, head) for commit in commits):
+                missing.append(landing.view.alias(key))
+        # A task with no code of its own says nothing about the code below it.
+        tasks = [one for key in needed if needed[key].landed is None and (one := landing.view.state.tasks[key])]
+    if not missing:
+        return None
+    places = [other.top for other in repo.worktrees()[1:] if head != "HEAD" and current_branch(other) == branch]
+    command = landing.target.update_command(*places[:1])
+    behind = f"your worktree is behind {landing.target}, which has the code of {', '.join(missing)}"
+    return f"{behind}. Before you start, run `{command}`.", command
+
+
+def _named_commit(repo: Repo, goal: Target, branch: str, commit: str) -> str:
+    if found := repo.commit(commit) if commit else branch_tip(repo, goal, branch):
+        return found
+    fetch = shlex.join(["git", "fetch", *filter(None, [goal.remote])])
+    raise Refusal(f"this clone has no {f'commit {commit}' if commit else f'branch {branch}'}. Run `{fetch}` first.")
+
+
+def _adds_nothing(landing: Landing, change: Change) -> bool:
+    """Tell whether a commit is just one of the target's own, and not the tip of a branch that was merged into it."""
+    if change.commit != change.start:
+        return False
+    first_parents = landing.repo.ask("rev-list", "--first-parent", "--parents", landing.tip, f"^{change.commit}")
+    return not first_parents or first_parents.split("\n")[-1].split()[1:2] == [change.commit]
+
+
+def _uncommitted(landing: Landing, files: Sequence[str], has_commits: bool) -> tuple[str, ...]:
+    """List the changed files that seem to be part of the work. An untracked one may be only a test's output."""
+    repo, root = landing.repo, landing.store.folder.root
+    status = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    entries = repo.names(*status, "--", *patch_ids.CODE)
+    named = {os.path.normpath(path) for name in files for path in (name, os.path.join(repo.relative(root), name))}
+    take_all = not (has_commits or files)
+    changed = (entry[3:] for entry in entries if take_all or entry[:2] != "??" or entry[3:] in named)
+    return tuple(filter(str.isprintable, changed))[:_MOST_FILES]
+
+
+def _warnings(repo: Repo, goal: Target, code: Code) -> list[str]:
+    if code.uncommitted:
+        files = ", ".join(code.uncommitted[:3]) + (", ..." if code.uncommitted[3:] else "")
+        return [f"some of the work is not committed ({files}). Commit it with a `Task: ID` line, and push it."]
+    if not goal.remote or code.change.commit == code.change.start:
+        return []
+    if repo.ask("rev-list", "-1", code.change.commit, "--not", "--remotes"):
+        push = shlex.join(["git", "push", goal.remote, code.branch or f"{code.change.commit[:12]}:refs/heads/NAME"])
+        return [f"commit {code.change.commit[:12]} is on no remote yet, so a reviewer cannot see it. Run `{push}`."]
+    return []
