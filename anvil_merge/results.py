@@ -15,7 +15,35 @@ class Standing(TypedDict):
     synced_at: str | None
 
 
-class TaskRow(TypedDict):
+class TaskCode(TypedDict):
+    """The code of a submitted or done task. A claimed one may have a branch."""
+
+    landed: bool | None  # whether it is on the target branch, or None if there is no code to wait for
+    branch: str
+    commit: str
+    pr: str
+
+
+class Attempt(TypedDict):
+    """A claim on a task, and what came of it."""
+
+    claim_id: str
+    evidence_id: str
+    actor: str
+    device: str
+    device_label: str
+    branch: str
+    commit: str
+    pr: str
+    started_at: str
+    ended_at: str  # when it was submitted or released, or its lease ran out
+    note: str  # its holder's last
+    outcome: str  # active, submitted, accepted, rejected, released, forced, expired or superseded
+    ended_by: str  # who reviewed, released or took over
+    reason: str
+
+
+class TaskRow(TaskCode):
     id: str
     alias: str
     title: str
@@ -163,6 +191,9 @@ class Receipt(TypedDict):
     notices: list[str]  # what the writer should know besides
     title: NotRequired[str]  # of the task or feature that it is about
     task: NotRequired[TaskRow]  # from a claim: the task that was taken
+    attempts: NotRequired[list[Attempt]]  # from a claim: those before it
+    update_command: NotRequired[str]  # from a claim: gets the code of dependencies that the worktree lacks, or ""
+    commit: NotRequired[str]  # from a review: the commit that was judged
     confirmed: NotRequired[bool]  # from a claim in shared state: whether it is published
 
 
@@ -309,7 +340,7 @@ class _Named(TypedDict):
     alias: str
 
 
-class TaskDetails(_Named):
+class TaskDetails(_Named, TaskCode):
     kind: Literal["task"]
     title: str
     description: str
@@ -327,6 +358,14 @@ class TaskDetails(_Named):
     claims: list[ClaimRecord]
     evidence: list[EvidenceRecord]
     notes: list[Note]
+    blocked_by: list[str]  # the dependencies that are not done
+    unmerged: NotRequired[list[str]]  # in shared state: those that are done, and have not landed
+    aliases: dict[str, str]  # of its feature and dependencies
+    attempts: list[Attempt]
+    diff_command: str  # shows the submitted change
+    commands: list[str]  # these three are of the submission that stands, and the output is only its end
+    output: str | None
+    output_problem: str
 
 
 class ClaimDetails(ClaimRecord):
@@ -345,6 +384,9 @@ class EvidenceDetails(EvidenceRecord):
     output_redacted: list[str]  # the kinds of secret that were taken out of `output`
     output_file: str  # where this clone keeps the output whole, with any secrets
     output_problem: str
+    branch: NotRequired[str]
+    commit: NotRequired[str]
+    pr: NotRequired[str]
 
 
 class FeatureDetails(_Named):

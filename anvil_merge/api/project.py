@@ -16,7 +16,9 @@ from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.actors import Actor, Device
+from anvil_merge.queries import rework
 from anvil_merge.queries import status as listing
+from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.selection import narrowed, selected
 from anvil_merge.results import (
     ActorRow,
@@ -37,7 +39,7 @@ from anvil_merge.results import (
 )
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import device, evidence_buffer, stores, unjoined_clone
+from anvil_merge.storage import config, device, evidence_buffer, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
@@ -322,7 +324,7 @@ class Project:
         """
         from anvil_merge.writes import claims
 
-        return self._publish(partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here))
+        return self._claim(partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here))
 
     def claim_next(
         self,
@@ -337,7 +339,7 @@ class Project:
         """
         from anvil_merge.writes import claims
 
-        return self._publish(
+        return self._claim(
             partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
         )
 
@@ -354,13 +356,40 @@ class Project:
         return self._write(partial(claims.release, name=id, reason=reason, force=force))
 
     def submit(
-        self, task: str, commands: Sequence[str] = (), files: Sequence[str] = (), output: str | bytes | None = None
+        self,
+        task: str,
+        commands: Sequence[str] = (),
+        files: Sequence[str] = (),
+        output: str | bytes | None = None,
+        *,
+        share_output: bool | None = None,
+        branch: str | None = None,
+        commit: str | None = None,
+        pr: str | None = None,
     ) -> Receipt:
-        """Submit a task that you hold for review. `output` stays out of git; the log gets its hash and path."""
+        """Submit a task that you hold for review, with this worktree's branch and commit unless others are given.
+
+        `output` stays in this clone, and the log gets its hash. `share_output`, which by default the project's config
+        decides, adds its last 4,000 characters.
+        """
+        from anvil_merge.queries import worktree_code
         from anvil_merge.writes import reviews
 
+        code, notices = self._read(
+            lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
+        )
+        excerpt = self._excerpt(output, share_output, notices)
         with self._keeping_output(output) as sha256:
-            return self._publish(partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256))
+            write = partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256)
+            receipt = self._publish(partial(write, code=code.fields(), excerpt=excerpt))
+        receipt["notices"] += notices
+        return receipt
+
+    def mark_landed(self, task: str) -> Receipt:
+        """Say that a task's code is on the target branch, where git cannot tell. Tasks that wait for it can start."""
+        from anvil_merge.writes import reviews
+
+        return self._publish(partial(reviews.mark_landed, task=task))
 
     def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
         """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
@@ -599,6 +628,7 @@ class Project:
 
     def _hear_of_losses(self, view: Projection) -> None:
         self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
+        rework.tell_author(self.store, view, lambda: self.actor)
 
     @cached_property
     def _device(self) -> Device:
@@ -684,6 +714,28 @@ class Project:
             yield kept.enter_context(evidence_buffer.keeping_output(self._caught_up().folder, body))
             if self._batch:
                 self._batch.held.push(kept.pop_all())
+
+    def _excerpt(self, output: str | bytes | None, share: bool | None, notices: list[str]) -> str:
+        """Return as much of a submission's output as goes into the log."""
+        if share and output is None:
+            raise Refusal("there is no output to share. Give it, as with --output-file.")
+        if not output or not (config.shares_output(self.folder) if share is None else share):
+            return ""
+        from anvil_merge.queries import details
+
+        excerpt, kinds = details.shared_excerpt(self.folder, output)
+        notices += [f"kept a secret ({kind}) out of the shared output." for kind in kinds]
+        return excerpt
+
+    def _claim(self, write: "Write") -> Receipt:
+        """Make a claim, and tell its holder of earlier attempts and of code that this worktree lacks."""
+        from anvil_merge.queries import briefing
+
+        receipt = self._publish(write)
+        with self.store.reporter.reporting_errors():  # the claim is made, and must not look as if it had failed
+            self._read(lambda view: briefing.add_to_receipt(Landing(self.store, view), receipt), tell=False)
+        receipt["notices"] += self.store.reporter.take()
+        return receipt
 
     def _pass_on(self) -> None:
         if self._shared:

@@ -15,6 +15,10 @@ from anvil_merge.state.statuses import ENDED
 
 _NOTE_WIDTH = 60
 _MOST_OF_A_KIND = 5
+_OUT_OF_STEP: dict[tuple[str, bool | None], str] = {
+    ("done", False): "approved, not merged",
+    ("needs_review", True): "merged, not reviewed",
+}
 
 
 def print_status(status: Status, everywhere: bool, every_task: bool) -> None:
@@ -66,6 +70,8 @@ def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
         row.append(_lease(left))
     elif task["blocked_by"]:
         row.append(_blocked(task, alias))
+    elif words := _OUT_OF_STEP.get((task["status"], task["landed"])):
+        row.append(words)
     return row
 
 

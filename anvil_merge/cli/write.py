@@ -159,6 +159,14 @@ def note(project: Project, task: str, text: str) -> Receipt:
     return project.note(task, text)
 
 
+@task.command("landed", epilog=examples("task landed T001"))
+@click.argument("task")
+@writes
+def mark_landed(project: Project, task: str) -> Receipt:
+    """Say that a task's code is merged, where git cannot tell."""
+    return project.mark_landed(task)
+
+
 @click.command(epilog=examples("claim --next --actor agent-1", "claim T001 --lease 30"))
 @click.argument("task", required=False)
 @click.option("--next", "take_next", is_flag=True, help="Take the first task that `next` lists.")
@@ -210,11 +218,19 @@ def release(project: Project, id: str | None, reason: str | None, force: bool) -
 @click.argument("task")
 @click.option("--command", "commands", multiple=True, help="A command that you ran. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="A file that you changed. Repeatable.")
-@click.option("--output-file", type=click.File("rb"), help="Their output, or - for stdin. It stays out of git.")
+@click.option("--output-file", type=click.File("rb"), help="Their output, or - for stdin. It stays in this clone.")
+@click.option(
+    "--share-output/--no-share-output",
+    default=None,
+    help="Put the output's last 4,000 characters in the log. Default: the project's `share_output`.",
+)
+@click.option("--branch", help="The branch that has the work. Default: this worktree's.")
+@click.option("--commit", help="The commit that has the work. Default: the branch's latest.")
+@click.option("--pr", metavar="URL", help="Its pull request.")
 @writes
-def submit(project: Project, task: str, commands: list[str], files: list[str], output_file: BinaryIO | None) -> Receipt:
-    """Submit a task that you hold for review."""
-    return project.submit(task, commands, files, output_file.read() if output_file else None)
+def submit(project: Project, output_file: BinaryIO | None, **options: Any) -> Receipt:
+    """Submit a task that you hold for review, with its branch and commit."""
+    return project.submit(output=output_file.read() if output_file else None, **options)
 
 
 @click.command(epilog=examples("review T001 --approve", 'review T001 --reject --reason "no tests"'))

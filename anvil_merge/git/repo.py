@@ -129,6 +129,10 @@ class Repo:
         packs = os.path.join(self.worktree.common_dir, "objects", "pack")
         return os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
 
+    @property
+    def is_shallow(self) -> bool:
+        return os.path.exists(os.path.join(self.worktree.common_dir, "shallow"))
+
     def worktrees(self) -> "list[Repo]":
         """Return this worktree, and then the clone's others that are still on disk."""
         return [self, *(Repo(other.top, inherit=False) for other in self.worktree.all() if other != self.worktree)]

@@ -53,7 +53,9 @@ def refs(repo: Repo, patterns: Iterable[str]) -> dict[str, str]:
 def _on_remote(repo: Repo, remote: str, branch: str) -> Target:
     theirs, ours = f"refs/remotes/{remote}/", f"{_OUR_REFS}/{remote}/"
     names = [branch] if branch else ["HEAD", *_USUAL_NAMES]
-    listing = repo.ask("for-each-ref", "--format=%(refname) %(objectname) %(symref)", ours, *(theirs + n for n in names))
+    listing = repo.ask(
+        "for-each-ref", "--format=%(refname) %(objectname) %(symref)", ours, *(theirs + n for n in names)
+    )
     rows = [line.split(" ") for line in listing.split("\n") if line]
     tips = {ref: commit for ref, commit, _ in rows}
     for ref, commit, default in rows:

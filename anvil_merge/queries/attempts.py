@@ -100,7 +100,9 @@ def _ending(claim: Claim, evidence: Evidence | None, steps: dict[str, _Step]) ->
     """Return an attempt's outcome, who brought that about, and their reason."""
     if evidence:
         review = steps.get(evidence.review_event_id)
-        outcome = "submitted" if not evidence.decision else "accepted" if evidence.decision == "accepted" else "rejected"
+        outcome = (
+            "submitted" if not evidence.decision else "accepted" if evidence.decision == "accepted" else "rejected"
+        )
         return outcome, evidence.reviewer, text(review.notes) if review else ""
     end = steps.get(claim.ended_by)
     if claim.status == ClaimStatus.STALE:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from anvil_merge.errors import Code
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries import task_rows
+from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.selection import EVERY_TASK, Selection
 from anvil_merge.results import Next, Waiting
 from anvil_merge.state.actions import claimed_files
@@ -21,6 +22,7 @@ from anvil_merge.state.statuses import ENDED, ClaimStatus, Decision, TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 
 PRIORITIES = ("critical", "high", "medium", "low")
@@ -36,6 +38,7 @@ class Hindrance(StrEnum):
     ELSEWHERE = "taken elsewhere"
     DEPENDENCY = "waiting for another task"
     CLOSED_DEPENDENCY = "waiting for a closed task"
+    UNMERGED_CODE = "waiting for a merge"
     SHARED_WORK = "sharing a file or group with a claim"
     REVIEW = "awaiting review"
     NOT_READY = "not ready"
@@ -57,9 +60,11 @@ class Obstacle(NamedTuple):
 class Availability:
     """One moment's view of this worktree and of the rest of the clone."""
 
-    def __init__(self, view: Projection, state: State, elsewhere: Elsewhere, now: datetime) -> None:
+    def __init__(self, store: LogStore, view: Projection, state: State, elsewhere: Elsewhere, now: datetime) -> None:
         self.view, self.state, self.elsewhere, self.now = view, state, elsewhere, now
         self.wanted = EVERY_TASK  # the tasks to offer
+        # A tracked log travels with the code, so there a task that is done here has its code here.
+        self.landing = Landing(store, view) if isinstance(store, SharedStore) else None
 
     def obstacle(self, task: Task, claimant: Actor = NOBODY, force: bool = False) -> Obstacle | None:
         """Return the first thing in the way of a claim. A claim whose lease has ended is in nobody's way."""
@@ -70,6 +75,10 @@ class Availability:
         elif not self._is_ready(task):
             if verdict := self._reviewed_elsewhere(task):
                 return verdict
+            if task.status == TaskStatus.DRAFTED and task.evidence_id:
+                return Obstacle(
+                    Hindrance.NOT_READY, "was rejected, and is drafted until someone runs `anvil review tasks`"
+                )
             cause = Hindrance.REVIEW if task.status == TaskStatus.NEEDS_REVIEW else Hindrance.NOT_READY
             return Obstacle(cause, f"is {task.status}", "Only a ready or rejected task can be claimed.")
         if bundle := open_bundle(self.state, task):
@@ -79,6 +88,8 @@ class Availability:
             return Obstacle(Hindrance.ELSEWHERE, reason, advice)
         if not force and (waiting := task_rows.unfinished_dependencies(self.state, task)):
             return self._after_closed(task, waiting) or self._waiting_for(waiting[0])
+        if not force and (unmerged := self._unmerged_dependency(task)):
+            return unmerged
         for key, other in self.clashing(task, claimant, force):
             if not other.has_expired(self.now):
                 reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
@@ -93,7 +104,10 @@ class Availability:
         """List the tasks that are open and wanted, by priority and then age."""
         stored = self.view.select(self.state.tasks, _OPEN)
         current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
-        return sorted((task for task in current if task and self._is_wanted(task)), key=_urgency)
+        tasks = sorted((task for task in current if task and self._is_wanted(task)), key=_urgency)
+        if self.landing:  # one search of git's history serves them all
+            self.landing.dependencies(tasks)
+        return tasks
 
     def survey(self, limit: int | None = None, agent: str = "") -> Next:
         """Sort the open tasks into those that are free and those that are not.
@@ -166,6 +180,17 @@ class Availability:
                 return Obstacle(Hindrance.CLOSED_DEPENDENCY, f"depends on {name}, which was closed undone", advice)
         return None
 
+    def _unmerged_dependency(self, task: Task) -> Obstacle | None:
+        if not (self.landing and task.dependencies):
+            return None
+        for key, found in self.landing.dependencies([task]).items():
+            if found.landed is False:
+                name = self.view.alias(key)
+                reason = f"depends on {name}, which is done, but {self.landing.why_not(found)}"
+                advice = f"Merge it, or use --force. If it is merged, run `anvil-merge task landed {name}`."
+                return Obstacle(Hindrance.UNMERGED_CODE, reason, advice)
+        return None
+
     def _waiting_for(self, needed_id: str) -> Obstacle:
         """Work that is done on an unmerged branch is not there to build on."""
         name = self.view.alias(needed_id)
@@ -182,7 +207,7 @@ def survey(
 ) -> Next:
     """Answer `next`."""
     with merged_view.look(store, here or merged_view.turned_off()) as elsewhere:
-        available = Availability(view, view.state, elsewhere, now)
+        available = Availability(store, view, view.state, elsewhere, now)
         available.wanted = wanted
         return available.survey(limit, agent)
 

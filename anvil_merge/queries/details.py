@@ -135,8 +135,14 @@ def _of_code(landing: Landing, task: Task) -> dict[str, Any]:
         fields["unmerged"] = [key for key, needed in landing.dependencies([task]).items() if needed.landed is False]
     evidence = landing.view.state.evidence[task.evidence_id]
     stands = evidence and task.status in (TaskStatus.NEEDS_REVIEW, TaskStatus.DONE)
-    work = _of_submission(landing.store.folder, _payload(landing.view, evidence.event_id) if evidence and stands else {})
-    return fields | {"commands": work["commands"], "output": _end_of(work["output"]), "output_problem": work["output_problem"]}
+    work = _of_submission(
+        landing.store.folder, _payload(landing.view, evidence.event_id) if evidence and stands else {}
+    )
+    return fields | {
+        "commands": work["commands"],
+        "output": _end_of(work["output"]),
+        "output_problem": work["output_problem"],
+    }
 
 
 def _diff_command(landing: Landing, found: Landed) -> str:

@@ -188,7 +188,7 @@ class Landing:
         """Return the change to look for, or None if nothing could show that it has landed."""
         if code.uncommitted and code.branch == self.target.branch and not code.change.patch_id:
             return None
-        if code.change.start or len(code.change.commit) >= 40 and not self.view.state.dialect.anvil:
+        if code.change.start or (len(code.change.commit) >= 40 and not self.view.state.dialect.anvil):
             return code.change
         with suppress(Refusal):  # anvil recorded a commit alone, which this clone may have
             if commit := self.repo.commit(code.change.commit):

@@ -59,6 +59,8 @@ def _submissions(view: Projection, open_tasks: dict[str, TaskRow], now: datetime
             since = view.value(query, task["evidence_id"]) or ""  # compaction may have archived it
             when = f" {span(_age(since, now).total_seconds())} ago" if since else ""
             message = f"{_holder(task)} submitted it{when}"
+            if task["landed"]:
+                message += ", and it is merged, not reviewed"
             yield _need(NeedKind.REVIEW, task, message, command("review", task["id"], "--approve"), since)
 
 
@@ -67,6 +69,9 @@ def _unmerged(tasks: list[TaskRow], branches: Mapping[str, str]) -> Iterator[Nee
         if task["status"] == TaskStatus.DONE and task["place"] in branches:
             merge = command("merge", branches[task["place"]], program="git")
             yield _need(NeedKind.NOT_MERGED, task, f"approved in {task['place']}, and not merged here", merge)
+        elif task["status"] == TaskStatus.DONE and task["landed"] is False:
+            message = f"approved, not merged: {task['pr'] or task['branch'] or task['commit'][:12]}"
+            yield _need(NeedKind.NOT_MERGED, task, message, command("show", task["id"]))
 
 
 def _claims(view: Projection, open_tasks: dict[str, TaskRow], now: datetime) -> Iterator[Need]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.log.event import timestamp_of
@@ -17,19 +17,23 @@ _ENDINGS = """
     SELECT events.id, claims.id, claims.task_id, claims.claimed_by, claims.device, events.actor FROM (
         SELECT claim_id, review_event_id AS ending FROM evidence WHERE decision = 'rejected'
         UNION ALL SELECT id, ended_by FROM claims WHERE evidence_id = '' AND ended_by != ''
-    ) CROSS JOIN claims ON claims.id = claim_id CROSS JOIN events ON events.id = ending
+    ) AS ended CROSS JOIN claims ON claims.id = ended.claim_id CROSS JOIN events ON events.id = ending
     CROSS JOIN tasks ON tasks.id = claims.task_id
     WHERE (events.actor != claims.claimed_by OR events.device != claims.device)
     AND (tasks.status NOT IN ('done', 'closed') OR events.timestamp > ?)
 """
 
 
-def tell_author(store: LogStore, view: Projection, actor: Callable[[], str], now: datetime) -> None:
+def tell_author(
+    store: LogStore,
+    view: Projection,
+    actor: Callable[[], str],
+) -> None:
     """Say, once, that someone else rejected the actor's work, released its claim, or took over after its lease.
 
     Beside anvil, which alone is told names, anyone on the author's device hears of it unless ANVIL_ACTOR is set.
     """
-    if not (ended := view.db.execute(_ENDINGS, [timestamp_of(now - _STILL_NEWS)]).fetchall()):
+    if not (ended := view.db.execute(_ENDINGS, [timestamp_of(datetime.now(UTC) - _STILL_NEWS)]).fetchall()):
         return
     here = ("", device.current(store.folder.root).id)
     on_this_device = {event_id: row for event_id, *row in ended if row[3] in here}

@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from anvil_merge.log.actors import Actor, Names, machine_names
-from anvil_merge.queries import needs_you, task_rows
-from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status
+from anvil_merge.queries import attempts, needs_you, task_rows
+from anvil_merge.queries.landing import Landing
+from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status, TaskRow
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
+from anvil_merge.state.statuses import HELD
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
@@ -35,6 +37,7 @@ def tables(store: LogStore, view: Projection, ended_claims: bool, now: datetime)
         notices=[],
     )
     _tell_holders_apart(view.state, found)
+    _add_code(Landing(store, view), found["tasks"])
     if isinstance(store, SharedStore):
         found["shared"] = standing(store)
     return found
@@ -54,6 +57,18 @@ def _rows(view: Projection, table: str, row: type, condition: str = "1") -> list
     order = "length(coalesce(alias, id)), coalesce(alias, id)"
     query = f"SELECT {columns} FROM {table} LEFT JOIN aliases USING (id) WHERE {condition} ORDER BY {order}"
     return [dict(zip(keys, values, strict=True)) for values in view.db.execute(query)]
+
+
+def _add_code(landing: Landing, rows: list[TaskRow]) -> None:
+    submitted = landing.load(landing.view.state.tasks.all())
+    of_held = attempts.of_tasks(landing.view, [row["id"] for row in rows if row["status"] in HELD])
+    for row in rows:
+        if found := submitted.get(row["id"]):
+            row["landed"], row["branch"], row["pr"] = found.landed, found.code.branch, found.code.pr
+            row["commit"] = found.code.change.commit
+        for attempt in of_held.get(row["id"], ()):
+            if attempt["outcome"] == "active":
+                row["branch"] = attempt["branch"]
 
 
 def _tell_holders_apart(state: State, found: Status) -> None:

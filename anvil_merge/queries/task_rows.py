@@ -29,6 +29,10 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         evidence_id=task.evidence_id,
         place=HERE,
         note=None,
+        landed=None,
+        branch="",
+        commit="",
+        pr="",
     )
     if task.status in ENDED:
         return found

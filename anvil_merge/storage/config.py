@@ -37,6 +37,27 @@ def storage(folder: Folder) -> str | None:
     return str(value) if value else None
 
 
+def target_branch(folder: Folder) -> str:
+    """Read `target_branch`, which work is merged into. "" stands for the remote's default branch."""
+    value = _setting(folder, "target_branch") or ""
+    if not isinstance(value, str) or not re.fullmatch(r"(\w[\w./+@-]*)?", value):
+        raise Refusal("target_branch in the project's config.yaml must be a branch's name. Correct it and try again.")
+    return value
+
+
+def shares_output(folder: Folder) -> bool:
+    """Read `share_output`, which puts the end of each submission's output into the log."""
+    return _setting(folder, "share_output") is True
+
+
+def _setting(folder: Folder, key: str) -> object:
+    """Read a key, from the shared config if that has it. YAML is slow to import, and most configs lack the key."""
+    for source in reversed(folder.settings_folders()):
+        if key.encode() in (text := system.contents(source.config)) and key in (settings := _settings(text) or {}):
+            return settings[key]
+    return None
+
+
 def set_storage(folder: Folder, mode: str) -> None:
     """Set the mode, and keep every other byte. A config that one more line would break, as JSON, is written anew."""
     import yaml

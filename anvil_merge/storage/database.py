@@ -42,6 +42,8 @@ class Fact(StrEnum):
     LEFT = "left"  # this clone ran `share --off`
     ID_MAP = "id map"  # for each workspace of anvil
     MADE_IN = "made in"  # for each of this device's claims beside anvil, its workspace, or "" if another clone's
+    LANDED = "landed"  # which submitted changes the target branch has, and how far it was searched for the others
+    DEFAULT_BRANCH = "default branch"  # of the remote, for a clone that had none of its code. "" if it has none.
     BOOKMARK = "bookmark"  # for each worktree's journal
 
 

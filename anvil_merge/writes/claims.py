@@ -79,7 +79,7 @@ def availability(work: Transaction, here: bool) -> Iterator[Availability]:
         unjoined_clone.refuse_claim(work.store)
     work.lock_clone()
     with merged_view.look(work.store, here) as elsewhere:
-        yield Availability(work.view, work.state, elsewhere, work.clock())
+        yield Availability(work.store, work.view, work.state, elsewhere, work.clock())
 
 
 def _take_over(work: Transaction, claim: Claim) -> None:

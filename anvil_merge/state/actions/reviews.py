@@ -141,6 +141,8 @@ ACTIONS = (
                 "files_changed": Field.NAMES,
                 "output_excerpt": Field.TEXT,
                 "known_limitations": Field.TEXT,
+                "commit_sha": Field.NAME,
+                "pr_url": Field.NAME,
             },
         ),
         permit=permissions.to_work_under,

@@ -322,7 +322,12 @@ ACTIONS = (
     Action("task.expanded", task_expanded, when_set_aside=_creation_set_aside),
     Action("task.scored", task_scored, touches=naming("task_id"), restate=as_it_is),
     Action(
-        "task.status_changed", status_changed, permit=_permit_status_change, touches=naming("task_id"), restate=as_it_is
+        "task.status_changed",
+        status_changed,
+        permit=_permit_status_change,
+        beside_anvil=BesideAnvil.COMMAND,
+        touches=naming("task_id"),
+        restate=as_it_is,
     ),
     Action("task.synced_from_remote", task_synced, permit=_permit_status_change),
     Action("task.dependencies_batch_edited", dependencies_edited),
