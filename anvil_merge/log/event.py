@@ -2,7 +2,6 @@
 
 import gc
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -22,6 +21,8 @@ ANVIL_MARK = "state.initialized"  # anvil writes it and we never do
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 256
+MAX_VALUES = 1_000_000  # in a line. Parsed, each may take a hundred bytes.
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},'))
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("id", "timestamp", "action", "actor", "target_kind", "target_id"), (str,)),
     "parent_event_id": (str, type(None)),
@@ -178,12 +179,22 @@ def _meaning(event: Event) -> str:
 
 def depths(line: bytes) -> Iterator[int]:
     """Yield the depth of nesting after each bracket that is not in a string."""
-    outside_strings = b"".join(line.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
-    return accumulate(1 if bracket in b"[{" else -1 for bracket in re.sub(rb"[^][{}]+", b"", outside_strings))
+    return accumulate(1 if bracket in b"[{" else -1 for bracket in _punctuation(line).replace(b",", b""))
+
+
+def _punctuation(line: bytes) -> bytes:
+    """Return the brackets and commas that are not in a string. Raise Unreadable if there are too many values."""
+    marks = line.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_PUNCTUATION)
+    if marks.count(b'"') <= 4 * MAX_VALUES:  # a value and its key have four
+        marks = b"".join(marks.split(b'"')[::2])
+        if sum(map(marks.count, b"[{,")) <= MAX_VALUES and len(marks) <= 2 * MAX_VALUES:
+            return marks
+    raise Unreadable(f"has more than the limit of {MAX_VALUES:,} values")
 
 
 def _check_limits(line: bytes) -> None:
     if len(line) > MAX_LINE_BYTES:
         raise Unreadable(f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
-    if line.count(b"{") + line.count(b"[") > MAX_DEPTH and any(depth > MAX_DEPTH for depth in depths(line)):
+    may_exceed = len(line) > MAX_VALUES or line.count(b"{") + line.count(b"[") > MAX_DEPTH
+    if may_exceed and any(depth > MAX_DEPTH for depth in depths(line)):
         raise Unreadable(f"nests deeper than the limit of {MAX_DEPTH} levels")

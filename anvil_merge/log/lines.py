@@ -13,6 +13,7 @@ from anvil_merge.log.event import Event, NotJson, Unreadable, clock, depths, enc
 
 UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 TORN = "is cut short"
+_MOST_SALVAGE_WORK = 1 << 27  # characters. Each attempt that fails may read the whole line.
 _MARKER = rb"(?:<+|>+|\|+)(?: .*)?|=+"
 
 
@@ -89,12 +90,17 @@ def is_marker(line: bytes) -> bool:
 def salvage(line: bytes) -> Iterator[Event]:
     """Find the whole events in a line onto which another was glued."""
     text = line.decode(errors="surrogateescape")
-    decoder, end = json.JSONDecoder(), 0
+    decoder, end, false_starts = json.JSONDecoder(), 0, 0
     for start in re.finditer(r'\{ ?"(?:timestamp|action|id)"', text):
-        if start.start() >= end:
+        if start.start() < end:
+            continue
+        try:
+            fields, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            if (false_starts := false_starts + 1) * len(text) > _MOST_SALVAGE_WORK:
+                return
+        else:
             with suppress(ValueError, RecursionError):
-                fields, stop = decoder.raw_decode(text, start.start())
-                end = stop
                 yield parse(encode(fields))
 
 

@@ -6,19 +6,15 @@ Each action declares what it touches. Any doubt answers "no", which costs a repl
 from collections.abc import Iterable, Iterator
 
 from anvil_merge.log import carriers
-from anvil_merge.log.event import AUDIT_NOTE, SNAPSHOT, SYSTEM_ACTOR, Event
+from anvil_merge.log.event import SNAPSHOT, SYSTEM_ACTOR, Event
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.shared_prefix import Buffer
 from anvil_merge.merge.three_way import Merged
-from anvil_merge.state.action import WrittenBy
-from anvil_merge.state.actions import ACTIONS, ROLES
+from anvil_merge.state.actions import ACTIONS, EFFECTIVE, ROLES
 from anvil_merge.state.claim_lookahead import ENDINGS, Role
 from anvil_merge.state.fields import loose, names, tasks_defined
 from anvil_merge.state.reasons import Malformed
 from anvil_merge.state.statuses import HELD
-
-# The actions that the fold reads. Lines of any other need not be parsed.
-EFFECTIVE = {AUDIT_NOTE, *(name for name, one in ACTIONS.items() if one.effect or one.writer is not WrittenBy.ANYONE)}
 
 
 def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]) -> bool:

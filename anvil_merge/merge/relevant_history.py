@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
 from anvil_merge.merge import shared_prefix
-from anvil_merge.merge.independence import EFFECTIVE, touched_by
+from anvil_merge.merge.independence import touched_by
 from anvil_merge.merge.shared_prefix import Buffer
 from anvil_merge.state.action import Reach
-from anvil_merge.state.actions import ACTIONS
+from anvil_merge.state.actions import ACTIONS, EFFECTIVE
 from anvil_merge.state.fields import BATCH, loose, names, operations, tasks_defined
 from anvil_merge.state.reasons import Malformed
 

@@ -5,12 +5,14 @@ intact blocks still stand, and only the rest is read again.
 """
 
 import hashlib
+import os
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import BinaryIO, NamedTuple
 
 from anvil_merge.log.event import Event, moment
-from anvil_merge.log.lines import chunks, split
+from anvil_merge.log.lines import chunks, read, split
 
 BLOCK_BYTES = 1 << 16
 
@@ -39,6 +41,18 @@ def cut(data: bytes, written: list[Event], events: list[Event], offset: int = 0,
     if start < len(data):
         blocks.append(Block(offset + len(data), hashlib.sha256(memoryview(data)[start:]).digest(), 0))
     return blocks
+
+
+def pieces(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Read runs of whole lines, each of about a size. Lines of one moment, such as a verdict's, stay together."""
+    while data := file.read(size):
+        parts = [data, file.readline()]
+        last = read(line := file.readline()).events
+        while line and [*map(moment, read(line).events)] in ([], [*map(moment, last)]):
+            parts.append(line)
+            line = file.readline()
+        file.seek(-len(line), os.SEEK_CUR)
+        yield b"".join(parts)
 
 
 def restart_point(blocks: list[Block]) -> Block | None:

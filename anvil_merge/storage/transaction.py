@@ -25,11 +25,12 @@ from anvil_merge.secrets import redaction
 from anvil_merge.state import payloads, snapshot_replay, write_checks
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import State
+from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.storage import archives, config, device, scrub_records
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.projection import Projection
-from anvil_merge.storage.projection_builder import stored_event
+from anvil_merge.storage.projection_builder import refolded, stored_event
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.store import LogStore
 
@@ -177,6 +178,8 @@ class Transaction:
 
     def _apply(self, event: Event) -> None:
         def replay_all() -> State:
+            with suppress(NeedsHistory):
+                return refolded(self.view.db, self.view.meta, [*self._draft.events, event]).state
             written = Log.load(self.store.read().data, shown(self.store.folder.log)).events
             events = [*written, *self._draft.events, event]
             dialect = dialect_of(events, self.state.dialect.local)

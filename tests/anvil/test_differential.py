@@ -6,6 +6,7 @@ CI takes a seeded sample. `tests/run.sh -n0 -s --all-merges -k every_pair` takes
 import json
 import random
 from collections import Counter
+from contextlib import closing
 from itertools import pairwise
 
 import pytest
@@ -14,6 +15,9 @@ from anvil_merge.log.ids import hash_id
 from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.secrets import findings
+from anvil_merge.storage import projection_builder
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.store import LogStore
 
 from support import histories
 from support.anvil import anvil_state
@@ -238,3 +242,17 @@ def test_stray_lines_get_the_same_ids_from_the_driver_and_from_reconcile(familie
     assert (
         merged == healed(union(base, theirs, ours)) == driver(base, healed(ours), theirs) == driver(ours, merged, ours)
     )
+
+
+def test_a_projection_built_in_pieces_has_the_state_of_a_replay(merges, sample, tmp_path, monkeypatch):
+    """Carriers, plans and colliding ids all look further back than one piece."""
+    refolds, refolded = [], projection_builder.refolded
+    monkeypatch.setattr(projection_builder, "refolded", lambda *args: refolds.append(refolded(*args)) or refolds[-1])
+    monkeypatch.setattr(projection_builder, "PIECE_BYTES", 6000)
+    (tmp_path / ".anvil").mkdir()
+    store = LogStore(Folder(str(tmp_path / ".anvil")))
+    for name, *logs in sample(merges, 9, 240):
+        (tmp_path / ".anvil/events.jsonl").write_bytes(merged := driver(*logs))
+        with closing(store.rebuild()) as view:
+            assert view.state.contents() == state_of(merged).contents(), name
+    assert any(event.carrier for fold in refolds for event in fold.events)

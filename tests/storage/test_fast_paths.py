@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -160,3 +161,32 @@ def test_replacing_the_end_of_a_file_is_like_writing_it_whole(tmp_path):
         path.write_bytes(kept + old)
         system.replace_end(str(path), len(kept), new)
         assert path.read_bytes() == kept + new
+
+
+def rows_of(folder):
+    """Return all that a rebuilt projection holds but its blocks, which end where its pieces do."""
+    with closing(LogStore(folder).rebuild(on_disk=True)) as view:
+        tables = ["events", "meta", *view.state.tables]
+        return {name: sorted(view.db.execute(f"SELECT * FROM {name}")) for name in tables}
+
+
+@pytest.mark.parametrize("spelling", ["tidy", "crlf", "escaped keys"])
+def test_a_projection_built_in_pieces_is_the_one_built_at_once(seeds, spelling, tmp_path, monkeypatch):
+    seen = Counter()
+    for name in ("_fill", "refolded"):
+        step = getattr(projection_builder, name)
+        monkeypatch.setattr(projection_builder, name, lambda *a, n=name, step=step: (seen.update([n]), step(*a))[1])
+    (tmp_path / ".anvil").mkdir()
+    folder = Folder(str(tmp_path / ".anvil"))
+    for seed in (runs := seeds(20)):
+        rivals = Rivals(f"{spelling} {seed}")
+        data, piece = rivals.grow(4).data, rivals.rng.randint(500, 4000)
+        system.replace(folder.log, SPELLINGS[spelling](data), durable=False)
+        at_once = rows_of(folder)
+        with monkeypatch.context() as patch:
+            patch.setattr(projection_builder, "PIECE_BYTES", piece)
+            assert rows_of(folder) == at_once, seed
+        shorter = b"".join(data.splitlines(keepends=True)[:-3])  # which uses the records for taking events back
+        system.replace(folder.log, SPELLINGS[spelling](shorter), durable=False)
+        assert LogStore(folder).query(lambda view: view.state.contents()) == state_of(shorter).contents(), seed
+    assert seen["refolded"] > 2 and seen["_fill"] < 1.3 * len(runs)

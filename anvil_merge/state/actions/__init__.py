@@ -1,5 +1,7 @@
 """Every action that we know, each declared once beside its effect. Any other has no effect, and passes through."""
 
+from anvil_merge.log.event import AUDIT_NOTE
+from anvil_merge.state.action import WrittenBy
 from anvil_merge.state.actions import (
     bundles,
     claims,
@@ -18,3 +20,5 @@ _MODULES = (bundles, claims, closing, features, notes, plans, prds, reviews, log
 ACTIONS = {action.name: action for module in _MODULES for action in module.ACTIONS}
 EFFECTS = {name: action.effect for name, action in ACTIONS.items() if action.effect}
 ROLES = {name: action.role for name, action in ACTIONS.items() if action.role}
+# The actions that the fold reads. Lines of any other need not be parsed.
+EFFECTIVE = {AUDIT_NOTE, *(name for name, one in ACTIONS.items() if one.effect or one.writer is not WrittenBy.ANYONE)}
