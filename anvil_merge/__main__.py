@@ -6,7 +6,7 @@ import os
 import sys
 
 from anvil_merge import parallel
-from anvil_merge.cli.text import say
+from anvil_merge.cli.text import masked, say
 from anvil_merge.errors import Refusal, describe
 
 # Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.
@@ -65,9 +65,18 @@ def _run(arguments: list[str]) -> int:
 
         if plain[0] in hook.HOOKS:
             return hook.run(plain[0], plain[1:])
+    from click import Abort, ClickException
+
     from anvil_merge.cli.group import cli
 
-    return int(cli.main(arguments, prog_name="anvil-merge"))
+    try:
+        return int(cli.main(arguments, prog_name="anvil-merge", standalone_mode=False) or 0)
+    except ClickException as problem:  # its message may repeat an argument
+        problem.show(message := io.StringIO())
+        print(*masked(message.getvalue().splitlines()), sep="\n", file=sys.stderr)
+        return problem.exit_code
+    except Abort:
+        return say("stopped.")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ class Unknown(Refusal):
     code = Code.UNKNOWN
 
     def __init__(self, name: str, what: str = "id") -> None:
-        super().__init__(f"there is no {what} {name[:100]}. `anvil-merge status` lists what there is.")
+        super().__init__(f"there is no {what} {echoed(name)}. `anvil-merge status` lists what there is.")
 
 
 class Busy(Refusal):
@@ -75,6 +75,11 @@ class ReadOnly(Refusal):
             f"git's folder is read-only, as in some sandboxes, so nothing was written. Allow writes to {path}, "
             "or use the MCP server, which runs outside the sandbox."
         )
+
+
+def echoed(name: str) -> str:
+    """Return a name to repeat in a message. A long one is not cut short, as half a secret could not be redacted."""
+    return name if len(name) <= 100 else "of that name"
 
 
 def describe(problem: Refusal | OSError) -> str:

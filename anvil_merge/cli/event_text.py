@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from anvil_merge.cli.text import shortened
 from anvil_merge.log import carriers
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.log.event import Unreadable, parse
@@ -27,7 +28,7 @@ def _line(event: Mapping[str, Any]) -> str:
     )
     text = f"{event['id']}  {event['timestamp'][:19]}  {event['actor']}  {event['action']}  {event['target_id']}"
     if detail:
-        text += f"  {detail[:100]}"
+        text += f"  {shortened(detail, 100)}"
     return f"{text}  [set aside: {event['suppressed']}]" if event.get("suppressed") else text
 
 

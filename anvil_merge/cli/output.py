@@ -11,7 +11,7 @@ import click
 
 from anvil_merge import errors
 from anvil_merge.api import Project
-from anvil_merge.cli.text import safe, say
+from anvil_merge.cli.text import mask, safe, say
 from anvil_merge.errors import Refusal
 
 if TYPE_CHECKING:
@@ -77,6 +77,7 @@ def open_project(actor: str | None = None, attended: bool = False) -> Project:
 def print_json(value: Any) -> None:
     import orjson
 
+    value = mask().value(value)
     try:
         text = orjson.dumps(value, option=orjson.OPT_INDENT_2)
     except orjson.JSONEncodeError:  # integers past 64 bits, and lone surrogates
@@ -86,7 +87,7 @@ def print_json(value: Any) -> None:
 
 def table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Print aligned columns on a terminal. In a pipe, print a line a row, with the title and tabs between."""
-    cells = [list(map(safe, row)) for row in rows]
+    cells = [list(map(safe, row)) for row in mask().rows([list(map(str, row)) for row in rows])]
     if not sys.stdout.isatty():
         sys.stdout.writelines("\t".join([title.lower().removesuffix("s"), *row]) + "\n" for row in cells)
     elif cells:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from anvil_merge.cli.output import table
-from anvil_merge.cli.text import count, out, span
+from anvil_merge.cli.text import count, out, shortened, span
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries.selection import shown_status
 from anvil_merge.results import Need, Standing, Status, TaskRow
@@ -77,8 +77,8 @@ def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
 
 def _across_the_clone(task: TaskRow, alias: dict[str, str]) -> list[str]:
     note = task["note"] or ""
-    if sys.stdout.isatty() and len(note) > _NOTE_WIDTH:
-        note = f"{note[: _NOTE_WIDTH - 3]}..."
+    if sys.stdout.isatty():
+        note = shortened(note, _NOTE_WIDTH, "...")
     if task["blocked_by"] and not task["holder"]:
         note = _blocked(task, alias)
     whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note, task["machine"]]

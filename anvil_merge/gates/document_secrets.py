@@ -56,7 +56,8 @@ def scan(repo: Repo, change: FileChange, policy: Policy, logs: Callable[[], Iter
     where = f"{change.commit[:12]}:{change.path}" if change.commit else change.path
     found = findings.in_text(repo.fetched_blob(change.new), policy, where)
     elsewhere = [*logs(), *map(repo.fetched_blob, change.olds)] if found else []
-    return [finding for finding in found if not findings.occurs(finding, elsewhere)]
+    in_name = [] if change.olds else findings.in_name(change.path, policy, where)
+    return [finding for finding in found if not findings.occurs(finding, elsewhere)] + in_name
 
 
 def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:

@@ -20,6 +20,7 @@ from anvil_merge.install.hook_repair import mend
 from anvil_merge.mcp import pages
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import INSTRUCTIONS, TOOLS, Effect
+from anvil_merge.storage.masking import Mask
 
 
 class Calls:
@@ -30,18 +31,18 @@ class Calls:
         self.signatures = {tool.name: ToolSchema(tool) for tool in TOOLS}
 
     def answer(self, name: str, given: JsonObject) -> types.CallToolResult:
-        project = None
+        project, mask = None, Mask(self.path)
         try:
             if name not in self.signatures:
                 raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
             signature = self.signatures[name]
             arguments = signature.checked(given)
             project = self._project(signature, arguments)
-            result = _call(project, signature, arguments)
+            result = _call(project, signature, arguments, mask)
         except (Refusal, OSError) as problem:
-            return _failure(problem, project)
+            return _failure(problem, project, mask)
         if project.notices:
-            result["notices"] = [*result.get("notices", []), *project.notices]
+            result["notices"] = [*result.get("notices", []), *map(mask.text, project.notices)]
         text = _encodable(pages.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
@@ -89,19 +90,20 @@ def described(signature: ToolSchema) -> types.Tool:
     )
 
 
-def _call(project: Project, signature: ToolSchema, arguments: JsonObject) -> JsonObject:
+def _call(project: Project, signature: ToolSchema, arguments: JsonObject, mask: Mask) -> JsonObject:
+    """Return the answer to a call. Its secrets go before it is cut into pages."""
     tool, cursor = signature.tool, arguments.pop("cursor", None)
     if tool.name == "log":
-        return pages.log_page(project, cursor, **arguments)
-    returned = getattr(project, tool.name)(**arguments)
+        return dict(mask.value(pages.log_page(project, cursor, **arguments)))
+    returned = mask.value(getattr(project, tool.name)(**arguments))
     result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
     return pages.page(result, cursor) if signature.reads else result
 
 
-def _failure(problem: Refusal | OSError, project: Project | None) -> types.CallToolResult:
+def _failure(problem: Refusal | OSError, project: Project | None, mask: Mask) -> types.CallToolResult:
     """Return an error with its code, and with the notices so far, as some of those are given only once."""
-    text = "\n".join([errors.describe(problem), *(project.notices if project else [])])
-    error = json.loads(_encodable(pages.as_text(errors.as_json(problem))))
+    text = mask.text("\n".join([errors.describe(problem), *(project.notices if project else [])]))
+    error = json.loads(_encodable(pages.as_text(mask.value(errors.as_json(problem)))))
     content = types.TextContent(type="text", text=_encodable(text))
     return types.CallToolResult(content=[content], structuredContent=error, isError=True)
 

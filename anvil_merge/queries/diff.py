@@ -4,7 +4,7 @@ from functools import cached_property
 
 from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_for
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Refusal, echoed
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.log import Log
@@ -144,4 +144,4 @@ class _Revisions:
     def _commit(self, revision: str) -> str:
         if "\0" not in revision and (commit := self.repo.commit(revision)):
             return commit
-        raise Refusal(f"git knows no commit or branch {revision[:100]}. `git branch --all` lists the branches.")
+        raise Refusal(f"git knows no commit or branch {echoed(revision)}. `git branch --all` lists the branches.")

@@ -1,5 +1,6 @@
 """Secrets in lines of a log and in other files, and the fingerprints by which a false alarm is allowed."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -124,6 +125,13 @@ def in_text(data: bytes, policy: Policy, where: str = "") -> list[Finding]:
     if not where:
         return judged.real
     return [found._replace(where=f"{where}:{line_of[Hit('', found.kind, found.secret)]}") for found in judged.real]
+
+
+def in_name(path: str, policy: Policy, where: str) -> list[Finding]:
+    """Scan the name of a file, which git publishes too. The place that is reported has markers in it."""
+    found = in_text(os.fsencode(path), policy)
+    place = redact(where, {finding.secret: finding.kind for finding in found}, policy.rules) if found else ""
+    return [finding._replace(where=place, field="(its name)") for finding in found]
 
 
 def cargo_line(line: bytes) -> bytes:

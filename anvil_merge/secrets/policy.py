@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anvil_merge.log.ids import digest
 from anvil_merge.log.lines import text_of
+from anvil_merge.secrets import payload
 from anvil_merge.secrets.spans import TeamRule
 
 _TEXT = "text:"
@@ -55,6 +56,12 @@ class Policy(NamedTuple):
 
         return any(detect_secrets_baseline.clears(data, kind, secret) for data in self.baselines)
 
+    def masked(self, value: Any) -> Any:
+        """Return a text or a JSON value without its secrets, to be shown."""
+        hits = payload.find(value, team=self.rules)
+        secrets = {hit.secret: hit.kind for hit in hits if not self.clears(hit.kind, hit.secret)}
+        return payload.redact(value, secrets, self.rules) if secrets else value
+
 
 BUILT_IN = Policy()
 
@@ -65,5 +72,6 @@ def text_digest(text: str) -> str:
 
 
 def _may_have_section(config: bytes) -> bool:
+    """Tell whether a config has a key such as `secrets`, however that is misspelt."""
     is_utf16 = b"\0" in config
-    return is_utf16 or (b"secrets" in config and re.search(rb"""secrets["']?\s*:""", config) is not None)
+    return is_utf16 or re.search(rb"""(?i)\bs[cer]{2,}[cerst]{2}[\w.-]*["']?\s*:""", config) is not None

@@ -14,6 +14,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 import re2
@@ -67,7 +68,13 @@ def read(config: bytes, name: str) -> Section:
     for key, settings in _members(document, name, "the file"):
         if key.value == "secrets":
             _read_settings(settings, name, section)
+        elif isinstance(settings, yaml.CollectionNode) and _is_near_miss(str(key.value)):
+            raise _mistake(name, key, "the section for secret rules is named `secrets`, so this one would be ignored")
     return section
+
+
+def _is_near_miss(key: str) -> bool:
+    return key.lower().startswith("secret") or SequenceMatcher(a=key.lower(), b="secrets").ratio() >= 0.75
 
 
 def _read_settings(settings: yaml.Node, name: str, section: Section) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -39,6 +39,13 @@ def keep(folder: Folder, lines: list[Event], redaction: Redaction, texts: Mappin
     scrub = Scrub(replaced, redaction.renames, [f.fingerprint for f in found], dict(texts), [list(f) for f in found])
     number = max((int(path.rsplit("-", 2)[1]) + 1 for path in _paths(folder)), default=0)
     evidence_buffer.keep(folder, json.dumps(scrub._asdict(), indent=1).encode(), f"scrub-{number:06d}-{{}}.json")
+
+
+def forget_originals(folder: Folder, holds_secret: Callable[[bytes], bool]) -> None:
+    """Keep only the new ids of each scrub whose originals hold a secret that has been purged."""
+    for path in _paths(folder):
+        if holds_secret(system.contents(path)):
+            system.replace(path, json.dumps(Scrub({}, _read(path).renames, [], {}, [])._asdict()).encode())
 
 
 def newest_first(folder: Folder) -> list[Scrub]:

@@ -8,17 +8,19 @@ from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
 from anvil_merge.secrets.policy import Policy, text_digest
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.rule_files import rule_files
 
 BASELINE = ".secrets.baseline"
 _HEADING = b"# Findings of the secret gate that are false alarms."
 
 
 def policy_of(folder: Folder) -> Policy:
-    """Read a project's policy. With shared state, the files in the worktree's `.anvil` count beside the shared ones."""
+    """Read a project's policy. The worktree's `.anvil`, the shared folder and anvil's workspace count together."""
     policy = Policy().including(baseline=_baseline(folder.root))
+    for path in rule_files(folder):
+        policy = policy.including(system.contents(path), config_name=shown(path))
     for source in folder.settings_folders():
-        config, allowed = system.contents(source.config), system.contents(source.allowed)
-        policy = policy.including(config, allowed, config_name=shown(source.config))
+        policy = policy.including(allowed=system.contents(source.allowed))
     return policy
 
 

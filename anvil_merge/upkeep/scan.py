@@ -41,6 +41,7 @@ def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
     in_events = {finding.secret for finding in found}
     for path in documents_of(folder):
         found += [f for f in findings.in_text(system.contents(path), policy, shown(path)) if f.secret not in in_events]
+        found += findings.in_name(os.path.relpath(path, folder.root), policy, shown(path))
     return found
 
 

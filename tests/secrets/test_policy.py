@@ -165,3 +165,9 @@ def test_an_over_long_line_is_refused_unread():
     with pytest.raises(Refusal, match="longer than the limit"):
         findings.in_text(line, Policy())
     assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize("key", ["secret", "Secrets", "secrests", "secerts", "secret_rules"])
+def test_a_misspelt_section_is_an_error(key):
+    with pytest.raises(Refusal, match=r"config\.yaml:2: .* is named `secrets`"):
+        team(CONFIG.replace("secrets:", f"{key}:"))
