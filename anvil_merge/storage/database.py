@@ -36,6 +36,7 @@ class Fact(StrEnum):
     REMOTE = "remote"  # where the state is published
     PUBLISHED = "published"  # the commit of the state branch that was last seen there
     IN_COMMON = "in common"  # the shared log's stamp, and how many of its first bytes are the published log's
+    UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed
     LAST_SYNC = "last sync"
     FETCHED = "fetched"  # the stamp of git's ref files, and the commit that the user's own fetch last brought
     IMPORTED = "imported"  # for each log that feeds the shared one, its stamp when it was last read

@@ -75,6 +75,17 @@ class LogFile:
         if was_linked:
             unmigrated_log.link_again(self._folder)
 
+    def replace_end(self, end: bytes, keep: int) -> None:
+        """Do as `replace` does without copying what is kept. A kill can lose the old end, so it must have a copy."""
+        self._back_up_if_torn(system.last_line(self._folder.log))
+        old_end = self.read(keep)
+        self.file.truncate(keep)
+        try:
+            system.append(self.file, end)
+        except OSError:
+            system.append(self.file, old_end)
+            raise
+
     def _back_up_if_torn(self, last_line: bytes) -> bool:
         if torn := read(last_line).torn:
             evidence_buffer.back_up(self._folder, torn)

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from anvil_merge import system
 from anvil_merge.errors import ReadOnly, Refusal
-from anvil_merge.git.repo import Repo
+from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import common_size, join
@@ -25,6 +25,8 @@ from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.logfile import LogFile
 from anvil_merge.storage.state_branch import Revision, Version
 from anvil_merge.storage.store import LogStore
+
+COMMITS_IN_A_PACK = 100  # each leaves three loose objects
 
 
 class SharedStore(LogStore):
@@ -114,6 +116,25 @@ class SharedStore(LogStore):
         system.make_folder(self.folder.sync_lock)
         with self.folder.locks.hold(Lock.SYNC, wait):
             yield
+            with suppress(Refusal, OSError):  # it only saves space
+                self._pack_now_and_then()
+
+    def _pack_now_and_then(self) -> None:
+        """Pack the branch's loose objects. Our fetches start no `git gc`, and an agent's clone may run no other."""
+        if (self.database.get(Fact.UNPACKED) or 0) >= COMMITS_IN_A_PACK and self.head:
+            self.database.forget(Fact.UNPACKED)
+            pack = os.path.join(self.repo.git_path("objects"), "pack", "pack")
+            options = (
+                "--quiet",
+                "--revs",
+                "--unpacked",
+                "--incremental",
+                "--local",
+                "--non-empty",
+                "--delta-base-offset",
+            )
+            self.repo.run("pack-objects", *options, pack, stdin=f"{self.head}\n".encode(), env=OFFLINE)
+            self.repo.run("prune-packed", "--quiet")
 
     # Under the log's lock
 
@@ -171,6 +192,7 @@ class SharedStore(LogStore):
             with self.database.transaction():
                 self.database.set(Fact.PUBLISHED, version._asdict())
                 self.database.forget(Fact.IN_COMMON)
+                self.database.set(Fact.UNPACKED, (self.database.get(Fact.UNPACKED) or 0) + 1)
 
     def _note_difference(self, start: int, live: Log, published: Log, stamp: str) -> int:
         """Record how the two logs differ, given each from an offset before which they are the same."""

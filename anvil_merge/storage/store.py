@@ -225,6 +225,9 @@ class LogStore:
         is_as_seen = seen == self.file.stamp
         if keep == self.file.size:
             self.file.append(end)
+        elif keep > self.file.size // 2:  # only in shared state, where the old end is in git or in the journal
+            with self.folder.locks.hold(Lock.PROJECTION):  # which keeps readers from seeing it half done
+                self.file.replace_end(end, keep)
         else:
             self.file.replace(end, keep)
         # The events are written. Nothing that goes wrong from here on may look as if they were not.
