@@ -1,12 +1,13 @@
-"""scan, scrub and allow."""
+"""scan, scrub, allow and purge."""
 
 import re
 import shlex
 import sys
+from typing import BinaryIO
 
 import click
 
-from anvil_merge.cli.output import examples, json_option, open_project, print_json
+from anvil_merge.cli.output import dry_run_option, examples, json_option, open_project, print_json
 from anvil_merge.cli.scrub_text import rewritten_lines
 from anvil_merge.cli.text import count, finding_lines, out, say
 from anvil_merge.log.paths import shown
@@ -82,3 +83,24 @@ def allow(fingerprints: tuple[str, ...]) -> None:
         else f"Run `git add {shlex.quote(shown(project.folder.path))}` and commit"
     )
     out([f"Allowed {count(len(set(fingerprints)), 'finding')}{restored}. {step}."])
+
+
+@click.command(epilog=examples("purge --dry-run", "purge --text-file secret.txt", "purge --text-file -"))
+@click.option("--text-file", type=click.File("rb"), help="Also take out each line of this file. `-` is stdin.")
+@dry_run_option
+@json_option
+def purge(text_file: BinaryIO | None, dry_run: bool, as_json: bool) -> None:
+    """Take published secrets out of the shared history. Every other clone follows at its next sync."""
+    from anvil_merge.cli import purge_text
+    from anvil_merge.upkeep.purge import texts_in
+
+    project = open_project(attended=True)
+    texts = texts_in(text_file.read()) if text_file else []
+    result = project.purge(texts, dry_run)
+    if as_json:
+        events = [{"id": event.id, "action": event.action, "timestamp": event.timestamp} for event in result.events]
+        print_json(result._asdict() | {"findings": [found.public() for found in result.findings], "events": events})
+    else:
+        out(purge_text.of_shared_state(result, dry_run) if project.is_shared else purge_text.of_branches(result))
+    if result.left and not project.is_shared:
+        sys.exit(say("nothing was purged, as this project's log is in the history of its code."))

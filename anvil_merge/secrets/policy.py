@@ -26,7 +26,7 @@ class Policy(NamedTuple):
     ) -> "Policy":
         """Add the contents of a config.yaml, an allowed-findings and a .secrets.baseline."""
         rules, allow = list(self.rules), list(self.allow)
-        if _may_have_section(config):
+        if may_have_section(config):
             from anvil_merge.secrets import team  # YAML and RE2 take longer to import than a commit takes to scan
 
             section = team.read(config, config_name)
@@ -71,7 +71,7 @@ def text_digest(text: str) -> str:
     return _TEXT + digest("allowed-text", text)[:32]
 
 
-def _may_have_section(config: bytes) -> bool:
+def may_have_section(config: bytes) -> bool:
     """Tell whether a config has a key such as `secrets`, however that is misspelt."""
     is_utf16 = b"\0" in config
     return is_utf16 or re.search(rb"""(?i)\bs[cer]{2,}[cerst]{2}[\w.-]*["']?\s*:""", config) is not None

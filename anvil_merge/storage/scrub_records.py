@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import Event, parse
 from anvil_merge.log.paths import shown
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
@@ -39,6 +39,12 @@ def keep(folder: Folder, lines: list[Event], redaction: Redaction, texts: Mappin
     scrub = Scrub(replaced, redaction.renames, [f.fingerprint for f in found], dict(texts), [list(f) for f in found])
     number = max((int(path.rsplit("-", 2)[1]) + 1 for path in _paths(folder)), default=0)
     evidence_buffer.keep(folder, json.dumps(scrub._asdict(), indent=1).encode(), f"scrub-{number:06d}-{{}}.json")
+
+
+def originals(folder: Folder) -> Iterator[tuple[Event, Event]]:
+    """Yield each event that was scrubbed, as it was and as it became."""
+    for past in newest_first(folder):
+        yield from ((parse(old.encode()), parse(new.encode())) for new, old in past.lines.items())
 
 
 def forget_originals(folder: Folder, holds_secret: Callable[[bytes], bool]) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from anvil_merge import system
 from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets.policy import Policy, text_digest
+from anvil_merge.secrets.policy import Policy, may_have_section, text_digest
+from anvil_merge.storage import team_settings
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.rule_files import rule_files
 
@@ -22,6 +23,18 @@ def policy_of(folder: Folder) -> Policy:
     for source in folder.settings_folders():
         policy = policy.including(allowed=system.contents(source.allowed))
     return policy
+
+
+def pool_rules(folder: Folder) -> None:
+    """Add the rules of this clone's other config files to the shared one, from where they travel with the branch."""
+    for path in rule_files(folder):
+        if path != folder.config and may_have_section(text := system.contents(path)):
+            settings = team_settings.load(folder.config)
+            own, team = team_settings.checked(text, shown(path)).get("secrets") or {}, settings.get("secrets") or {}
+            rules = (own.get("rules") or {}) | (team.get("rules") or {})  # a name that the team has keeps its pattern
+            patterns = list(dict.fromkeys([*(team.get("allow") or []), *(own.get("allow") or [])]))
+            if section := {key: value for key, value in (("rules", rules), ("allow", patterns)) if value}:
+                team_settings.save(folder.config, settings | {"secrets": section})
 
 
 def _baseline(path: str) -> bytes:

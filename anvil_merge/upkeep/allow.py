@@ -4,18 +4,24 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from anvil_merge.errors import Refusal
+from anvil_merge.secrets.history import Overlay
+from anvil_merge.secrets.originals import Originals
+from anvil_merge.secrets.spans import MARKER_START
+from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.gates import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
-from anvil_merge.log.event import Event, parse
+from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.log import Log
-from anvil_merge.secrets import findings, redaction
+from anvil_merge.secrets import findings, history, redaction
 from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.storage import scrub_records, secret_policy
 from anvil_merge.storage.scrub_records import Scrub
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace import withheld_events
-from anvil_merge.upkeep import scan, scrub, scrub_files
+from anvil_merge.upkeep import purge, scan, scrub, scrub_files
 
 
 class Allowed(NamedTuple):
@@ -49,8 +55,36 @@ def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
                     beyond_reach.append(finding._replace(event_id=scrubbed_id))
         if restored:
             scrub.write_scrubbed(store, lines, drop=False)
+    if isinstance(store, SharedStore) and any(finding.event_id for finding in beyond_reach):
+        back = _restore_published(store)
+        restored = restored or bool(back)
+        beyond_reach = [finding for finding in beyond_reach if not (finding.event_id and findings.occurs(finding, back))]
     unknown = [name for name in fingerprints if name not in texts]
     return Allowed(restored and len(beyond_reach) < max(1, sum(map(len, taken))), beyond_reach, unknown)
+
+
+def _restore_published(store: SharedStore) -> list[bytes]:
+    """Put the text that is now allowed back in the published events, and return the lines that have changed."""
+    originals, redacted = Originals(scrub_records.originals(store.folder)), history.redacting((), policy_of(store.folder))
+
+    def edit(event: Event) -> Payload:
+        fields: Payload = exact(event.line)
+        if MARKER_START.encode() not in event.line and b"_base64" not in event.line:
+            return fields
+        restored = originals.restored(event)
+        if restored == fields:
+            return fields
+        # Any other secret of that event goes again, and a marker that was there stays as it is.
+        result: Payload = Overlay(may_restore=True, may_remove=False).of(fields, redacted(parse(encode(restored))))
+        return result
+
+    before = store.read()
+    try:
+        purge.restore(store, edit)
+    except Refusal as problem:
+        message = f"the text is allowed, but the published events do not have it back yet: {problem} Then run this again."
+        raise Refusal(message, problem.code) from None
+    return [line.line for line in store.read().lines_not_in(before)]
 
 
 def _texts(store: LogStore, fingerprints: set[str]) -> dict[str, set[str]]:
@@ -69,7 +103,7 @@ def _findings_by_place(store: LogStore) -> Iterator[list[Finding]]:
     """Yield the findings of each place whose fingerprints a command may have printed, the likeliest first."""
     folder = store.folder
     yield [finding for past in scrub_records.newest_first(folder) for finding in past.findings()]
-    strict = Policy(secret_policy.policy_of(folder).rules)
+    strict = Policy(policy_of(folder).rules)
     yield scan.scan_project(folder, strict)
     yield [finding for event in withheld_events.events(store) for finding in findings.in_line(event.line, strict)]
     for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):

@@ -3,7 +3,7 @@
 import re
 
 from support.anvil import PRD
-from support.bridged import fresh_pair, pair, sync_all
+from support.bridged import Laptop, fresh_pair, pair, sync_all
 from support.events import token
 
 
@@ -48,7 +48,7 @@ def test_a_prd_is_redacted_and_both_go_on_planning(hub):
     ben.edit_prd(": Links", ": Dead links")
     ben.anvil("prd parse")
     sync_all(ben, ann)
-    assert ann.prd.read_text() == ben.prd.read_text()
+    assert ann.prd.read_text() == ben.prd.read_text().replace("[REDACTED:github-token]", token())
     ann.claim("T002")
     assert token() not in in_git(hub, ann, ben)
 
@@ -115,3 +115,35 @@ def test_what_is_held_back_can_be_dropped_and_done_again(tmp_path):
     ann.submit()
     sync_all(ann, ben)
     assert ben.statuses["T001"] == "needs_review"
+
+
+def test_an_author_keeps_a_false_alarm_and_allow_gives_it_to_everyone(hub):
+    ann = Laptop.found(hub, prd=PRD.replace("Find broken links.", f"Find broken links with {token()}."))
+    allow = re.search(r"`(anvil-merge allow \w+)`", " ".join(ann.share()["notices"]))[1]
+    ben = Laptop.cloned(hub, "ben")
+    ben.sync()
+    ben.claim("T001")
+    ben.sync()
+    ann.claim("T001")  # she loses, so her workspace is written anew
+    sync_all(ann, ben)
+    assert token() in ann.prd.read_text() and token() not in in_git(hub, ann, ben)
+    ann.claim("T005")
+    ben.edit_prd("Report them", "Report them all")
+    ben.replan()
+    sync_all(ben, ann)
+    assert token() in ann.prd.read_text()
+    ann(allow)
+    sync_all(ann, ben)
+    assert ann.prd.read_text() == ben.prd.read_text() and token() in ben.prd.read_text()
+    ben.claim("T002")
+
+
+def test_a_rule_in_anvils_config_protects_every_clone(tmp_path):
+    hub, ann, ben = fresh_pair(tmp_path)
+    with (ann.workspace / "config.yaml").open("a") as config:
+        config.write("secrets:\n  rules:\n    door: 'door[0-9]+'\n")
+    sync_all(ann, ben)
+    ben.edit_prd("Find broken links", "Find door4711")
+    ben.anvil("prd parse")
+    ben.sync()
+    assert b"Find [REDACTED:door]" in hub.log and "door4711" not in in_git(hub, ann, ben)

@@ -1,0 +1,53 @@
+"""Telling what a purge changed, and what is left for a person to do."""
+
+from collections.abc import Iterator
+
+from anvil_merge.cli.text import count, finding_lines
+from anvil_merge.storage.state_branch import BRANCH
+from anvil_merge.upkeep.purge import Purged
+
+_ROTATE = "Rotate the secret. Anyone who could read the repository may have it."
+_ASK_THE_HOST = "Ask the host to drop the unreachable commits, which it still serves by id. Forks and mirrors keep theirs."
+_FILTER = "`git filter-repo --replace-text FILE` rewrites commits; then force-push, and have everyone clone again."
+
+
+def of_shared_state(result: Purged, dry_run: bool) -> Iterator[str]:
+    yield from finding_lines(result.findings)
+    for event in result.events:
+        yield f"{'Would rewrite' if dry_run else 'Rewrote'} {event.id}, the {event.action} of {event.timestamp[:19]}."
+    steps = []
+    if not result.replaced:
+        yield f"{BRANCH} holds no secret that the rules know or that you gave, so it stays as it is."
+    elif dry_run:
+        yield f"Would replace {BRANCH}, with new text in {count(len(result.events), 'event')}. Nothing was purged."
+    else:
+        yield f"Replaced {BRANCH} and cleaned this clone. Each other clone follows at its next sync."
+        steps = [_ROTATE, _ASK_THE_HOST]
+    if result.left:
+        steps.append(f"Deal with the copies below, which are not ours to change. {_FILTER}")
+    yield from _steps(steps, result.left)
+
+
+def of_branches(result: Purged) -> Iterator[str]:
+    yield from finding_lines(result.findings)
+    if not result.left:
+        yield "No commit or file holds a secret that the rules know or that you gave."
+        return
+    steps = [
+        _ROTATE,
+        "Merge what is open, and copy the log and its archives out of the repository. Then take them out of every "
+        "commit: `git filter-repo --invert-paths --path-glob '*.anvil/events*.jsonl'`.",
+        "Copy them back, add a rule that finds the secret if none does, run `anvil-merge scrub`, and commit.",
+        f"For any other file, {_FILTER}",
+        _ASK_THE_HOST,
+    ]
+    yield from _steps(steps, result.left)
+
+
+def _steps(steps: list[str], left: list[str]) -> Iterator[str]:
+    if steps:
+        yield "What only you can do:"
+    yield from (f"  {number}. {step}" for number, step in enumerate(steps, 1))
+    if left:
+        yield "Copies that are left:"
+    yield from (f"  {place}" for place in left)
