@@ -1,16 +1,16 @@
 """The format of the branch `anvil-state`: reading a commit of it, and writing the next.
 
-    state.json              {"format": 1, "path": "services/api"}
+    state.json              which project this is, and where its home is: see home.py
     events-000001.jsonl     the log, in segments that concatenate to an ordinary log
     events-000002.jsonl
     config.yaml, id_mapping.json, allowed-findings, README.md
 
 Anyone who can push may have written the branch. So it is never checked out, and only these names are read, as blobs.
+Any other file is kept as it is.
 """
 
-import json
 import os
-import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -23,13 +23,13 @@ from anvil_merge.storage.segments import Segment
 BRANCH = "anvil-state"
 # A sync keeps a ref of its own. If it moved origin/anvil-state while the user's `git pull` did, the pull would fail.
 OUR_REF = "refs/anvil/state"
+HIDDEN_REF = "refs/anvil/hidden"  # where `share --hidden` keeps the state on the remote
 THIS_CLONE = "."  # git's name for the repository itself, which stands in for a remote where there is none
-FORMAT = 1
 HEADER = "state.json"
 README = "README.md"
 ALLOWED = "allowed-findings"
 CONFIG = "config.yaml"
-SEEDS = (CONFIG, "id_mapping.json")  # a new clone starts with these, and then has its own
+ID_MAPPING = "id_mapping.json"
 MAX_FILE_BYTES = MAX_LINE_BYTES + (8 << 20)
 
 README_TEXT = b"""\
@@ -48,7 +48,8 @@ class BadBranch(Refusal):
     def __init__(self, commit: str, fault: str) -> None:
         super().__init__(
             f"{BRANCH} at {commit[:12]} {fault}, so nothing was taken from it. "
-            "Revert the commit that did that, then run `anvil-merge sync`."
+            "Revert the commit that did that, or restore it from a clone that has joined with "
+            "`anvil-merge sync --republish`, which also undoes a reset."
         )
 
 
@@ -62,12 +63,14 @@ class Version(NamedTuple):
     commit: str = ""
     segments: tuple[Segment, ...] = ()
     other_files: Mapping[str, str] = {}  # the blob of each, by name
+    foreign: Mapping[str, str] = {}  # the mode, type and id of each entry that is not ours, by name
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any] | None) -> "Version":
         if not stored:
             return cls()
-        return cls(stored["commit"], tuple(map(Segment._make, stored["segments"])), stored["other_files"])
+        files = stored["other_files"], stored.get("foreign", {})
+        return cls(stored["commit"], tuple(map(Segment._make, stored["segments"])), *files)
 
     @property
     def size(self) -> int:
@@ -92,9 +95,11 @@ class Revision(NamedTuple):
     end: bytes
 
 
-def tracking_ref(remote: str) -> str:
-    """Name the ref that the user's own `git fetch` moves. With no remote, other clones push to the branch itself."""
-    return f"refs/heads/{BRANCH}" if remote == THIS_CLONE else f"refs/remotes/{remote}/{BRANCH}"
+def tracking_ref(remote: str, hidden: bool = False) -> str:
+    """Name the ref that the user's own `git fetch` moves. With no remote, other clones push to the state's own ref."""
+    if remote == THIS_CLONE:
+        return HIDDEN_REF if hidden else f"refs/heads/{BRANCH}"
+    return f"refs/remotes/{remote}/{BRANCH}{'-hidden' if hidden else ''}"
 
 
 def place(remote: str) -> str:
@@ -119,12 +124,16 @@ def read_version(repo: Repo, commit: str) -> Version:
     if not commit:
         return Version()
     files: dict[str, Segment] = {}
+    foreign = {}
     listing = repo.attempt("ls-tree", "-z", "--long", "--full-tree", commit, env=OFFLINE)
     if listing.returncode:
         raise _lacking(commit)
     for entry in os.fsdecode(listing.stdout).split("\0")[:-1]:
         about, _, name = entry.partition("\t")
-        mode, _, blob, size = about.split()
+        mode, kind, blob, size = about.split()
+        if name not in (HEADER, README, ALLOWED, CONFIG, ID_MAPPING) and not re.fullmatch(r"events-\d+\.jsonl", name):
+            foreign[name] = f"{mode} {kind} {blob}"
+            continue
         if mode not in ("100644", "100755") or name in files:
             raise BadBranch(commit, f"holds {name!r}, which is not a plain file")
         if not size.isdigit():
@@ -135,28 +144,11 @@ def read_version(repo: Repo, commit: str) -> Version:
     ordered: list[Segment] = []
     while segment_name(len(ordered)) in files:
         ordered.append(files.pop(segment_name(len(ordered))))
-    version = Version(commit, tuple(ordered), {name: file.blob for name, file in files.items()})
     if HEADER not in files:
         raise BadBranch(commit, f"has no {HEADER}")
-    if odd := sorted(files.keys() - {HEADER, README, ALLOWED, *SEEDS}):
-        project_path(repo, version)  # a newer format may have other files, and that is the better message
-        raise BadBranch(commit, f"holds {odd[0]!r}, which has no place there")
-    return version
-
-
-def project_path(repo: Repo, version: Version) -> str:
-    """Read the header: the path from the top of a worktree to the project, which is empty for the top itself."""
-    try:
-        header = json.loads(read_file(repo, version, HEADER))
-        if header["format"] > FORMAT:
-            raise Refusal(f"{BRANCH} is in format {header['format']}. Upgrade anvil-merge to read it.")
-        path: str = header["path"]
-        parts = {part.lower() for part in path.split("/")}
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise BadBranch(version.commit, f"has a {HEADER} that cannot be read") from None
-    if path and (parts & {"", ".", "..", ".git"} or not path.isprintable() or posixpath.isabs(path)):
-        raise BadBranch(version.commit, f"gives the project the path {path!r}")
-    return path
+    if stray := sorted(name for name in files if name.startswith("events-")):
+        raise BadBranch(commit, f"holds {stray[0]!r}, and not the segment before it")
+    return Version(commit, tuple(ordered), {name: file.blob for name, file in files.items()}, foreign)
 
 
 def read_file(repo: Repo, version: Version, name: str) -> bytes:
@@ -200,10 +192,6 @@ def _lacking(commit: str) -> MissingFile:
 # Writing
 
 
-def header_for(path: str) -> bytes:
-    return json.dumps({"format": FORMAT, "path": path}).encode() + b"\n"
-
-
 def stable_segments(parent: Version, unchanged: int) -> Version:
     """Return the leading segments that the next commit keeps, if so many bytes of the log are unchanged."""
     kept, size = [], 0
@@ -222,19 +210,20 @@ def write_version(repo: Repo, parent: Version, kept: Version, end: bytes, new_fi
         blob = blob_id(text, like=parent.commit)
         stored.append(Segment(blob if blob in known else _write_blob(repo, text), len(text)))
     written = {name: _write_blob(repo, text) for name, text in new_files.items()}
-    return Version("", tuple(stored), {**parent.other_files, **written})
+    return Version("", tuple(stored), {**parent.other_files, **written}, parent.foreign)
 
 
 def commit(repo: Repo, version: Version, parent: str, subject: str, timeout: float | None) -> Version:
     """Commit a version as the user. Unlike `git commit`, commit-tree signs only when it is told to."""
     blobs = {segment_name(index): segment.blob for index, segment in enumerate(version.segments)}
-    entries = "".join(f"100644 blob {blob}\t{name}\n" for name, blob in {**blobs, **version.other_files}.items())
-    options = [repo.run("mktree", "--missing", stdin=entries.encode()).decode().strip()]
+    entries = {name: f"100644 blob {blob}" for name, blob in {**blobs, **version.other_files}.items()}
+    listing = "".join(f"{entry}\t{name}\0" for name, entry in {**version.foreign, **entries}.items())
+    options = [repo.run("mktree", "-z", "--missing", stdin=os.fsencode(listing)).decode().strip()]
     if parent:
         options += ["-p", parent]
     if repo.ask("config", "--type=bool", "commit.gpgSign") == "true":
         options.append("-S")
-    done = repo.attempt("commit-tree", *options, "-m", f"{subject} [skip ci]", timeout=timeout)
+    done = repo.attempt("commit-tree", *options, "-m", f"[skip ci] {subject}", timeout=timeout)
     if done.returncode:
         raise Refusal(f"git could not commit to {BRANCH}: {reason(done)}")
     return version._replace(commit=done.stdout.decode().strip())

@@ -10,7 +10,7 @@ from anvil_merge.git import git_state
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.paths import FOLDER, LOG
-from anvil_merge.storage import config
+from anvil_merge.storage import config, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
@@ -36,6 +36,8 @@ def open_store(start: str) -> LogStore:
                 git_state.wait_until_written(worktree, candidate.log)
     if store := find(start):
         return store
+    if any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
+        raise NoProject(unjoined_clone.HOW_TO_JOIN, Code.NOT_JOINED)
     raise NoProject(_why_there_is_none(start))
 
 
@@ -94,4 +96,8 @@ def _why_there_is_none(start: str) -> str:
     absence = f"there is no {FOLDER}/{LOG} in {os.path.abspath(start)} or above it."
     if any(store.journal and store.journal.size() for store in map(in_worktree, Folder.candidates(start))):
         return f"{absence} If it was deleted before its first commit, `anvil-merge repair` brings it back."
+    if shared := shared_in_clone(start):
+        return f"{absence} This clone's shared project is in {shared.folder.root}."
+    if os.path.isdir(start) and (repo := Repo.find(start)) and repo.ask("remote"):
+        return f"{absence} Run `anvil-merge install` to join the team's project, or `anvil-merge share` to start one."
     return f"{absence} Run `anvil-merge init` to start one."

@@ -9,17 +9,23 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
+from anvil_merge.git.repo import blob_id
 from anvil_merge.log import local_mode
 from anvil_merge.log.event import SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import join, read
 from anvil_merge.log.log import Log
-from anvil_merge.storage import prd_headings, state_branch
+from anvil_merge.storage import evidence_buffer, prd_headings, state_branch
+from anvil_merge.storage import home as homes
+from anvil_merge.log.paths import shown
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, HEADER, BadBranch, MissingFile, Revision, Version, tracking_ref
+from anvil_merge.storage.state_branch import BRANCH, HEADER, README, BadBranch, MissingFile, Revision, Version
 from anvil_merge.sync import merging, settings
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
+
+_MOST_SHOWN = 3
+_TRIES_AT_A_SIGNPOST = 5
 
 
 class Rewound(Refusal):
@@ -27,10 +33,10 @@ class Rewound(Refusal):
 
     code = Code.REWOUND
 
-    def __init__(self, how: str) -> None:
+    def __init__(self, how: str, otherwise: str = "To take it as it is, run `anvil-merge sync --accept`.") -> None:
         super().__init__(
             f"{BRANCH} {how}. This clone still has every event, and sent none. Ask whoever did that why. "
-            "To send them all again, run `anvil-merge sync --republish`."
+            f"To restore it from this clone, run `anvil-merge sync --republish`. {otherwise}"
         )
 
 
@@ -53,33 +59,42 @@ class BranchPeer:
     def __init__(self, store: SharedStore, remote: Remote) -> None:
         self.store, self.remote = store, remote
         self.gate = PublishGate(store.folder)
+        self.declares_path = False  # the next commit says that the project is in this folder, as after a rename
 
     def pull(self) -> Pulled:
         return self.take_in(self.remote.fetch())
 
     def take_in(self, commit: str) -> Pulled:
         """Merge a commit into the live log. Refuse one that is damaged, is another project's, or has lost events."""
+        store = self.store
+        with store.locked(), bulk():
+            if not (revision := self.examine(commit)):
+                return Pulled()
+            settings.take_in(store, revision.version, store.published)
+            pulled = merging.take_in(store, revision)
+        self.learn_project(commit)
+        prd_headings.learn(store.worktree, pulled.events)
+        return pulled
+
+    def examine(self, commit: str) -> Revision | None:
+        """Check a commit as `take_in` does, and return its text, or None if there is nothing to merge."""
         store, known = self.store, self.store.published
         if not commit:
             if known.commit:
-                raise Rewound("was deleted")
-            return Pulled()
+                raise Rewound("was deleted", "To stop sharing, run `anvil-merge share --off`.")
+            return None
         version = known if commit == known.commit else self.read_version(commit, known)
-        with store.locked() as log, bulk():
+        with store.locked() as log:
             common = store.in_common()
             if version == known and common == known.size == log.size:
-                return Pulled()
+                return None
             start = version.size_shared_with(known, limit=common)
             theirs = Log(b"".join(self.checked_segments(version, known, start)))
             if not start:
                 check_same_project(Log.opening_of(store.folder.log), theirs, BRANCH)
             if version != known:
                 self._check_nothing_is_missing(theirs, start)
-            changed_settings = settings.incoming(store, version, known)
-            pulled = merging.take_in(store, Revision(version, start, theirs.data))
-            settings.apply(store.folder, changed_settings)
-        prd_headings.learn(store.worktree, pulled.events)
-        return pulled
+            return Revision(version, start, theirs.data)
 
     def stage(self, drafted: Sequence[Event] = ()) -> Staged:
         """Put together what is unpublished, and then some drafted events. The log must not have changed since."""
@@ -87,8 +102,9 @@ class BranchPeer:
         with store.locked() as file:
             kept = state_branch.stable_segments(parent, store.in_common())
             whole_lines = (end := file.read(kept.size))[: end.rfind(b"\n") + 1]
-            log, other_files = Log(whole_lines + join(drafted)), settings.outgoing(store.folder, parent)
-            return Staged(parent, kept, log, store.published_from(kept.size), other_files, file.stamp)
+            log, other_files = Log(whole_lines + join(drafted)), settings.outgoing(store, parent)
+            staged = Staged(parent, kept, log, store.published_from(kept.size), other_files, file.stamp)
+            return staged._replace(other_files={**other_files, **self._new_header(staged)})
 
     def push(self, staged: Staged | None = None) -> Pushed:
         """Scan, commit and push what is staged, and record it as published if the remote takes it."""
@@ -99,29 +115,135 @@ class BranchPeer:
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
         version = state_branch.write_version(repo, parent, staged.kept, staged.log.data, staged.other_files)
         subject = f"Publish {len(events):,} event{'' if len(events) == 1 else 's'}"
-        timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase
-        version = state_branch.commit(repo, version, parent.commit, subject, timeout)
+        # A branch that was reset to the code is replaced, so that the two never share a history.
+        is_child = HEADER in parent.other_files or (parent.commit and state_branch.is_state(repo, parent.commit))
+        version = self._commit(version, parent.commit if is_child else "", subject)
         pushed = self.remote.push(version.commit, parent.commit)._replace(events=events)
         if pushed.outcome is PushOutcome.ACCEPTED:
             with self.store.reporter.reporting_errors():  # it is published, and the next pull brings it back
+                self.learn_project(version.commit)
                 return pushed._replace(conflicts=self._record(version, staged).conflicts)
         return pushed
 
-    def forget(self) -> None:
-        """Take nothing on the remote for published any more, not even what git last fetched from it."""
-        self.store.database.set(Fact.FETCHED, [system.RACY, self.store.repo.commit(tracking_ref(self.remote.name))])
-        with self.store.locked():
-            self.store.set_published(Version())
-            self.store.in_common()
+    # The two answers to a branch that is not what this clone last saw
+
+    def republish(self) -> None:
+        """Make the next push restore the branch from this clone. What else it holds of the project is kept."""
+        self._start_over(self.remote.fetch())
+
+    def accept(self) -> Pulled:
+        """Take the branch as it is. The events that it has lost go to a backup, and unpublished ones stay."""
+        store, tip = self.store, self.remote.fetch()
+        if not tip:
+            return self.take_in(tip)
+        version = self.read_version(tip, Version())
+        with store.locked(), bulk():
+            store.in_common()
+            old, theirs = store.load_file(), Log(b"".join(self.checked_segments(version, Version())))
+            check_same_project(old, theirs, BRANCH)
+            own = [event for event in store.unpublished() if event.actor != SYSTEM_ACTOR]
+            ours = Log(join(theirs.missing(own)))
+            merged = merging.merge_whole(ours, theirs, tip, shown(store.folder.log))
+            new = Log(ours.data[: merged.keep] + merged.end)
+            if dropped := [event.id for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
+                backup = shown(evidence_buffer.back_up(store.folder, old.data))
+                store.reporter.say(f"{len(dropped):,} of this clone's events are dropped. The old log is {backup}.")
+                store.database.set(Fact.DROPPED, [*(store.database.get(Fact.DROPPED) or ()), *dropped])
+            settings.take_in(store, version, store.published)
+            store.replace(old, new.data)  # first, so that after a kill no dropped event passes for unpublished
+            self._set_published(version)
+        self.learn_project(tip)
+        return Pulled(theirs.events_not_in(old), merged.conflicts)
+
+    def move(self, to: Remote) -> Pushed:
+        """Publish everything at a new home, and leave a signpost at the old one. If that is refused, nothing moves."""
+        store, old, new = self.store, self.remote, BranchPeer(self.store, to)
+        before, (tip, named) = store.published, to.look()
+        if named and old.home.is_other_project(named):
+            raise Refusal(f"{to.name} holds the state of another project. A repository can share one project.")
+        moves = max(old.home.moves, named.moves if named else 0) + 1
+        to.redirect(to.route._replace(home=to.home._replace(moves=moves)))
+        new.gate = self.gate
+        try:
+            new._start_over(tip)
+            if problem := (pushed := new.push()).problem:
+                raise problem
+        except Refusal:
+            self._set_published(before)
+            store.repo.run("update-ref", *([state_branch.OUR_REF, before.commit] if before.commit else ["-d", state_branch.OUR_REF]))
+            raise
+        to.remember_in(store.database)
+        self.remote = to
+        if old.name == state_branch.THIS_CLONE != to.name:  # this branch would fall behind, and fail `git push --all`
+            store.repo.run("update-ref", "-d", old.home.ref)
+        elif before.commit:
+            try:
+                self._leave_signpost(Remote(old.remotes, old.route, old.attended), before)
+            except Refusal as problem:
+                store.reporter.say(
+                    f"the old home could not be marked as moved, so tell the team: a clone that does not follow by "
+                    f"itself must run `anvil-merge share --remote NAME`. The reason: {problem}"
+                )
+            store.repo.run("update-ref", state_branch.OUR_REF, store.head)
+        return pushed
+
+    def _leave_signpost(self, old: Remote, last_seen: Version) -> None:
+        """Replace the state at its old home by a note of the new one. Keep whatever reached it meanwhile."""
+        repo, home = self.store.repo, self.remote.home
+        for tries_left in reversed(range(_TRIES_AT_A_SIGNPOST)):
+            tip, _ = old.look()
+            if not tip or ((named := homes.named_by(repo, tip)) and named.moves >= home.moves):
+                return  # it is gone, or is the same repository under its old name
+            version = state_branch.read_version(repo, tip)
+            if tip != last_seen.commit:
+                log = Log(b"".join(self.checked_segments(version, last_seen)))
+                merging.absorb(self.store, log.lines_not_in(self.store.read()))
+            files = {HEADER: home._replace(path=self.store.folder.prefix, is_signpost=True).text}
+            signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
+            pushed = old.push(self._commit(signpost, tip, "The state has moved").commit, tip)
+            if not pushed.problem:
+                return
+            if pushed.outcome is PushOutcome.REFUSED or not tries_left:
+                raise pushed.problem
+
+    def _start_over(self, tip: str) -> None:
+        """Take only what a tip holds for published. One that holds no state, or a damaged one, will be replaced."""
+        store, own_settings = self.store, system.contents(self.store.folder.config)
+        before = store.published
+        self._set_published(Version())
+        try:
+            self.take_in(tip)
+        except BadBranch:
+            self._set_published(Version(tip))
+        except Refusal:
+            self._set_published(before)
+            raise
+        if own_settings:
+            system.replace(store.folder.config, own_settings)
+
+    def _set_published(self, version: Version) -> None:
+        """Take a version for what the remote has, and pass over what the user's own fetch last brought."""
+        store = self.store
+        store.database.set(Fact.FETCHED, [system.RACY, store.repo.commit(self.remote.route.tracking_ref)])
+        with store.locked():
+            store.set_published(version)
+            store.in_common()
+
+    # Reading and writing commits
 
     def read_version(self, commit: str, known: Version) -> Version:
-        """List a commit's files, and refuse unless they are of the project in this folder."""
+        """List a commit's files, and refuse unless they are the state of the project in this folder, at its home."""
         version, prefix = state_branch.read_version(self.store.repo, commit), self.store.folder.prefix
         if not commit or version.other_files[HEADER] == known.other_files.get(HEADER):
             return version
-        if (path := state_branch.project_path(self.store.repo, version)) != prefix:
+        named, home = homes.read(self.store.repo, commit), self.remote.home
+        if named.is_signpost and named.moves < home.moves:
+            raise BadBranch(commit, "was reset to the note of an earlier move")
+        if named.is_signpost or (named.moves > home.moves and not home.is_other_project(named)):
+            raise Refusal(f"the state has moved to {named.repository}. Run `anvil-merge sync` to follow it.")
+        if named.path != prefix and not named.project:  # with an id, it is known in a renamed folder too
             raise Refusal(
-                f"{BRANCH} holds the project in {path or 'the top folder'}, and this is the one in "
+                f"{BRANCH} holds the project in {named.path or 'the top folder'}, and this is the one in "
                 f"{prefix or 'the top folder'}. A repository can share one project."
             )
         return version
@@ -133,6 +255,27 @@ class BranchPeer:
             if segment not in checked and (fault := _fault_in(name, text)):
                 raise BadBranch(version.commit, f"is damaged: {fault}")
             yield text
+
+    def _new_header(self, staged: Staged) -> dict[str, bytes]:
+        """Return state.json if the next commit changes it. One that 0.2.0 wrote waits for something else to publish."""
+        store, parent, home = self.store, staged.parent, self.remote.home
+        old = homes.read(store.repo, parent.commit) if HEADER in parent.other_files else None
+        if old and not old.repository and not home.moves and staged.is_empty:
+            return {}
+        path = old.path if old and not self.declares_path else store.folder.prefix
+        project = home.project or (old and old.project)
+        project = project or next((event.id for event in read(system.read_range(store.folder.log, 0, 1 << 16)).events), "")
+        home = home._replace(path=path, project=project)
+        return {} if home == old else {HEADER: home.text}
+
+    def learn_project(self, commit: str) -> None:
+        """Remember the id of the project in a commit that was taken in."""
+        if (named := homes.named_by(self.store.repo, commit)) and named.project:
+            self.remote.redirect(self.remote.route._replace(home=self.remote.home._replace(project=named.project)))
+
+    def _commit(self, version: Version, parent: str, subject: str) -> Version:
+        timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase
+        return state_branch.commit(self.store.repo, version, parent, subject, timeout)
 
     def _record(self, version: Version, staged: Staged) -> Pulled:
         revision = Revision(version, staged.kept.size, staged.log.data)
@@ -151,7 +294,11 @@ class BranchPeer:
         except MissingFile:  # git keeps every ancestor of the tip, so the old commit is not one
             raise Rewound("was rewound") from None
         if missing := [event for event in before.events_not_in(theirs) if event.actor != SYSTEM_ACTOR]:
-            raise Rewound(f"was rewound: it lacks {len(missing):,} of the events that it held")
+            some = ", ".join(f"{event.action} by {event.actor} ({event.id})" for event in missing[-_MOST_SHOWN:])
+            raise Rewound(f"was rewound: it lacks {len(missing):,} of the events that it held, ending with {some}")
+        for line in before.lines_not_in(theirs):
+            if line.actor != SYSTEM_ACTOR and not theirs.has_text_of(line):
+                raise Rewound(f"was rewritten: {line.action} by {line.actor} ({line.id}) has another text there")
 
 
 def check_same_project(ours: Log, theirs: Log, their_name: str) -> None:

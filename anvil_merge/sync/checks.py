@@ -1,4 +1,4 @@
-"""What `doctor` checks of shared state and of anvil's workspace. The network is not used."""
+"""What `doctor` checks of shared state and of anvil's workspace. It fetches the state, and takes nothing in."""
 
 import os
 from collections.abc import Iterator
@@ -11,8 +11,15 @@ from anvil_merge.log.log import Log
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, tracking_ref
+from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
+from anvil_merge.sync.branch_peer import BranchPeer, Rewound
+from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
+from anvil_merge.storage.layout import Folder
+from anvil_merge.errors import Busy, ReadOnly, Refusal
+from anvil_merge.sync import old_log
+from anvil_merge.log.paths import shown
 
+_TIMEOUT_SECONDS = 10.0
 _WORKSPACE = "anvil's workspace"
 _TRACKED_LOG_LIMITS = (
     "anvil works worse with a tracked log: every worktree is offered the same task, `claim --worktree` strands its "
@@ -24,7 +31,7 @@ def examine(repo: Repo, start: str) -> Iterator[Check]:
     has_left = any(store.has_left for store in stores.shared_stores(repo.top))  # and so meant nothing to travel
     if shared := stores.shared_in_clone(repo.top):
         yield from _shared_state(shared)
-    elif not has_left and _awaits_joining(repo):
+    if not has_left and any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
         fault = f"the team shares its state on {BRANCH}, and this clone does not"
         yield check("shared state", False, fault, "anvil-merge sync")
     yield from _workspace(start, has_left)
@@ -37,21 +44,34 @@ def advice(start: str) -> list[str]:
     return [_TRACKED_LOG_LIMITS] if is_tracked_by_anvil else []
 
 
-def _awaits_joining(repo: Repo) -> bool:
-    store = stores.find(repo.top)
-    return unjoined_clone.awaits_joining(store) if store else bool(repo.ask("for-each-ref", tracking_ref("**")))
-
-
 def _shared_state(store: SharedStore) -> Iterator[Check]:
-    remote, remotes = store.remote, store.repo.ask("remote").splitlines()
-    fault = ""
-    if remote == THIS_CLONE and remotes:
-        fault = "the state is shared by this clone alone, which has a remote"
-    elif remote != THIS_CLONE and remote not in remotes:
-        fault = f"the state is published on the remote {remote!r}, which this clone does not have"
-    yield check("shared state", not fault, fault, "anvil-merge share --remote NAME")
+    remote = Remote.of(store)
+    remote.timeout = min(remote.timeout, _TIMEOUT_SECONDS)
+    fault, fix = _fault_of_branch(BranchPeer(store, remote))
+    if remote.name == THIS_CLONE and remote.remotes.names:
+        fault, fix = "the state is shared by this clone alone, which has a remote", "anvil-merge share"
+    yield check("shared state", not fault, fault, fix)
+    for folder in old_log.untracked(store):
+        yield check("old log", False, f"`git add -A` would commit {shown(folder.log)}", "anvil-merge share")
     missing = [event for event in store.missing_published() if event.actor != SYSTEM_ACTOR]
     yield check("shared log", not missing, f"it lacks {len(missing):,} of the published events", "anvil-merge sync")
+
+
+def _fault_of_branch(branch: BranchPeer) -> tuple[str, str]:
+    """Return what would stop a sync, and the command for it. A remote that is silent just now is no fault."""
+    try:
+        with branch.store.syncing(wait=0):
+            branch.examine(branch.remote.fetch())
+    except NoRoute:
+        if home := branch.remote.home.repository:
+            return f"its home is {home}, and no remote of this clone leads there", "git remote add home URL"
+        return "this clone has lost track of its home", "anvil-merge share --remote NAME"
+    except (Unreachable, Busy, ReadOnly):
+        pass
+    except Refusal as problem:
+        fix = "anvil-merge sync --republish" if isinstance(problem, Rewound | BadBranch) else "anvil-merge sync"
+        return str(problem).partition(". ")[0], fix
+    return "", ""
 
 
 def _workspace(start: str, has_left: bool) -> Iterator[Check]:

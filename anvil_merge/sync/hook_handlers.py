@@ -2,7 +2,6 @@
 
 from anvil_merge.errors import Refusal, describe
 from anvil_merge.git import push_command
-from anvil_merge.git.repo import Repo
 from anvil_merge.storage import stores
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import auto_import
@@ -12,20 +11,13 @@ _PATIENCE_ON_PUSH_SECONDS = 5.0  # the user is waiting for their own push
 _TIMEOUT_ON_PUSH_SECONDS = 10.0
 
 
-def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
-    """Publish the state along with the user's push. Whatever goes wrong here, that push goes on.
-
-    `destination` is a remote's name or URL. `deleting` is not empty if git has listed the branch as one to delete.
-    """
+def on_push(start: str) -> list[str]:
+    """Publish the state along with the user's push. Whatever goes wrong here, that push goes on."""
     if not (store := stores.shared_in_clone(start)):
         return []
     try:
         sync, options = Sync(store, patience=_PATIENCE_ON_PUSH_SECONDS), push_command.options()
         remote = sync.branch.remote
-        is_mirror = store.repo.ask("config", "--type=bool", f"remote.{destination}.mirror") == "true"
-        if (deleting or is_mirror or (options and options.mirror)) and _is_remote(store.repo, destination, remote.name):
-            verb = "would delete" if options and options.dry_run else "deletes"
-            return [f"this push {verb} {place(remote.name)}. To put it back, run `anvil-merge sync --republish`."]
         if options and options.dry_run:
             return []
         sync.pull_from_this_clone()
@@ -46,10 +38,6 @@ def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
     if sync.problem:
         lines.append(f"the shared state is kept for `anvil-merge sync`, and your push goes on: {sync.problem}")
     return lines
-
-
-def _is_remote(repo: Repo, destination: str, name: str) -> bool:
-    return destination in (name, repo.ask("remote", "get-url", "--push", name))
 
 
 def on_fetch(start: str) -> list[str]:

@@ -1,25 +1,31 @@
-"""`Remote`: the only use of the network. It fetches and pushes the state branch, through git, within a time limit."""
+"""`Remote`: the only use of the network. It fetches and pushes the state branch, through git, within a time limit.
+
+It talks to one URL, that of the project's home, and follows the branch when that says that the home has moved.
+"""
 
 import math
 import os
 import re
 import time
 from contextlib import suppress
-from functools import cached_property
 from subprocess import CompletedProcess
 
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.git.repo import Repo, TimedOut, reason
-from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE, place, tracking_ref
+from anvil_merge.git.repo import TimedOut, reason
+from anvil_merge.storage import home as homes
+from anvil_merge.storage.database import CloneDatabase
+from anvil_merge.storage.home import Address, Home, Remotes, Route
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.state_branch import BRANCH, HIDDEN_REF, OUR_REF, THIS_CLONE, place
 from anvil_merge.sync.peer import Pushed, PushOutcome
 
 TIMEOUT_VARIABLE = "ANVIL_MERGE_TIMEOUT"
 TIMEOUT_SECONDS = 30.0
 
-_THEIR_REF = f"refs/heads/{BRANCH}"
+_OTHER_KIND = "refs/anvil/other"  # our copy of the hidden ref if the state is on the branch, and the other way round
 _STAND_IN = "anvil-merge-sync"
-_CONNECTION_SETTINGS = ("url", "pushurl", "proxy", "proxyauthmethod", "receivepack", "vcs", "serveroption")
+_CONNECTION_SETTINGS = ("proxy", "proxyauthmethod", "receivepack", "uploadpack", "vcs", "serveroption")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
 # An empty GIT_ASKPASS also keeps git from core.askPass and SSH_ASKPASS, each of which may open a dialog.
 _NO_PROMPTS = {
@@ -52,10 +58,35 @@ class Unreachable(Refusal):
         self.is_final = is_final  # trying again will not help
 
 
+class NoRoute(Unreachable):
+    """None of the clone's remotes is the project's home."""
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(
+            f"could not fetch {BRANCH}: its home is {home.repository}, and no remote of this clone leads there. A copy "
+            f"elsewhere, as on a fork, confirms nothing. Run `git remote add home URL` with the URL of {home.repository}. "
+            "If the project itself has moved, `anvil-merge share --remote NAME` declares that."
+            if home.repository
+            else f"could not fetch {BRANCH}: this clone has lost track of its home. "
+            "Name it with `anvil-merge share --remote NAME`.",
+            is_final=True,
+        )
+
+
 class Rejected(Refusal):
     """The remote turned a push down."""
 
     code = Code.REJECTED
+
+
+class NoCodeYet(Rejected):
+    """The code's remote is empty, and a host makes the first branch that it gets the default one."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} has no branch yet, so {BRANCH} would become its default one. Push the code first. "
+            f"If {name} is only for the state, run `anvil-merge share --remote {name}`."
+        )
 
 
 def timeout() -> float:
@@ -67,38 +98,96 @@ def timeout() -> float:
     raise Refusal(f"{TIMEOUT_VARIABLE} is {text!r}. Set it to a number of seconds, up to 86400.")
 
 
-def default_remote(repo: Repo) -> str:
-    """Choose the remote that the branch was fetched from, else origin, else the only one."""
-    names = sorted(repo.ask("remote").splitlines(), key=lambda name: name != "origin")
-    for name in names:
-        if repo.commit(tracking_ref(name)):
-            return name
-    if len(names) > 1 and names[0] != "origin":
-        raise Refusal(f"the remotes are {', '.join(names)}. Choose one with `anvil-merge share --remote NAME`.")
-    return names[0] if names else THIS_CLONE
-
-
 class Remote:
-    """One of the clone's remotes. If `attended`, a person is at the terminal, whom git may ask for a password."""
+    """The repository at the end of a route. If `attended`, a person is at the terminal, whom git may ask for a password."""
 
-    def __init__(self, repo: Repo, name: str, attended: bool = False) -> None:
-        self.repo = repo
-        self.name = name
+    def __init__(self, remotes: Remotes, route: Route, attended: bool = False) -> None:
+        self.repo, self.remotes, self.route = remotes.repo, remotes, route
         self.attended = attended
         self.timeout = timeout()
+        self.was_named = False  # a person chose it with --remote, so it may be empty
+        self._database: CloneDatabase | None = None
+
+    @classmethod
+    def of(cls, store: SharedStore, attended: bool = False) -> "Remote":
+        """Return the home of a clone that has joined. If no remote leads there, `fetch` and `push` say so."""
+        remotes = Remotes(store.repo)
+        remote = cls(remotes, homes.route_of(store.database, remotes), attended)
+        with suppress(OSError):  # a reader may not write
+            remote.remember_in(store.database)
+        return remote
+
+    @property
+    def name(self) -> str:
+        return self.route.name
+
+    @property
+    def home(self) -> Home:
+        return self.route.home
+
+    @property
+    def is_fetched_by_user(self) -> bool:
+        """Whether `git fetch` of this remote reads the home's own repository."""
+        return bool(self.route.url) and Address.of(self.remotes.fetch_url(self.name), self.repo.top).leads_to(self.home)
+
+    def remember_in(self, database: CloneDatabase) -> None:
+        """Make this the clone's remote, now and wherever it is redirected later."""
+        self._database = database
+        self.redirect(self.route)
+
+    def redirect(self, route: Route) -> None:
+        self.route = route
+        if not self._database:
+            return
+        homes.remember(self._database, route)
+        # A pattern, as the user's `git pull` would fail on a plain name once that ref is gone.
+        refspec, refspecs = f"+{HIDDEN_REF}*:{route.tracking_ref}*", self.remotes.setting(route.name, "fetch")
+        if route.home.hidden and route.url and refspecs and refspec not in refspecs:
+            self.repo.attempt("config", "--replace-all", f"remote.{route.name}.fetch", refspec, re.escape(HIDDEN_REF))
 
     def fetch(self) -> str:
-        """Return the branch's tip, or "" if the remote has no such branch."""
-        self._clear_stale_lock()
-        done = self._talk(*_FETCH, "--no-filter", "--refmap=", "--", self.name, f"+{_THEIR_REF}:{OUR_REF}")
-        if done.returncode == 0:
-            tip = self.repo.commit(OUR_REF)
-            self.fetch_files(tip)
-            return tip
-        if b"couldn't find remote ref" in done.stderr:
-            self.repo.run("update-ref", "-d", OUR_REF)
-            return ""
-        raise _unreachable(f"could not fetch {place(self.name)}", reason(done))
+        """Return the tip of the state at its home, or "" if that has none. Follow each move that is declared."""
+        passed: list[Route] = []
+        while True:
+            tip, named = self.look()
+            if not named or self.home.is_other_project(named) or named.moves < self.home.moves:
+                return tip
+            home = named._replace(project=self.home.project, is_signpost=False)
+            is_here = self.name == THIS_CLONE or self.route.address.leads_to(home)
+            if is_here and home.hidden == self.home.hidden and not named.is_signpost:
+                self.redirect(self.route._replace(home=home))
+                return tip
+            passed.append(self.route)
+            dead_ends = [route.address for route in passed if route.home.hidden == home.hidden]
+            self.redirect(self.remotes.to(home, self.name, self.route.address.digest, dead_ends))
+
+    def look(self) -> tuple[str, Home | None]:
+        """Fetch from this very repository. Return the tip, and the latest home that either kind of ref names."""
+        if not self.route.url:
+            raise NoRoute(self.home)
+        self._clear_stale_locks()
+        other_kind = self.home._replace(hidden=not self.home.hidden).ref
+        refspecs = [f"+{self.home.ref}:{OUR_REF}", f"+{other_kind}*:{_OTHER_KIND}*"]
+        done = self._fetch(*refspecs)
+        if is_absent := done.returncode and b"couldn't find remote ref" in done.stderr:
+            done = self._fetch(refspecs[1])
+        if done.returncode:
+            raise _unreachable(f"could not fetch {place(self.name)}", _reason(done))
+        listing = self.repo.ask("for-each-ref", "--format=%(refname) %(objectname)", OUR_REF, _OTHER_KIND)
+        tips = dict(line.split() for line in listing.splitlines())
+        tip, other = "" if is_absent else tips[OUR_REF], tips.get(_OTHER_KIND, "")
+        for commit in filter(None, (tip, other)):
+            self.fetch_files(commit)
+        ours, theirs = homes.named_by(self.repo, tip), homes.named_by(self.repo, other)
+        named = [home for home in (ours, theirs and theirs._replace(is_signpost=False)) if home and home.repository]
+        return tip, max(named, key=lambda home: home.moves, default=None)
+
+    def _fetch(self, *refspecs: str) -> "CompletedProcess[bytes]":
+        # Under its own name where that leads to the same URL, as a partial clone trusts only that remote.
+        is_own = self.route.url == self.remotes.fetch_url(self.name)
+        settings, name = ([], self.name) if is_own else (self._stand_in(), _STAND_IN)
+        options = "--no-filter", "--prune", "--no-prune-tags", "--refmap="
+        return self._talk(*settings, *_FETCH, *options, "--", name, *refspecs)
 
     def fetch_files(self, commit: str) -> None:
         """Get the files of a commit that the user's own fetch brought into a partial clone, all in one request."""
@@ -109,7 +198,7 @@ class Remote:
                 return
             options = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--filter=blob:none", "--stdin")
             if (done := self._talk(*options, "--", self.name, stdin=missing)).returncode:
-                raise _unreachable(f"could not fetch the files of {place(self.name)}", reason(done))
+                raise _unreachable(f"could not fetch the files of {place(self.name)}", _reason(done))
 
     def push(self, commit: str, parent: str) -> Pushed:
         """Move the branch from a commit to its child. Of any number of machines that try, git lets one through.
@@ -118,15 +207,19 @@ class Remote:
         rewound since the fetch, where a plain push would bring purged commits back.
         """
         options = ["--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]
-        options.append(f"--force-with-lease={_THEIR_REF}:{parent}")
+        options.append(f"--force-with-lease={self.home.ref}:{parent}")
         try:
-            done = self._talk(*self._stand_in, "push", *options, _STAND_IN, f"{commit}:{_THEIR_REF}")
+            if not self.route.url:
+                return Pushed(PushOutcome.REFUSED, problem=NoRoute(self.home))
+            if not parent and self._would_be_first_branch():
+                return Pushed(PushOutcome.REFUSED, problem=NoCodeYet(self.name))
+            done = self._talk(*self._stand_in(), "push", *options, _STAND_IN, f"{commit}:{self.home.ref}")
         except Unreachable as problem:
             return Pushed(PushOutcome.INTERRUPTED, problem=problem)
         if not done.returncode:
             return Pushed(PushOutcome.ACCEPTED)
         verdict = " ".join(re.findall(r"(?m)^!.*\t(.*)$", done.stdout.decode(errors="replace")))
-        words = f"{verdict} {reason(done)}".strip()
+        words = f"{verdict} {_reason(done)}".strip()
         message = f"could not push {place(self.name)}: {words}"
         if _LOST_RACE.search(words):
             return Pushed(PushOutcome.BEATEN, problem=Rejected(message))
@@ -134,17 +227,26 @@ class Remote:
             return Pushed(PushOutcome.REFUSED, problem=Rejected(message))
         return Pushed(PushOutcome.INTERRUPTED, problem=Unreachable(message))
 
-    @cached_property
+    def _would_be_first_branch(self) -> bool:
+        if self.home.hidden or self.was_named or [self.name] != self.remotes.names[:1]:
+            return False
+        done = self._talk(*self._stand_in(), "ls-remote", "--heads", _STAND_IN)
+        if done.returncode:
+            raise _unreachable(f"could not push {place(self.name)}", _reason(done))
+        return not done.stdout
+
     def _stand_in(self) -> list[str]:
-        """Define a copy of the remote for one command. A push to it moves our ref, and not origin/anvil-state."""
-        settings = [("url", THIS_CLONE)] if self.name == THIS_CLONE else []
-        for entry in self.repo.ask("config", "-z", "--get-regexp", "^remote[.]").split("\0")[:-1]:
-            key, _, value = entry.partition("\n")
-            section, _, name = key.rpartition(".")
-            if section == f"remote.{self.name}" and name in _CONNECTION_SETTINGS:
-                settings.append((name, value))
-        settings.append(("fetch", f"+{_THEIR_REF}:{OUR_REF}"))
-        return [word for name, value in settings for word in ("-c", f"remote.{_STAND_IN}.{name}={value}")]
+        """Define a copy of the remote for one command, with one URL and none of the user's push options.
+
+        A push to it moves our ref, and not origin/anvil-state.
+        """
+        url = self.route.url
+        own = [(key, value) for key in _CONNECTION_SETTINGS for value in self.remotes.setting(self.name, key)]
+        own += [("url", url), ("pushurl", url), ("fetch", f"+{self.home.ref}:{OUR_REF}")]
+        settings = ["push.pushOption=", *(f"remote.{_STAND_IN}.{key}={value}" for key, value in own)]
+        if self.remotes.rewritten(url):  # it is rewritten already, and the longest rule wins
+            settings.append(f"url.{url}.insteadOf={url}")
+        return [word for setting in settings for word in ("-c", setting)]
 
     def _talk(self, *args: str, stdin: bytes = b"") -> "CompletedProcess[bytes]":
         try:
@@ -157,13 +259,18 @@ class Remote:
             return self.repo.attempt(*args, stdin=stdin, env={"LC_ALL": "C"})
         return done
 
-    def _clear_stale_lock(self) -> None:
-        """Remove a lock on our ref that outlasts a second. One sync runs at a time, so a killed git left it."""
-        path = os.path.join(self.repo.worktree.common_dir, f"{OUR_REF}.lock")
+    def _clear_stale_locks(self) -> None:
+        """Remove a lock on our refs that outlasts a second. One sync runs at a time, so a killed git left it."""
         deadline = time.monotonic() + 1
-        while os.path.exists(path) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        system.remove(path)
+        for ref in (OUR_REF, _OTHER_KIND):
+            path = os.path.join(self.repo.worktree.common_dir, f"{ref}.lock")
+            while os.path.exists(path) and time.monotonic() < deadline:
+                time.sleep(0.05)
+            system.remove(path)
+
+
+def _reason(done: "CompletedProcess[bytes]") -> str:
+    return homes.without_credentials(reason(done))
 
 
 def _unreachable(what: str, words: str) -> Unreachable:

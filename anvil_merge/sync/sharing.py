@@ -4,15 +4,18 @@ A clone is shared from the moment that its shared folder holds a log. So each fu
 can first, and makes or removes that log last, in one step.
 """
 
+import itertools
+import math
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer, scripts
@@ -23,61 +26,121 @@ from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import ignores, state_branch, stores
+from anvil_merge.storage import home as homes
+from anvil_merge.storage import ignores, state_branch, stores, unjoined_clone
+from anvil_merge.storage.home import Home, Remotes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, CONFIG, SEEDS, THIS_CLONE, Version, place, tracking_ref
+from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.sync import auto_import, merging, settings
+from anvil_merge.sync import auto_import, merging, old_log, settings
 from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
-from anvil_merge.sync.remote import Remote, Unreachable, default_remote
+from anvil_merge.sync.remote import NoCodeYet, NoRoute, Rejected, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer, with_archives
 from anvil_merge.sync.workspace import anvil_config
 
-_FACTS_OF_SHARING = (Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED, Fact.IMPORTED, Fact.ID_MAP)
+_FACTS_OF_SHARING = (
+    *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
+    *(Fact.IMPORTED, Fact.ID_MAP),
+)
+_TIMEOUT_ON_INSTALL_SECONDS = 10.0
 
 
-def share(start: str, remote_name: str | None = None, attended: bool = False) -> Sync:
-    """Share the project at a path, install, and publish. One that is shared already can move to another remote."""
+def share(
+    start: str, remote_name: str | None, hidden: bool | None, attended: bool, start_project: Callable[[LogStore], None]
+) -> Sync:
+    """Share the project at a path, install, and publish. One that is shared already can move to another home.
+
+    If neither this clone nor the remote has a project, `start_project` writes its first event.
+    """
     repo = Repo.require(start)
-    if remote_name is not None and remote_name not in repo.ask("remote").splitlines():
+    remotes = Remotes(repo)
+    if remote_name is not None and remote_name not in remotes.names:
         raise Refusal(f"there is no remote {remote_name!r}. `git remote -v` lists them.")
     store = SharedStore(Folder.find(start) or Folder(os.path.join(repo.top, FOLDER)), repo.worktree)
-    gate = PublishGate(store.folder.dot_anvil)
+    _follow_renamed_folder(store)
+    gate, was_installed = PublishGate(store.folder.dot_anvil), os.path.isdir(scripts.home(repo))
     with store.syncing(PATIENCE_SECONDS):
-        if not store.exists:
-            _create(BranchPeer(store, Remote(repo, remote_name or default_remote(repo), attended)), gate)
+        if is_new := not store.exists:
+            store = _create(store, remotes, remote_name, hidden, attended, gate)
         else:
-            if remote_name or store.remote == THIS_CLONE:
-                _move(store, Remote(repo, remote_name or default_remote(repo)))
             installer.install(repo)
+    if not system.size_of(store.folder.log) and not workspaces.find(store.folder.root).exists:
+        start_project(store)
     sync = Sync(store, attended)
-    sync.branch.gate.cleared = gate.cleared
-    sync.run()
+    sync.branch.gate.cleared, sync.branch.declares_path = gate.cleared, True
+    sync.pull_from_this_clone()
+    as_created = store.stamp()
+    try:
+        with store.syncing(PATIENCE_SECONDS):
+            _move(sync, remote_name, hidden)
+        sync.run()
+        if isinstance(sync.problem, Rejected) and is_new and not store.head and store.stamp() == as_created:
+            _undo(store, was_installed)
+            raise sync.problem
+    except Rejected as refusal:
+        advice = " If a rule on branches is the cause, `anvil-merge share --hidden` keeps the state outside them."
+        advice = "" if hidden or isinstance(refusal, NoCodeYet) else advice
+        raise Rejected(f"{str(refusal).rstrip('.')}. Nothing was changed.{advice}") from None
+    old_log.retire(store)
     if workspaces.points_at_tracked_log(store.folder.root):
         store.reporter.say("unset ANVIL_STATE_LAYOUT and ANVIL_ROOT, so that anvil works from its own workspace.")
     return sync
 
 
-def _create(branch: BranchPeer, gate: PublishGate) -> None:
-    store, project = branch.store, branch.store.folder.dot_anvil
-    ours, tip = _starting_log(stores.in_worktree(project)), ""
-    with suppress(Unreachable):  # the sync that follows says so, and the state goes out later
-        tip = branch.remote.fetch()
-    if not ours.data and not tip and not workspaces.find(project.root).exists:
-        raise Refusal(f"there is no project in {shown(project.root)} to share. Run `anvil-merge init` to start one.")
+def _create(
+    store: SharedStore, remotes: Remotes, name: str | None, hidden: bool | None, attended: bool, gate: PublishGate
+) -> SharedStore:
+    """Make the shared log from this clone's project and from the team's, where there is either."""
+    project, workspace = store.folder.dot_anvil, workspaces.find(store.folder.root)
+    route = remotes.named(name or remotes.default(), Home(hidden=bool(hidden)))
+    ours, tip, remote = _starting_log(stores.in_worktree(project)), "", Remote(remotes, route, attended)
+    try:
+        remote, tip = (remote, remote.fetch()) if name else _find_state(remotes, attended) or (remote, "")
+    except NoRoute:
+        if not name:
+            raise
+        remote = Remote(remotes, route, attended)  # the copy that it holds is declared to be the state
+        tip, named = remote.look()
+        if not named or named.is_signpost or not tip:
+            raise
+        remote.redirect(route._replace(home=route.home._replace(moves=named.moves + 1)))
+    except Unreachable:  # the sync that follows says so, and the state goes out later
+        if not ours.data and not workspace.exists:  # the team may have a project
+            raise
+    if tip and not workspace.exists and (not ours.data or old_log.is_blank(ours)):
+        return _join(remote, tip, project.root)
+    if not tip and not ours.data and not store.has_left:
+        workspaces.check_owner(workspace, lambda owner: bool(remotes.to(Home(repository=owner)).url))
+    branch = BranchPeer(store, remote)
     version = branch.read_version(tip, Version())
     with bulk():
         theirs = Log(b"".join(branch.checked_segments(version, Version())))
+        ours = Log() if tip and old_log.is_blank(ours) else ours
         check_same_project(ours, theirs, BRANCH)
         log = _merged(ours, theirs, tip, shown(project.log))
         seeds = [name for name in _seeds_for(log) if name not in version.other_files]
         gate.check(log, theirs, settings.of_folder(project, seeds))
-    _prepare(branch, version, log)
+    _prepare(branch, version, log if log.data or workspace.exists else None)
     store.create(log.data)
+    return store
+
+
+def _undo(store: SharedStore, was_installed: bool) -> None:
+    """Take back a start that the host refused."""
+    with store.syncing(PATIENCE_SECONDS), store.locked():
+        store.back_up()
+        _remove(store)
+    (installer.restore_if_installed if was_installed else installer.uninstall)(store.repo)
+
+
+def _remove(store: SharedStore) -> None:
+    os.unlink(store.folder.log)
+    store.database.forget(*_FACTS_OF_SHARING)
+    shutil.rmtree(store.folder.path, ignore_errors=True)
 
 
 def _starting_log(tracked: LogStore) -> Log:
@@ -100,20 +163,24 @@ def _merged(ours: Log, theirs: Log, commit: str, name: str) -> Log:
     return Log(ours.data[: merged.keep] + merged.end)
 
 
-def _prepare(branch: BranchPeer, version: Version, opening: Log) -> None:
-    """Do all that a shared clone needs but make its log: settings, what is published, and the hooks."""
+def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:
+    """Do all that a shared clone needs but make its log: settings, what is published, and the hooks.
+
+    `opening` is the start of that log, or None for a project of our own that has yet to be started.
+    """
     store, project = branch.store, branch.store.folder.dot_anvil
     shutil.rmtree(store.folder.path, ignore_errors=True)  # what a start that was killed left
     system.make_folder(store.folder.path)
-    seeds = _seeds_for(opening)
+    seeds = [CONFIG] if opening is None else _seeds_for(opening)
     settings.apply(store.folder, settings.of_folder(project, seeds))
     if CONFIG not in seeds and os.path.isfile(project.config):
         anvil_config.offer(Workspace(project.path), store.folder)
-    settings.apply(store.folder, settings.incoming(store, version, Version()))
+    settings.take_in(store, version, Version())
     with store.database.transaction():
         store.database.forget(Fact.LEFT, *_FACTS_OF_SHARING)
-        store.database.set(Fact.REMOTE, branch.remote.name)
         store.database.set(Fact.PUBLISHED, version._asdict())
+    branch.remote.remember_in(store.database)
+    branch.learn_project(version.commit)
     if CONFIG not in seeds:
         system.make_folder(store.folder.file(scripts.BESIDE_ANVIL))
     if store.repo.is_partial:
@@ -123,17 +190,31 @@ def _prepare(branch: BranchPeer, version: Version, opening: Log) -> None:
 
 def _seeds_for(log: Log) -> list[str]:
     """Name the files that travel whole. anvil's config also holds one machine's paths and accounts."""
-    return [name for name in SEEDS if name != CONFIG or (log.data and not log.is_anvils)]
+    return [name for name in (CONFIG, ID_MAPPING) if name != CONFIG or (log.data and not log.is_anvils)]
 
 
-def _move(store: SharedStore, remote: Remote) -> None:
-    if (old_name := store.remote) == remote.name:
+def _move(sync: Sync, name: str | None, hidden: bool | None) -> None:
+    """Move the state to a remote that was named, or to another kind of ref, unless it is there."""
+    branch, old = sync.branch, sync.branch.remote
+    remotes = old.remotes
+    was_named = old.was_named = name is not None
+    name = name or (remotes.default() if old.name == THIS_CLONE else None)
+    if name is None and hidden is None:
         return
-    auto_import.catch_up(store)
-    BranchPeer(store, remote).forget()
-    store.database.set(Fact.REMOTE, remote.name)
-    if old_name == THIS_CLONE:  # this branch would fall behind, and `git push --all` would then fail
-        store.repo.run("update-ref", "-d", tracking_ref(THIS_CLONE))
+
+    def destination() -> homes.Route:
+        home = old.home._replace(hidden=old.home.hidden if hidden is None else hidden)
+        return remotes.named(name, home) if name else remotes.to(home, old.name, old.route.address.digest)
+
+    if destination() == old.route:
+        return
+    auto_import.catch_up(sync.store)
+    with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
+        branch.pull()
+    if destination() != old.route:
+        new = Remote(remotes, destination(), old.attended)
+        new.was_named = was_named
+        sync.sent += len(branch.move(new).events)
 
 
 def join(start: str, attended: bool = False) -> SharedStore:
@@ -141,47 +222,93 @@ def join(start: str, attended: bool = False) -> SharedStore:
     if isinstance(found := stores.find(start), SharedStore):
         return found
     repo = Repo.require(start)
-    remote = Remote(repo, default_remote(repo), attended)
-    if not (tip := remote.fetch()):
-        raise Refusal(f"there is no {place(remote.name)}. Run `anvil-merge share` to start sharing this project.")
-    store = SharedStore(found.folder, repo.worktree) if found else _store_named_by(repo, tip)
-    if store.has_left:
+    if found and _follow_renamed_folder(renamed := SharedStore(found.folder, repo.worktree)):
+        return renamed
+    if joined_already := stores.shared_in_clone(start):
+        return joined_already
+    remotes = Remotes(repo)
+    if not (state := _find_state(remotes, attended)):
+        where = place(remotes.names[0] if remotes.names else THIS_CLONE)
+        raise Refusal(f"there is no {where}. Run `anvil-merge share` to start sharing this project.")
+    if _has_left(repo):
         raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
-    _join(BranchPeer(store, remote), tip)
-    return store
+    return _join(*state, start)
 
 
-def join_if_fetched(repo: Repo) -> SharedStore | None:
-    """Join the branch if git has already fetched it, and return the shared store."""
-    if not repo.ask("for-each-ref", tracking_ref("**")):
+def join_if_shared(repo: Repo, start: str) -> SharedStore | None:
+    """Join the team's state if a remote has any. With no remote in reach, join what git has already fetched."""
+    if _has_left(repo):
         return None
-    remote = Remote(repo, default_remote(repo))
-    if not (tip := repo.commit(tracking_ref(remote.name))):
-        return None
-    remote.fetch_files(tip)
-    store = _store_named_by(repo, tip)
-    if store.has_left:
-        return None
-    _join(BranchPeer(store, remote), tip)
+    if stores.shared_in_clone(repo.top):
+        store = join(start)
+    else:
+        remotes = Remotes(repo)
+        try:
+            state = _find_state(remotes, timeout=_TIMEOUT_ON_INSTALL_SECONDS) if remotes.names else None
+        except NoRoute:
+            raise
+        except Unreachable:
+            state = _fetched_state(remotes)
+        if not state:
+            return None
+        store = _join(*state, repo.top)
     _exchange_within_clone(store)
     return store
 
 
-def _join(branch: BranchPeer, tip: str) -> None:
+def _has_left(repo: Repo) -> bool:
+    return any(store.has_left for store in stores.shared_stores(repo.top))
+
+
+def _find_state(remotes: Remotes, attended: bool = False, timeout: float = math.inf) -> tuple[Remote, str] | None:
+    """Ask each remote in turn for the state, and return its home and its tip. Refuse if one that may have it is silent."""
+    problem = None
+    seen = homes.named_by(remotes.repo, state_branch.OUR_REF)  # by a clone whose data was deleted
+    for name in sorted(remotes.names, key=lambda name: not seen or name != remotes.to(seen).name) or [THIS_CLONE]:
+        remote = Remote(remotes, remotes.named(name, Home()), attended)
+        remote.timeout = min(remote.timeout, timeout)
+        try:
+            if tip := remote.fetch():
+                return remote, tip
+        except NoRoute:
+            raise
+        except Unreachable as silence:
+            problem = problem or (silence if name == remotes.names[0] or remote.name != name else None)
+    if problem:
+        raise problem
+    return None
+
+
+def _fetched_state(remotes: Remotes) -> tuple[Remote, str] | None:
+    """Return the home and the tip of the state as the user's own fetch left it."""
+    repo = remotes.repo
+    for name, hidden in itertools.product(remotes.names, (True, False)):
+        if named := homes.named_by(repo, repo.commit(state_branch.tracking_ref(name, hidden))):
+            home = named._replace(is_signpost=False)
+            remote = Remote(remotes, remotes.to(home, name) if home.repository else remotes.named(name, home))
+            if not remote.route.url:
+                raise NoRoute(home)
+            tip = repo.commit(remote.route.tracking_ref)
+            if remote.is_fetched_by_user and (there := homes.named_by(repo, tip)) and not there.is_signpost:
+                return remote, tip
+    return None
+
+
+def _join(remote: Remote, tip: str, start: str) -> SharedStore:
     """Copy the published log, a segment at a time, so that a long one needs little memory."""
-    store = branch.store
+    store = _store_for(remote.repo, tip)
+    branch = BranchPeer(store, remote)
     with store.syncing(PATIENCE_SECONDS), bulk():
         if store.exists:
-            return
+            return store
         version = branch.read_version(tip, Version())
         draft = os.path.join(store.folder.make_data(), "joining.tmp")
         try:
             with system.replacing(draft) as file:
                 file.writelines(branch.checked_segments(version, Version()))
-            check_same_project(Log.opening_of(store.folder.dot_anvil.log), Log.opening_of(draft), BRANCH)
-            if (
-                shared_prefix.check(system.mapped(draft), version.size).size != version.size
-            ):  # someone edited the branch
+            if not old_log.is_blank(ours := Log.opening_of(store.folder.dot_anvil.log)):
+                check_same_project(ours, Log.opening_of(draft), BRANCH)
+            if shared_prefix.check(system.mapped(draft), version.size).size != version.size:  # it was edited by hand
                 system.replace(draft, _merged(Log(), Log(system.contents(draft)), tip, BRANCH).data)
             _prepare(branch, version, Log.opening_of(draft))
             store.repo.run("update-ref", state_branch.OUR_REF, tip)
@@ -189,14 +316,35 @@ def _join(branch: BranchPeer, tip: str) -> None:
         finally:
             system.remove(draft)
         store.refresh()
+    old_log.give_way(store, start)
+    return store
 
 
-def _store_named_by(repo: Repo, tip: str) -> SharedStore:
-    path = state_branch.project_path(repo, state_branch.read_version(repo, tip))
+def _store_for(repo: Repo, tip: str) -> SharedStore:
+    """Return the store for the folder that the branch names, or for the one that has its project's log now."""
+    path = homes.read(repo, tip).path
     folder = Folder(os.path.join(repo.worktree.top, path, FOLDER))
     if folder.worktree != repo.worktree or folder.prefix != path:  # a link or a submodule leads out of this clone
         raise state_branch.BadBranch(tip, f"gives the project the path {path!r}")
+    if not os.path.exists(folder.log):
+        tracked = installer.projects(repo, "--cached")
+        folder = next((other for other in tracked if unjoined_clone.holds_project_of(repo, tip, other)), folder)
     return SharedStore(folder, repo.worktree)
+
+
+def _follow_renamed_folder(store: SharedStore) -> bool:
+    """Give a store the clone's shared log, if that is kept under the name which the project's folder had."""
+    old, project = stores.shared_in_clone(store.repo.top), store.folder.dot_anvil
+    if store.exists or not old or os.path.exists(old.folder.dot_anvil.log):
+        return False
+    if not unjoined_clone.is_same_project(Log.opening_of(old.folder.log), project):
+        return False
+    with old.syncing(PATIENCE_SECONDS), old.locked():
+        TrackedStore(project, store.worktree).refresh()  # so that the file has what is pending in the data that goes
+        if os.path.isdir(store.folder.data):
+            os.rename(store.folder.data, os.path.join(old.folder.data, f"replaced-{os.urandom(4).hex()}"))
+        os.rename(old.folder.data, store.folder.data)
+    return True
 
 
 def _exchange_within_clone(store: SharedStore) -> None:
@@ -222,9 +370,8 @@ def leave(store: LogStore) -> Left:
         # were set aside stay in the backup.
         successor = workspaces.find(store.folder.root).log if store.is_anvils else _write_back(store)
         store.database.set(Fact.LEFT, True)
-        os.unlink(store.folder.log)
-        store.database.forget(Fact.REMOTE, *_FACTS_OF_SHARING)
-        shutil.rmtree(store.folder.path, ignore_errors=True)
+        _remove(store)
+    old_log.thaw(store)
     installer.restore_if_installed(store.repo)  # the hook that took in fetches goes
     return Left(successor, backup)
 

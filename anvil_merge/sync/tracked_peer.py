@@ -13,7 +13,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging, settings
+from anvil_merge.sync import merging, old_log, settings
 from anvil_merge.sync.branch_peer import check_same_project
 from anvil_merge.sync.peer import Pulled, Pushed
 
@@ -57,11 +57,13 @@ class TrackedPeer:
                 if not log.is_anvils:  # anvil's own, under its local layout, comes through the bridge
                     self.store.reporter.say(f"{name} is in local mode, so its events are not shared.")
                 return Pulled()
+            if shared.data and old_log.is_blank(log):
+                return Pulled()
             check_same_project(shared, log, name)
             lines = Log(join(log.lines)).lines_not_in(shared)
         # A tracked log keeps an event that was scrubbed from the shared one, and an old commit one that was reverted.
         scrubbed = {old_id for scrub in scrub_records.newest_first(self.store.folder) for old_id in scrub.renames}
-        if lines := without(lines, scrubbed):
+        if lines := without(lines, scrubbed.union(self.store.database.get(Fact.DROPPED) or ())):
             reverted = merged_view.reverted(tracked)
             lines = [line for line in lines if line.id not in reverted]
         settings.apply(self.store.folder, settings.of_folder(tracked.folder, seeds=()))

@@ -1,0 +1,45 @@
+"""What the user's own push may not do to shared state: send it to another repository, rewind it, or delete it."""
+
+from anvil_merge.git import push_command
+from anvil_merge.git.repo import Repo
+from anvil_merge.storage import home as homes
+from anvil_merge.storage import state_branch, stores
+from anvil_merge.storage.home import Address, Home, Remotes, Route
+from anvil_merge.storage.state_branch import BRANCH
+
+
+def objection(repo: Repo, name: str, url: str, updates: str) -> str:
+    """Say what is wrong with a push, or return "". The arguments are those of pre-push, and its input."""
+    rows = [words[-3:] for line in updates.splitlines() if len(words := line.split()) >= 4]
+    remotes, address, store = Remotes(repo), Address.of(url or name, repo.top), stores.shared_in_clone(repo.top)
+    own = homes.route_of(store.database, remotes) if store else None
+    for sent, ref, _ in rows:
+        if sent.strip("0") and state_branch.is_state(repo, sent):
+            route = own or _route_named_by(remotes, sent)
+            if route and route.address != address:
+                return (
+                    f"this push would send the shared state, as {ref}, to a repository that is not its home, "
+                    f"{route.home.repository}. Push only the branches that you name, or move the state with "
+                    "`anvil-merge share --remote NAME`."
+                )
+    if own and own.home.repository and not address.leads_to(own.home):
+        return ""
+    guarded = {own.home.ref} if own else {Home().ref, Home(hidden=True).ref}
+    for sent, ref, replaced in rows:
+        if ref in guarded and not sent.strip("0"):
+            return f"this push would delete {BRANCH}, which holds the team's state."
+        if ref in guarded and replaced.strip("0") and repo.attempt("merge-base", "--is-ancestor", replaced, sent).returncode:
+            return f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
+    if own and not repo.commit(own.home.ref) and _is_mirror(remotes, name):
+        return f"a mirror push would delete {BRANCH}, which holds the team's state. Push with --all and --tags instead."
+    return ""
+
+
+def _route_named_by(remotes: Remotes, commit: str) -> Route | None:
+    home = homes.named_by(remotes.repo, commit)
+    return remotes.to(home) if home and home.repository else None
+
+
+def _is_mirror(remotes: Remotes, name: str) -> bool:
+    options = push_command.options()
+    return bool(options and options.mirror) or remotes.repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"

@@ -1,0 +1,92 @@
+"""What becomes of the log in a worktree once its project is shared.
+
+A tracked one is frozen, and gets a marker beside it. An untracked one goes to a backup, as `git add -A` would publish it.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from anvil_merge import system
+from anvil_merge.anvil import workspace as workspaces
+from anvil_merge.git.repo import Repo
+from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
+from anvil_merge.storage import evidence_buffer, projection, stores
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.state_branch import THIS_CLONE
+from anvil_merge.storage.tracked_store import TrackedStore
+from anvil_merge.storage.unjoined_clone import MARKER
+
+_MARKER_TEXT = b"""\
+This project's state has moved out of this folder, and events.jsonl here is no longer kept up.
+Run `anvil-merge install` to join it.
+"""
+
+
+def is_blank(log: Log) -> bool:
+    """Tell whether a log holds only what `init` wrote."""
+    return log.data.count(b"\n") == 1 and bool(log.project_id)
+
+
+def retire(store: SharedStore) -> None:
+    """Mark this worktree's log if it is tracked, and move away every untracked one whose events are all shared."""
+    project = store.folder.dot_anvil
+    if _is_committed(project, project.log) and store.remote != THIS_CLONE and not _is_committed(project, project.file(MARKER)):
+        if os.path.isdir(project.path):
+            system.replace(project.file(MARKER), _MARKER_TEXT)
+            store.reporter.say(f"commit {shown(project.file(MARKER))}, so that no clone claims from the old log.")
+    for folder in untracked(store):
+        _move_away(store, folder)
+
+
+def give_way(store: SharedStore, start: str) -> None:
+    """Move away the empty project that a mistaken `init` made at or above a path."""
+    for folder in {folder.path: folder for folder in [*Folder.candidates(start), store.folder.dot_anvil]}.values():
+        if is_blank(Log.opening_of(folder.log)) and not _is_committed(folder, folder.log):
+            _move_away(store, folder)
+
+
+def thaw(store: SharedStore) -> None:
+    """Take the marker away, unless the team has it too."""
+    project = store.folder.dot_anvil
+    if not _is_committed(project, project.file(MARKER)):
+        system.remove(project.file(MARKER))
+
+
+def untracked(store: SharedStore) -> Iterator[Folder]:
+    """Yield each worktree's `.anvil` whose log git would take and has not, unless anvil is pointed at it."""
+    for folder in map(store.folder.in_worktree, store.worktree.all()):
+        is_loose = os.path.exists(folder.log) and isinstance(stores.in_worktree(folder), TrackedStore)
+        if is_loose and not _is_committed(folder, folder.log) and not workspaces.points_at_tracked_log(folder.root):
+            yield folder
+
+
+def _is_committed(folder: Folder, path: str) -> bool:
+    repo = Repo(folder.worktree.top, inherit=False) if folder.worktree else None
+    return bool(repo and repo.ask("rev-parse", "--quiet", "--verify", f"HEAD:{repo.relative(path)}"))
+
+
+def _move_away(store: SharedStore, folder: Folder) -> None:
+    tracked = stores.in_worktree(folder)
+    with tracked.locked():
+        log, shared = tracked.read(), store.read()
+        if not is_blank(log) and not all(map(shared.accounts_for, log.events)):
+            return
+        paths = [*folder.logs(), *filter(os.path.exists, (folder.config, folder.id_mapping, folder.allowed))]
+        backups = [evidence_buffer.back_up(store.folder, system.contents(path)) for path in paths]
+        Repo(folder.root, inherit=False).attempt("update-index", "--force-remove", "--", *map(os.path.realpath, paths))
+        if tracked.journal:
+            system.remove(tracked.journal.path)
+        for path in paths:
+            os.unlink(path)
+        projection.remove(folder)
+    if set(rest := os.listdir(folder.path)) <= {".gitattributes", ".gitignore"} and not any(
+        _is_committed(folder, folder.file(name)) for name in rest
+    ):
+        for name in rest:
+            os.unlink(folder.file(name))
+        with suppress(OSError):
+            os.rmdir(folder.path)
+    store.reporter.say(f"{shown(folder.log)} was never committed, and is not used now. It is kept as {shown(backups[0])}.")
