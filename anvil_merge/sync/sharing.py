@@ -40,7 +40,7 @@ from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
 from anvil_merge.sync.remote import NoCodeYet, NoRoute, Rejected, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer, with_archives
-from anvil_merge.sync.workspace import anvil_config
+from anvil_merge.sync.workspace import anvil_config, ownership
 
 _FACTS_OF_SHARING = (
     *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
@@ -114,7 +114,7 @@ def _create(
     if tip and not workspace.exists and (not ours.data or old_log.is_blank(ours)):
         return _join(remote, tip, project.root)
     if not tip and not ours.data and not store.has_left:
-        workspaces.check_owner(workspace, lambda owner: bool(remotes.to(Home(repository=owner)).url))
+        ownership.check(workspace, remotes)
     branch = BranchPeer(store, remote)
     version = branch.read_version(tip, Version())
     with bulk():
@@ -215,6 +215,15 @@ def _move(sync: Sync, name: str | None, hidden: bool | None) -> None:
         new = Remote(remotes, destination(), old.attended)
         new.was_named = was_named
         sync.sent += len(branch.move(new).events)
+
+
+def accept(sync: Sync) -> None:
+    """Take the branch as it is, before a sync is run."""
+    sync.pull_from_this_clone()
+    with sync.store.syncing(PATIENCE_SECONDS):
+        pulled = sync.branch.accept()
+    sync.received += len(pulled.events)
+    sync.conflicts += pulled.conflicts
 
 
 def join(start: str, attended: bool = False) -> SharedStore:

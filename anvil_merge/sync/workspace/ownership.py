@@ -1,0 +1,35 @@
+"""Whose a workspace is. anvil finds one by the clone's path, but a clone can move, and another can take its path."""
+
+import os
+
+from anvil_merge import system
+from anvil_merge.anvil.workspace import Workspace
+from anvil_merge.errors import Refusal
+from anvil_merge.storage import home as homes
+from anvil_merge.storage.database import Fact
+from anvil_merge.storage.home import Home, Remotes
+from anvil_merge.storage.shared_store import SharedStore
+
+
+def mark(store: SharedStore, workspace: Workspace) -> None:
+    """Note in a workspace which repository it is shared through. The note outlasts the clone."""
+    home = homes.remembered(store.database)
+    is_in_clone = workspace.path == store.folder.dot_anvil.path
+    if home and workspace.exists and not is_in_clone and workspace.owner != home.repository:
+        system.replace(workspace.owner_file, f"{home.repository}\n".encode(), durable=False)
+
+
+def check(workspace: Workspace, remotes: Remotes) -> None:
+    """Refuse to start sharing a workspace that belongs to a repository of which this is no clone."""
+    if workspace.exists and workspace.owner and not remotes.to(Home(repository=workspace.owner)).url:
+        raise Refusal(
+            f"anvil's workspace for this path holds the project of another repository, {workspace.owner}, so nothing "
+            f"was shared. Move {os.path.dirname(workspace.path)} away. To share that very project here, delete "
+            f"{workspace.owner_file}."
+        )
+
+
+def left_behind(store: SharedStore, workspace: Workspace) -> Workspace | None:
+    """Return the workspace that the clone had before this one, as before it was moved."""
+    former = store.database.get(Fact.WORKSPACE)
+    return Workspace(former) if former not in (None, workspace.path) and Workspace(former).exists else None
