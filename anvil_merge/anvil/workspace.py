@@ -33,6 +33,15 @@ class Workspace(NamedTuple):
         return os.path.join(self.path, "config.yaml")
 
     @property
+    def owner_file(self) -> str:
+        return os.path.join(self.path, "anvil-merge-home")
+
+    @property
+    def owner(self) -> str:
+        """The repository through which it has been shared, such as `acme/app`, or ""."""
+        return _text(self.owner_file)
+
+    @property
     def exists(self) -> bool:
         return os.path.isfile(self.log) and os.path.getsize(self.log) > 0
 
@@ -132,6 +141,11 @@ def advice_if_unshared(start: str) -> str:
     workspace = find(start)
     if not workspace.exists:
         return ""
+    if workspace.owner:
+        return (
+            f"anvil's workspace for this path holds the project of {workspace.owner}. In a clone of that, run "
+            f"`anvil-merge install` to join. In another repository, move {os.path.dirname(workspace.path)} away."
+        )
     return (
         f"anvil keeps this project in its own workspace, {workspace.path}. "
         "Run `anvil-merge share`: anvil stays as it is, and its state travels through git."

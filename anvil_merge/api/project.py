@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from anvil_merge.sync.sharing import Left
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
+    from anvil_merge.upkeep.configuration import Configuration
     from anvil_merge.upkeep.migrate import Migrated
     from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
@@ -460,14 +461,33 @@ class Project:
     def is_shared(self) -> bool:
         return isinstance(stores.find(self._path), SharedStore)
 
-    def share(self, remote: str | None = None) -> Synced:
-        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks."""
+    def share(self, remote: str | None = None, hidden: bool | None = None) -> Synced:
+        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks.
+
+        Where there is no project, one is started. In one that is shared already, `remote` moves the state to another
+        repository, and `hidden` to a ref that is no branch, or back.
+        """
         from anvil_merge.sync import sharing
+        from anvil_merge.writes import tasks
+
+        def start_project(store: LogStore) -> None:
+            self._use(store)
+            with self._transaction() as work:
+                tasks.start_project(work, os.path.basename(store.folder.root) or "project")
 
         self._refuse_in_batch("share")
-        sync = sharing.share(self._path, remote, self._attended)
+        sync = sharing.share(self._path, remote, hidden, self._attended, start_project)
         self._use(sync.store)
         return self._outcome(sync)
+
+    def config(self) -> "Configuration":
+        """Return the project's settings, which have `get(key)` and `set(key, text)`."""
+        from anvil_merge.upkeep.configuration import Configuration
+
+        self._refuse_in_batch("config")
+        if self.is_shared:
+            self._caught_up()
+        return Configuration(self._path, self._attended)
 
     def unshare(self) -> str:
         """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
@@ -481,16 +501,21 @@ class Project:
         left, self._store = sharing.leave(self._caught_up()), None
         return left
 
-    def sync(self, task: str | None = None, republish: bool = False) -> Synced:
+    def sync(self, task: str | None = None, republish: bool = False, accept: bool = False) -> Synced:
         """Exchange events with the team. Given a task, the result's `task.held` says whether it is yours.
 
-        `republish` sends everything again after the branch was rewound or deleted.
+        If the branch was deleted, reset or rewritten, `republish` restores it from this clone, and `accept` takes it
+        as it is.
         """
         from anvil_merge.sync import loop, sharing
 
         self._refuse_in_batch("sync")
+        if republish and accept:
+            raise Refusal("--republish and --accept are opposite answers. Give one.")
         sync = loop.Sync(sharing.join(self._path, self._attended), self._attended)
         self._use(sync.store)
+        if accept:
+            sharing.accept(sync)
         sync.run(republish=republish)
         return self._outcome(sync, task)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 HOOKS = ("pre-commit", "pre-push", "post-merge", "post-checkout", "post-rewrite", "publish", "take-in")
 ALLOW_DROP = "ANVIL_MERGE_ALLOW_DROP"
+ALLOW_STATE = "ANVIL_MERGE_ALLOW_STATE_PUSH"
 FALSE_ALARM = "if one is a false alarm, run `anvil-merge allow FINGERPRINT`."
 SET_ASIDE = "work of yours was set aside."
 _MOST_LISTED = 20
@@ -36,9 +37,7 @@ def run(name: str, arguments: list[str]) -> int:
     if name in ("publish", "take-in"):
         from anvil_merge.sync import hook_handlers
 
-        _say_each(
-            hook_handlers.on_push(repo.top, *arguments[:2]) if name == "publish" else hook_handlers.on_fetch(repo.top)
-        )
+        _say_each(hook_handlers.on_push(repo.top) if name == "publish" else hook_handlers.on_fetch(repo.top))
         if name == "publish" and (line := mend(repo.top)):  # beside anvil, this may be the only code of ours that runs
             say(line)
         return 0
@@ -223,10 +222,13 @@ def _scrub(folder: Folder) -> None:
 
 
 def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:
+    from anvil_merge.gates import state_gate
     from anvil_merge.gates.push_destination import Destination
     from anvil_merge.gates.push_gate import check_push, updates_in, way_out
 
     updates, environment = sys.stdin.read(), os.environ
+    if remote and not environment.get(ALLOW_STATE) and (why := state_gate.objection(repo, remote, url, updates)):
+        return say(why, [f"If you mean to do that, push with {ALLOW_STATE}=1 in the environment."])
     if not remote:  # the pre-commit framework reads stdin itself, and passes this on instead
         remote, url = environment.get("PRE_COMMIT_REMOTE_NAME", "origin"), environment.get("PRE_COMMIT_REMOTE_URL", "")
         if sent := environment.get("PRE_COMMIT_TO_REF") or environment.get("PRE_COMMIT_LOCAL_BRANCH"):

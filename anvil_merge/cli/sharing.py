@@ -10,42 +10,56 @@ from anvil_merge import errors
 from anvil_merge.cli.output import json_option, open_project, print_json
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Synced, SyncFailed
 from anvil_merge.state import conflict_text
-from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, place
+from anvil_merge.storage.state_branch import THIS_CLONE, place
+from anvil_merge.sync.old_log import is_blank
 
 
 @click.command(epilog="Example: anvil-merge share --remote upstream")
-@click.option("--remote", metavar="NAME", help="Publish on this remote. Default: origin, or the only one.")
+@click.option(
+    "--remote", metavar="NAME", help="Publish on this remote, or move there. Default: origin, or the only one."
+)
+@click.option("--hidden/--no-hidden", default=None, help="Keep the state on a ref that is no branch, or move it back.")
 @click.option("--off", is_flag=True, help="Write the log back into this worktree, and stop sharing.")
 @json_option
-def share(remote: str | None, off: bool, as_json: bool) -> None:
-    """Keep one live log for the team, on the branch anvil-state."""
-    if off and remote:
-        raise click.UsageError("--off takes no --remote.")
+def share(remote: str | None, hidden: bool | None, off: bool, as_json: bool) -> None:
+    """Keep one live log for the team, on the branch anvil-state.
+
+    Where there is no project yet, start one.
+    """
+    if off and (remote or hidden is not None):
+        raise click.UsageError("--off takes no --remote or --hidden.")
     if off:
         left = open_project().leave()
         if as_json:
             return print_json(left._asdict())
         return out([f"This clone goes on with {shown(left.log)}. The shared log is kept as {shown(left.backup)}."])
+    project = open_project(attended=True)
     with _reporting_failure(as_json):
-        result = open_project(attended=True).share(remote)
+        result = project.share(remote, hidden)
     if as_json:
         return print_json(result)
     _describe(result)
     if result["remote"]:
-        out([f"The state is shared. Teammates join with `anvil-merge sync`, and nobody checks {BRANCH} out."])
+        out(["The state is shared. Teammates join with `anvil-merge install`."])
     else:
         out(["The state is shared by this clone's worktrees. Once it has a remote, run `anvil-merge share` again."])
+    if is_blank(Log.opening_of(project.folder.log)):
+        out(["Next, add tasks: anvil-merge task add TITLE, or anvil-merge import FILE"])
+    else:
+        out(["Next, tell your agents how to work: anvil-merge guide >> AGENTS.md"])
 
 
 @click.command(epilog="Example: anvil-merge sync T001 || echo 'T001 is not mine'")
 @click.argument("task", required=False)
-@click.option("--republish", is_flag=True, help="Send everything again, after the branch was rewound or deleted.")
+@click.option("--republish", is_flag=True, help="Restore a deleted, reset or rewritten branch from this clone.")
+@click.option("--accept", is_flag=True, help="Take such a branch as it is. What it lacks goes to a backup.")
 @click.option("--actor", help="Who should hold TASK. Default: ANVIL_ACTOR, else git's user.name.")
 @json_option
-def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) -> None:
+def sync(task: str | None, republish: bool, accept: bool, actor: str | None, as_json: bool) -> None:
     """Exchange events with the team.
 
     With TASK, exit 0 only if you hold that task in the published log.
@@ -53,7 +67,7 @@ def sync(task: str | None, republish: bool, actor: str | None, as_json: bool) ->
     project = open_project(actor, attended=True)
     is_joining = not project.is_shared
     with _reporting_failure(as_json):
-        result = project.sync(task, republish)
+        result = project.sync(task, republish, accept)
     if is_joining and not as_json:
         where = place(result["remote"] or THIS_CLONE)
         out([f"This clone uses the shared state of {where}, and has the hooks installed."])

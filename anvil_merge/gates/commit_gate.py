@@ -17,6 +17,8 @@ from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, spli
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
+from anvil_merge.storage import stores
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 
@@ -100,9 +102,11 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
     if not folders:
         return Inspection([], [], [], [], [])
     before, texts = history.logs_in(repo, parents, folders), _indexed_logs(repo, folders)
-    inspection = Inspection(
-        [], [], dropped_events.by_next_commit(repo, folders, parents, before, Log(*texts.values())), [], []
-    )
+    vanished = dropped_events.by_next_commit(repo, folders, parents, before, Log(*texts.values()))
+    if vanished and (shared := stores.shared_in_clone(repo.top)):  # the shared log keeps what a frozen one loses
+        kept, given_up = shared.read(), set(shared.database.get(Fact.DROPPED) or ())
+        vanished = [event for event in vanished if not kept.accounts_for(event) and event.id not in given_up]
+    inspection = Inspection([], [], vanished, [], [])
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]
         events, damage, torn = read(data)

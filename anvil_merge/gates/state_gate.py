@@ -28,8 +28,14 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     for sent, ref, replaced in rows:
         if ref in guarded and not sent.strip("0"):
             return f"this push would delete {BRANCH}, which holds the team's state."
-        if ref in guarded and replaced.strip("0") and repo.attempt("merge-base", "--is-ancestor", replaced, sent).returncode:
-            return f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
+        if (
+            ref in guarded
+            and replaced.strip("0")
+            and repo.attempt("merge-base", "--is-ancestor", replaced, sent).returncode
+        ):
+            return (
+                f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
+            )
     if own and not repo.commit(own.home.ref) and _is_mirror(remotes, name):
         return f"a mirror push would delete {BRANCH}, which holds the team's state. Push with --all and --tags instead."
     return ""
@@ -42,4 +48,6 @@ def _route_named_by(remotes: Remotes, commit: str) -> Route | None:
 
 def _is_mirror(remotes: Remotes, name: str) -> bool:
     options = push_command.options()
-    return bool(options and options.mirror) or remotes.repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"
+    return (
+        bool(options and options.mirror) or remotes.repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"
+    )

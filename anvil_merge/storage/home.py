@@ -90,7 +90,9 @@ class Address(NamedTuple):
         found = found or re.fullmatch(r"(?s)(?:[^/]*@)?([^/:]+):(.*)", url)  # as scp spells it
         host, path = found.groups() if found else ("", os.path.normpath(os.path.join(top, url)))
         parts = path.lower().rstrip("/").removesuffix(".git").split("/")
-        return cls(host.lower(), tuple(part for part in parts if part not in ("", "~", "_git")))  # Azure's https has _git
+        return cls(
+            host.lower(), tuple(part for part in parts if part not in ("", "~", "_git"))
+        )  # Azure's https has _git
 
     @property
     def repository(self) -> str:
@@ -130,7 +132,9 @@ class Remotes:
         self.repo = repo
         entries = repo.ask("config", "-z", "--get-regexp", "^(remote|url)[.]").split("\0")[:-1]
         self._settings = [(key, value) for key, _, value in (entry.partition("\n") for entry in entries)]
-        names = dict.fromkeys(found[1] for key, _ in self._settings if (found := re.fullmatch(r"remote.(.+)\.url", key)))
+        names = dict.fromkeys(
+            found[1] for key, _ in self._settings if (found := re.fullmatch(r"remote.(.+)\.url", key))
+        )
         self.names = sorted(names, key=lambda name: name != "origin")
 
     def setting(self, name: str, key: str) -> list[str]:
@@ -155,11 +159,15 @@ class Remotes:
             if any(self.repo.commit(state_branch.tracking_ref(name, hidden)) for hidden in (False, True)):
                 return name
         if len(self.names) > 1 and self.names[0] != "origin":
-            raise Refusal(f"the remotes are {', '.join(self.names)}. Choose one with `anvil-merge share --remote NAME`.")
+            raise Refusal(
+                f"the remotes are {', '.join(self.names)}. Choose one with `anvil-merge share --remote NAME`."
+            )
         return self.names[0] if self.names else THIS_CLONE
 
     def named(self, name: str, home: Home) -> Route:
-        """Return the route on which the repository that a remote fetches from is a project's home."""
+        """Return the route through a remote. If that does not lead to the home, the home is what it fetches from."""
+        if home.repository and name != THIS_CLONE and (route := self._through(name, home)).url:
+            return route
         return self._through(name, home._replace(repository=self._address(self.fetch_url(name)).repository))
 
     def to(self, home: Home, name: str = "", digest: str = "", avoid: Collection[Address] = ()) -> Route:
@@ -168,10 +176,12 @@ class Remotes:
             return self._through(name, home)
         routes = [route for other in self.names if (route := self._through(other, home)).url]
         routes = [route for route in routes if route.address not in avoid]
-        return max(routes, key=lambda route: (route.address.digest == digest, route.name == name), default=Route(home, name))
+        return max(
+            routes, key=lambda route: (route.address.digest == digest, route.name == name), default=Route(home, name)
+        )
 
     def _through(self, name: str, home: Home) -> Route:
-        """Choose one of a remote's URLs. One for pushing comes first, as the one for fetching may be a lagging mirror."""
+        """Choose one of a remote's URLs. One for pushing comes first, as the other may be a lagging mirror."""
         fetch_url = self.fetch_url(name)
         if name == THIS_CLONE:
             return Route(home, name, fetch_url, self._address(fetch_url))
@@ -199,7 +209,9 @@ def route_of(database: CloneDatabase, remotes: Remotes) -> Route:
         name = THIS_CLONE
     home = remembered(database) or named_by(repo, OUR_REF)
     if home and home.repository:
-        return remotes.to(home._replace(is_signpost=False), name, database.get(Fact.REMOTE, _ADDRESS) or "")
+        route = remotes.to(home._replace(is_signpost=False), name, database.get(Fact.REMOTE, _ADDRESS) or "")
+        was_corrected = not route.url and name in remotes.names and not repo.commit(OUR_REF)  # before it ever answered
+        return remotes.named(name, home) if was_corrected else route
     if name not in (*remotes.names, THIS_CLONE):  # 0.2.0 knew only the name, so follow the commit that it last saw
         seen = repo.commit(OUR_REF)
         holders = [other for other in remotes.names if seen and repo.commit(state_branch.tracking_ref(other))]

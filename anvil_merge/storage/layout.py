@@ -12,7 +12,19 @@ from anvil_merge.storage.locks import Lock, Locks
 BUFFER = ".evidence-buffer"
 LOCAL = ".local"
 
-COMMITTED = (*LOGS, "config.yaml", "prd.md", "prds/", "prds/*.md", "id_mapping.json", "allowed-findings", ".git*")
+MARKER = "state-moved"  # beside a log that `share` has frozen. It reaches the clones whose fetches leave the state out.
+
+COMMITTED = (
+    *LOGS,
+    "config.yaml",
+    "prd.md",
+    "prds/",
+    "prds/*.md",
+    "id_mapping.json",
+    "allowed-findings",
+    MARKER,
+    ".git*",
+)
 IGNORED = (  # whether we or anvil made it
     *("state.db*", "merge.db*", f"{BUFFER}/", f"{LOCAL}/", "*.tmp"),
     *("audit.jsonl", "packets/", "proofs/", "*.bak", "*.orig", "scan.db", "tmp/"),

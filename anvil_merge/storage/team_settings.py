@@ -98,7 +98,8 @@ def rewritten(text: bytes, settings: Settings) -> bytes:
     if old == settings:
         return text
     lines = [f"{line}\n" for line in source.splitlines()]
-    for key, value in reversed(yaml.compose(source, Loader=yaml.SafeLoader).value if old else []):
+    document = yaml.compose(source, Loader=yaml.SafeLoader)
+    for key, value in reversed(document.value if document and old else []):
         if old.get(key.value) != settings.get(key.value):
             end = value.end_mark.line + bool(value.end_mark.column)
             lines[key.start_mark.line : end] = [dump({key.value: settings[key.value]} if key.value in settings else {})]

@@ -11,15 +11,17 @@ from anvil_merge.log.paths import shown
 from anvil_merge.storage import home as homes
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import CloneDatabase, Fact
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE
 from anvil_merge.storage.store import LogStore
 
-MARKER = "state-moved"  # the file beside a frozen log. It reaches the clones whose fetches leave the branch out.
 HOW_TO_JOIN = f"the team shares this project's state on {BRANCH}. Run `anvil-merge install` to join."
 
 _OPENING_BYTES = 1 << 16
-_STATE_REFS = (OUR_REF, *(state_branch.tracking_ref(name, hidden) for name in ("**", THIS_CLONE) for hidden in (False, True)))
+_STATE_REFS = (
+    OUR_REF,
+    *(state_branch.tracking_ref(name, hidden) for name in ("**", THIS_CLONE) for hidden in (False, True)),
+)
 
 
 def awaits_joining(folder: Folder) -> bool:

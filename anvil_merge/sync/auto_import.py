@@ -9,6 +9,7 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Busy, Refusal
+from anvil_merge.storage import home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import MissingFile, tracking_ref
@@ -60,14 +61,16 @@ def _from_anvil(store: SharedStore) -> None:
 def _from_fetched_branch(store: SharedStore, may_fetch: bool) -> None:
     if not (remote_name := store.remote):
         return
+    home = homes.remembered(store.database)
+    ref = tracking_ref(remote_name, bool(home and home.hidden))
     # A ref is in a file of its own, in packed-refs, or in a reftable.
-    places = (tracking_ref(remote_name), "packed-refs", "reftable/tables.list")
+    places = (ref, "packed-refs", "reftable/tables.list")
     ref_files = [os.path.join(store.worktree.common_dir, place) for place in places]
     old_stamp, old_commit = store.database.get(Fact.FETCHED) or (system.RACY, "")
     if system.stamp(ref_files) == old_stamp:
         return
     stamp = system.stamp(ref_files, before=system.file_clock(store.folder.path))
-    commit = store.repo.commit(tracking_ref(remote_name))
+    commit = store.repo.commit(ref)
     if commit not in ("", old_commit, store.head):
         _take_in(store, commit, may_fetch)
         pass_on(store)
@@ -79,13 +82,17 @@ def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
     from anvil_merge.sync.branch_peer import BranchPeer, Rewound
     from anvil_merge.sync.remote import Remote
 
-    branch = BranchPeer(store, Remote(store.repo, store.remote))
+    name, branch = store.remote, BranchPeer(store, Remote.of(store))
+    if branch.remote.name != name or not branch.remote.is_fetched_by_user:  # the commit came from a fork or a mirror
+        return
+    if store.head and not store.repo.attempt("merge-base", "--is-ancestor", commit, store.head).returncode:
+        return
     with store.syncing(wait=0):
         if may_fetch:
             branch.remote.fetch_files(commit)
         try:
             branch.take_in(commit)
-        except Rewound:  # it is usually just older than the last sync, and if it is a rewind the next sync says so
+        except Rewound:  # it may be just older than the last sync, and if it is a rewind the next sync says so
             return
         except (MissingFile, Busy):
             raise

@@ -9,17 +9,16 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
-from anvil_merge.git.repo import blob_id
 from anvil_merge.log import local_mode
-from anvil_merge.log.event import SYSTEM_ACTOR, Event, bulk
+from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import join, read
 from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, prd_headings, state_branch
 from anvil_merge.storage import home as homes
-from anvil_merge.log.paths import shown
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, HEADER, README, BadBranch, MissingFile, Revision, Version
+from anvil_merge.storage.state_branch import BRANCH, HEADER, BadBranch, MissingFile, Revision, Version
 from anvil_merge.sync import merging, settings
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
@@ -92,6 +91,8 @@ class BranchPeer:
             theirs = Log(b"".join(self.checked_segments(version, known, start)))
             if not start:
                 check_same_project(Log.opening_of(store.folder.log), theirs, BRANCH)
+                if known.segments and theirs.is_anvils and not store.is_anvils:  # a merge would set every task aside
+                    raise BadBranch(commit, f"holds {ANVIL_MARK}, which only anvil's own projects have")
             if version != known:
                 self._check_nothing_is_missing(theirs, start)
             return Revision(version, start, theirs.data)
@@ -170,7 +171,10 @@ class BranchPeer:
                 raise problem
         except Refusal:
             self._set_published(before)
-            store.repo.run("update-ref", *([state_branch.OUR_REF, before.commit] if before.commit else ["-d", state_branch.OUR_REF]))
+            store.repo.run(
+                "update-ref",
+                *([state_branch.OUR_REF, before.commit] if before.commit else ["-d", state_branch.OUR_REF]),
+            )
             raise
         to.remember_in(store.database)
         self.remote = to
@@ -264,7 +268,9 @@ class BranchPeer:
             return {}
         path = old.path if old and not self.declares_path else store.folder.prefix
         project = home.project or (old and old.project)
-        project = project or next((event.id for event in read(system.read_range(store.folder.log, 0, 1 << 16)).events), "")
+        project = project or next(
+            (event.id for event in read(system.read_range(store.folder.log, 0, 1 << 16)).events), ""
+        )
         home = home._replace(path=path, project=project)
         return {} if home == old else {HEADER: home.text}
 

@@ -4,20 +4,20 @@ import os
 from collections.abc import Iterator
 
 from anvil_merge.anvil import workspace as workspaces
+from anvil_merge.errors import Busy, ReadOnly, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install.doctor import check
 from anvil_merge.log.event import SYSTEM_ACTOR
 from anvil_merge.log.log import Log
+from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
+from anvil_merge.sync import old_log
 from anvil_merge.sync.branch_peer import BranchPeer, Rewound
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
-from anvil_merge.storage.layout import Folder
-from anvil_merge.errors import Busy, ReadOnly, Refusal
-from anvil_merge.sync import old_log
-from anvil_merge.log.paths import shown
 
 _TIMEOUT_SECONDS = 10.0
 _WORKSPACE = "anvil's workspace"

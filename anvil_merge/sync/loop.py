@@ -21,7 +21,7 @@ from anvil_merge.sync import auto_import
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.merging import VERDICTS
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
-from anvil_merge.sync.remote import Rejected, Remote, Unreachable, default_remote
+from anvil_merge.sync.remote import Rejected, Remote, Unreachable
 from anvil_merge.sync.requests import Requests
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
@@ -41,7 +41,7 @@ class Sync:
 
     def __init__(self, store: SharedStore, attended: bool = False, patience: float = PATIENCE_SECONDS) -> None:
         self.store, self.patience = store, patience
-        self.branch = BranchPeer(store, Remote(store.repo, store.remote or default_remote(store.repo), attended))
+        self.branch = BranchPeer(store, Remote.of(store, attended))
         self.received = self.sent = self.retries = 0
         self.conflicts: list[Conflict] = []
         self.problem: Refusal | None = None  # why it did not finish. What it had done until then stands.
@@ -53,7 +53,7 @@ class Sync:
             self.pull_from_this_clone()
             with self._turn():
                 if republish:
-                    self.branch.forget()
+                    self.branch.republish()
                 self._until_published(requests)
                 self._note_success()
         with self._noting_problems():
@@ -123,8 +123,6 @@ class Sync:
         with self.store.reporter.reporting_errors():
             now = timestamp_of(datetime.now(UTC).replace(microsecond=0))
             self.store.database.set(Fact.LAST_SYNC, {"at": now})
-            if not self.store.remote:  # the database was deleted
-                self.store.database.set(Fact.REMOTE, self.branch.remote.name)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

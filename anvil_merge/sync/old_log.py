@@ -1,9 +1,10 @@
 """What becomes of the log in a worktree once its project is shared.
 
-A tracked one is frozen, and gets a marker beside it. An untracked one goes to a backup, as `git add -A` would publish it.
+A tracked one is frozen, with a marker beside it. An untracked one goes to a backup, as `git add -A` would publish it.
 """
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -13,11 +14,10 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, projection, stores
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.storage.unjoined_clone import MARKER
 
 _MARKER_TEXT = b"""\
 This project's state has moved out of this folder, and events.jsonl here is no longer kept up.
@@ -33,10 +33,11 @@ def is_blank(log: Log) -> bool:
 def retire(store: SharedStore) -> None:
     """Mark this worktree's log if it is tracked, and move away every untracked one whose events are all shared."""
     project = store.folder.dot_anvil
-    if _is_committed(project, project.log) and store.remote != THIS_CLONE and not _is_committed(project, project.file(MARKER)):
-        if os.path.isdir(project.path):
-            system.replace(project.file(MARKER), _MARKER_TEXT)
-            store.reporter.say(f"commit {shown(project.file(MARKER))}, so that no clone claims from the old log.")
+    marker, is_tracked = project.file(MARKER), os.path.exists(project.log) and _is_committed(project, project.log)
+    if is_tracked and store.remote != THIS_CLONE and not _is_committed(project, marker):
+        system.replace(marker, _MARKER_TEXT)
+        command = shlex.join(["git", "add", "-f", shown(marker)])
+        store.reporter.say(f"run `{command}` and commit it, so that no clone claims from the old log.")
     for folder in untracked(store):
         _move_away(store, folder)
 
@@ -89,4 +90,6 @@ def _move_away(store: SharedStore, folder: Folder) -> None:
             os.unlink(folder.file(name))
         with suppress(OSError):
             os.rmdir(folder.path)
-    store.reporter.say(f"{shown(folder.log)} was never committed, and is not used now. It is kept as {shown(backups[0])}.")
+    store.reporter.say(
+        f"{shown(folder.log)} was never committed, and is not used now. It is kept as {shown(backups[0])}."
+    )

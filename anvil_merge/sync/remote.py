@@ -64,7 +64,7 @@ class NoRoute(Unreachable):
     def __init__(self, home: Home) -> None:
         super().__init__(
             f"could not fetch {BRANCH}: its home is {home.repository}, and no remote of this clone leads there. A copy "
-            f"elsewhere, as on a fork, confirms nothing. Run `git remote add home URL` with the URL of {home.repository}. "
+            "elsewhere, as on a fork, confirms nothing. Run `git remote add home URL` with the home's URL. "
             "If the project itself has moved, `anvil-merge share --remote NAME` declares that."
             if home.repository
             else f"could not fetch {BRANCH}: this clone has lost track of its home. "
@@ -99,7 +99,7 @@ def timeout() -> float:
 
 
 class Remote:
-    """The repository at the end of a route. If `attended`, a person is at the terminal, whom git may ask for a password."""
+    """The repository that a route leads to. If `attended`, git may ask the person at the terminal for a password."""
 
     def __init__(self, remotes: Remotes, route: Route, attended: bool = False) -> None:
         self.repo, self.remotes, self.route = remotes.repo, remotes, route
@@ -210,7 +210,7 @@ class Remote:
         options.append(f"--force-with-lease={self.home.ref}:{parent}")
         try:
             if not self.route.url:
-                return Pushed(PushOutcome.REFUSED, problem=NoRoute(self.home))
+                raise NoRoute(self.home)
             if not parent and self._would_be_first_branch():
                 return Pushed(PushOutcome.REFUSED, problem=NoCodeYet(self.name))
             done = self._talk(*self._stand_in(), "push", *options, _STAND_IN, f"{commit}:{self.home.ref}")

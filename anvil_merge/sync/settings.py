@@ -1,6 +1,6 @@
 """The branch's files besides the log and state.json. The team's settings are merged, and false alarms are pooled.
 
-The shared folder's config.yaml is to the branch's as a working file is to a commit: what differs is this clone's change.
+The shared folder's config.yaml is to the branch's as a working file is to a commit: what differs was changed here.
 """
 
 import os

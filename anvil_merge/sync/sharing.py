@@ -15,7 +15,7 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.errors import Code, Refusal
+from anvil_merge.errors import Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer, scripts
@@ -28,8 +28,8 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import home as homes
 from anvil_merge.storage import ignores, state_branch, stores, unjoined_clone
-from anvil_merge.storage.home import Home, Remotes
 from anvil_merge.storage.database import Fact
+from anvil_merge.storage.home import Home, Remotes
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, THIS_CLONE, Version, place
@@ -270,7 +270,7 @@ def _has_left(repo: Repo) -> bool:
 
 
 def _find_state(remotes: Remotes, attended: bool = False, timeout: float = math.inf) -> tuple[Remote, str] | None:
-    """Ask each remote in turn for the state, and return its home and its tip. Refuse if one that may have it is silent."""
+    """Ask each remote for the state, and return its home and its tip. Refuse if the likeliest one is silent."""
     problem = None
     seen = homes.named_by(remotes.repo, state_branch.OUR_REF)  # by a clone whose data was deleted
     for name in sorted(remotes.names, key=lambda name: not seen or name != remotes.to(seen).name) or [THIS_CLONE]:

@@ -36,7 +36,9 @@ class Configuration:
 
     def file(self, key: str | None = None) -> str:
         """Return the file that holds a setting, or with no key the team's."""
-        stays_here = isinstance(self._store, SharedStore) and self._is_anvils and key and _path(key)[0] not in TRAVELLING
+        stays_here = (
+            isinstance(self._store, SharedStore) and self._is_anvils and key and _path(key)[0] not in TRAVELLING
+        )
         return self._store.folder.config if self._store and not stays_here else self._workspace.config
 
     def get(self, key: str | None = None) -> Any:

@@ -4,13 +4,13 @@ import os
 
 from anvil_merge import system
 from anvil_merge.anvil.workspace import advice_if_unshared
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.results import Examined, Installed
-from anvil_merge.storage import config, ignores, stores
+from anvil_merge.storage import config, ignores, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import checks, sharing
@@ -23,6 +23,8 @@ def create_project(path: str, local: bool) -> Folder:
         raise Refusal("this project already exists, in shared state. `anvil-merge status` shows what it holds.")
     if system.contents(folder.log).strip():
         raise Refusal(f"{shown(folder.log)} already exists. `anvil-merge status` shows what it holds.")
+    if unjoined_clone.awaits_joining(folder):
+        raise Refusal(unjoined_clone.HOW_TO_JOIN, Code.NOT_JOINED)
     system.make_folder(folder.root)
     if advice := advice_if_unshared(folder.root):  # anvil would ignore a second project, or crash on it
         raise Refusal(advice)
@@ -42,10 +44,10 @@ def create_project(path: str, local: bool) -> Folder:
 
 
 def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
-    """Register the driver and hooks, join shared state that the clone has fetched, and try the secret gate."""
+    """Register the driver and hooks, join the team's shared state if there is any, and try the secret gate."""
     repo, notices = Repo.require(start), []
     installer.install(repo, diff, hook_files)
-    if store := sharing.join_if_fetched(repo):
+    if store := sharing.join_if_shared(repo, start):
         notices = [f"This clone uses the shared state of {place(store.remote)}.", *store.reporter.take()]
     elif not Folder.find(start) and (unshared := advice_if_unshared(repo.top)):
         notices = [unshared]

@@ -24,6 +24,8 @@ def test_a_team_shares_claims_and_no_tree_is_touched(hub):
     alice = hub.founder()
     tracked = alice.log.read_bytes()
     assert "sent 4" in alice("anvil-merge share").stdout
+    assert alice("git status --porcelain").stdout == "?? .anvil/state-moved\n"
+    alice.commit()
     bob = hub.clone("bob")
     assert "shared state" in bob("anvil-merge install").stdout
     assert bob.json("claim T001")["confirmed"] is True
@@ -147,7 +149,7 @@ def test_worktrees_share_one_log_with_no_remote(tmp_path):
     with pytest.raises(Refusal, match="claimed by side"):
         main.api.claim("T001")
 
-    main("git init -q --bare ../late.git && git remote add origin ../late.git")
+    main("git init -q --bare ../late.git && git remote add origin ../late.git && git push -q origin main")
     assert main.share()["sent"] == len(ids_in(main.live))
     assert BRANCH in main("git push -q --all && git ls-remote origin").stdout
 
@@ -197,18 +199,6 @@ def test_a_process_can_be_read_without_proc():
         assert system._process_from_ps(git.pid) == (os.getpid(), ["git", "hash-object", "--stdin"])
 
 
-def test_a_push_that_deletes_the_branch_says_how_to_put_it_back(hub, alice):
-    alice("git init -q --bare ../backup.git")
-    assert "republish" not in alice("git push --mirror ../backup.git").stderr
-    for push in ("push --prune --all", f"push --mirror {hub.url}", "-c remote.origin.mirror=true push"):
-        alice.note(push)
-        (said,) = [line for line in alice(f"git {push}").stderr.splitlines() if "anvil-merge" in line]
-        assert "deletes" in said and "`anvil-merge sync --republish`" in said and not hub.tip
-        alice.sync(republish=True)
-        assert hub.log == alice.live
-    assert "deletes" in alice("git push --mirror").stderr  # with nothing left to publish
-
-
 def test_a_push_goes_on_when_the_state_is_refused(hub, alice):
     hub.hook("update", f'[ "$1" != refs/heads/{BRANCH} ]')
     alice.note("kept")
@@ -244,7 +234,7 @@ def test_reads_start_no_process_and_an_idle_sync_only_fetches(alice, monkeypatch
     alice.sync()
     started.clear()
     alice.sync()
-    assert started == ["fetch", "rev-parse"]
+    assert started == ["config", "fetch", "for-each-ref", "cat-file"]
 
 
 def test_a_sync_leaves_the_refs_of_the_users_own_fetch_alone(alice, bob):
@@ -402,7 +392,6 @@ def test_share_refuses_what_it_cannot_share(hub):
     with pytest.raises(Refusal, match="anvil-merge share"):
         alice.sync()
     empty = Machine.init(hub.path.parent / "empty")
-    assert "anvil-merge init" in empty("anvil-merge share", code=1).stderr
     Project.init(empty.root, local=True)
     with pytest.raises(Refusal, match="migrate"):
         empty.share()
@@ -448,7 +437,7 @@ def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
     bob.sync()
     bob.note("bob's own")
     bob("git fetch -q")
-    alice(f"git push -q origin --delete {BRANCH}")
+    alice(f"git push -q origin --delete {BRANCH}", ANVIL_MERGE_ALLOW_STATE_PUSH="1")
     for machine in (alice, bob):
         with pytest.raises(SyncFailed, match="republish"):
             machine.sync()
@@ -461,7 +450,7 @@ def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_config_only_seeds_and_false_alarms_are_pooled(hub, alice, bob, encoding):
+def test_false_alarms_are_pooled_and_an_unknown_setting_stays_on_the_branch(hub, alice, bob, encoding):
     hub.edit({"config.yaml": b"from: the branch\n", "allowed-findings": b"aaaa\n"})
     with open(bob.folder.allowed, "wb") as file:
         file.write("bbbb\r\n".encode(encoding))
@@ -481,6 +470,6 @@ def test_commits_are_the_users_own_signed_and_skip_ci(hub, alice, bob, tmp_path)
     bob.note("signed")
     bob.sync()
     commit = pygit2.Repository(str(hub.path)).branches[BRANCH].peel()
-    assert (commit.author.name, commit.message) == ("Bob", "Publish 1 event [skip ci]\n")
+    assert (commit.author.name, commit.message) == ("Bob", "[skip ci] Publish 1 event\n")
     assert b"SSH SIGNATURE" in commit.gpg_signature[0]
     assert commit.tree["events-000001.jsonl"].data == bob.live

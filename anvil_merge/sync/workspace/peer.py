@@ -32,6 +32,7 @@ from anvil_merge.sync.workspace import (
     from_anvil,
     id_map,
     orphaned_tasks,
+    ownership,
     prd_files,
     root_sets,
     shared_log_view,
@@ -63,8 +64,11 @@ class WorkspaceSync:
     def pull(self) -> Pulled:
         with self.store.locked(self.wait):
             system.make_folder(self._folder.file(scripts.BESIDE_ANVIL))
+            earlier = self._pull_from_former()
             self._ids = id_map.load(self.store.database, self._key)
-            return self._pull()
+            pulled = self._pull()
+            ownership.mark(self.store, self.workspace)
+            return Pulled([*earlier.events, *pulled.events], [*earlier.conflicts, *pulled.conflicts])
 
     def push(self) -> Pushed:
         """Pull what anvil wrote meanwhile, and then bring its workspace up to date. A missing workspace is made."""
@@ -82,11 +86,27 @@ class WorkspaceSync:
             self._save(incoming.ids)
             self._reporter.say_once(self._key, self._kept_from_anvil)
             self._keep_local_mode()
+            ownership.mark(self.store, self.workspace)
             with self._reporter.reporting_errors():
                 self._reporter.say(*root_sets.unbind(self._lost_reservations, self.wait))
         return Pushed(PushOutcome.ACCEPTED if incoming.data else PushOutcome.UP_TO_DATE, incoming.new, conflicts)
 
     # From anvil
+
+    def _pull_from_former(self) -> Pulled:
+        """Bring along what anvil wrote in the workspace that the clone had before it was moved."""
+        pulled = Pulled()
+        if former := ownership.left_behind(self.store, self.workspace):
+            with self._reporter.reporting_errors():
+                peer = WorkspaceSync(self.store, former, self.wait)
+                peer._ids = id_map.load(self.store.database, peer._key)
+                if (pulled := peer._pull()).events:
+                    self._reporter.say(
+                        f"this clone has brought along its work from anvil's old workspace, {former.path}."
+                    )
+        if self.store.database.get(Fact.WORKSPACE) != self.workspace.path:
+            self.store.database.set(Fact.WORKSPACE, self.workspace.path)
+        return pulled
 
     def _pull(self) -> Pulled:
         """Send the lines that the id map does not cover. anvil only appends whole lines, so reading needs no lock."""
