@@ -92,6 +92,7 @@ def run() -> None:
         _compete(alice, bob)
         _leak(bob)
         _share(alice, bob)
+        _board(alice)
 
 
 def _start(alice: Machine, bob: Machine) -> None:
@@ -153,3 +154,14 @@ def _share(alice: Machine, bob: Machine) -> None:
         step for step in _at_once(*((machine, "anvil-merge claim T004") for machine in (alice, bob))) if not step.code
     ]
     click.echo(f"  {'Exactly one' if len(winners) == 1 else len(winners)} of them got it.")
+
+
+def _board(alice: Machine) -> None:
+    _scene("7. An agent submits its work. alice writes a board of all that has happened.")
+    [claim] = [claim for claim in alice.active_claims() if claim["claimed_by"] == "agent-1"]
+    alice.run(f"anvil-merge submit {claim['task_id']} --command pytest --actor agent-1")
+    page = Path(tempfile.mkdtemp(prefix="anvil-merge-board-"), "board.html")  # it outlasts the clones
+    alice.run(shlex.join(["anvil-merge", "board", str(page)])).show()
+    for need in Project(alice.path).status()["needs_you"]:
+        click.echo(f"  It asks her to look at {need['alias']}: {need['message']}.")
+    click.echo(f"  Open {page.as_uri()} in a browser.")
