@@ -17,7 +17,7 @@ _PROSE = (
     "parser cache retry the build fails when config is missing so add a test and refactor error handling in module "
     "request timeout schema migration review logging index query passed in with for from done next blocked token"
 )
-_WORDS = _PROSE.split()
+WORDS = _PROSE.split()
 _IN_FLIGHT = 12
 
 
@@ -81,7 +81,7 @@ class Author:
         return f"{kind}{self.rng.getrandbits(40):010X}" if self.anvil else f"{kind}-{self.rng.getrandbits(40):010x}"
 
     def _text(self, least: int, most: int) -> str:
-        return " ".join(self.rng.choices(_WORDS, k=self.rng.randint(least, most)))
+        return " ".join(self.rng.choices(WORDS, k=self.rng.randint(least, most)))
 
     def _create(self) -> str:
         task, times = self._id("T"), dict.fromkeys(("created_at", "updated_at"), timestamp_of(self.now))

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import bridge, fleet, hooks, identity, secrets, sharing, upkeep
+from benchmarks import board, bridge, fleet, hooks, identity, secrets, sharing, upkeep
 from benchmarks.scenes import Stage, play
 from benchmarks.timing import Table, sh
 
@@ -22,6 +22,7 @@ PARTS: dict[str, Callable[[Path, Table], None]] = {
     "secrets": secrets.play,
     "hooks": hooks.play,
     "upkeep": upkeep.play,
+    "board": board.play,
 }
 
 

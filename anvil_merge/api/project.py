@@ -234,6 +234,26 @@ class Project:
 
         return actors.listing(self._caught_up())
 
+    def board(self, path: str | None = None, refresh_seconds: int = 0, sync: bool = False) -> str:
+        """Write the board, an HTML page of the whole clone, and return its path. By default it is in git's folder.
+
+        An open page reloads every `refresh_seconds`. With `sync`, shared state is synced first; a failure is a notice.
+        """
+        from anvil_merge.board import facts, page
+
+        if sync and isinstance(store := self._caught_up(), SharedStore):
+            from anvil_merge.sync import loop
+
+            self._refuse_in_batch("sync")
+            (exchange := loop.Sync(store)).run()
+            if exchange.problem:
+                store.reporter.say(f"the last sync failed: {exchange.problem}")
+        # An agent hears only once that its work has lost, so the board must not take that news.
+        board = self._read(lambda view: facts.gather(self.store, view, self._clock()), tell=False)
+        unjoined_clone.warn(self.store)
+        board.notices.extend(self.notices)
+        return page.write(board, self.folder, path, refresh_seconds)
+
     # Writing
 
     @contextmanager

@@ -12,8 +12,8 @@ from anvil_merge.board.dependencies import Graph
 from anvil_merge.board.timeline import Stint, Timeline
 from anvil_merge.log.actors import Names, machine_names
 from anvil_merge.queries import attempts, details, status_everywhere
-from anvil_merge.queries.availability import PRIORITIES, Availability
-from anvil_merge.results import Need, NeedKind, Note, Standing, Status, TaskRow
+from anvil_merge.queries.availability import PRIORITIES, Availability, Hindrance
+from anvil_merge.results import Need, NeedKind, Note, Standing, Status, TaskRow, Waiting
 from anvil_merge.state.statuses import ENDED, TaskStatus
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.projection import Projection
@@ -70,11 +70,12 @@ def gather(store: LogStore, view: Projection, now: datetime) -> Board:
     with merged_view.look(store) as elsewhere:
         status = status_everywhere.with_places(store, view, elsewhere, False, now)
         waiting = Availability(store, view, view.state, elsewhere, now).survey()["waiting"]
-        return _board(elsewhere.view or view, status, {row["id"]: row["reason"] for row in waiting}, now)
+        return _board(elsewhere.view or view, status, waiting, now)
 
 
-def _board(view: Projection, status: Status, obstacles: dict[str, str], now: datetime) -> Board:
+def _board(view: Projection, status: Status, waiting: list[Waiting], now: datetime) -> Board:
     tasks = {task["id"]: task for task in status["tasks"]}
+    obstacles = {row["id"]: _obstacle(row, tasks) for row in waiting if row["id"] in tasks}
     all_needs = {kind: list(group) for kind, group in groupby(status["needs_you"], key=lambda need: need["kind"])}
     needs = {kind: group[:MOST_NEEDS] for kind, group in all_needs.items()}
     unmerged = {need["task_id"] for need in all_needs.get(NeedKind.NOT_MERGED, ())}
@@ -91,7 +92,9 @@ def _board(view: Projection, status: Status, obstacles: dict[str, str], now: dat
         column: [task for rank, task in enumerate(rows) if rank < MOST_CARDS or task["id"] in pinned]
         for column, rows in columns.items()
     }
-    by_interest = chain(cards[Column.IN_PROGRESS][: MOST_SHEETS // 2], _in_turn([map(tasks.get, named), *cards.values()]))
+    by_interest = chain(
+        cards[Column.IN_PROGRESS][: MOST_SHEETS // 2], _in_turn([map(tasks.get, named), *cards.values()])
+    )
     with_sheets = list(islice(dict.fromkeys(task["id"] for task in by_interest if task), MOST_SHEETS))
 
     tried = attempts.of_tasks(view, {*timeline.recent_tasks(view), *with_sheets})
@@ -122,6 +125,12 @@ def _board(view: Projection, status: Status, obstacles: dict[str, str], now: dat
         left_out=[],
     )
     return board._replace(left_out=_left_out(board, bool(view.meta["compacted"])))
+
+
+def _obstacle(row: Waiting, tasks: dict[str, TaskRow]) -> str:
+    if row["cause"] == Hindrance.DEPENDENCY and (needed := tasks[row["id"]]["blocked_by"]):
+        return f"Waits for {', '.join(tasks[key]['alias'] for key in needed)}"
+    return f"It {row['reason']}"
 
 
 def _column(task: TaskRow, is_unmerged: bool, has_obstacle: bool) -> Column:

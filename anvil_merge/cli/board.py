@@ -17,7 +17,11 @@ from anvil_merge.errors import Refusal, describe
 @click.argument("file", required=False)
 @click.option("--watch", is_flag=True, help="Keep the file fresh until Ctrl-C. In shared state this syncs.")
 @click.option(
-    "--every", type=click.IntRange(1, 86_400), default=10, metavar="SECONDS", help="How often, with --watch. Default: 10."
+    "--every",
+    type=click.IntRange(1, 86_400),
+    default=10,
+    metavar="SECONDS",
+    help="How often, with --watch. Default: 10.",
 )
 @click.option("--open", "show", is_flag=True, help="Show it in your browser.")
 def board(file: str | None, watch: bool, every: int, show: bool) -> None:

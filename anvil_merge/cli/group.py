@@ -11,6 +11,7 @@ SECTIONS = {
     "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
+    "Watch": ("board", ["board"]),
     "Write": (
         "write",
         ["feature", "task", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -54,7 +55,7 @@ def _details(store: LogStore, view: Projection, name: str) -> Details:
         if record := view.state.tables[table][key]:
             found = {"kind": kind, "id": key, "alias": view.alias(key), **_fields(record)}
             if isinstance(record, Task):
-                found |= _of_task(view, record) | _of_code(Landing(store, view), record)
+                found |= of_task(view, record) | _of_code(Landing(store, view), record)
             elif isinstance(record, Evidence):
                 found |= _reviewed(view, record) | _of_submission(store.folder, _payload(view, record.event_id))
                 if submission := submitted_code.of_tasks(view, [record.task_id]).get(key):
@@ -99,7 +100,8 @@ def _reviewed(view: Projection, evidence: Evidence) -> dict[str, Any]:
     return _fields(evidence) | {"review_notes": loose(_payload(view, evidence.review_event_id), "notes")}
 
 
-def _of_task(view: Projection, task: Task) -> dict[str, Any]:
+def of_task(view: Projection, task: Task) -> dict[str, Any]:
+    """Return what the log alone says of a task: its description, claims, submissions and notes."""
     description, notes = "", []
     query = """
         SELECT line FROM audit WHERE suppressed IS NULL
@@ -165,7 +167,7 @@ def shared_excerpt(folder: Folder, output: str | bytes) -> tuple[str, list[str]]
     It is redacted before it is cut, as the gate might not know half a secret.
     """
     text = output if isinstance(output, str) else _decoded(output)
-    redacted, kinds = _without_secrets(folder, text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
+    redacted, kinds = redactor(folder)(text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
     return redacted[-_SHARED_CHARACTERS:], kinds
 
 
@@ -203,7 +205,7 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
         problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
     redacted: list[str] = []
     if output:
-        output, redacted = _without_secrets(folder, output)
+        output, redacted = redactor(folder)(output)
     return {
         "commands": _texts(payload, "commands_run"),
         "files_changed": _texts(payload, "files_changed"),
@@ -216,18 +218,22 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     }
 
 
-def _without_secrets(folder: Folder, output: str) -> tuple[str, list[str]]:
-    """Redact output, which no gate has seen and which may go on to an agent's transcript. Name the kinds found."""
+def redactor(folder: Folder) -> Callable[[str], tuple[str, list[str]]]:
+    """Return a function that redacts a text and names the kinds found, for what no gate may have seen."""
     from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
     from anvil_merge.secrets.payload import redact
     from anvil_merge.storage.secret_policy import policy_of
 
     policy = policy_of(folder)
-    found = {span.secret: span.kind for span in scan(output, team=policy.rules)}
-    secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
-    if not secrets:
-        return output, []
-    return redact(output, secrets, policy.rules), sorted(set(secrets.values()))
+
+    def without_secrets(text: str) -> tuple[str, list[str]]:
+        found = {span.secret: span.kind for span in scan(text, team=policy.rules)}
+        secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
+        if not secrets:
+            return text, []
+        return redact(text, secrets, policy.rules), sorted(set(secrets.values()))
+
+    return without_secrets
 
 
 def _texts(payload: Payload, field: str) -> list[str]:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from anvil_merge.results import Need, NeedKind, Status, TaskRow
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim
-from anvil_merge.state.statuses import ClaimStatus, TaskStatus
+from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
 from anvil_merge.storage.projection import Projection
 from anvil_merge.wording import count, span
 
@@ -20,7 +20,7 @@ MANY_ATTEMPTS = 3
 
 def find(view: Projection, status: Status, now: datetime, branches: Mapping[str, str] | None = None) -> list[Need]:
     """List what waits for a person, by kind and then oldest first. `branches` gives the branch of each other place."""
-    open_tasks = {task["id"]: task for task in status["tasks"] if task["status"] != TaskStatus.DONE}
+    open_tasks = {task["id"]: task for task in status["tasks"] if task["status"] not in ENDED}
     needs = [
         *_submissions(view, open_tasks, now),
         *_unmerged(status["tasks"], branches or {}),
@@ -133,7 +133,7 @@ def _retried(view: Projection, open_tasks: dict[str, TaskRow]) -> Iterator[Need]
         if failed + 1 >= MANY_ATTEMPTS:
             message = f"{count(failed, 'attempt')} did not finish it"
             if task["holder"]:
-                message += f", and {_holder(task)} has made another"
+                message += f"; {_holder(task)} has it now"
             yield _need(NeedKind.ATTEMPTS, task, message, command("show", key))
 
 

@@ -58,7 +58,9 @@ def test_no_secret_reaches_the_page_even_where_text_is_cut(alice):
         log.task("T1", title="a" * 100 + f" {token(2)}", description=token(3), labels=[token(4)]),
         log.claim("C1"),
         log.note("b" * 80 + f" {token(5)}"),
-        log.add("evidence.submitted", "T1", claim_id="C1", branch=token(6), pr_url=f"https://example.com/?t={token(7)}"),
+        log.add(
+            "evidence.submitted", "T1", claim_id="C1", branch=token(6), pr_url=f"https://example.com/?t={token(7)}"
+        ),
     ]
     alice.append(join(events))
     text = Path(alice.api.board()).read_text()
@@ -91,12 +93,11 @@ def test_approved_work_is_not_merged_until_its_code_lands(tmp_path):
 
 def test_beside_anvil_it_shows_anvils_work_and_its_commands_work(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
-    ben.claim(actor="agent-7")
-    ben.submit(actor="agent-7")
+    ben.claim(), ben.submit()
     ben.sync(), ann.sync()
     board = gathered(ann)
-    assert columns(board)["T001"] == Column.IN_REVIEW and bars(board) == {"agent-7": [(Outcome.SUBMITTED, 0)]}
-    assert "agent-7" in Path(ann.api.board()).read_text()
+    assert columns(board)["T001"] == Column.IN_REVIEW and bars(board) == {"ben": [(Outcome.SUBMITTED, 0)]}
+    assert "ben" in Path(ann.api.board()).read_text()
     ann(board.needs["review"][0]["command"])
     assert ann.statuses["T001"] == "done"
 
@@ -105,6 +106,7 @@ def test_the_timeline_says_how_each_claim_ended_and_what_was_wasted(alice, bob):
     at(alice, 3000, "long ago").claim("T001"), at(alice, 2990, "long ago").release()
     at(alice, 100, "dead").claim("T001", lease_minutes=30)
     at(alice, 90, "busy").claim("T002"), at(alice, 80, "busy").claim("T003"), at(alice, 70, "busy").release("T002")
+    bob.api.note("T003", "by the log's clock, this makes the next claim the later one")
     at(bob, 20, "late").claim("T003"), at(bob, 10, "late").renew()
     alice.commit(), bob.commit()
     alice("git pull -q --no-edit bob main")

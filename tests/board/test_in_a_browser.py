@@ -8,8 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from anvil_merge.api import Project
+from anvil_merge.log.lines import join
 
 from support import browser
+from support.events import Branch
 from support.hub import Hub
 
 HOSTILE = (
@@ -55,7 +57,9 @@ def titles(page, within=""):
 
 def test_each_task_is_in_its_column_and_done_ones_are_folded(page, team):
     visit(page, team)
-    columns = {name: titles(page, f"#column-{name}") for name in ("blocked", "ready", "in-progress", "in-review", "done")}
+    columns = {
+        name: titles(page, f"#column-{name}") for name in ("blocked", "ready", "in-progress", "in-review", "done")
+    }
     assert list(columns.values()) == [["Charge a card"], ["three"], ["Cart drawer"], ["two"], []]
     card = page.locator("#column-in-progress .card").inner_text()
     assert all(fact in card for fact in ("T004", "web", "agent-1 on test", "Lease: ", "the animation works"))
@@ -116,12 +120,12 @@ def test_hostile_text_stays_text(page, alice):
     task = agent.add_task(markup, feature, description=f"{other}\n\u202eevil", labels=["<b>"])["id"]
     agent.edit_task(markup, dependencies=[task])
     agent.claim(task), agent.note(task, other)
-    claim = agent.show(task)["claim_id"]
-    agent.append("evidence.submitted", task, {"claim_id": claim, "branch": "<u>", "pr_url": "javascript:alert(4)"})
+    work = {"task_id": task, "claim_id": agent.show(task)["claim_id"], "branch": "<u>", "pr_url": "javascript:alert(4)"}
+    alice.append(join([Branch.after(alice.log.read_bytes(), markup).add("evidence.submitted", task, **work)]))
     visit(page, alice)
     assert set(HOSTILE) <= set(titles(page))
     page.locator("#column-blocked .title").click()
-    page.get_by_role("dialog").get_by_role("button", name="T005").click()
+    page.get_by_role("dialog").locator(".opens").click()  # the task that it depends on
     shown = page.get_by_role("dialog").inner_text()
     assert all(text in shown for text in (markup, other, "\\u202eevil", "javascript:alert(4)", "<i>machine</i>"))
     assert page.locator("img, i, u, a, [onfocus], [onload], body style, body meta").count() == 0
@@ -143,6 +147,7 @@ def test_an_empty_project_says_what_to_do(page, tmp_path):
     assert "anvil-merge task add" in page.locator("main").inner_text()
 
 
+@pytest.mark.real_start
 def test_watch_follows_another_machine_and_keeps_the_filters_and_the_place(page, tmp_path):
     hub = Hub(tmp_path / "hub.git")
     lead = hub.founder(tasks=[*(f"parser {number}" for number in range(12)), "manual"])

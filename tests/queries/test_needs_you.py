@@ -77,7 +77,7 @@ def test_a_task_is_listed_from_its_third_attempt_until_it_is_done(alice):
     api.submit("T001"), api.review("T001", approve=False)
     assert kinds(alice) == [("many attempts", "T001")]
     api.claim("T001")
-    assert needs(alice)[0]["message"].startswith("2 attempts did not finish it, and alice")
+    assert needs(alice)[0]["message"].startswith("2 attempts did not finish it; alice")
     api.submit("T001"), api.review("T001", approve=True)
     assert needs(alice) == []
 

@@ -17,7 +17,7 @@ def chromium():
 
 @contextmanager
 def tab(browser):
-    """Yield a page. The test fails if a script fails, the policy blocks anything, or any file but a board is asked for."""
+    """Yield a page. The test fails if a script does, if the policy blocks anything, or at any request."""
     faults = []
     with browser.new_context(viewport={"width": 1280, "height": 600}, offline=True) as context:
         context.set_default_timeout(20_000)

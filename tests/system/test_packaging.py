@@ -1,8 +1,10 @@
 """The product as users get it: outside the checkout, in an environment of its own."""
 
 import os
+import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +55,9 @@ def assert_demo(output):
         "Exactly one of them got it",
     ):
         assert line in output
+    board = Path(re.search(r"file://(\S+)", output)[1])
+    assert "agent-1 on" in board.read_text()
+    shutil.rmtree(board.parent)
 
 
 def test_install_sh_runs_the_demo_and_says_how_to_find_the_command(user):
