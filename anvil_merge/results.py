@@ -13,6 +13,7 @@ class Standing(TypedDict):
     remote: str | None  # None if the state is shared by this clone's worktrees alone
     unpublished: int
     synced_at: str | None
+    refused: str | None  # the host's words, if it refused this clone's last push
 
 
 class TaskCode(TypedDict):
@@ -194,7 +195,13 @@ class Receipt(TypedDict):
     attempts: NotRequired[list[Attempt]]  # from a claim: those before it
     update_command: NotRequired[str]  # from a claim: gets the code of dependencies that the worktree lacks, or ""
     commit: NotRequired[str]  # from a review: the commit that was judged
-    confirmed: NotRequired[bool]  # from a claim in shared state: whether it is published
+    confirmed: NotRequired[bool]  # from a write that shared state publishes at once: whether it is published
+
+
+class Submitted(Receipt):
+    """What a submission did."""
+
+    next: NotRequired[Receipt | None]  # if the next task was asked for: its claim, or None if there is none
 
 
 class Kept(Receipt):

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from anvil_merge.anvil import workspace as workspaces
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.queries import rework
@@ -34,6 +34,7 @@ from anvil_merge.results import (
     Problem,
     Receipt,
     Status,
+    Submitted,
     Synced,
     SyncFailed,
 )
@@ -46,11 +47,13 @@ from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync import auto_import
+from anvil_merge.sync.pacing import TimeLimit
 
 if TYPE_CHECKING:
     from anvil_merge.secrets.findings import Finding
     from anvil_merge.storage.transaction import Author, Transaction, Write
     from anvil_merge.sync.loop import Sync
+    from anvil_merge.sync.requests import OwnRequest
     from anvil_merge.sync.sharing import Left
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
+    from anvil_merge.writes.jobs import Job
 
 T = TypeVar("T")
 
@@ -73,7 +77,7 @@ class Project:
 
     One instance serves one thread. Any number of threads and processes may each have their own. `attended` says that
     a person is at the terminal, whom git may ask for a password. Without `must_exist`, a missing project is refused
-    only by the methods that need one.
+    only by the methods that need one. `limit` bounds the time that the methods wait for the remote or for a task.
     """
 
     def __init__(
@@ -85,11 +89,14 @@ class Project:
         *,
         attended: bool = False,
         must_exist: bool = True,
+        limit: TimeLimit | None = None,
     ) -> None:
         self._path, self._actor, self._clock = os.fspath(path), actor, clock
         self._progress, self._attended = progress, attended
         self._store: LogStore | None = None
         self._batch: Transaction | None = None
+        self._limit = limit or TimeLimit()
+        self._unanswered: list[OwnRequest] | None = None
         try:
             if must_exist:
                 self._use(stores.open_store(self._path))
@@ -260,10 +267,28 @@ class Project:
     def batch(self) -> Iterator[None]:
         """Group writes: they take the lock and reach the disk once, and none is written if the block raises.
 
-        Reads inside the block do not see them yet, and their receipts get aliases when it ends.
+        Reads inside the block do not see them yet, and their receipts get aliases when it ends. In shared state a
+        batch that holds a claim or the like is checked again and published when it ends, and may be refused then.
         """
         with self._transaction():
             yield
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Make claims whose receipts the block passes on. If it raises, the actor's next claim gets them back."""
+        if self._unanswered is not None:
+            yield
+            return
+        requests = self._unanswered = list["OwnRequest"]()
+        try:
+            yield
+            for request in requests:
+                if isinstance(request.answer, list):
+                    request.delete()
+        finally:
+            self._unanswered = None
+            for request in requests:
+                request.withdraw()
 
     def add_feature(self, title: str, description: str = "") -> Receipt:
         """Add a feature, under which tasks can be grouped."""
@@ -335,16 +360,23 @@ class Project:
         return self._publish(partial(tasks.delete_task, task=task))
 
     def claim(
-        self, task: str, lease_minutes: float = LEASE_MINUTES, force: bool = False, here: bool = False
+        self,
+        task: str,
+        lease_minutes: float = LEASE_MINUTES,
+        force: bool = False,
+        here: bool = False,
+        offline: bool = False,
     ) -> Receipt:
         """Claim a task, unless it is taken in this or another worktree or branch of the clone.
 
         `force` overrides unfinished dependencies and files shared with another claim, and takes over your own claim
-        from another device. `here` looks at this worktree alone.
+        from another device. `here` looks at this worktree alone. In shared state a claim succeeds only once it is
+        published, unless it is made `offline`, and then it gives way to any that is.
         """
         from anvil_merge.writes import claims
 
-        return self._claim(partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here))
+        write = partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here)
+        return self._claim(write, offline)
 
     def claim_next(
         self,
@@ -352,16 +384,23 @@ class Project:
         here: bool = False,
         labels: Sequence[str] = (),
         feature: str | None = None,
+        offline: bool = False,
+        wait: float = 0,
     ) -> Receipt:
         """Claim the first task that `next` lists. Agents that call this at once each get a different one.
 
-        The receipt's `task` is the one taken. If none is free, the refusal says why.
+        The receipt's `task` is the one taken. If none is free within `wait` seconds, the refusal says why.
         """
+        from anvil_merge.sync import waiting
         from anvil_merge.writes import claims
 
-        return self._claim(
-            partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
-        )
+        write = partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
+        if not wait:
+            return self._claim(write, offline)
+        self._refuse_in_batch("claim --wait")
+        polls_remote = bool(self._shared) and not offline
+        claim, is_worth_trying = partial(self._claim, write, offline), partial(self._could_claim, write)
+        return waiting.for_task(claim, is_worth_trying, self.folder.log, wait, self._limit, polls_remote)
 
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
@@ -373,7 +412,7 @@ class Project:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
         from anvil_merge.writes import claims
 
-        return self._write(partial(claims.release, name=id, reason=reason, force=force))
+        return self._publish(partial(claims.release, name=id, reason=reason, force=force))
 
     def submit(
         self,
@@ -386,22 +425,33 @@ class Project:
         branch: str | None = None,
         commit: str | None = None,
         pr: str | None = None,
-    ) -> Receipt:
+        next: bool = False,
+        lease_minutes: float = LEASE_MINUTES,
+        labels: Sequence[str] = (),
+        feature: str | None = None,
+    ) -> Submitted:
         """Submit a task that you hold for review, with this worktree's branch and commit unless others are given.
 
         `output` stays in this clone, and the log gets its hash. `share_output`, which by default the project's config
-        decides, adds its last 4,000 characters.
+        decides, adds its last 4,000 characters. `next` also does as `claim_next` does, in the same push. The
+        submission stands even if that claims nothing.
         """
         from anvil_merge.queries import worktree_code
-        from anvil_merge.writes import reviews
+        from anvil_merge.writes import claims, reviews
+        from anvil_merge.writes.jobs import Job
 
         code, notices = self._read(
             lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
         )
         excerpt = self._excerpt(output, share_output, notices)
-        with self._keeping_output(output) as sha256:
-            write = partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256)
-            receipt = self._publish(partial(write, code=code.fields(), excerpt=excerpt))
+        claim = partial(claims.claim_next, lease_minutes=lease_minutes, here=False, labels=labels, feature=feature)
+        with self.answering():
+            with self._keeping_output(output) as sha256:
+                write = partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256)
+                job = Job([partial(write, code=code.fields(), excerpt=excerpt)], next_claim=claim if next else None)
+                receipt = cast(Submitted, self._run(job)[0])
+            if claimed := receipt.get("next"):
+                self._brief(claimed)
         receipt["notices"] += notices
         return receipt
 
@@ -413,9 +463,16 @@ class Project:
 
     def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
         """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
-        from anvil_merge.writes import reviews
+        return self.review_all([task], approve, notes)[0]
 
-        return self._write(partial(reviews.review, task=task, approve=approve, notes=notes))
+    def review_all(self, tasks: Sequence[str], approve: bool, notes: str | None = None) -> list[Receipt]:
+        """Give several submitted tasks one decision, in one push. If any is refused, none is reviewed."""
+        from anvil_merge.writes import lookup, reviews
+        from anvil_merge.writes.jobs import Job
+
+        names = lookup.listed(tasks, "tasks")
+        writes = [partial(reviews.review, task=task, approve=approve, notes=notes) for task in names]
+        return self._run(Job(writes)) if writes else []
 
     def keep(self, id: str) -> Kept:
         """Make a claim, submission or task that was set aside the one that counts, and set its rival aside.
@@ -426,11 +483,13 @@ class Project:
         from anvil_merge.writes import choices
 
         self._refuse_in_batch("keep")
+        self._try_sync()
         with _refusing_bad_text(), self._transaction() as work:
             kept = choices.keep(work, id)
         reconciling.settle(self.store)
         self.store.reporter.mark_shown(kept["set_aside"])
-        self._pass_on()
+        if self._shared:
+            kept["confirmed"] = self._try_sync()
         kept["alias"] = self._read(lambda view: view.alias(kept["id"]))
         kept["notices"] = [*work.receipts[-1].get("notices", []), *self.store.reporter.take()]
         return kept
@@ -509,7 +568,7 @@ class Project:
         from anvil_merge.sync import loop, sharing
 
         self._refuse_in_batch("sync")
-        sync = loop.Sync(sharing.join(self._path, self._attended), self._attended)
+        sync = loop.Sync(sharing.join(self._path, self._attended), self._attended, self._limit)
         self._use(sync.store)
         sync.run(republish=republish)
         return self._outcome(sync, task)
@@ -668,14 +727,21 @@ class Project:
         if self._batch:
             yield self._batch
             return
-        with transaction.begin(self._caught_up(), self._author) as work:
-            self._hear_of_losses(work.view)
-            self._batch = work
-            try:
-                yield work
-            finally:
-                self._batch = None
-            work.commit()
+        with ExitStack() as kept:
+            with transaction.begin(self._caught_up(), self._author) as work:
+                self._hear_of_losses(work.view)
+                self._batch = work
+                try:
+                    yield work
+                finally:
+                    self._batch = None
+                if work.is_publishing:
+                    work.view.close()
+                    kept.push(work.held.pop_all())
+                else:
+                    work.commit()
+            if work.is_publishing:
+                return self._publish_batch(work)
         if work.receipts:
             self._pass_on()
             notices = self.store.reporter.take()
@@ -691,28 +757,98 @@ class Project:
 
         return self._again_if_corrupt(attempt)
 
-    def _publish(self, write: "Write") -> Receipt:
-        """Make a write that others must see at once. In shared state it is published as it is made."""
-        self._caught_up()
-        if not (store := self._shared):
-            return self._write(write)
-        if self._batch:
-            receipt = self._write(write)
-            if "task" in receipt:
-                receipt["confirmed"] = False
-                receipt["notices"].append("this claim is unconfirmed, as it was made inside a batch.")
-            return receipt
-        from anvil_merge.storage import transaction
-        from anvil_merge.sync import publishing
+    def _claim(self, write: "Write", offline: bool) -> Receipt:
+        from anvil_merge.writes.jobs import Job
 
-        receipt = self._again_if_corrupt(lambda: publishing.publish(store, self._author, write))
-        transaction.add_aliases(store, [receipt])
-        with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
-            store.query(self._hear_of_losses)
-        receipt["notices"] += store.reporter.take()
+        with self.answering():
+            receipt = self._write(write) if offline else self._run(Job([write], is_claim=True))[0]
+            self._brief(receipt)
+        if offline and self._shared:
+            receipt["confirmed"] = False
+            receipt["notices"].append(
+                "this claim is unconfirmed, and gives way to any that is published first. "
+                "`anvil-merge sync TASK` will tell."
+            )
         return receipt
 
-    def _again_if_corrupt(self, attempt: Callable[[], Receipt]) -> Receipt:
+    def _could_claim(self, write: "Write") -> bool:
+        """Tell whether a claim of the next task would get another answer here than that none is free."""
+        from anvil_merge.storage import transaction
+
+        try:
+            with transaction.begin(self._caught_up(), self._author) as work:
+                return bool(write(work))
+        except Refusal as refusal:
+            return refusal.code != Code.NOTHING_FREE
+
+    def _publish(self, write: "Write") -> Receipt:
+        """Make a write that others must see at once. In shared state it is published as it is made."""
+        from anvil_merge.writes.jobs import Job
+
+        return self._run(Job([write]))[0]
+
+    def _run(self, job: "Job") -> list[Receipt]:
+        """Make a job's writes. In shared state they are published as they are made, or when their batch ends."""
+        from anvil_merge.storage import transaction
+        from anvil_merge.writes.jobs import claims_in
+
+        def write_here() -> list[Receipt]:
+            with self._transaction() as work, work.savepoint():
+                work.is_publishing = self._shared is not None
+                receipts = job.write(work)
+                job.claim_next(work, receipts)
+            return receipts
+
+        self._caught_up()
+        if not (store := self._shared) or self._batch:
+            return self._again_if_corrupt(write_here)
+        with self.answering():
+            receipts = self._again_if_corrupt(lambda: self._request(store, job))
+            transaction.add_aliases(store, [*receipts, *claims_in(receipts)])
+            with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
+                store.query(self._hear_of_losses)
+            receipts[-1]["notices"] += store.reporter.take()
+            return receipts
+
+    def _request(self, store: SharedStore, job: "Job") -> list[Receipt]:
+        from anvil_merge.sync import publishing
+        from anvil_merge.sync.requests import OwnRequest
+
+        assert self._unanswered is not None
+        request = OwnRequest(store, self._author, job)
+        try:
+            receipts = publishing.publish(store, request, job, self._limit)
+        except BaseException:
+            request.withdraw()
+            raise
+        self._unanswered.append(request)
+        return receipts
+
+    def _publish_batch(self, work: "Transaction") -> None:
+        """Publish a batch's events as one job, and bring the receipts that were given out up to date."""
+        from anvil_merge.writes import jobs
+
+        writes = [partial(jobs.repeat, **addition._asdict()) for addition in work.added]
+        is_claim = any("confirmed" not in receipt for receipt in jobs.claims_in(work.receipts))
+        for early, final in zip(work.receipts, self._run(jobs.Job(writes, is_claim)) if writes else (), strict=True):
+            early.update({"alias": final["alias"], "event_id": final["event_id"], "confirmed": final["confirmed"]})
+            early["redacted"], early["notices"] = final["redacted"], early["notices"] + final["notices"]
+
+    def _try_sync(self) -> bool:
+        """Sync if the state is shared, and tell whether that was done. A failure becomes a notice."""
+        from anvil_merge.sync.loop import Sync
+
+        if not (self._caught_up() and self._shared):
+            return False
+        sync = Sync(self._shared, limit=self._limit)
+        sync.run()
+        if sync.problem:
+            self.store.reporter.say(
+                f"the sync failed, and until one works this gives way to a published rival: {sync.problem}"
+            )
+        return not sync.problem
+
+    def _again_if_corrupt(self, attempt: Callable[[], T]) -> T:
         """Make a write, and once more if it is the first to find the projection corrupt. It wrote nothing then."""
         with _refusing_bad_text():
             try:
@@ -747,15 +883,13 @@ class Project:
         notices += [f"kept a secret ({kind}) out of the shared output." for kind in kinds]
         return excerpt
 
-    def _claim(self, write: "Write") -> Receipt:
-        """Make a claim, and tell its holder of earlier attempts and of code that this worktree lacks."""
+    def _brief(self, claim: Receipt) -> None:
+        """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
         from anvil_merge.queries import briefing
 
-        receipt = self._publish(write)
         with self.store.reporter.reporting_errors():  # the claim is made, and must not look as if it had failed
-            self._read(lambda view: briefing.add_to_receipt(Landing(self.store, view), receipt), tell=False)
-        receipt["notices"] += self.store.reporter.take()
-        return receipt
+            self._read(lambda view: briefing.add_to_receipt(Landing(self.store, view), claim), tell=False)
+        claim["notices"] += self.store.reporter.take()
 
     def _pass_on(self) -> None:
         if self._shared:

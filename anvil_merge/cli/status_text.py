@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from anvil_merge.cli.output import table
-from anvil_merge.cli.text import count, out, shortened, span
+from anvil_merge.cli.text import count, out, say, shortened, span
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries.selection import shown_status
 from anvil_merge.results import Need, Standing, Status, TaskRow
@@ -109,6 +109,8 @@ def _print_standing(shared: Standing) -> None:
         synced = f"{span(max((datetime.now(UTC) - then).total_seconds(), 0))} ago"
     row = [shared["remote"] or "this clone only", f"{count(shared['unpublished'], 'event')} unpublished", synced]
     table("Shared", ["on", "", "last sync"], [row])
+    if shared["refused"]:
+        say(f"this clone's last push was refused: {shared['refused']}")
 
 
 def _blocked(task: TaskRow, alias: dict[str, str]) -> str:

@@ -1,10 +1,11 @@
 """The commands that write events."""
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO, cast
 
 import click
 
@@ -23,7 +24,7 @@ from anvil_merge.cli.receipt_text import sentence
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.availability import PRIORITIES
-from anvil_merge.results import Receipt
+from anvil_merge.results import Receipt, Submitted
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
 
@@ -33,33 +34,42 @@ prd_option = click.option("--prd", "prd_id", default=DEFAULT_PRD, show_default=T
 markdown_argument = click.argument("file", type=click.File(encoding="utf-8-sig"))
 
 
-def writes(command: Callable[..., Receipt]) -> Callable[..., None]:
-    """Give a command its project, and print its receipt."""
+def writes(command: Callable[..., Receipt | list[Receipt]]) -> Callable[..., None]:
+    """Give a command its project, and print its receipts. Only then does a claim count as heard of."""
 
     @actor_option
     @json_option
     @wraps(command)
     def run(actor: str | None, as_json: bool, **options: Any) -> None:
-        try:
-            receipt = command(open_project(actor), **options)
-        except UnicodeError:
-            raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
-        for found in receipt["redacted"]:
-            undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
-            say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
-        for notice in receipt["notices"]:
-            say(notice)
-        if as_json:
-            print_json(receipt)
-        else:
-            out([sentence(receipt) if sys.stdout.isatty() else _receipt_line(receipt)])
+        project = open_project(actor)
+        with project.answering():
+            try:
+                result = command(project, **options)
+            except UnicodeError:
+                raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
+            _print_receipts(result, as_json)
+            sys.stdout.flush()
 
     return run
 
 
+def _print_receipts(result: Receipt | list[Receipt], as_json: bool) -> None:
+    receipts = result if isinstance(result, list) else [result]
+    receipts = [*receipts, *filter(None, [cast(Submitted, receipts[-1]).get("next")])]
+    for found in (found for receipt in receipts for found in receipt["redacted"]):
+        undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
+        say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
+    for notice in dict.fromkeys(notice for receipt in receipts for notice in receipt["notices"]):
+        say(notice)
+    if as_json:
+        print_json(result)
+    else:
+        out(map(sentence if sys.stdout.isatty() else _receipt_line, receipts))
+
+
 def _receipt_line(receipt: Receipt) -> str:
     words = [*dict.fromkeys([receipt["id"], receipt["alias"]]), receipt["action"]]
-    if receipt.get("confirmed") is False:
+    if receipt.get("confirmed") is False and "task" in receipt:
         words.append("unconfirmed")
     if task := receipt.get("task"):
         words += [task["alias"], task["title"]]
@@ -178,21 +188,38 @@ def mark_landed(project: Project, task: str) -> Receipt:
     is_flag=True,
     help="Despite unfinished dependencies, files that another claim holds, or your own claim on another device.",
 )
+@click.option(
+    "--wait",
+    type=float,
+    is_flag=False,
+    flag_value=math.inf,
+    default=0,
+    metavar="[SECONDS]",
+    help="With --next, wait until a task is free, or for so long. It ends when every task is done.",
+)
+@click.option("--offline", is_flag=True, help="In shared state, do not publish. It gives way to any claim that is.")
 @here_option
 @writes
 def claim(
-    project: Project, task: str | None, take_next: bool, lease: float, force: bool, here: bool, **filters: Any
+    project: Project,
+    task: str | None,
+    take_next: bool,
+    lease: float,
+    force: bool,
+    here: bool,
+    offline: bool,
+    **filters: Any,
 ) -> Receipt:
-    """Claim a task, unless it is taken anywhere in this clone."""
+    """Claim a task. If this exits 0, the task is yours."""
     if take_next == (task is not None):
         raise click.UsageError("give either a task or --next.")
     if any(filters.values()) and not take_next:
-        raise click.UsageError("--label and --feature go with --next.")
+        raise click.UsageError("--label, --feature and --wait go with --next.")
     if task is not None:
-        return project.claim(task, lease, force, here)
+        return project.claim(task, lease, force, here, offline)
     if force:
         raise click.UsageError("--next takes only a task that is free. To use --force, name the task.")
-    return project.claim_next(lease, here, **filters)
+    return project.claim_next(lease, here, offline=offline, **filters)
 
 
 @click.command(epilog=examples("renew", "renew T001 --lease 60"))
@@ -227,22 +254,29 @@ def release(project: Project, id: str | None, reason: str | None, force: bool) -
 @click.option("--branch", help="The branch that has the work. Default: this worktree's.")
 @click.option("--commit", help="The commit that has the work. Default: the branch's latest.")
 @click.option("--pr", metavar="URL", help="Its pull request.")
+@click.option("--next", is_flag=True, help="Also claim the next free task, in the same push.")
+@label_filter
+@feature_filter
+@lease_option
 @writes
-def submit(project: Project, output_file: BinaryIO | None, **options: Any) -> Receipt:
+def submit(project: Project, output_file: BinaryIO | None, lease: float, **options: Any) -> Receipt:
     """Submit a task that you hold for review, with its branch and commit."""
-    return project.submit(output=output_file.read() if output_file else None, **options)
+    if (options["labels"] or options["feature"]) and not options["next"]:
+        raise click.UsageError("--label and --feature go with --next.")
+    return project.submit(output=output_file.read() if output_file else None, lease_minutes=lease, **options)
 
 
-@click.command(epilog=examples("review T001 --approve", 'review T001 --reject --reason "no tests"'))
-@click.argument("task")
+@click.command(epilog=examples("review T001 T002 --approve", 'review T001 --reject --reason "no tests"'))
+@click.argument("tasks", nargs=-1, required=True)
 @click.option("--approve/--reject", default=None, help="The decision. One is required.")
 @click.option("--reason")
 @writes
-def review(project: Project, task: str, approve: bool | None, reason: str | None) -> Receipt:
-    """Approve or reject a submitted task."""
+def review(project: Project, tasks: list[str], approve: bool | None, reason: str | None) -> Receipt | list[Receipt]:
+    """Approve or reject submitted tasks."""
     if approve is None:
         raise click.UsageError("give --approve or --reject.")
-    return project.review(task, approve, reason)
+    receipts = project.review_all(tasks, approve, reason)
+    return receipts if len(receipts) > 1 else receipts[0]
 
 
 @click.group(epilog=examples("prd parse docs/prd.md"))

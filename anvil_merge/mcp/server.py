@@ -14,13 +14,17 @@ from mcp.server.stdio import stdio_server
 
 from anvil_merge import __version__, errors
 from anvil_merge.api.project import Project
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
 from anvil_merge.mcp import pages
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import INSTRUCTIONS, TOOLS, Effect
 from anvil_merge.storage.masking import Mask
+from anvil_merge.sync.pacing import TimeLimit
+
+_SECONDS_FOR_A_CALL = 57.0  # clients give up after 60
+_SECONDS_FOR_WAITING = 50.0
 
 
 class Calls:
@@ -30,15 +34,18 @@ class Calls:
         self.path, self.actor = os.path.realpath(path), actor
         self.signatures = {tool.name: ToolSchema(tool) for tool in TOOLS}
 
-    def answer(self, name: str, given: JsonObject) -> types.CallToolResult:
-        project, mask = None, Mask(self.path)
+    def answer(self, name: str, given: JsonObject, limit: TimeLimit | None = None) -> types.CallToolResult:
+        project, mask, limit = None, Mask(self.path), limit or TimeLimit()
         try:
             if name not in self.signatures:
                 raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
             signature = self.signatures[name]
             arguments = signature.checked(given)
-            project = self._project(signature, arguments)
-            result = _call(project, signature, arguments, mask)
+            project = self._project(signature, arguments, limit)
+            with project.answering():
+                result = _call(project, signature, arguments, mask)
+                if limit.is_cancelled:  # so nobody will read the result
+                    raise Refusal("the call was cancelled.")
         except (Refusal, OSError) as problem:
             return _failure(problem, project, mask)
         if project.notices:
@@ -47,14 +54,15 @@ class Calls:
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
 
-    def _project(self, signature: ToolSchema, arguments: JsonObject) -> Project:
+    def _project(self, signature: ToolSchema, arguments: JsonObject, limit: TimeLimit) -> Project:
         """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
         path = self._path_in(arguments.pop("worktree", None))
         if signature.reads:
             return Project(path)
         actor = arguments.pop("actor", None) or self.actor
-        # A fresh clone of a shared project has no log until its first sync.
-        project = Project.join(path, actor) if signature.tool.name == "sync" else Project(path, actor)
+        if signature.tool.name == "sync":  # a fresh clone of a shared project has no log until then
+            Project.join(path)
+        project = Project(path, actor, limit=limit)
         if about_hooks := mend(project.folder.root, writing=True):
             project.notices.append(about_hooks)
         return project
@@ -132,7 +140,15 @@ def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
         return [described(signature) for signature in calls.signatures.values()]
 
     async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
-        return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments))
+        limit = TimeLimit(_SECONDS_FOR_WAITING)
+        try:
+            with anyio.move_on_after(_SECONDS_FOR_A_CALL):
+                return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments, limit))
+            return _failure(
+                Busy("this call took too long, and may still end. Check with `status`."), None, Mask(calls.path)
+            )
+        finally:
+            limit.cancel()
 
     server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)  # its own check would quote the values

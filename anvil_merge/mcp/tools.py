@@ -38,6 +38,7 @@ class Tool(NamedTuple):
 _TASK = "The task's id or alias."
 _HERE = "Look at this worktree only, and not at the clone's other worktrees and branches."
 _LEASE = "Minutes from now until others may take the task."
+_OFFLINE = "Do not publish it. Someone else may then get the task too."
 _OWN_CLAIM = "The claim or its task. Leave it out if you hold only one."
 _PRD = "The PRD's id, if the project has several."
 _PRIORITY = "critical, high, medium or low."
@@ -113,7 +114,13 @@ TOOLS = (
         "claim_next",
         "Claim the best task that is free, in one step. With shared state this asks the remote.",
         Effect.ADDS,
-        {"lease_minutes": _LEASE, "here": _HERE, **_FILTER},
+        {
+            "lease_minutes": _LEASE,
+            "here": _HERE,
+            **_FILTER,
+            "offline": _OFFLINE,
+            "wait": "Seconds to wait for one, up to 40.",
+        },
         repeatable=False,
         uses_network=True,
     ),
@@ -126,6 +133,7 @@ TOOLS = (
             "lease_minutes": _LEASE,
             "force": "Override unfinished dependencies and shared files, and take over your claim from another device.",
             "here": _HERE,
+            "offline": _OFFLINE,
         },
         uses_network=True,
     ),
@@ -142,6 +150,7 @@ TOOLS = (
         "Give up a claim, so that others can take the task.",
         Effect.REPLACES,
         {"id": _OWN_CLAIM, "reason": "Why, for whoever comes next.", "force": "Release someone else's claim."},
+        uses_network=True,
     ),
     Tool(
         "submit",
@@ -151,6 +160,9 @@ TOOLS = (
             "task": _TASK,
             "commands": "The commands that you ran to check the work.",
             "files": "The files that you changed.",
+            "next": "Also claim the next free task. The result's `next` is that claim, or null.",
+            "lease_minutes": _LEASE,
+            **_FILTER,
             "output": "What the commands printed. It stays in this clone.",
             "share_output": "Put the output's end in the log, for the reviewer.",
             "branch": "The work's branch, if not the worktree's.",
@@ -164,6 +176,15 @@ TOOLS = (
         "Judge a submitted task. An approved one is done, and a rejected one can be claimed again.",
         Effect.REPLACES,
         {"task": _TASK, "approve": "True to approve, false to reject.", "notes": "Your reasons."},
+        uses_network=True,
+    ),
+    Tool(
+        "review_all",
+        "Give several submitted tasks one decision, or none of them.",
+        Effect.REPLACES,
+        {"tasks": "Their ids or aliases.", "approve": "True to approve, false to reject.", "notes": "Your reasons."},
+        uses_network=True,
+        result_key="reviews",
     ),
     Tool(
         "mark_landed",
@@ -185,6 +206,7 @@ TOOLS = (
         "so do it only when the team has chosen that work.",
         Effect.REPLACES,
         {"id": "What was set aside, as `conflicts` names it."},
+        uses_network=True,
     ),
     Tool(
         "discard",

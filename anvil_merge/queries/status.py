@@ -48,6 +48,7 @@ def standing(store: SharedStore) -> Standing:
         remote=None if store.remote == THIS_CLONE else store.remote,
         unpublished=len(store.unpublished()),
         synced_at=(store.database.get(Fact.LAST_SYNC) or {}).get("at"),
+        refused=store.database.get(Fact.REFUSED_PUSH),
     )
 
 

@@ -38,6 +38,8 @@ class Fact(StrEnum):
     IN_COMMON = "in common"  # the shared log's stamp, and how many of its first bytes are the published log's
     UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed
     LAST_SYNC = "last sync"
+    LAST_PUSH = "last push"  # its commit, and until when the next push need not fetch first
+    REFUSED_PUSH = "refused push"  # the host's words, until a push is accepted
     FETCHED = "fetched"  # the stamp of git's ref files, and the commit that the user's own fetch last brought
     IMPORTED = "imported"  # for each log that feeds the shared one, its stamp when it was last read
     LEFT = "left"  # this clone ran `share --off`

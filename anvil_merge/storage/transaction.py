@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anvil_merge.anvil.dialect import ALWAYS_CARRIED, dialect_of
 from anvil_merge.anvil.outcome_lines import carrier_for
@@ -51,6 +51,14 @@ class Author(NamedTuple):
         return Actor(self.name, *self.device)
 
 
+class Addition(NamedTuple):
+    action: str
+    kind: str
+    target: str
+    payload: Payload
+    parent: str
+
+
 class Draft(NamedTuple):
     """Checked events that are not written yet."""
 
@@ -75,6 +83,9 @@ class Transaction:
         self.state = view.state  # with the new events folded in
         self.receipts: list[Receipt] = []
         self.held = held  # what is released once the transaction has ended
+        self.added: list[Addition] = []  # what `add` was given, from which another transaction can make the same
+        self.is_publishing = False  # the draft will be published before it is written
+        self.unheard_claims: set[str] = set()  # those that were published, and whose commands never said so
         self._draft = Draft([], [])
         self._policy = policy_of(store.folder)
         self._counts: dict[str, int] = {}
@@ -82,7 +93,7 @@ class Transaction:
             "SELECT line, parent_event_id, lamport, carrier_id FROM events ORDER BY seq DESC"
         ).fetchone()
         self._last = stored_event(*row[:3]) if row else None
-        self._parent = (row[3] or self._last.id) if self._last else None
+        self._parent = self._end_of_log = (row[3] or self._last.id) if self._last else None
         if not row:
             self.state.dialect.local = config.is_local(store.folder)
 
@@ -92,6 +103,25 @@ class Transaction:
 
     def clock(self) -> datetime:
         return self.author.clock()
+
+    def continue_as(self, author: Author) -> None:
+        """Go on for another author. Their events name no earlier draft as parent, so they can be written without it."""
+        self.author, self._parent = author, self._end_of_log
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Take back what the block added, if it raises."""
+        before, mark = (self.state, self._last, self._parent), len(self.state.journal)
+        lists: list[list[Any]] = [self._draft.events, self._draft.scrubs, self.receipts, self.added]
+        sizes = [len(items) for items in lists]
+        try:
+            yield
+        except Exception:
+            self.state, self._last, self._parent = before
+            self.state.undo(mark)
+            for items, size in zip(lists, sizes, strict=True):
+                del items[size:]
+            raise
 
     def lock_clone(self) -> None:
         """Keep the clone's other worktrees from claiming until this transaction is on disk, where they can see it."""
@@ -132,6 +162,7 @@ class Transaction:
             [event] = local_mode.in_file_order([event], self._last)
         self._apply(event)
         self._draft.events.append(event)
+        self.added.append(Addition(action, kind, target, payload, parent))
         self._last, self._parent = event, event.id
         if scrub.findings:
             self._draft.scrubs.append((original, scrub))

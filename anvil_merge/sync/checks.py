@@ -10,6 +10,7 @@ from anvil_merge.log.event import SYSTEM_ACTOR
 from anvil_merge.log.log import Log
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, tracking_ref
 
@@ -50,6 +51,8 @@ def _shared_state(store: SharedStore) -> Iterator[Check]:
     elif remote != THIS_CLONE and remote not in remotes:
         fault = f"the state is published on the remote {remote!r}, which this clone does not have"
     yield check("shared state", not fault, fault, "anvil-merge share --remote NAME")
+    refused = store.database.get(Fact.REFUSED_PUSH)
+    yield check("last push", not refused, refused or "", "get the host to allow this push, then: anvil-merge sync")
     missing = [event for event in store.missing_published() if event.actor != SYSTEM_ACTOR]
     yield check("shared log", not missing, f"it lacks {len(missing):,} of the published events", "anvil-merge sync")
 

@@ -7,9 +7,9 @@ from anvil_merge.storage import stores
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import auto_import
 from anvil_merge.sync.loop import Sync
+from anvil_merge.sync.pacing import TimeLimit
 
-_PATIENCE_ON_PUSH_SECONDS = 5.0  # the user is waiting for their own push
-_TIMEOUT_ON_PUSH_SECONDS = 10.0
+_SECONDS_ON_PUSH = 10.0  # the user is waiting for their own push
 
 
 def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
@@ -20,7 +20,7 @@ def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
     if not (store := stores.shared_in_clone(start)):
         return []
     try:
-        sync, options = Sync(store, patience=_PATIENCE_ON_PUSH_SECONDS), push_command.options()
+        sync, options = Sync(store, limit=TimeLimit(_SECONDS_ON_PUSH)), push_command.options()
         remote = sync.branch.remote
         is_mirror = store.repo.ask("config", "--type=bool", f"remote.{destination}.mirror") == "true"
         if (deleting or is_mirror or (options and options.mirror)) and _is_remote(store.repo, destination, remote.name):
@@ -34,7 +34,6 @@ def on_push(start: str, destination: str = "", deleting: str = "") -> list[str]:
             return store.reporter.take()
         if options is None:
             return ["the shared state was not published, as this may be a dry run. Run `anvil-merge sync`."]
-        remote.timeout = min(remote.timeout, _TIMEOUT_ON_PUSH_SECONDS)
         sync.run()
     except (Refusal, OSError) as problem:
         return [f"the shared state was not published: {describe(problem)}"]

@@ -3,13 +3,12 @@
 git lets only one push move the branch from a given commit, and that is the lock between machines.
 """
 
-import random
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
-from anvil_merge.errors import Busy, Code, Refusal
+from anvil_merge.errors import Busy, Code, Refusal, describe
 from anvil_merge.log.event import Event, timestamp_of
 from anvil_merge.results import Synced
 from anvil_merge.state.conflicts import Conflict
@@ -17,17 +16,18 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE, place
-from anvil_merge.sync import auto_import
+from anvil_merge.sync import auto_import, pacing
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.merging import VERDICTS
+from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
-from anvil_merge.sync.remote import Rejected, Remote, Unreachable, default_remote
-from anvil_merge.sync.requests import Requests
+from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable, default_remote
+from anvil_merge.sync.requests import OwnRequest, Queue
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
-PATIENCE_SECONDS = 120.0  # for a turn on a busy branch
-_LONGEST_PAUSE_SECONDS = 1.0
-_TRIES_AT_A_LOCKED_REF = 5
+PATIENCE_SECONDS = 300.0  # for a turn on a busy branch
+_MOST_TRIES = 5  # at a fetch, or at a push, that fails for a passing reason
+_POLL_SECONDS = 0.05
 
 
 class Crowded(Refusal):
@@ -39,23 +39,26 @@ class Crowded(Refusal):
 class Sync:
     """One exchange with the team. Its fields say what it did."""
 
-    def __init__(self, store: SharedStore, attended: bool = False, patience: float = PATIENCE_SECONDS) -> None:
-        self.store, self.patience = store, patience
+    def __init__(self, store: SharedStore, attended: bool = False, limit: TimeLimit | None = None) -> None:
+        self.store, self.limit = store, limit or TimeLimit()
         self.branch = BranchPeer(store, Remote(store.repo, store.remote or default_remote(store.repo), attended))
         self.received = self.sent = self.retries = 0
         self.conflicts: list[Conflict] = []
         self.problem: Refusal | None = None  # why it did not finish. What it had done until then stands.
 
-    def run(self, requests: Requests | None = None, republish: bool = False) -> None:
-        """Exchange events. The writes that are requested are drafted after each pull, and go out with the rest."""
+    def run(self, request: OwnRequest | None = None, republish: bool = False) -> None:
+        """Exchange events. The clone's waiting jobs are drafted after each pull, and go out with the rest.
+
+        Given this command's own request, stop once that has an answer, which another process may give it.
+        """
         with self._noting_problems():
             self.store.check_writable()
             self.pull_from_this_clone()
-            with self._turn():
-                if republish:
-                    self.branch.forget()
-                self._until_published(requests)
-                self._note_success()
+            with ExitStack() as turn:
+                if self._wait_for_turn(turn, request):
+                    if republish:
+                        self.branch.forget()
+                    self._serve(Queue(self.store, request), request)
         with self._noting_problems():
             if anvil := auto_import.workspace_peer(self.store):
                 self.conflicts += anvil.push().conflicts
@@ -84,31 +87,105 @@ class Sync:
             return ["Your work is kept, and goes out with the next sync or push."]
         return []
 
-    def _until_published(self, requests: Requests | None) -> None:
-        deadline = time.monotonic() + self.patience
-        pushed, pushed_onto, locked_out = Pushed(), "", 0
+    def _wait_for_turn(self, turn: ExitStack, request: OwnRequest | None) -> bool:
+        """Take the sync lock, unless the request is answered first. Whoever has it gives up well before we do."""
+        deadline = time.monotonic() + 2 * PATIENCE_SECONDS
+        while not (request and request.read().answer):
+            try:
+                turn.enter_context(self.store.syncing(wait=0))
+                return not (request and request.read().answer)
+            except Busy:
+                if not self.limit.left or time.monotonic() > deadline:
+                    raise Busy("another sync in this clone is still waiting for the remote.") from None
+                self.limit.sleep(_POLL_SECONDS)
+        return False
+
+    def _serve(self, queue: Queue, request: OwnRequest | None) -> None:
+        try:
+            self._until_published(queue, request)
+        except Unreachable as problem:
+            if not problem.is_final and self.limit.left:  # the others may have other keys, or more time
+                queue.give_up(problem)
+            raise
+        finally:
+            with self.store.reporter.reporting_errors():
+                queue.keep_originals()
+        with self.store.reporter.reporting_errors():  # the exchange is done, and must not look as if it had failed
+            self._note_success()
+
+    def _until_published(self, queue: Queue, request: OwnRequest | None) -> None:
+        deadline, head = time.monotonic() + PATIENCE_SECONDS, self.store.head
+        must_fetch = not (request and pacing.may_skip_fetch(self.store))
+        pushed, pushed_onto, failures = Pushed(), "", _Failures(self.limit)
         while True:
-            self._count(self.branch.pull(), ours=pushed.events)
+            if must_fetch:
+                queue.fetching()
+                self._count(self._pull(), ours=pushed.events)
+            queue.answer_arrivals()
             if pushed.events and self.store.has_published(pushed.events):  # only the answer was lost
                 self.sent += len(pushed.events)
-                return requests.confirm() if requests else None
-            if pushed.problem and self.store.head == pushed_onto:  # nobody else was first
-                locked_out += 1
-                if pushed.outcome is not PushOutcome.BEATEN or locked_out == _TRIES_AT_A_LOCKED_REF:
-                    raise pushed.problem
-            if pushed.problem and time.monotonic() > deadline:
-                raise Crowded(f"other machines kept pushing {place(self.branch.remote.name)} first. Try again.")
+                return queue.accepted()
+            if request and request.answer:
+                return
+            if pushed.problem and (pushed.outcome is PushOutcome.INTERRUPTED or self.store.head == pushed_onto):
+                failures.pause_or_raise(pushed.problem)  # it lost no race: the connection or the host failed
+            elif pushed.problem and time.monotonic() > deadline:
+                raise self._crowded()
+            self._use_time_left()
             with self.store.locked():
-                staged = self.branch.stage(requests.draft().events if requests else ())
+                drafted = queue.draft()
+                staged = None if drafted is None else self.branch.stage(drafted)
+            if staged is None:
+                if request and request.answer:
+                    return
+                pushed, must_fetch = Pushed(), True
+                continue
+            started = time.monotonic()
             pushed, pushed_onto = self.branch.push(staged), staged.parent.commit
             if not pushed.problem:
-                self.sent += len(pushed.events)
-                self.conflicts += pushed.conflicts
-                return requests.confirm() if requests else None
+                return self._after_push(queue, pushed, must_fetch, met_others=pushed_onto != head)
             if pushed.outcome is PushOutcome.REFUSED:
+                if not must_fetch:
+                    self._pull()  # which tells a remote that is out of reach from one that refuses pushes
+                self._note_refusal(pushed.problem)
                 raise pushed.problem
-            self.retries += 1
-            time.sleep(random.uniform(0, min(0.02 * 2**self.retries, _LONGEST_PAUSE_SECONDS)))
+            if pushed.outcome is PushOutcome.BEATEN:
+                self.retries += 1
+                if must_fetch:  # otherwise it lost no race, and was only behind
+                    pause = pacing.pause_after_loss(self.store, self.retries, time.monotonic() - started)
+                    self.limit.sleep(min(pause, self.limit.left / 4))
+            must_fetch = True
+
+    def _pull(self) -> Pulled:
+        failures = _Failures(self.limit)
+        while True:
+            self._use_time_left()
+            try:
+                return self.branch.pull()
+            except Unreachable as problem:
+                failures.pause_or_raise(problem)
+
+    def _use_time_left(self) -> None:
+        """Let the next connection last no longer than the caller will wait."""
+        if not (left := self.limit.left):
+            raise self._crowded() if self.retries else Unreachable("the time for this command ran out.")
+        self.branch.remote.timeout = min(self.branch.remote.timeout, round(left + 0.05, 1))
+
+    def _crowded(self) -> Crowded:
+        return Crowded(f"other machines kept pushing {place(self.branch.remote.name)} first. Try again.")
+
+    def _after_push(self, queue: Queue, pushed: Pushed, fetched: bool, met_others: bool) -> None:
+        self.sent += len(pushed.events)
+        self.conflicts += pushed.conflicts
+        if pushed.outcome is PushOutcome.ACCEPTED:
+            queue.accepted()
+            with self.store.reporter.reporting_errors():
+                self.store.database.forget(Fact.REFUSED_PUSH)
+                pacing.note_push(self.store, fetched, met_others)
+
+    def _note_refusal(self, problem: Refusal) -> None:
+        with self.store.reporter.reporting_errors():
+            self.store.database.set(Fact.REFUSED_PUSH, str(problem))
 
     def _count(self, pulled: Pulled, ours: Sequence[Event]) -> None:
         """Count what a pull brought, and say who lost a contest that another machine settled."""
@@ -120,19 +197,9 @@ class Sync:
             self.conflicts += [found for found in self.store.query(Projection.conflicts) if found["event_id"] in losers]
 
     def _note_success(self) -> None:
-        with self.store.reporter.reporting_errors():
-            now = timestamp_of(datetime.now(UTC).replace(microsecond=0))
-            self.store.database.set(Fact.LAST_SYNC, {"at": now})
-            if not self.store.remote:  # the database was deleted
-                self.store.database.set(Fact.REMOTE, self.branch.remote.name)
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        try:
-            with self.store.syncing(self.patience):
-                yield
-        except Busy:
-            raise Busy("another sync in this clone is still waiting for the remote.") from None
+        self.store.database.set(Fact.LAST_SYNC, {"at": timestamp_of(datetime.now(UTC).replace(microsecond=0))})
+        if not self.store.remote:  # the database was deleted
+            self.store.database.set(Fact.REMOTE, self.branch.remote.name)
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
@@ -140,3 +207,20 @@ class Sync:
             yield
         except Refusal as problem:
             self.problem = self.problem or problem
+        except OSError as problem:
+            self.problem = self.problem or Refusal(describe(problem), Code.IO)
+
+
+class _Failures:
+    """Counts failures that may pass. A few are worth another try, but not after a connection has hung."""
+
+    def __init__(self, limit: TimeLimit) -> None:
+        self._limit = limit
+        self._count = 0
+
+    def pause_or_raise(self, problem: Refusal) -> None:
+        self._count += 1
+        is_hopeless = isinstance(problem, Unreachable) and (problem.is_final or isinstance(problem, NoAnswer))
+        if is_hopeless or self._count == _MOST_TRIES or not self._limit.left:
+            raise problem
+        self._limit.sleep(pacing.pause_after_failure(self._count))

@@ -1,41 +1,75 @@
-"""Writes that are published as they are made."""
+"""Writes that are published as they are made. A claim succeeds in no other way."""
 
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.results import Receipt
 from anvil_merge.storage import transaction
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.transaction import Author, Write
 from anvil_merge.sync import auto_import, merging
-from anvil_merge.sync.loop import Crowded, Sync
-from anvil_merge.sync.requests import Requests
+from anvil_merge.sync.loop import Sync
+from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.requests import OwnRequest
+from anvil_merge.writes.jobs import Job, claims_in, set_next
+
+_OUT_OF_REACH = (Code.UNREACHABLE, Code.CROWDED, Code.BUSY)
 
 
-def publish(store: SharedStore, author: Author, write: Write) -> Receipt:
-    """Check a write against the latest state, and publish it. If the remote is out of reach, it is written here."""
-    requests, sync = Requests(store, author, write), Sync(store)
-    sync.run(requests)
-    if requests.refusal:
-        raise requests.refusal
-    if requests.is_published and requests.receipt:
-        receipt = requests.receipt
-    elif isinstance(sync.problem, Crowded):
-        raise sync.problem
-    elif requests.last_draft and requests.receipt:  # the push may have arrived, so the log gets these very events
-        receipt = requests.receipt
-        requests.last_draft.keep_originals(store.folder)
-        merging.absorb(store, requests.last_draft.events)
-    else:
-        with transaction.begin(store, author) as work:
-            receipt = write(work)
+def publish(store: SharedStore, request: OwnRequest, job: Job, limit: TimeLimit) -> list[Receipt]:
+    """Check a job against the latest state, and publish it. If that cannot be done, any job but a claim stands here."""
+    sync = Sync(store, limit=limit)
+    sync.run(request)
+    if not isinstance(request.answer, list):
+        with store.locked():  # under which a publisher drafts, so none starts on a job that has been withdrawn
+            if arrived := request.read().arrived(store):
+                request.answer = arrived.receipts
+            elif not isinstance(request.answer, list):
+                request.withdraw()
+    if isinstance(request.answer, list):
+        if sync.problem:
+            store.reporter.say(str(sync.problem))
+        return _marked(request.answer, confirmed=True)
+    problem = request.answer or sync.problem or Refusal("the write was not published. Try again.")
+    return _without_the_remote(store, request, job, problem)
+
+
+def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, problem: Refusal) -> list[Receipt]:
+    last = request.attempts[-1] if request.attempts else None
+    may_arrive = last is not None and last.parent == store.head and problem.code != Code.REJECTED
+    if not (may_arrive and request.claim_ids()):
+        request.delete()
+    if problem is request.answer and problem.code not in _OUT_OF_REACH:
+        raise problem
+    if job.is_claim:
+        raise Refusal(_why_no_claim(problem, may_arrive), problem.code)
+    if last and may_arrive:  # so the log gets these very events, and not twins of them
+        merging.absorb(store, last.events[: last.standing])
+        receipts = last.receipts
+    elif problem.code in _OUT_OF_REACH:
+        with transaction.begin(store, request.author()) as work:
+            receipts = job.write(work)
             work.commit()
-    if "task" in receipt:
-        receipt["confirmed"] = requests.is_published
-    if not requests.is_published:
-        auto_import.pass_on(store)
-        store.reporter.say(
-            "this claim is unconfirmed, and gives way if another is published first. "
-            f"`anvil-merge sync TASK` will tell. It was not published because: {sync.problem}"
-            if "task" in receipt
-            else "this is written but not published, so another machine may take the task once the old lease ends. "
-            f"Run `anvil-merge sync` before then. It failed because: {sync.problem}"
-        )
-    return receipt
+    else:
+        raise Refusal(f"nothing was written, as it could not be published: {problem}", problem.code)
+    auto_import.pass_on(store)
+    store.reporter.say(
+        "this is written but not published, and gives way to a rival that is. Run `anvil-merge sync` soon, and before "
+        f"any lease ends. It failed because: {problem}"
+    )
+    if job.next_claim:
+        set_next(receipts, None)
+        store.reporter.say("no next task was claimed. Run `anvil-merge claim --next`.")
+    return _marked(receipts, confirmed=False)
+
+
+def _why_no_claim(problem: Refusal, may_arrive: bool) -> str:
+    words = f"nothing was claimed, as a claim counts only once it is published: {str(problem).rstrip('.')}."
+    if may_arrive:
+        return f"{words} Start no work. The push may have arrived, and then your next `claim` gives you that task."
+    if problem.code == Code.UNREACHABLE:
+        return f"{words} Try again. `claim --offline` makes a claim that gives way to any published one."
+    return words
+
+
+def _marked(receipts: list[Receipt], confirmed: bool) -> list[Receipt]:
+    for receipt in (*receipts, *claims_in(receipts)):
+        receipt["confirmed"] = confirmed
+    return receipts

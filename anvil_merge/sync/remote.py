@@ -52,6 +52,10 @@ class Unreachable(Refusal):
         self.is_final = is_final  # trying again will not help
 
 
+class NoAnswer(Unreachable):
+    """A connection hung until its time was up."""
+
+
 class Rejected(Refusal):
     """The remote turned a push down."""
 
@@ -150,7 +154,7 @@ class Remote:
         try:
             done = self.repo.attempt(*args, stdin=stdin, timeout=self.timeout, env=_NO_PROMPTS)
         except TimedOut:
-            raise Unreachable(
+            raise NoAnswer(
                 f"{self.name} did not answer in {self.timeout:g} seconds ({TIMEOUT_VARIABLE} sets the limit)."
             ) from None
         if done.returncode and self.attended and _WANTS_TO_ASK.search(reason(done)):

@@ -10,6 +10,7 @@ from anvil_merge.queries import selection, task_rows
 from anvil_merge.queries.availability import Availability, is_on_another_device
 from anvil_merge.results import Receipt
 from anvil_merge.state.actions.claims import next_generation
+from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
 from anvil_merge.storage import unjoined_clone
@@ -18,6 +19,8 @@ from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
 _MAX_LEASE_MINUTES = 366 * 24 * 60
+_RECENT_EVENTS = 20
+_NOTABLE_CLOCK_GAP = timedelta(minutes=5)
 
 
 def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here: bool) -> Receipt:
@@ -28,6 +31,8 @@ def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here:
             raise Refusal(f"{task} is only in {place}. Merge that first.")
         wanted = lookup.task(work, task)
         held = work.state.claims[wanted.claim_id]
+        if held and held in _unheard(work):
+            return _give_back(work, held, lease_minutes)
         if force and held and held.status == ClaimStatus.ACTIVE and is_on_another_device(held, work.author.actor):
             _take_over(work, held)
             wanted, available.state = lookup.task(work, task), work.state
@@ -42,6 +47,8 @@ def claim_next(
     """Claim the first task that `next` lists, or say why none is free."""
     with availability(work, here) as available:
         lease = _lease_end(work, lease_minutes)
+        for held in _unheard(work):
+            return _give_back(work, held, lease_minutes)
         available.wanted = selection.selected(work.view, labels, feature)
         for task in available.open_tasks():
             if task.barred != work.actor and not available.obstacle(task):
@@ -61,7 +68,9 @@ def renew(work: Transaction, name: str | None, lease_minutes: float) -> Receipt:
         "last_heartbeat_at": timestamp_of(work.clock()),
         "renewed_by": work.actor,
     }
-    return work.add("claim.renewed", "claim", claim.id, payload)
+    receipt = work.add("claim.renewed", "claim", claim.id, payload)
+    receipt["notices"].extend(_about_clocks(work))
+    return receipt
 
 
 def release(work: Transaction, name: str | None, reason: str | None, force: bool) -> Receipt:
@@ -110,8 +119,30 @@ def _take(work: Transaction, available: Availability, task: Task, lease: str, fo
         "force": force,
     }
     receipt = work.add("claim.created", "claim", claim_id, payload)
+    receipt["notices"] += [*available.elsewhere.notices(), *_about_clocks(work)]
+    for held in _unheard(work):
+        name = work.view.alias(held.task_id)
+        receipt["notices"].append(f"you hold {name} too, by a claim that got no answer. Work on it, or release it.")
+    return _with_task(work, receipt, task)
+
+
+def _unheard(work: Transaction) -> list[Claim]:
+    """List the author's claims that were published although their commands failed."""
+    claims = filter(None, (work.state.claims[claim_id] for claim_id in sorted(work.unheard_claims)))
+    return [claim for claim in claims if claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(work.author.actor)]
+
+
+def _give_back(work: Transaction, claim: Claim, lease_minutes: float) -> Receipt:
+    """Answer with an unheard claim. Publishing its renewal shows that it still stands."""
+    receipt = renew(work, claim.id, lease_minutes)
+    work.unheard_claims.remove(claim.id)
+    receipt["action"] = "claim.created"
+    receipt["notices"].append("this is your earlier claim, which was published although its command gave no answer.")
+    return _with_task(work, receipt, lookup.task(work, claim.task_id))
+
+
+def _with_task(work: Transaction, receipt: Receipt, task: Task) -> Receipt:
     receipt["task"] = task_rows.row(work.state, lookup.task(work, task.id), work.view.alias(task.id), work.clock())
-    receipt["notices"].extend(available.elsewhere.notices())
     return receipt
 
 
@@ -132,4 +163,26 @@ def _clear_the_way(work: Transaction, available: Availability, task: Task, force
 def _lease_end(work: Transaction, minutes: float) -> str:
     if not 0 < minutes <= _MAX_LEASE_MINUTES:
         raise Refusal(f"a lease must be above 0 and at most {_MAX_LEASE_MINUTES} minutes.")
-    return timestamp_of(work.clock() + timedelta(minutes=minutes))
+    gap = min(_clock_gap(work)[0], timedelta(minutes=_MAX_LEASE_MINUTES))
+    return timestamp_of(work.clock() + gap + timedelta(minutes=minutes))
+
+
+def _clock_gap(work: Transaction) -> tuple[timedelta, str]:
+    """Return how far the team's latest events are ahead of our clock, and whose are furthest.
+
+    A lease is made longer by that much, as their machines would otherwise take it for ended too soon.
+    """
+    query = "SELECT timestamp, actor FROM events ORDER BY seq DESC LIMIT ?"
+    rows = work.view.db.execute(query, [_RECENT_EVENTS]) if work.is_publishing else ()
+    now = work.clock()
+    return max([(timedelta(0), ""), *(((instant(time) or now) - now, actor) for time, actor in rows)])
+
+
+def _about_clocks(work: Transaction) -> list[str]:
+    gap, actor = _clock_gap(work)
+    if gap < _NOTABLE_CLOCK_GAP:
+        return []
+    return [
+        f"this machine's clock is {gap // timedelta(minutes=1):,} minutes behind an event of {actor}, so the lease is "
+        "longer by that much. Set whichever clock is wrong: leases are safe only while clocks agree."
+    ]
