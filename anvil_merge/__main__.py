@@ -14,7 +14,20 @@ _LEAVE_HOOKS_ALONE = (
     *("install", "uninstall", "doctor", "init", "migrate", "share"),
     *("hook", "textconv", "demo", "-h", "--help", "--version"),
 )
-_WRITES = ("feature", "task", "note", "claim", "renew", "release", "submit", "review", "prd", "append", "keep")
+_WRITES = (
+    "feature",
+    "task",
+    "import",
+    "note",
+    "claim",
+    "renew",
+    "release",
+    "submit",
+    "review",
+    "prd",
+    "append",
+    "keep",
+)
 
 
 def main() -> None:

@@ -212,6 +212,19 @@ class Kept(Receipt):
     to_redo: list[str]
 
 
+class Imported(TypedDict):
+    """What an import added."""
+
+    format: str  # beads, github or markdown
+    tasks: int
+    done: int  # of those tasks
+    features: int
+    known: int  # the tasks and features that had been imported before, and are left as they are
+    left_out: dict[str, int]  # what has no place here, and how often it occurs
+    redacted: list[dict[str, str]]
+    notices: list[str]
+
+
 class DiscardedEvent(TypedDict):
     id: str
     timestamp: str

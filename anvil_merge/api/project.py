@@ -28,6 +28,7 @@ from anvil_merge.results import (
     Discarded,
     EventRow,
     Examined,
+    Imported,
     Installed,
     Kept,
     Next,
@@ -334,6 +335,31 @@ class Project:
 
         fields = tasks.Fields(title, description, priority, files, dependencies, labels, feature)
         return self._write(partial(tasks.edit_task, task=task, fields=fields))
+
+    def import_tasks(self, source: str, dry_run: bool = False) -> Imported:
+        """Add the issues in the text of a Beads issues.jsonl, of `gh issue list --json`, or of a Markdown checklist.
+
+        Those that were imported before are passed over. In shared state the new ones are then published.
+        """
+        from anvil_merge.storage import transaction
+        from anvil_merge.writes.importing import adding
+
+        self._refuse_in_batch("import")
+        with _refusing_bad_text():
+            listed = adding.read(source)
+            if dry_run:
+                with transaction.begin(self._caught_up(), self._author) as work:
+                    return adding.add(work, listed)
+            with self._transaction() as work:
+                result = adding.add(work, listed)
+        if work.receipts:
+            result["notices"] = work.receipts[-1]["notices"]
+        if work.receipts and self._shared:
+            try:
+                result["notices"] += self.sync()["notices"]
+            except Refusal as problem:
+                result["notices"].append(f"the tasks are not published yet. Run `anvil-merge sync`. {problem}")
+        return result
 
     def note(self, task: str, text: str) -> Receipt:
         """Add a note to a task, for whoever reads it next."""

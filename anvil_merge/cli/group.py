@@ -14,7 +14,7 @@ SECTIONS = {
     "Watch": ("board", ["board"]),
     "Write": (
         "write",
-        ["feature", "task", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
+        ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),

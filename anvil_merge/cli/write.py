@@ -3,15 +3,18 @@
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, BinaryIO, TextIO, cast
 
 import click
 
 from anvil_merge.api.project import LEASE_MINUTES, Project
+from anvil_merge.cli import import_text
 from anvil_merge.cli.output import (
     actor_option,
+    dry_run_option,
     examples,
     feature_filter,
     here_option,
@@ -24,7 +27,7 @@ from anvil_merge.cli.receipt_text import sentence
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.availability import PRIORITIES
-from anvil_merge.results import Receipt, Submitted
+from anvil_merge.results import Imported, Receipt, Submitted
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
 
@@ -43,10 +46,8 @@ def writes(command: Callable[..., Receipt | list[Receipt]]) -> Callable[..., Non
     def run(actor: str | None, as_json: bool, **options: Any) -> None:
         project = open_project(actor)
         with project.answering():
-            try:
+            with _needing_utf8():
                 result = command(project, **options)
-            except UnicodeError:
-                raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
             _print_receipts(result, as_json)
             sys.stdout.flush()
 
@@ -56,15 +57,27 @@ def writes(command: Callable[..., Receipt | list[Receipt]]) -> Callable[..., Non
 def _print_receipts(result: Receipt | list[Receipt], as_json: bool) -> None:
     receipts = result if isinstance(result, list) else [result]
     receipts = [*receipts, *filter(None, [cast(Submitted, receipts[-1]).get("next")])]
-    for found in (found for receipt in receipts for found in receipt["redacted"]):
-        undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
-        say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
-    for notice in dict.fromkeys(notice for receipt in receipts for notice in receipt["notices"]):
-        say(notice)
+    _say_notices(receipts)
     if as_json:
         print_json(result)
     else:
         out(map(sentence if sys.stdout.isatty() else _receipt_line, receipts))
+
+
+def _say_notices(results: Sequence[Receipt | Imported]) -> None:
+    for found in (found for result in results for found in result["redacted"]):
+        undo = f"If it is a false alarm, run `anvil-merge allow {found['fingerprint']}`."
+        say(f"kept a secret ({found['kind']}) out of {found['field']}. {undo}")
+    for notice in dict.fromkeys(notice for result in results for notice in result["notices"]):
+        say(notice)
+
+
+@contextmanager
+def _needing_utf8() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise Refusal("the text is not UTF-8, so nothing was written. Save it as UTF-8.") from None
 
 
 def _receipt_line(receipt: Receipt) -> str:
@@ -158,6 +171,24 @@ def reopen_task(project: Project, task: str, reason: str | None) -> Receipt:
 def delete_task(project: Project, task: str) -> Receipt:
     """Remove a task that was never claimed."""
     return project.delete_task(task)
+
+
+@click.command("import", epilog=examples("import .beads/issues.jsonl", "import TODO.md --dry-run"))
+@click.argument("file", type=click.File(encoding="utf-8"))
+@dry_run_option
+@actor_option
+@json_option
+def import_tasks(file: TextIO, dry_run: bool, actor: str | None, as_json: bool) -> None:
+    """Add the tasks of a Beads file, a GitHub list or a checklist.
+
+    FILE is a Beads issues.jsonl, the JSON of `gh issue list`, or Markdown. It may be - for stdin.
+    """
+    with _needing_utf8():
+        result = open_project(actor, attended=True).import_tasks(file.read(), dry_run)
+    _say_notices([result])
+    if as_json:
+        return print_json(result)
+    out(import_text.lines(result, dry_run))
 
 
 @click.command(epilog=examples('note T001 "the lexer is done"'))

@@ -255,6 +255,16 @@ TOOLS = (
         repeatable=False,
     ),
     Tool(
+        "import_tasks",
+        "Add the issues of another tool's task list. Those that were imported before are passed over.",
+        Effect.ADDS,
+        {
+            "source": "The text of a Beads issues.jsonl, of `gh issue list --json`, or of a Markdown checklist.",
+            "dry_run": "Say what would be added, and add nothing.",
+        },
+        uses_network=True,
+    ),
+    Tool(
         "note",
         "Add a note to a task, for whoever reads it next.",
         Effect.ADDS,

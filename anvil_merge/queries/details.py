@@ -13,7 +13,7 @@ from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.queries import briefing, event_origins, events, submitted_code, task_rows
 from anvil_merge.queries.landing import Landed, Landing
 from anvil_merge.results import Details, EventRow, Note
-from anvil_merge.state.fields import loose, tasks_defined
+from anvil_merge.state.fields import loose, objects, tasks_defined
 from anvil_merge.state.model import Evidence, Task, key_of
 from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
 from anvil_merge.storage import evidence_buffer
@@ -117,6 +117,7 @@ def of_task(view: Projection, task: Task) -> dict[str, Any]:
         for definition in tasks_defined(event):
             if definition.get("id") == task.id:
                 description = loose(definition, "description")
+                notes += [_comment(event, comment) for comment in objects(definition, "comments")]
     return {
         "description": description,
         "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
@@ -177,6 +178,12 @@ def _end_of(output: str | None) -> str | None:
 
 def _decoded(output: bytes) -> str:
     return output.decode("utf-16" if output.startswith(UTF16_MARKS) else "utf-8", errors="replace")
+
+
+def _comment(creation: Event, comment: Payload) -> Note:
+    """Return a comment that was imported with a task, as a note."""
+    author, text, written = (loose(comment, key) for key in ("author", "text", "created_at"))
+    return Note(event_id=creation.id, timestamp=written, actor=author, device="", device_label="", notes=text)
 
 
 def _note(event: Event) -> Note:

@@ -70,7 +70,7 @@ class Projection:
 
     def _imported(self, name: str) -> str:
         query = "SELECT id FROM tasks WHERE old_id = ?1 UNION SELECT id FROM features WHERE old_id = ?1"
-        found = [key for (key,) in self.db.execute(query, [name])] if name else []
+        found = [key for (key,) in self.db.execute(query, [f"#{name}" if name.isdecimal() else name])] if name else []
         if len(found) > 1:
             raise Refusal(f"{name} is the old id of {' and '.join(map(self.alias, found))}. Name one of those.")
         return found[0] if found else name

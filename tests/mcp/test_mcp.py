@@ -216,7 +216,7 @@ def test_every_method_is_a_described_and_documented_tool(alice):
         assert all(parameter.get("description") for parameter in tool.inputSchema["properties"].values()), tool.name
         assert tool.outputSchema["required"], tool.name
     networked = {"claim", "claim_next", "renew", "submit", "sync"}
-    networked |= {"close_task", "reopen_task", "delete_task", "mark_landed"}
+    networked |= {"close_task", "reopen_task", "delete_task", "mark_landed", "import_tasks"}
     assert {tool.name for tool in tools if tool.annotations.openWorldHint} == networked
 
     alice.api.claim("T001")

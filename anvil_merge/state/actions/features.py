@@ -16,13 +16,14 @@ def feature_created(fold: Fold, event: Event) -> None:
     payload = event.payload
     feature_id = text(payload, "id", event.target_id)
     old = fold.state.features[feature_id]
-    old_id = loose(payload, "old_id")
-    if old_id and ((old and old.old_id) or fold.state.removed[key_of("feature", feature_id)]):
+    if "imported_from" in payload and (old or fold.state.removed[key_of("feature", feature_id)]):
         raise Unmet(Reason.ALREADY, feature_id, "imported", kind=SetAsideKind.REDUNDANT)
     if old and is_hash_suffixed(feature_id):
         raise Unmet(Reason.ID_TAKEN, feature_id, "feature", old.event_id)
     title, prd_id = text(payload, "title", ""), text(payload, "prd_id", DEFAULT_PRD)
-    fold.state.features.put(Feature(feature_id, title, prd_id, old.event_id if old else event.id, old_id))
+    fold.state.features.put(
+        Feature(feature_id, title, prd_id, old.event_id if old else event.id, loose(payload, "old_id"))
+    )
 
 
 def feature_deleted(fold: Fold, event: Event) -> None:

@@ -22,9 +22,9 @@ def task_created(fold: Fold, event: Event) -> None:
 
 def _refuse_second_import(state: State, event: Event) -> None:
     """An imported task's id derives from its source, so two clones that import one file add the same tasks."""
-    if loose(event.payload, "old_id"):
+    if "imported_from" in event.payload:
         task_id = text(event.payload, "id", event.target_id)
-        if ((old := state.tasks[task_id]) and old.old_id) or state.removed[key_of("task", task_id)]:
+        if state.tasks[task_id] or state.removed[key_of("task", task_id)]:
             raise Unmet(Reason.ALREADY, task_id, "imported", kind=SetAsideKind.REDUNDANT)
 
 

@@ -1,0 +1,1 @@
+"""`import`: reading another tool's task list, and adding its issues as tasks and features."""
