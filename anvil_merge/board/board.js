@@ -70,7 +70,8 @@ function show(task) {
   const card = cards.get(task);
   const heading = one("#sheet-title");
   heading.textContent = card ? one(".title", card).textContent : task;
-  one("#sheet-card").replaceChildren(...(card ? all(":scope > :not(.title, .note)", card) : []).map((part) => part.cloneNode(true)));
+  const facts = card ? all(details.has(task) ? "p:not(.note)" : "p", card) : [];
+  one("#sheet-card").replaceChildren(...facts.map((fact) => fact.cloneNode(true)));
   one("#sheet-body").replaceChildren(body);
   showLocalTimes(sheet);
   openTask = task;

@@ -1,15 +1,15 @@
 """The open tasks' dependencies: the longest chain, the tasks that hold up the most, and a layout for the picture."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import count, pairwise
-from statistics import fmean
 from typing import NamedTuple
 
 from anvil_merge.results import TaskRow
 
-MOST_NODES = 60
+MOST_NODES = 50
 MOST_BOTTLENECKS = 5
 NODE_WIDTH, NODE_HEIGHT, COLUMN_GAP, ROW_GAP = 164, 46, 36, 14  # in pixels
 
@@ -46,10 +46,8 @@ def graph(open_tasks: list[TaskRow]) -> Graph:
     waiting = _count_waiting(order, needs)
     by_weight = sorted(order, key=lambda key: -waiting[key])
 
-    # The chain and the bottlenecks come first, and then the rest with a task that each waits for.
-    wanted = [*by_weight[:MOST_BOTTLENECKS], *chain, *(one for key in by_weight for one in (*needs[key][:1], key))]
-    drawn = set(list(dict.fromkeys(wanted))[:MOST_NODES])
-    places = _place([key for key in order if key in drawn], needs, chain)
+    drawn = list(dict.fromkeys([*chain, *_heaviest_paths(by_weight, needs)]))[:MOST_NODES]
+    places = _place(drawn, order, needs, chain)
     links = set(pairwise(chain))
     return Graph(
         nodes=[Node(tasks[key], x, y, key in chain) for key, (x, y) in places.items()],
@@ -100,20 +98,31 @@ def _count_waiting(order: list[str], needs: dict[str, list[str]]) -> dict[str, i
     return {key: bits.bit_count() for key, bits in waiting.items()}
 
 
-def _place(order: list[str], needs: dict[str, list[str]], chain: list[str]) -> dict[str, tuple[int, int]]:
+def _heaviest_paths(by_weight: list[str], needs: dict[str, list[str]]) -> Iterator[str]:
+    """Yield each task, heaviest first, with a path of those that wait for it. So a part of a graph still has edges."""
+    heaviest_dependent = {needed: key for key in reversed(by_weight) for needed in needs[key]}
+    seen: set[str] = set()
+    for key in by_weight:
+        while key and key not in seen:
+            yield key
+            seen.add(key)
+            key = heaviest_dependent.get(key, "")
+
+
+def _place(
+    drawn: list[str], order: list[str], needs: dict[str, list[str]], chain: list[str]
+) -> dict[str, tuple[int, int]]:
     """Put each task to the right of what it needs, and in a free row near it. The chain has the top row."""
     columns: dict[str, int] = {}
+    for key in filter(set(drawn).__contains__, order):
+        columns[key] = max((columns[needed] + 1 for needed in needs[key] if needed in columns), default=0)
     rows: dict[str, int] = {}
     taken: dict[int, set[int]] = defaultdict(lambda: {0})
-    for key in order:
-        needed = [other for other in needs[key] if other in rows]
-        columns[key] = max((columns[other] + 1 for other in needed), default=0)
-        rows[key] = 0
-        if key not in chain:
-            near = int(fmean(rows[other] for other in needed)) if needed else 0
-            rows[key] = next(row for row in count(near) if row not in taken[columns[key]])
-            taken[columns[key]].add(rows[key])
-    return {key: (columns[key] * (NODE_WIDTH + COLUMN_GAP), rows[key] * (NODE_HEIGHT + ROW_GAP)) for key in order}
+    for key in sorted(drawn, key=columns.__getitem__):
+        near = min((rows[needed] for needed in needs[key] if needed in rows), default=0)
+        rows[key] = 0 if key in chain else next(row for row in count(near) if row not in taken[columns[key]])
+        taken[columns[key]].add(rows[key])
+    return {key: (columns[key] * (NODE_WIDTH + COLUMN_GAP), rows[key] * (NODE_HEIGHT + ROW_GAP)) for key in rows}
 
 
 def _path(source: tuple[int, int], target: tuple[int, int]) -> str:

@@ -97,7 +97,7 @@ def _board(view: Projection, status: Status, waiting: list[Waiting], now: dateti
     )
     with_sheets = list(islice(dict.fromkeys(task["id"] for task in by_interest if task), MOST_SHEETS))
 
-    tried = attempts.of_tasks(view, {*timeline.recent_tasks(view), *with_sheets})
+    tried = attempts.of_tasks(view, {*timeline.recent_tasks(view), *with_sheets}, with_notes=False)
     stints = timeline.stints_of(view, {key: own for key, own in tried.items() if key in tasks}, now)
     stints_by_task = defaultdict(list)
     for stint in stints:

@@ -68,6 +68,7 @@ def render(board: Board, folder: Folder, refresh_seconds: float = 0) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"line": line, "prose": prose, "span": span, "count": count, "iso": datetime.isoformat}
+    environment.filters |= {"number": "{:,}".format}
     environment.filters |= {"slug": lambda name: name.replace(" ", "-"), "ending": attempts.ending_in_words}
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text) and redacted(text) == text
     style, script = ((_FILES / name).read_text("utf-8") for name in ("board.css", "board.js"))

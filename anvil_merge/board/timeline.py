@@ -70,7 +70,10 @@ class Timeline(NamedTuple):
 
 def recent_tasks(view: Projection) -> set[str]:
     """Return the tasks whose claims may be on the timeline."""
-    latest = f"SELECT task_id FROM claims ORDER BY status = 'active' DESC, created_at DESC LIMIT {MOST_BARS}"
+    latest = f"""
+        SELECT claims.task_id FROM claims LEFT JOIN events ending ON ending.id = ended_by
+        ORDER BY status = 'active' DESC, coalesce(ending.timestamp, created_at) DESC LIMIT {MOST_BARS}
+    """
     return {key for (key,) in view.db.execute(latest)}
 
 

@@ -32,8 +32,13 @@ class _Step(NamedTuple):
     force: Any
 
 
-def of_tasks(view: Projection, task_ids: Collection[str] | None = None) -> dict[str, list[Attempt]]:
-    """List the attempts at some tasks, or at all, oldest first. A task with none is left out."""
+def of_tasks(
+    view: Projection, task_ids: Collection[str] | None = None, with_notes: bool = True
+) -> dict[str, list[Attempt]]:
+    """List the attempts at some tasks, or at all, oldest first. A task with none is left out.
+
+    Most of the time goes on finding each one's `note`, which is empty without `with_notes`.
+    """
     chosen = () if task_ids is None else (arguments(task_ids)["tasks"],)
     condition = among("task_id", task_ids).replace(":tasks", "?")
     claims: list[Claim] = view.select(view.state.claims, condition, *chosen)
@@ -41,7 +46,7 @@ def of_tasks(view: Projection, task_ids: Collection[str] | None = None) -> dict[
         return {}
     evidence = {one.id: one for one in view.select(view.state.evidence, condition, *chosen)}
     submissions = submitted_code.of_tasks(view, task_ids)
-    steps = _steps(view, task_ids)
+    steps = _steps(view, task_ids, with_notes)
     branches = {text(step.claim_id): step.branch for step in steps.values() if text(step.branch)}
     notes = defaultdict(list)
     for step in steps.values():
@@ -112,14 +117,14 @@ def _ending(claim: Claim, evidence: Evidence | None, steps: dict[str, _Step]) ->
     return claim.status, "", ""
 
 
-def _steps(view: Projection, task_ids: Collection[str] | None) -> dict[str, _Step]:
+def _steps(view: Projection, task_ids: Collection[str] | None, with_notes: bool) -> dict[str, _Step]:
     """Read the events of some tasks' claims, by id and in order. A release need not name its task."""
     tasks = among("task_id", task_ids)
     query = f"""
         SELECT seq, id, action, actor, timestamp, task_id, {extract("line", *_FIELDS)} FROM events
         WHERE ({tasks} OR id IN (SELECT ended_by FROM claims WHERE {tasks})) AND action IN (
             'claim.created', 'claim.renewed', 'claim.released', 'claim.stale', 'evidence.submitted', 'task.applied',
-            'progress.noted'
+            {"'progress.noted'" if with_notes else "NULL"}
         ) ORDER BY seq
     """
     rows = view.db.execute(query, arguments(task_ids))

@@ -36,7 +36,10 @@ def with_places(store: LogStore, view: Projection, elsewhere: Elsewhere, ended_c
 def _last_notes(view: Projection) -> dict[str, str]:
     query = """
         SELECT task_id, CAST(json_extract(line, '$.payload_json.notes') AS BLOB) FROM events
-        WHERE seq IN (SELECT max(seq) FROM events WHERE action = 'progress.noted' GROUP BY task_id) AND json_valid(line)
+        WHERE json_valid(line) AND seq IN (
+            SELECT (SELECT seq FROM events WHERE task_id = tasks.id AND action = 'progress.noted' ORDER BY seq DESC)
+            FROM tasks
+        )
     """
     # As bytes, since a lone surrogate in the JSON comes out as text that is not UTF-8.
     return {task_id: note.decode(errors="replace") for task_id, note in view.db.execute(query) if note}

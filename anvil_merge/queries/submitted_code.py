@@ -93,7 +93,7 @@ def text(value: object) -> str:
 
 def _notes(view: Projection, task_ids: Collection[str] | None) -> Iterator[tuple[str, Any]]:
     query = f"""
-        SELECT task_id, {extract("line", "phase", "detail")} FROM events
+        SELECT task_id, {extract("line", "phase", "detail")} FROM events INDEXED BY notes_on_code
         WHERE action = 'progress.noted' AND {among("task_id", task_ids)} AND instr(line, '"code ') ORDER BY seq
     """
     return ((task_id, json.loads(fields)) for task_id, fields in view.db.execute(query, arguments(task_ids)))

@@ -14,7 +14,7 @@ from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
 
 APPLICATION_ID = int.from_bytes(b"AnMe")
-SCHEMA = 6  # raise it with any change to the tables or to the rules
+SCHEMA = 7  # raise it with any change to the tables or to the rules
 VERSION = f"{SCHEMA} {__version__}"
 
 _FIXED = f"""
@@ -33,6 +33,7 @@ CREATE TABLE undo (seq INTEGER PRIMARY KEY, changes BLOB);
 INDEXES = """
 CREATE UNIQUE INDEX events_by_id ON events (id);
 CREATE INDEX events_by_task ON events (task_id);
+CREATE INDEX notes_on_code ON events (task_id) WHERE action = 'progress.noted' AND instr(line, '"code ');
 CREATE INDEX claims_by_task ON claims (task_id);
 CREATE INDEX evidence_by_task ON evidence (task_id);
 CREATE INDEX active_claims ON claims (claimed_by) WHERE status = 'active';
