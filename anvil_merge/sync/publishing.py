@@ -63,9 +63,9 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
 def _why_no_claim(problem: Refusal, may_arrive: bool) -> str:
     words = f"nothing was claimed, as a claim counts only once it is published: {str(problem).rstrip('.')}."
     if may_arrive:
-        return f"{words} Start no work. The push may have arrived, and then your next `claim` gives you that task."
+        words += " Start no work. If the push did arrive, your next `claim` gives you that task."
     if problem.code == Code.UNREACHABLE:
-        return f"{words} Try again. `claim --offline` makes a claim that gives way to any published one."
+        words += " Try again later. `claim --offline` makes a claim that gives way to any published one."
     return words
 
 

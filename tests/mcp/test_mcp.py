@@ -89,7 +89,7 @@ def test_an_agents_whole_loop_on_shared_state(tmp_path):
         agent("review", task=task, approve=True, actor="reviewer")
         agent("claim", task=agent("next")["tasks"][0]["id"])
         agent("release", reason="out of time")
-        assert agent("sync")["sent"] > 0
+        assert agent("sync")["sent"] == 0  # each of those was published as it was made
     founder.sync()
     assert {task["title"]: task["status"] for task in founder.api.status()["tasks"]} == {
         "parser": "ready",
@@ -208,14 +208,15 @@ def test_every_method_is_a_described_and_documented_tool(alice):
     tools = [described(signature) for signature in Calls(".", None).signatures.values()]
     methods = {name for name, _ in inspect.getmembers(Project, inspect.isfunction) if name[0] != "_"}
     for_people = {"share", "unshare", "leave", "install", "uninstall", "doctor", "migrate", "rebuild", "verify"}
-    for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow"}
-    assert methods - {tool.name for tool in tools} <= {"batch", *for_people}
+    for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "board"}
+    assert methods - {tool.name for tool in tools} <= {"batch", "answering", *for_people}
     page = (CHECKOUT / "docs/mcp.md").read_text()
     for tool in tools:
         assert f"`{tool.name}`" in page
         assert all(parameter.get("description") for parameter in tool.inputSchema["properties"].values()), tool.name
         assert tool.outputSchema["required"], tool.name
-    networked = {"claim", "claim_next", "renew", "submit", "sync"}
+    networked = {"release", "review", "review_all", "keep"}
+    networked |= {"claim", "claim_next", "renew", "submit", "sync"}
     networked |= {"close_task", "reopen_task", "delete_task", "mark_landed", "import_tasks"}
     assert {tool.name for tool in tools if tool.annotations.openWorldHint} == networked
 

@@ -39,7 +39,7 @@ def test_a_team_shares_claims_and_no_tree_is_touched(hub):
 
 def test_sync_says_what_came_what_went_and_who_lost(hub, alice, bob):
     bob.go_offline()
-    offline = bob("anvil-merge claim T001 --json")
+    offline = bob("anvil-merge claim T001 --offline --json")
     assert json.loads(offline.stdout)["confirmed"] is False
     assert "unconfirmed" in offline.output
     assert "could not fetch" in bob("anvil-merge sync T001", code=1).stderr
@@ -54,7 +54,7 @@ def test_sync_says_what_came_what_went_and_who_lost(hub, alice, bob):
 
 def test_an_offline_claim_that_nobody_contests_is_confirmed_by_a_sync(hub, bob):
     bob.go_offline()
-    assert bob.api.claim("T002")["confirmed"] is False
+    assert bob.api.claim("T002", offline=True)["confirmed"] is False
     bob.go_online(hub)
     assert bob.sync("T002")["task"]["held"]
     assert bob.sync("T003")["task"]["holder"] is None
@@ -65,7 +65,7 @@ def test_an_offline_claim_that_nobody_contests_is_confirmed_by_a_sync(hub, bob):
 
 def test_a_confirmed_claim_that_was_given_up_leaves_the_task_to_an_offline_one(hub, alice, bob):
     bob.go_offline()
-    bob.api.claim("T001")
+    bob.api.claim("T001", offline=True)
     assert alice.api.claim("T001")["confirmed"]
     alice.api.release("T001")
     alice.sync()
@@ -108,7 +108,7 @@ def test_a_published_renewal_beats_an_offline_end_of_the_lease(hub, alice, bob):
     bob.go_offline()
     alice.api.renew("T001", lease_minutes=600)
     alice.sync()
-    assert hours_later(bob, 1).claim("T001")["confirmed"] is False
+    assert hours_later(bob, 1).claim("T001", offline=True)["confirmed"] is False
     bob.go_online(hub)
     assert not bob.sync("T001")["task"]["held"]
     assert alice.sync("T001")["task"]["held"]
@@ -116,7 +116,7 @@ def test_a_published_renewal_beats_an_offline_end_of_the_lease(hub, alice, bob):
 
 def test_keep_travels_and_its_loser_is_told(hub, alice, bob):
     bob.go_offline()
-    offline = bob.api.claim("T001")
+    offline = bob.api.claim("T001", offline=True)
     alice.api.claim("T001")
     bob.go_online(hub)
     bob.sync()
@@ -126,10 +126,10 @@ def test_keep_travels_and_its_loser_is_told(hub, alice, bob):
     assert "alice's claim" in done.stderr and "held by bob" in done.stderr
 
 
-def test_a_claim_in_a_batch_is_unconfirmed(alice):
+def test_a_sync_inside_a_batch_is_refused(alice):
     project = alice.api
     with project.batch():
-        assert project.claim("T001")["confirmed"] is False
+        project.add_task("more")
         with pytest.raises(Refusal, match="inside a batch"):
             project.sync()
 
@@ -432,7 +432,8 @@ def test_share_scans_first(hub):
 def test_no_way_to_publish_skips_the_gate(hub, alice):
     leak(alice)
     assert "secret" in alice("anvil-merge sync", code=1).stderr
-    assert alice.api.claim("T001")["confirmed"] is False
+    assert alice.json("claim T001", code=1)["error"]["code"] == "secret"
+    assert alice.api.claim("T001", offline=True)["confirmed"] is False
     alice("git push -q --no-verify --all && git push -q")
     assert not holds_secret(hub) and not holds_secret(alice)
     alice("anvil-merge scrub")

@@ -43,9 +43,11 @@ def test_a_hung_remote_times_out(hub, alice, monkeypatch):
 
     with listening(say_nothing) as port:
         alice(f"git config remote.origin.url git://127.0.0.1:{port}/hub.git")
-        receipt = alice.api.claim("T001")
+        with pytest.raises(Refusal, match=r"did not answer in 0\.5 seconds"):
+            alice.api.claim("T001")
         assert hung_up.wait(10)
-    assert receipt["confirmed"] is False and "did not answer in 0.5 seconds" in receipt["notices"][-1]
+    assert alice.claims == []
+    alice.api.claim("T001", offline=True)
     monkeypatch.delenv("ANVIL_MERGE_TIMEOUT")
     goes_out_later(hub, alice)
 
@@ -80,7 +82,9 @@ def test_a_password_prompt_with_no_terminal_fails_at_once(hub, alice):
 def test_a_refused_push_gives_the_remotes_reason(hub, alice, bob):
     bob.api.claim("T002")
     hook = hub.hook("pre-receive", "echo frozen until Monday; exit 1")
-    assert alice.api.claim("T001")["confirmed"] is False
+    with pytest.raises(Refusal, match="frozen until Monday"):
+        alice.api.claim("T001")
+    alice.api.claim("T001", offline=True)
     with pytest.raises(SyncFailed, match="frozen until Monday"):
         alice.sync()
     assert alice.claims == [("alice", "active"), ("bob", "active")]
@@ -94,7 +98,7 @@ def test_a_push_that_arrived_without_an_answer_confirms_the_claim_once(hub, alic
     assert alice.claims == [("alice", "active")]
     alice.note("too")
     result = alice.sync()
-    assert (result["sent"], result["received"], result["retries"]) == (1, 0, 1)
+    assert (result["sent"], result["received"], result["retries"]) == (1, 0, 0)
     assert alice.live == hub.log
 
 

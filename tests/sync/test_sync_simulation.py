@@ -44,8 +44,8 @@ class Agent:
 
     def claim(self):
         if self.rng.random() < 0.5:
-            return self.api.claim_next(LEASE_MINUTES)
-        return self.api.claim(self.task("ready", "drafted"), LEASE_MINUTES)
+            return self.api.claim_next(LEASE_MINUTES, offline=not self.online)
+        return self.api.claim(self.task("ready", "drafted"), LEASE_MINUTES, offline=not self.online)
 
     def finish(self):
         claims = self.api.status(ended_claims=False)["claims"]
@@ -102,7 +102,7 @@ def test_all_converge_and_no_confirmed_claim_loses_to_an_unfinished_one(hub, see
     expired = {payload["claim_id"] for payload in events if payload.get("reason") == "lease_expired"}
     claims = {claim["id"]: claim for claim in api.status()["claims"]}
     for receipt in receipts:
-        if "confirmed" in receipt:
+        if receipt["action"] == "claim.created":
             claim = claims[receipt["id"]]
             lost = claim["status"] == "superseded" and claim["id"] not in expired
             lost = lost and not given_up_before_it_lost(hub, claim["id"])
