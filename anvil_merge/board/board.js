@@ -57,9 +57,13 @@ function applyFilters() {
     const total = one(".total", fold);
     if (total) total.textContent = filtering ? `${matching.length} of ${total.dataset.all}` : total.dataset.all;
   }
-  for (const mark of all(".bar, .node")) mark.classList.toggle("faded", !wanted(mark));
+  const byAgentAlone = !(filters.text || filters.label || filters.feature); // then a bar needs no card to match
+  for (const bar of all(".bar")) bar.classList.toggle("faded", !byAgentAlone && !wanted(bar));
+  for (const node of all(".node")) node.classList.toggle("faded", !wanted(node));
   for (const lane of all(".lane")) lane.hidden = Boolean(filters.agent) && lane.dataset.agent !== filters.agent;
-  one("#found").textContent = filtering ? `${found.size} of ${cards.size} cards match` : "";
+  const unsearched = Number(form.dataset.tasks) - cards.size;
+  const caveat = unsearched ? `; ${unsearched} more are left out of this page` : "";
+  one("#found").textContent = filtering ? `${found.size} of ${cards.size} tasks${caveat}` : "";
   one("#clear").hidden = !filtering;
 }
 
@@ -102,7 +106,8 @@ const TIME_FORMATS = {
 
 function showLocalTimes(root) {
   for (const time of all("[data-time]", root)) {
-    time.textContent = TIME_FORMATS[time.dataset.format ?? "full"].format(new Date(time.dataset.time));
+    const moment = Date.parse(time.dataset.time); // an event may spell its time in a way that only Python reads
+    if (moment) time.textContent = TIME_FORMATS[time.dataset.format ?? "full"].format(moment);
   }
 }
 

@@ -97,7 +97,8 @@ def _board(view: Projection, status: Status, waiting: list[Waiting], now: dateti
     )
     with_sheets = list(islice(dict.fromkeys(task["id"] for task in by_interest if task), MOST_SHEETS))
 
-    tried = attempts.of_tasks(view, {*timeline.recent_tasks(view), *with_sheets}, with_notes=False)
+    under_way = [task["id"] for column in (Column.IN_REVIEW, Column.NOT_MERGED) for task in cards[column]]
+    tried = attempts.of_tasks(view, {*timeline.recent_tasks(view), *with_sheets, *under_way}, with_notes=False)
     stints = timeline.stints_of(view, {key: own for key, own in tried.items() if key in tasks}, now)
     stints_by_task = defaultdict(list)
     for stint in stints:

@@ -12,6 +12,7 @@ from anvil_merge.storage.projection import Projection
 
 LONGEST = timedelta(hours=24)
 MOST_BARS = 1000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_TICKS = 6
 _TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 14400)
 
@@ -84,7 +85,7 @@ def stints_of(view: Projection, attempts: dict[str, list[Attempt]], now: datetim
     for task_id, of_task in attempts.items():
         for attempt in of_task:
             outcome, claim_id = _OF_ATTEMPT.get(attempt["outcome"], Outcome.RELEASED), attempt["claim_id"]
-            start = min(instant(attempt["started_at"]) or now, now)  # another machine's clock may be ahead
+            start = min(max(instant(attempt["started_at"]) or now, _EPOCH), now)  # another clock may be wrong
             end = instant(attempt["ended_at"] or last_writes.get(claim_id, "")) or start
             if outcome == Outcome.WORKING and (claim := view.state.claims[claim_id]):
                 end = instant(claim.lease_expires_at) or now

@@ -3,7 +3,9 @@
 import gc
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 
 import click
 
@@ -33,10 +35,13 @@ def board(file: str | None, watch: bool, every: int, show: bool) -> None:
     path = project.board(file, every if watch else 0, sync=watch)
     out([path])
     sys.stdout.flush()
-    if show:
-        _open_in_browser(path)
     if watch:
-        _keep_fresh(project, path, every)
+        if show:  # starting a browser may not return until it is closed
+            Thread(target=_open_in_browser, args=[path], daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            _keep_fresh(project, path, every)
+    elif show:
+        _open_in_browser(path)
 
 
 def _open_in_browser(path: str) -> None:

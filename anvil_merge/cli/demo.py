@@ -43,6 +43,7 @@ class Machine:
     def __init__(self, stage: Path, person: str) -> None:
         self.person, self.path = person, stage / person / "app"
         self.path.mkdir(parents=True)
+        (self.path.parent / ".gitconfig").write_text(f"[user]\nname = {person}'s laptop\n")
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("GIT_", "ANVIL_", "XDG_"))}
         identity = {f"GIT_{role}_{part}": person for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
         self.environment = inherited | identity | {"HOME": str(self.path.parent), "GIT_CONFIG_NOSYSTEM": "1"}
@@ -159,9 +160,13 @@ def _share(alice: Machine, bob: Machine) -> None:
 def _board(alice: Machine) -> None:
     _scene("7. An agent submits its work. alice writes a board of all that has happened.")
     [claim] = [claim for claim in alice.active_claims() if claim["claimed_by"] == "agent-1"]
+    alice.run("git switch -qc agent-1")
+    (alice.path / "work.txt").write_text("Done.\n")
+    alice.commit()
     alice.run(f"anvil-merge submit {claim['task_id']} --command pytest --actor agent-1")
     page = Path(tempfile.mkdtemp(prefix="anvil-merge-board-"), "board.html")  # it outlasts the clones
     alice.run(shlex.join(["anvil-merge", "board", str(page)])).show()
+    click.echo("  It opens with what needs her:")
     for need in Project(alice.path).status()["needs_you"]:
-        click.echo(f"  It asks her to look at {need['alias']}: {need['message']}.")
+        click.echo(f"    {need['alias']}: {need['message']}.")
     click.echo(f"  Open {page.as_uri()} in a browser.")

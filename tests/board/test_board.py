@@ -122,6 +122,22 @@ def test_the_timeline_says_how_each_claim_ended_and_what_was_wasted(alice, bob):
     assert "1 earlier claim on the timeline" in board.left_out
 
 
+@pytest.mark.parametrize("year", [1, 2020, 9999])
+def test_odd_events_from_other_writers_stop_nothing(alice, year):
+    log = Branch.after(alice.log.read_bytes(), "\x1b[2J")
+    log.now = datetime(year, 1, 1, tzinfo=UTC)
+    events = [log.task("T0", title="", dependencies=["T0", "gone"], description=7, priority="now", feature_id="gone")]
+    for number, lease in enumerate(["soon", "", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"], 1):
+        task, claim = f"T{number}", f"C{number}"
+        events += [log.task(task), log.add("claim.created", claim, task_id=task, lease_expires_at=lease)]
+        events += [log.add("progress.noted", task, task_id=task, notes=[None, 7, {"a": []}, "\0"][number - 1])]
+    events += [log.task("T5", status="needs_review"), log.task("T6", status="claimed"), log.task("T7", status="odd")]
+    alice.append(join(events))
+    text = Path(alice.api.board()).read_text()
+    assert text.count('<li class="card"') == 11 and "lead into a cycle: T0" in text and not re.search("[\0\x1b]", text)
+    assert text.count('<svg class="bar') >= 1
+
+
 def test_a_compacted_log_and_a_closed_task(alice):
     api = alice.api
     api.claim("T001"), api.submit("T001"), api.claim("T002"), api.close_task("T003", "not needed")

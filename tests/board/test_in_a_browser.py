@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -147,6 +148,12 @@ def test_an_empty_project_says_what_to_do(page, tmp_path):
     assert "anvil-merge task add" in page.locator("main").inner_text()
 
 
+def test_it_says_how_old_it_is_and_that_nothing_updates_it(page, alice):
+    earlier = Project(alice.root, clock=lambda: datetime.now(UTC) - timedelta(minutes=125))
+    page.goto(Path(earlier.board(refresh_seconds=60)).as_uri())
+    assert "Written 2 hours ago\nNo longer updated" in page.locator(".freshness").inner_text()
+
+
 @pytest.mark.real_start
 def test_watch_follows_another_machine_and_keeps_the_filters_and_the_place(page, tmp_path):
     hub = Hub(tmp_path / "hub.git")
@@ -160,17 +167,17 @@ def test_watch_follows_another_machine_and_keeps_the_filters_and_the_place(page,
             page.get_by_label("Follow").uncheck()
             page.get_by_label("Filter by text").fill("parser")
             page.get_by_role("button", name="Show 7 more").click()
-            page.get_by_label("Follow").check()
             page.get_by_role("button", name="parser 9").click()
-            page.evaluate("scrollTo(0, 333)")
+            page.evaluate("scrollTo(0, 333); document.getElementById('follow').click()")
             worker.api.claim("T010")
             expect(page.get_by_role("dialog")).to_contain_text("worker on test")
-            place = page.evaluate("[scrollY, filters.text.value, document.activeElement.id]")
-            assert place == [333, "parser", "close"]
+            expect(page.locator("html")).to_have_js_property("scrollTop", 333)
+            expect(page.locator("#close")).to_be_focused()
+            expect(page.locator("#text")).to_have_value("parser")
             expect(page.locator("#column-ready .card:visible")).to_have_count(11)
 
             lead.go_offline()
             expect(page.locator(".notice")).to_contain_text("the last sync failed")
         finally:
             watcher.send_signal(signal.SIGINT)
-        assert "Traceback" not in watcher.stderr.read()
+        assert watcher.stderr.read().count("the last sync failed") <= 1 and watcher.wait() == 0
