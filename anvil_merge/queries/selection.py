@@ -50,6 +50,7 @@ def narrowed(
     blocking = {key for row in rows for key in row["blocked_by"]} - kept
     found["aliases"] = {row["id"]: row["alias"] for row in found["tasks"] if row["id"] in blocking}
     found["tasks"] = rows
+    found["needs_you"] = [need for need in found["needs_you"] if need["task_id"] in kept or not need["task_id"]]
     found["claims"] = [claim for claim in found["claims"] if claim["task_id"] in kept]
     found["set_aside"] = [conflict for conflict in found["set_aside"] if conflict["task_id"] in kept]
     return found

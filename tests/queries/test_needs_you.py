@@ -33,6 +33,7 @@ def test_submissions_come_oldest_first_and_status_opens_with_them(alice):
         at(alice, age).submit(task)
     first, _ = alice.json("status")["needs_you"]
     assert kinds(alice) == [("review", "T003"), ("review", "T001")]
+    assert kinds(alice, search="three") == [("review", "T003")]
     assert first["message"] == "agent-1 on test submitted it 2h 10m ago"
     opening = alice("anvil-merge status").stdout.splitlines()[0]
     assert opening.split("\t") == ["needs you", "review", "T003", first["message"], first["command"]]
