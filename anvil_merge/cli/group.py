@@ -11,9 +11,10 @@ SECTIONS = {
     "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
+    "Watch": ("board", ["board"]),
     "Write": (
         "write",
-        ["feature", "task", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
+        ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),

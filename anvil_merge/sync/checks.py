@@ -13,6 +13,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
 from anvil_merge.sync import old_log
@@ -53,6 +54,8 @@ def _shared_state(store: SharedStore) -> Iterator[Check]:
     yield check("shared state", not fault, fault, fix)
     for folder in old_log.untracked(store):
         yield check("old log", False, f"`git add -A` would commit {shown(folder.log)}", "anvil-merge share")
+    refused = store.database.get(Fact.REFUSED_PUSH)
+    yield check("last push", not refused, refused or "", "get the host to allow this push, then: anvil-merge sync")
     missing = [event for event in store.missing_published() if event.actor != SYSTEM_ACTOR]
     yield check("shared log", not missing, f"it lacks {len(missing):,} of the published events", "anvil-merge sync")
 
