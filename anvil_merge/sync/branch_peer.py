@@ -177,6 +177,7 @@ class BranchPeer:
             )
             raise
         to.remember_in(store.database)
+        store.database.forget(Fact.REFUSED_PUSH)
         self.remote = to
         if old.name == state_branch.THIS_CLONE != to.name:  # this branch would fall behind, and fail `git push --all`
             store.repo.run("update-ref", "-d", old.home.ref)

@@ -12,8 +12,8 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
-from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.database import Fact
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
 from anvil_merge.sync import old_log

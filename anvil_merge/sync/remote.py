@@ -228,6 +228,10 @@ class Remote:
         if _LOST_RACE.search(words):
             return Pushed(PushOutcome.BEATEN, problem=Rejected(message))
         if _NO_ACCESS.search(words) or ("rejected]" in verdict and not _OVERLOADED.search(words)):
+            if "rejected]" in verdict and not self.home.hidden:
+                message += (
+                    ". If a rule on branches is the cause, the team can avoid it with `anvil-merge share --hidden`."
+                )
             return Pushed(PushOutcome.REFUSED, problem=Rejected(message))
         return Pushed(PushOutcome.INTERRUPTED, problem=Unreachable(message))
 

@@ -38,13 +38,13 @@ from anvil_merge.storage.tracked_store import TrackedStore
 from anvil_merge.sync import auto_import, merging, old_log, settings
 from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
-from anvil_merge.sync.remote import NoCodeYet, NoRoute, Rejected, Remote, Unreachable
+from anvil_merge.sync.remote import NoRoute, Rejected, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer, with_archives
 from anvil_merge.sync.workspace import anvil_config, ownership
 
 _FACTS_OF_SHARING = (
     *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
-    *(Fact.IMPORTED, Fact.ID_MAP),
+    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH),
 )
 _TIMEOUT_ON_INSTALL_SECONDS = 10.0
 
@@ -82,9 +82,7 @@ def share(
             _undo(store, was_installed)
             raise sync.problem
     except Rejected as refusal:
-        advice = " If a rule on branches is the cause, `anvil-merge share --hidden` keeps the state outside them."
-        advice = "" if hidden or isinstance(refusal, NoCodeYet) else advice
-        raise Rejected(f"{str(refusal).rstrip('.')}. Nothing was changed.{advice}") from None
+        raise Rejected(f"{str(refusal).rstrip('.')}. Nothing was changed.") from None
     old_log.retire(store)
     if workspaces.points_at_tracked_log(store.folder.root):
         store.reporter.say("unset ANVIL_STATE_LAYOUT and ANVIL_ROOT, so that anvil works from its own workspace.")

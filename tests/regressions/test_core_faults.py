@@ -181,7 +181,7 @@ def test_with_a_read_only_git_folder_reads_work_and_a_write_names_it(sharer):
 
 def test_our_files_in_a_groups_repository_are_open_to_the_group(hub):
     alice = hub.clone("alice", "--config core.sharedRepository=group")
-    steps = ("init", "install", "task add one", "share", "task add two", "claim T001", "sync", "status")
+    steps = ("init", "install", "task add one", "share --remote origin", "task add two", "claim T001", "sync", "status")
     alice(" && ".join(["umask 022", *(f"anvil-merge {step}" for step in steps)]))
     ours = [*alice.path.glob(".git/anvil*"), *alice.path.glob(".git/anvil*/**/*")]
     wanted = stat.S_IRGRP | stat.S_IWGRP

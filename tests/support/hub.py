@@ -17,6 +17,7 @@ from anvil_merge.errors import Refusal
 from support.shell import Clone, run
 
 BRANCH = "anvil-state"
+MARKER = ".anvil/state-moved"
 
 
 class Machine(Clone):
@@ -34,6 +35,10 @@ class Machine(Clone):
     def live(self):
         with open(self.folder.log, "rb") as file:
             return file.read()
+
+    @property
+    def changes(self):
+        return {line[3:] for line in self("git status --porcelain").stdout.splitlines()}
 
     def share(self, **options):
         return Project(self.root, self.name, must_exist=False).share(**options)

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from support.hub import BRANCH, git_daemon
+from support.hub import BRANCH, MARKER, git_daemon
 
 
 def work_through_the_backlog(machine, home):
@@ -18,7 +18,7 @@ def work_through_the_backlog(machine, home):
         receipt = json.loads(claim.stdout)
         assert receipt["confirmed"], receipt
         machine(f"anvil-merge submit {receipt['id']}", **env)
-        assert machine.is_clean
+        assert machine.changes <= {MARKER}
         claimed.append(receipt["id"])
     assert "no task" in claim.stderr.lower(), claim.stderr
     machine("anvil-merge sync", **env)

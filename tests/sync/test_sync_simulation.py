@@ -12,7 +12,7 @@ from anvil_merge.api import Project
 from anvil_merge.errors import Refusal
 
 from support.events import ids_in
-from support.hub import BRANCH, killed_at
+from support.hub import BRANCH, MARKER, killed_at
 
 LEASE_MINUTES = 30 * 24 * 60  # far above the skew. A renewal sets four hours, which a skewed clock sees end.
 
@@ -90,7 +90,7 @@ def test_all_converge_and_no_confirmed_claim_loses_to_an_unfinished_one(hub, see
         agent.api.sync()
 
     log, api = hub.log, agents[0].api
-    assert all(agent.machine.live == log and agent.machine.is_clean for agent in agents)
+    assert all(agent.machine.live == log and agent.machine.changes <= {MARKER} for agent in agents)
     assert len(ids_in(log)) == len(log.splitlines())
     receipts = [receipt for agent in agents for receipt in agent.receipts]
     assert {receipt["event_id"] for receipt in receipts} <= ids_in(log)

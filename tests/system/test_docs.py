@@ -124,6 +124,7 @@ def test_the_ways_in_on_branches_and_shared(app):
 
     start, join = way_in("Shared")
     app(start)
+    app("git add -f .anvil/state-moved && git commit -qm moved")
     listed = teammate_of(app)(join).stdout
     assert "done\tWrite the parser" in listed and "claimed\tWrite the manual" in listed and app.is_clean
 

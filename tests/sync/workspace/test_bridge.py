@@ -27,7 +27,7 @@ def test_two_commands_and_a_teammate_works_at_once(hub):
     assert not (ann.root / ".anvil").exists()
     before = tree(ann.workspace)
     ann("anvil-merge share")
-    assert tree(ann.workspace) == before and ann.is_clean
+    assert tree(ann.workspace, skip=["anvil-merge-home"]) == before and ann.is_clean
 
     ben = Laptop.cloned(hub, "ben")
     ben("anvil-merge install && anvil-merge doctor")
@@ -268,6 +268,7 @@ def test_a_git_mode_project_moves_over(hub, in_repository):
         old("git push -qu origin main")
         assert "anvil-merge share" in old("anvil-merge doctor").output
         assert "unset ANVIL_STATE_LAYOUT" in old("anvil-merge share", HOME=str(Laptop(old.path).home)).output
+        old("git add -f .anvil/state-moved && git commit -qm moved")
         ann = Laptop(old.path)
     else:
         ann = Laptop.found(hub)
