@@ -28,6 +28,7 @@ def test_work_that_goes_well_needs_nobody(alice):
 
 
 def test_submissions_come_oldest_first_and_status_opens_with_them(alice):
+    alice("git checkout -qb work && echo 1 > one.py && git add one.py && git commit -qm one")
     for task, age in (("T003", 130), ("T001", 5)):
         at(alice, age).claim(task)
         at(alice, age).submit(task)
