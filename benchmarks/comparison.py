@@ -9,6 +9,7 @@ every set-up. Results are read from anvil's own database, and compared with what
 
 import argparse
 import random
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -18,6 +19,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.machines import Machine, SetUp, Write, two_machines
+from benchmarks.timing import Release
 
 AGENTS_PER_MACHINE = 3
 ROUNDS_OF_WORK = (1, 3)  # the least and the most, from a claim to its submission
@@ -119,7 +121,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=24)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1])
     options = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
+    with Release("ours", Path(sys.executable).parent).in_use(), ProcessPoolExecutor() as pool:
         runs = {
             (schedule, set_up): [pool.submit(measure, set_up, schedule, options.tasks, seed) for seed in options.seeds]
             for schedule in Schedule

@@ -26,7 +26,6 @@ from benchmarks.timing import sh
 BoundedSchemaProbe._call_worker = lambda _, path: read_db_schema_version(path)  # type: ignore
 
 _ANVIL = get_command(app)
-_PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 _IN_EFFECT = """
     SELECT claimed_by, 'claim.created', task_id FROM claims
     UNION ALL SELECT submitted_by, 'evidence.submitted', task_id FROM evidence
@@ -71,8 +70,9 @@ class Machine:
 
     def _enter(self) -> None:
         """anvil runs in this process, to spare its start-up. So the process takes on this machine's environment."""
+        path = os.environ["PATH"]
         os.environ.clear()
-        os.environ.update(HOME=str(self.home), PATH=_PATH, USER=self.name, GIT_CONFIG_NOSYSTEM="1", LC_ALL="C.UTF-8")
+        os.environ.update(HOME=str(self.home), PATH=path, USER=self.name, GIT_CONFIG_NOSYSTEM="1", LC_ALL="C.UTF-8")
         if self.set_up.tracks_the_log:
             os.environ["ANVIL_STATE_LAYOUT"] = "local"
 
@@ -102,9 +102,12 @@ class Machine:
     def state(self) -> Path:
         return self.clone / ".anvil" if self.set_up.tracks_the_log else Path(self.anvil("status --path-only").strip())
 
-    def claim_next(self, agent: str) -> str:
-        """Return the task, or "" if anvil offers none."""
-        offered = json.loads(self.try_anvil(f"next --json --actor {agent}")[1])["data"]["task"]
+    def claim_next(self, agent: str, spread: bool = False) -> str:
+        """Return the task, or "" if none is offered. With `spread`, our `next` picks it and not anvil's."""
+        if spread:
+            offered = next(iter(json.loads(self.sh(f"anvil-merge next -n 1 --json --actor {agent}"))["tasks"]), None)
+        else:
+            offered = json.loads(self.try_anvil(f"next --json --actor {agent}")[1])["data"]["task"]
         if not offered:
             return ""
         self.commit()  # anvil claims only in a clean tree, and then checks out a branch of its own

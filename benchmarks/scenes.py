@@ -11,8 +11,8 @@ from benchmarks.logs import PRD, Author, in_local_mode
 from benchmarks.timing import Run, Table, sh
 
 LOG = ".anvil/events.jsonl"
-_NO_HOOKS = "git -c core.hooksPath=/dev/null"
-_INSTALL = "anvil-merge install --hook-files"  # hooks in config would run despite _NO_HOOKS
+NO_HOOKS = "git -c core.hooksPath=/dev/null"
+_INSTALL = "anvil-merge install --hook-files"  # hooks in config would run despite NO_HOOKS
 
 APPENDS = """
 from anvil_merge.api import Project
@@ -55,7 +55,7 @@ class Stage:
         (folder / "main").write_bytes(self.base)
         for name, tasks in (("ours", author.ready[:4]), ("theirs", author.ready[4:8]), ("rival", author.ready[1:5])):
             (folder / name).write_bytes(self.base + author.fork(name).work(50, tasks).take())
-            self.sh(f"{_NO_HOOKS} checkout -qb {name} main && cp ../{name} {LOG} && {_NO_HOOKS} commit -qam {name}")
+            self.sh(f"{NO_HOOKS} checkout -qb {name} main && cp ../{name} {LOG} && {NO_HOOKS} commit -qam {name}")
         self.objects = set(self.repo.glob(".git/objects/*/*"))
 
     def write(self, name: str, data: bytes) -> None:
@@ -70,7 +70,7 @@ class Stage:
     def reset(self, branch: str = "ours", then: str = "anvil-merge status") -> None:
         """git does not compress a blob that it already has, so also delete those that a run made."""
         shutil.rmtree(self.repo / ".git/anvil/project/pending", ignore_errors=True)  # or a run's writes come back
-        self.sh(f"{_NO_HOOKS} checkout -qfB work {branch} && git clean -qf .anvil && {then}")
+        self.sh(f"{NO_HOOKS} checkout -qfB work {branch} && git clean -qf .anvil && {then}")
         for path in set(self.repo.glob(".git/objects/*/*")) - self.objects:
             path.unlink()
 
@@ -86,7 +86,7 @@ def merging(stage: Stage) -> None:
     if stage.size > 100_000:
         stage.table.row("`verify`", Run("anvil-merge verify", stage.repo, lambda: stage.reset(then=":")))
         return
-    union = f"{_NO_HOOKS} merge -q theirs"
+    union = f"{NO_HOOKS} merge -q theirs"
     attributes = stage.repo / ".git/info/attributes"
     installed = attributes.read_bytes()
 
@@ -106,7 +106,7 @@ def reading(stage: Stage, beside_anvil: bool) -> None:
         peer = stage.run("anvil status", anvil_before) if beside_anvil else None
         stage.table.row(name, stage.run("anvil-merge status", before), peer)
 
-    stage.sh(f"{_NO_HOOKS} checkout -qf main")
+    stage.sh(f"{NO_HOOKS} checkout -qf main")
     stage.sh("cp ../ours ../merged && anvil-merge driver ../main ../merged ../theirs")
     own = "merge" if stage.author.anvil else "state"
     row("cold rebuild", f"rm -f .anvil/{own}.db", "rm -f .anvil/state.db*")
@@ -117,7 +117,7 @@ def reading(stage: Stage, beside_anvil: bool) -> None:
     (twin / ".anvil").mkdir(parents=True)
     (twin / "log").write_bytes(stage.base.replace(b"state.initialized", b"state.noted"))
     ours = Run(f"anvil-merge claim {task}", twin, f"cp log {LOG} && anvil-merge status")
-    tidy = f"{_NO_HOOKS} checkout -qf main && rm -rf .git/refs/heads/agent && anvil status"
+    tidy = f"{NO_HOOKS} checkout -qf main && rm -rf .git/refs/heads/agent && anvil status"
     peer = stage.run(f"anvil claim {task} --actor a --force", tidy, "anvil claim")
     stage.table.row("`claim`, warm", ours, peer if beside_anvil else None)
 
@@ -140,7 +140,7 @@ def hooks(stage: Stage) -> None:
         stage.table.row("pre-commit, 20 new events", gate, peer)
     if stage.size <= 1_000:
         stage.table.row("start-up: pre-commit", gate, stage.python)
-        switch = f"git reset -q --hard ours && anvil-merge status && {_NO_HOOKS} reset -q --hard theirs"
+        switch = f"git reset -q --hard ours && anvil-merge status && {NO_HOOKS} reset -q --hard theirs"
         for hook in ("post-merge 0", "post-rewrite rebase", "post-checkout ours theirs 1"):
             stage.table.row(f"start-up: {hook.split()[0]}", stage.run(f".git/hooks/{hook}", switch), stage.python)
         (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse ours')} refs/heads/x {'0' * 40}\n")
@@ -183,7 +183,7 @@ def long_branches(stage: Stage) -> None:
     for _ in range(200):
         with (stage.repo / LOG).open("ab") as log:
             log.write(branch.work(5).take())
-        stage.sh(f"{_NO_HOOKS} -c core.compression=1 commit -qam step")
+        stage.sh(f"{NO_HOOKS} -c core.compression=1 commit -qam step")
     stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
     stage.objects = set(stage.repo.glob(".git/objects/*/*"))
     (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse long')} refs/heads/x {'0' * 40}\n")
@@ -192,7 +192,7 @@ def long_branches(stage: Stage) -> None:
         return
     installed = partial(stage.reset, "long~150", f"{_INSTALL} && anvil-merge status")
     plain = partial(stage.reset, "long~150", "rm -f .git/info/attributes")
-    union = Run(f"{_NO_HOOKS} rebase -q theirs", stage.repo, plain, name="merge=union")
+    union = Run(f"{NO_HOOKS} rebase -q theirs", stage.repo, plain, name="merge=union")
     stage.table.row("rebase, 50 commits", Run("git rebase -q theirs", stage.repo, installed), union)
     stage.sh(_INSTALL)
 

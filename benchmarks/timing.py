@@ -5,9 +5,11 @@ import shlex
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 # A child starts with its parent's peak memory, so a small process launches each one.
 _LAUNCHER = """
@@ -20,12 +22,32 @@ print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(st
 _BUDGET_SECONDS = 4  # a command is repeated up to 9 times, while its runs take less than this in all
 
 
+class Release(NamedTuple):
+    """An installed anvil-merge."""
+
+    name: str
+    programs: Path  # the folder with its executable, and with a `python` that imports it
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Put it first on the PATH. The whole environment is restored afterwards."""
+        with mock.patch.dict(os.environ, PATH=f"{self.programs}{os.pathsep}{os.environ['PATH']}"):
+            yield
+
+    def offers(self, usage: str) -> bool:
+        """Tell whether it has a command, such as `note`, or an option of one, such as `submit --next`."""
+        command, _, option = usage.partition(" ")
+        done = subprocess.run([self.programs / "anvil-merge", command, "--help"], capture_output=True, text=True)
+        return not done.returncode and option in done.stdout
+
+
 class Run(NamedTuple):
     command: str
     folder: Path
     before: str | Callable[[], object] = ""  # untimed, ahead of each run
     codes: tuple[int, ...] = (0,)
     name: str = ""
+    release: Release | None = None  # by default, the one on the PATH
 
 
 def sh(command: str, folder: Path) -> str:
@@ -35,7 +57,11 @@ def sh(command: str, folder: Path) -> str:
     return done.stdout.strip()
 
 
-def _once(run: Run) -> tuple[float, float]:
+def once(run: Run) -> tuple[float, float]:
+    """Return the seconds that a command takes, and its peak memory in MB."""
+    if run.release:
+        with run.release.in_use():
+            return once(run._replace(release=None))
     sh(run.before or ":", run.folder) if isinstance(run.before, str) else run.before()
     os.sync()
     launch = [sys.executable, "-IS", "-c", _LAUNCHER, *shlex.split(run.command)]
@@ -64,7 +90,7 @@ class Table:
         for _ in range(9):
             for run, taken in samples.items():
                 if sum(seconds for seconds, _ in taken) < _BUDGET_SECONDS:
-                    taken.append(_once(run))
+                    taken.append(once(run))
         times = [statistics.median(seconds for seconds, _ in taken) for taken in samples.values()]
         cells = [
             f"{t * 1000:,.0f} ms, {max(m for _, m in taken):,.0f} MB"
