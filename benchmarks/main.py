@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import bridge, fleet, hooks, hosted, identity, releases, secrets, sharing, upkeep
+from benchmarks import board, bridge, fleet, hooks, hosted, identity, releases, secrets, sharing, upkeep
 from benchmarks.scenes import Stage, play
 from benchmarks.timing import Release, Table, sh
 
@@ -23,6 +23,7 @@ PARTS: dict[str, Callable[[Path, Table], None]] = {
     "secrets": secrets.play,
     "hooks": hooks.play,
     "upkeep": upkeep.play,
+    "board": board.play,
 }
 
 
