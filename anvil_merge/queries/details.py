@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -12,7 +13,7 @@ from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.queries import briefing, event_origins, events, submitted_code, task_rows
 from anvil_merge.queries.landing import Landed, Landing
 from anvil_merge.results import Details, EventRow, Note
-from anvil_merge.state.fields import loose, tasks_defined
+from anvil_merge.state.fields import loose, objects, tasks_defined
 from anvil_merge.state.model import Evidence, Task, key_of
 from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
 from anvil_merge.storage import evidence_buffer
@@ -54,7 +55,7 @@ def _details(store: LogStore, view: Projection, name: str) -> Details:
         if record := view.state.tables[table][key]:
             found = {"kind": kind, "id": key, "alias": view.alias(key), **_fields(record)}
             if isinstance(record, Task):
-                found |= _of_task(view, record) | _of_code(Landing(store, view), record)
+                found |= of_task(view, record) | _of_code(Landing(store, view), record)
             elif isinstance(record, Evidence):
                 found |= _reviewed(view, record) | _of_submission(store.folder, _payload(view, record.event_id))
                 if submission := submitted_code.of_tasks(view, [record.task_id]).get(key):
@@ -99,7 +100,8 @@ def _reviewed(view: Projection, evidence: Evidence) -> dict[str, Any]:
     return _fields(evidence) | {"review_notes": loose(_payload(view, evidence.review_event_id), "notes")}
 
 
-def _of_task(view: Projection, task: Task) -> dict[str, Any]:
+def of_task(view: Projection, task: Task) -> dict[str, Any]:
+    """Return what the log alone says of a task: its description, claims, submissions and notes."""
     description, notes = "", []
     query = """
         SELECT line FROM audit WHERE suppressed IS NULL
@@ -115,6 +117,7 @@ def _of_task(view: Projection, task: Task) -> dict[str, Any]:
         for definition in tasks_defined(event):
             if definition.get("id") == task.id:
                 description = loose(definition, "description")
+                notes += [_comment(event, comment) for comment in objects(definition, "comments")]
     return {
         "description": description,
         "claims": [_fields(claim) for claim in view.select(view.state.claims, "task_id = ?", task.id)],
@@ -165,7 +168,7 @@ def shared_excerpt(folder: Folder, output: str | bytes) -> tuple[str, list[str]]
     It is redacted before it is cut, as the gate might not know half a secret.
     """
     text = output if isinstance(output, str) else _decoded(output)
-    redacted, kinds = _without_secrets(folder, text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
+    redacted, kinds = redactor(folder)(text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
     return redacted[-_SHARED_CHARACTERS:], kinds
 
 
@@ -175,6 +178,12 @@ def _end_of(output: str | None) -> str | None:
 
 def _decoded(output: bytes) -> str:
     return output.decode("utf-16" if output.startswith(UTF16_MARKS) else "utf-8", errors="replace")
+
+
+def _comment(creation: Event, comment: Payload) -> Note:
+    """Return a comment that was imported with a task, as a note."""
+    author, text, written = (loose(comment, key) for key in ("author", "text", "created_at"))
+    return Note(event_id=creation.id, timestamp=written, actor=author, device="", device_label="", notes=text)
 
 
 def _note(event: Event) -> Note:
@@ -203,7 +212,7 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
         problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
     redacted: list[str] = []
     if output:
-        output, redacted = _without_secrets(folder, output)
+        output, redacted = redactor(folder)(output)
     return {
         "commands": _texts(payload, "commands_run"),
         "files_changed": _texts(payload, "files_changed"),
@@ -216,18 +225,22 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     }
 
 
-def _without_secrets(folder: Folder, output: str) -> tuple[str, list[str]]:
-    """Redact output, which no gate has seen and which may go on to an agent's transcript. Name the kinds found."""
+def redactor(folder: Folder) -> Callable[[str], tuple[str, list[str]]]:
+    """Return a function that redacts a text and names the kinds found, for what no gate may have seen."""
     from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
     from anvil_merge.secrets.payload import redact
     from anvil_merge.storage.secret_policy import policy_of
 
     policy = policy_of(folder)
-    found = {span.secret: span.kind for span in scan(output, team=policy.rules)}
-    secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
-    if not secrets:
-        return output, []
-    return redact(output, secrets, policy.rules), sorted(set(secrets.values()))
+
+    def without_secrets(text: str) -> tuple[str, list[str]]:
+        found = {span.secret: span.kind for span in scan(text, team=policy.rules)}
+        secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
+        if not secrets:
+            return text, []
+        return redact(text, secrets, policy.rules), sorted(set(secrets.values()))
+
+    return without_secrets
 
 
 def _texts(payload: Payload, field: str) -> list[str]:
