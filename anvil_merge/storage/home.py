@@ -86,7 +86,7 @@ class Address(NamedTuple):
     @classmethod
     def of(cls, url: str, top: str) -> "Address":
         """Read any URL that git takes. A relative path starts at the top of the worktree."""
-        found = re.fullmatch(r"(?s)(?:\w+::)?[\w+.-]+://(?:[^/]*@)?([^/:]*)[^/]*([^?#]*).*", url)
+        found = re.fullmatch(r"(?s)(?:[\w+.-]+::)?[\w+.-]+://(?:[^/]*@)?([^/:]*)[^/]*([^?#]*).*", url)
         found = found or re.fullmatch(r"(?s)(?:[^/]*@)?([^/:]+):(.*)", url)  # as scp spells it
         host, path = found.groups() if found else ("", os.path.normpath(os.path.join(top, url)))
         parts = path.lower().rstrip("/").removesuffix(".git").split("/")

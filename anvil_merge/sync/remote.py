@@ -248,12 +248,13 @@ class Remote:
 
         A push to it moves our ref, and not origin/anvil-state.
         """
-        url = self.route.url
+        url, settings = self.route.url, ["push.pushOption="]
+        if self.remotes.rewritten(url):  # git would rewrite it a second time, and rewrites an alias only once
+            settings.append(f"url.{url}.insteadOf={_STAND_IN}:")
+            url = f"{_STAND_IN}:"
         own = [(key, value) for key in _CONNECTION_SETTINGS for value in self.remotes.setting(self.name, key)]
         own += [("url", url), ("pushurl", url), ("fetch", f"+{self.home.ref}:{OUR_REF}")]
-        settings = ["push.pushOption=", *(f"remote.{_STAND_IN}.{key}={value}" for key, value in own)]
-        if self.remotes.rewritten(url):  # it is rewritten already, and the longest rule wins
-            settings.append(f"url.{url}.insteadOf={url}")
+        settings += [f"remote.{_STAND_IN}.{key}={value}" for key, value in own]
         return [word for setting in settings for word in ("-c", setting)]
 
     def _talk(self, *args: str, stdin: bytes = b"") -> "CompletedProcess[bytes]":
