@@ -27,6 +27,7 @@ class IdMap:
     withheld: list[str] = field(default_factory=list)  # shared lines that a secret keeps on this machine
     prd_files: dict[str, str] = field(default_factory=dict)  # by PRD, the digest of the text that its file last had
     tolerated: list[str] = field(default_factory=list)  # the faults, by our schemas, in lines that this anvil wrote
+    diverged: bool = False  # a line was shared in a form with another effect, so the log must be written anew
 
     def covers_start_of(self, data: bytes) -> bool:
         return len(data) >= self.size and zlib.crc32(memoryview(data)[: self.size]) == self.checksum

@@ -2,20 +2,22 @@
 
 One machine adds T003 and another T004. One revision counts, and both tasks do. But `anvil plan` deletes a task that
 the PRD lacks, and anvil refuses every claim if we add it to `prd.md`. So a text with both goes beside that file, and
-each sync says how to bring it in.
+each sync says how to bring it in. Until then, a plan is shared without that deletion.
 """
 
 import hashlib
 import os
 import shlex
+from collections.abc import Container
 from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.anvil.translation import content_in
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose
-from anvil_merge.state.model import PrdFact, Task, key_of
+from anvil_merge.log.event import Event, Payload, encode, exact, parse
+from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, objects
+from anvil_merge.state.model import PrdFact, Task
 from anvil_merge.sync.workspace import prd_files, prd_text
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
@@ -32,18 +34,9 @@ class Lack(NamedTuple):
     orphans: list[Orphan]  # that it lacks
 
 
-class Orphans(NamedTuple):
-    lacks: dict[str, Lack]  # by PRD
-    deletions: dict[str, str]  # a note on each orphan that was deleted, by its deletion and its id
-
-
-def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Orphans:
-    state = shared.state
-    plans = {aside.id for aside in state.set_aside.all() if aside.action == BATCH}
-    if not plans:
-        return Orphans({}, {})
-    tasks = sorted(task for task in state.tasks.all() if task.event_id in plans)
-    lacks = {}
+def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> dict[str, Lack]:
+    """Return what each PRD's text lacks, if it lacks anything."""
+    state, tasks, lacks = shared.state, _survivors(shared), {}
     for prd_id in final_texts.keys() & {task.prd_id for task in tasks}:
         (text,) = _texts(shared, [final_texts[prd_id]])
         lacking = [task for task in tasks if task.prd_id == prd_id and not prd_text.section(text, task.id)]
@@ -51,7 +44,48 @@ def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> Orphans:
             lost = [fact for fact in state.prd_facts.all() if fact.prd_id == prd_id and state.set_aside[fact.id]]
             sources = _texts(shared, sorted(lost, key=lambda fact: -fact.rank))
             lacks[prd_id] = Lack(text, [_with_source(shared, task, sources) for task in lacking])
-    return Orphans(lacks, _deletions(shared, plans))
+    return lacks
+
+
+def spare(lines: list[Event], sent: Container[str], shared: SharedLogView) -> tuple[list[Event], list[Task]]:
+    """Take out of anvil's new plans each deletion of a task that no text which counts has ever had.
+
+    Return the lines, and those tasks. Their features stay too. `sent` has the ids of the lines that are not new.
+    """
+    if not any(map(_deletions, lines)) or not (survivors := _survivors(shared)):
+        return lines, []
+    state, edited, spared = shared.state, [], {}
+    texts = _texts(shared, [fact for fact in state.prd_facts.all() if not state.set_aside[fact.id]])
+    for line in lines:
+        texts.append(loose(content_in(line), "source_text"))
+        deleted = [task for task in survivors if ("task.deleted", task.id) in _deletions(line) and line.id not in sent]
+        if unknown := [task for task in deleted if not any(_has(text, task, task.id) for text in texts)]:
+            undone = {("task.deleted", task.id) for task in unknown}
+            undone |= {("feature.deleted", task.feature_id) for task in unknown}
+            fields = exact(line.line)
+            steps = objects(fields["payload_json"], "operations")
+            fields["payload_json"]["operations"] = [step for step in steps if _aim(step) not in undone]
+            line, spared = parse(encode(fields)), spared | {task.id: task for task in unknown}
+        edited.append(line)
+    return edited, list(spared.values())
+
+
+def _survivors(shared: SharedLogView) -> list[Task]:
+    plans = {aside.id for aside in shared.state.set_aside.all() if aside.action == BATCH}
+    return sorted(task for task in shared.state.tasks.all() if task.event_id in plans) if plans else []
+
+
+def _deletions(line: Event) -> list[tuple[str, str]]:
+    steps = objects(line.payload, "operations") if line.action == BATCH else []
+    return [aim for aim in map(_aim, steps) if aim[0] == "task.deleted"]
+
+
+def _aim(step: Payload) -> tuple[str, str]:
+    return loose(step, "action"), loose(step, "target_id")
+
+
+def _has(text: str, task: Task, id_in_text: str) -> bool:
+    return task.title in prd_text.section(text, id_in_text).partition("\n")[0]
 
 
 def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
@@ -60,31 +94,17 @@ def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
 
 def _with_source(shared: SharedLogView, task: Task, sources: list[str]) -> Orphan:
     old_id = next((one.task_id for one in shared.state.id_collisions.all() if one.new_id == task.id), task.id)
-    having = (text for text in sources if task.title in prd_text.section(text, old_id).partition("\n")[0])
+    having = (text for text in sources if _has(text, task, old_id))
     return Orphan(task, next(having, ""), old_id)
 
 
-def _deletions(shared: SharedLogView, plans: set[str]) -> dict[str, str]:
-    state, notes = shared.state, {}
-    for record in state.removed.all():
-        kind, _, task_id = record.id.partition(" ")
-        deletion = state.removed[key_of("task", task_id)]
-        if kind == "definition" and record.members[0] in plans and deletion and not state.tasks[task_id]:
-            plan_id, title = record.members
-            notes[key_of(deletion.members[0], task_id)] = (
-                f"{task_id} ({title}) was deleted, as a plan did not find it in the PRD. It came from a revision that "
-                f"was set aside. If it is still wanted, add it to the PRD: `anvil-merge show {plan_id} --json` has it."
-            )
-    return notes
-
-
-def follow(workspace: Workspace, id_map: IdMap, found: Orphans) -> list[str]:
+def follow(workspace: Workspace, id_map: IdMap, lacks: dict[str, Lack]) -> list[str]:
     """Write or remove each PRD's `.merged` file, and return the notices."""
     notes = []
     for prd_id, digest in id_map.prd_files.items():
         path = prd_files.path_of(workspace, prd_id)
-        if prd_id in found.lacks:
-            notes += _offer(path, digest, prd_id, found.lacks[prd_id])
+        if prd_id in lacks:
+            notes += _offer(path, digest, prd_id, lacks[prd_id])
         else:
             with suppress(FileNotFoundError):
                 os.unlink(f"{path}.merged")
@@ -110,7 +130,7 @@ def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
         remedy = f"copy what your edited {path} lacks from {merged}, and run `{commands}`"
     names = ", ".join(f"{orphan.task.id} ({orphan.task.title})" for orphan in lack.orphans)
     verb, pronoun = ("is", "it") if len(lack.orphans) == 1 else ("are", "them")
-    notes = [f"{names} {verb} not in the PRD, so `anvil plan` would delete {pronoun}. To keep {pronoun}, {remedy}."]
+    notes = [f"{names} {verb} not in the PRD yet. To add {pronoun}, {remedy}."]
     for task, source, _ in lack.orphans:
         if not source:
             notes.append(f"{merged} has only a heading for {task.id}. Fill it in first, from `anvil show {task.id}`.")

@@ -56,7 +56,7 @@ class WorkspaceSync:
         self._ids = id_map.IdMap()
         self._data = b""  # the workspace's log, as last read
         self._must_start_anew = False  # that log cannot be continued
-        self._orphans = orphaned_tasks.Orphans({}, {})  # as of the last plan
+        self._orphans: dict[str, orphaned_tasks.Lack] = {}  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
         self._lost_reservations: set[str] = set()  # the same
 
@@ -115,7 +115,11 @@ class WorkspaceSync:
             if from_anvil.lacks_some(ids, shared):
                 from_anvil.match_again(read(self._data[: ids.size]).events, ids, shared)
             twins = from_anvil.find_twins(lines, ids, shared)
-            return from_anvil.send(lines, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
+            sparing, spared = orphaned_tasks.spare(lines, twins, shared)
+            if spared:
+                ids.diverged, twins = True, from_anvil.find_twins(sparing, ids, shared)
+                self._reporter.say(*(f"{task.id} ({task.title}) stays: the plan never knew it." for task in spared))
+            return from_anvil.send(sparing, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
 
         for line in lines:
             if not is_sequence_id(line.id):
@@ -216,8 +220,6 @@ class WorkspaceSync:
 
     def _follow_prds(self, incoming: to_anvil.Incoming, log: list[bytes]) -> None:
         self._reporter.say(*prd_files.follow(self.workspace, incoming.ids, incoming.final_texts, log))
-        deletions = self._orphans.deletions  # a new workspace hears of no old one
-        self._reporter.say_once(self._key, deletions if self._data else dict.fromkeys(deletions, ""))
         self._reporter.say(*orphaned_tasks.follow(self.workspace, incoming.ids, self._orphans))
 
     def _keep_local_mode(self) -> None:

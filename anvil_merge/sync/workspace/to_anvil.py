@@ -42,7 +42,7 @@ def plan(id_map: IdMap, shared: SharedLogView, anew: bool = False) -> Incoming:
     some_stopped_counting = len(applied) + len(new_ids) > len(shared.counting)
     new, final_texts = shared.events(new_ids), _final_texts(shared)
     titles = _titles(shared, final_texts)
-    rewrite = anew or some_stopped_counting or _must_rewrite(id_map, shared, new, titles)
+    rewrite = anew or id_map.diverged or some_stopped_counting or _must_rewrite(id_map, shared, new, titles)
     if rewrite:
         id_map = replace(id_map.emptied(), tolerated=id_map.tolerated)
         events = shared.events(shared.counting) if applied else new

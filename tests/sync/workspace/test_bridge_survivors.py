@@ -1,7 +1,11 @@
-"""A task whose revision of the PRD was set aside is never deleted unannounced."""
+"""A task whose revision of the PRD was set aside stays until someone deletes it on purpose."""
 
 import re
 from pathlib import Path
+
+import pytest
+
+from anvil_merge.storage.database import Fact
 
 from support.anvil import PRD, task_text
 from support.bridged import fresh_pair, sync_all
@@ -35,7 +39,7 @@ def test_each_sync_warns_until_its_commands_are_run(tmp_path):
     counting = ann.prd.read_text()
     ann.sync()
     for laptop in (ben, ann, ann):
-        assert "T006 (Mail the report) is not in the PRD, so `anvil plan` would delete it" in warning(laptop)
+        assert "T006 (Mail the report) is not in the PRD yet" in warning(laptop)
         assert laptop.prd.read_text() == counting
     ben.edit_prd("Report them", "Report them all")
     assert "mv " not in warning(ben) and "your edited" in warning(ben)
@@ -62,15 +66,35 @@ def test_a_task_that_was_kept_under_a_new_id_comes_in_under_it(tmp_path):
     assert not warning(ben) and {"T003", new_id} <= ben.statuses.keys()
 
 
-def test_the_deletion_is_named_once_on_each_machine(tmp_path):
+@pytest.mark.parametrize("id_map_is_lost", [False, True])
+def test_a_plan_that_never_knew_the_task_does_not_delete_it(tmp_path, id_map_is_lost):
     ann, ben = rival_revisions(tmp_path)
-    ben.sync()
-    assert warning(ann)
-    ann.anvil("plan --no-llm")
-    for laptop in (ann, ben):  # ben hears of his loss and of the deletion in one sync
-        (notice,) = [said for said in laptop.sync()["notices"] if "T006 (Mail the report) was deleted" in said]
-        assert laptop.sync()["notices"] == []
-    assert "It works." in ben(re.search("`(.*)`", notice)[1]).stdout
+    sync_all(ann, ben)
+    before = ann.statuses
+    ann.edit_prd("## Risks", task_text("T007", "Index the report") + "## Risks")
+    ann.replan()
+    assert "T006" not in ann.statuses
+    assert "T006 (Mail the report) stays" in ann("anvil-merge status").stderr
+    if id_map_is_lost:
+        with ann.project() as project:
+            project.store.database.forget(Fact.ID_MAP)
+    sync_all(ann, ben)
+    assert ann.statuses == ben.statuses == before | {"T007": "ready"}
+    assert ann.live.count(b'"planning.batch_applied","target') == ann.log.read_bytes().count(b"planning.batch_applied")
+    assert "written anew" not in str(ann.sync()["notices"]) and warning(ann)
+    ann.doctor()
+    ben.claim("T006")
+
+
+def test_a_plan_deletes_the_task_once_the_prd_has_had_it(tmp_path):
+    ann, ben = rival_revisions(tmp_path)
+    sync_all(ann, ben)
+    without = ann.prd.read_text()
+    obey(ann, warning(ann))
+    ann.prd.write_text(without)
+    ann.replan()
+    sync_all(ann, ben)
+    assert "T006" not in ann.statuses | ben.statuses
 
 
 def test_a_task_of_a_second_prd_comes_in_there(tmp_path):
