@@ -21,7 +21,7 @@ from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.merging import VERDICTS
 from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
-from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable, default_remote
+from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable
 from anvil_merge.sync.requests import OwnRequest, Queue
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
@@ -41,7 +41,7 @@ class Sync:
 
     def __init__(self, store: SharedStore, attended: bool = False, limit: TimeLimit | None = None) -> None:
         self.store, self.limit = store, limit or TimeLimit()
-        self.branch = BranchPeer(store, Remote(store.repo, store.remote or default_remote(store.repo), attended))
+        self.branch = BranchPeer(store, Remote.of(store, attended))
         self.received = self.sent = self.retries = 0
         self.conflicts: list[Conflict] = []
         self.problem: Refusal | None = None  # why it did not finish. What it had done until then stands.
@@ -57,7 +57,7 @@ class Sync:
             with ExitStack() as turn:
                 if self._wait_for_turn(turn, request):
                     if republish:
-                        self.branch.forget()
+                        self.branch.republish()
                     self._serve(Queue(self.store, request), request)
         with self._noting_problems():
             if anvil := auto_import.workspace_peer(self.store):
@@ -198,8 +198,6 @@ class Sync:
 
     def _note_success(self) -> None:
         self.store.database.set(Fact.LAST_SYNC, {"at": timestamp_of(datetime.now(UTC).replace(microsecond=0))})
-        if not self.store.remote:  # the database was deleted
-            self.store.database.set(Fact.REMOTE, self.branch.remote.name)
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
