@@ -233,6 +233,11 @@ class DiscardedEvent(TypedDict):
     target_id: str
 
 
+class Recovered(TypedDict):
+    events: list[DiscardedEvent]
+    backup: str  # a log of just those, or "" if there are none
+
+
 class Discarded(TypedDict):
     discarded: list[DiscardedEvent]
     backup: str  # the file that keeps them; empty if nothing was dropped

@@ -34,6 +34,7 @@ from anvil_merge.results import (
     Next,
     Problem,
     Receipt,
+    Recovered,
     Status,
     Submitted,
     Synced,
@@ -41,7 +42,7 @@ from anvil_merge.results import (
 )
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import config, device, evidence_buffer, stores, unjoined_clone
+from anvil_merge.storage import config, device, evidence_buffer, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
@@ -155,6 +156,7 @@ class Project:
         if labels or feature or statuses or search:
             wanted = self._read(lambda view: selected(view, labels, feature))
             found = self._read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
+        removed_worktrees.warn(self.store)
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
@@ -705,6 +707,13 @@ class Project:
         if self._batch:
             raise Refusal("events cannot be discarded inside a batch. Raise an error there, and none is written.")
         return discard.discard(self.store, first, dry_run)
+
+    def recover(self, discard: bool = False) -> Recovered:
+        """Bring the uncommitted writes of removed worktrees into this one. `discard` drops them into a backup."""
+        from anvil_merge.upkeep.discard import recover
+
+        self._refuse_in_batch("recover")
+        return recover(self.store, discard)
 
     def scan(self, file: str | None = None, staged: bool = False, commits: str | None = None) -> "list[Finding]":
         """Look for secrets in the project, or else in a file, in what is staged, or in a range of commits."""

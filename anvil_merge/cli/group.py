@@ -16,7 +16,7 @@ SECTIONS = {
         "write",
         ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
-    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
+    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard", "recover"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),
 }

@@ -1,4 +1,4 @@
-"""rebuild, reconcile, verify, repair, compact and discard."""
+"""rebuild, reconcile, verify, repair, compact, discard and recover."""
 
 import sys
 
@@ -119,3 +119,20 @@ def discard(first: str | None, dry_run: bool, as_json: bool) -> None:
         out([f"Would discard {count(len(events), 'event')}."])
     else:
         out([f"Discarded {count(len(events), 'event')}. The backup is {shown(result['backup'])}."])
+
+
+@click.command(epilog="Example: anvil-merge recover && git commit -m 'Recover tasks' .anvil")
+@click.option("--discard", "drop", is_flag=True, help="Drop them into a backup instead.")
+@json_option
+def recover(drop: bool, as_json: bool) -> None:
+    """Bring back the uncommitted writes of removed worktrees."""
+    result = open_project().recover(drop)
+    if as_json:
+        return print_json(result)
+    out(f"{event['id']} {event['action']} {event['target_id']} by {event['actor']}" for event in result["events"])
+    if not (events := len(result["events"])):
+        out(["No removed worktree left any writes."])
+    elif drop:
+        out([f"Discarded {count(events, 'event')}. The backup is {shown(result['backup'])}."])
+    else:
+        out([f"Recovered {count(events, 'event')} into this worktree. Commit the log."])

@@ -76,6 +76,12 @@ class GitLookup:
             commits = self._repo.ask("rev-list", "--full-history", *tips, "--", f":(top,literal){self._log}")
         return self._in_none_of(commits.split(), events)
 
+    def on_no_branch(self, events: list[Event]) -> list[Event]:
+        """Leave out what any ref's history holds, for a journal whose worktree is gone with its reflog."""
+        since = max(int(min(event.instant for event in events).timestamp()) - _CLOCK_SLACK_SECONDS, 0)
+        options = ("--full-history", f"--max-age={since}", "--all", "--", f":(top,literal){self._log}")
+        return self._in_none_of(self._repo.ask("rev-list", *options).split(), events)
+
     def not_stashed(self, events: list[Event]) -> list[Event]:
         stashes = [entry.split()[0] for entry in self._reflog("refs/stash")]
         untracked = [f"{stash}^3" for stash in stashes]  # where `git stash -u` puts a log that was never committed

@@ -122,6 +122,13 @@ class TrackedStore(LogStore):
                 raise
         self.reporter.say(f"{obstacle}. This event counts, and the first command after that adds it to the log.")
 
+    def adopt(self, events: list[Event]) -> None:
+        """Make events that were written in another worktree pending in this one."""
+        self.make_journal()
+        self._git.forget_committed(self.journal)
+        self.journal.add(events)
+        self.refresh()
+
     def refresh(self) -> None:
         if not self.journal.size() or self.folder.is_frozen:  # `share` took the pending events along
             return

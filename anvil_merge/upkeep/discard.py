@@ -1,4 +1,4 @@
-"""Dropping pending events on purpose. `git checkout -- .anvil` cannot, as they would be put back."""
+"""Dropping pending events on purpose, which `git checkout -- .anvil` cannot, and recovering a removed worktree's."""
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log import carriers
@@ -7,10 +7,10 @@ from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.results import Discarded, DiscardedEvent
+from anvil_merge.results import Discarded, DiscardedEvent, Recovered
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import loose
-from anvil_merge.storage import archives, evidence_buffer
+from anvil_merge.storage import archives, evidence_buffer, removed_worktrees
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
@@ -23,11 +23,28 @@ def discard(store: LogStore, first: str | None = None, dry_run: bool = False) ->
     with store.locked():
         doomed = _chosen(store.pending() if isinstance(store, TrackedStore) else [], first)
         backup = _drop(store, doomed, dry_run) if doomed and isinstance(store, TrackedStore) else ""
-    rows = [
+    return Discarded(discarded=_rows(doomed), backup=backup)
+
+
+def recover(store: LogStore, drop: bool) -> Recovered:
+    """Make the writes that removed worktrees left pending in this one, or else drop them. They get a backup."""
+    with store.locked():
+        left = removed_worktrees.stranded(store)
+        if not (events := [event for one in left for event in one.events]):
+            return Recovered(events=[], backup="")
+        backup = evidence_buffer.keep(store.folder, join(events), "stranded-{}.jsonl")
+        if not drop and isinstance(store, TrackedStore):
+            store.adopt(events)
+        for one in left:
+            one.journal.rewrite([])
+    return Recovered(events=_rows(events), backup=backup)
+
+
+def _rows(events: list[Event]) -> list[DiscardedEvent]:
+    return [
         DiscardedEvent(id=e.id, timestamp=e.timestamp, actor=e.actor, action=e.action, target_id=e.target_id)
-        for e in doomed
+        for e in events
     ]
-    return Discarded(discarded=rows, backup=backup)
 
 
 def _drop(store: TrackedStore, doomed: list[Event], dry_run: bool) -> str:

@@ -10,7 +10,7 @@ from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.results import Examined, Installed
-from anvil_merge.storage import config, ignores, stores, unjoined_clone
+from anvil_merge.storage import config, ignores, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import checks, sharing
@@ -69,5 +69,8 @@ def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
         installer.install(repo)
         found = examination.examine(repo)
     found += checks.examine(repo, os.path.abspath(start))
+    store = stores.find(start)
+    for left in removed_worktrees.stranded(store) if store else []:
+        found.append(examination.check("pending writes", False, str(left), "anvil-merge recover"))
     remarks = [*examination.advice(repo), *checks.advice(os.path.abspath(start))]
     return Examined(ok=all(check["ok"] for check in found), checks=found, advice=remarks), installed_again

@@ -323,8 +323,24 @@ def test_the_journal_of_a_removed_worktree_stays_and_is_not_inherited(ann):
     assert "left behind" in linked.titles and ann.titles == ALL
     ann("git worktree remove --force ../linked && git worktree add -q --detach ../linked")
     assert linked.titles == ALL
-    ann(f"cat .git/anvil/project/pending/worktrees/linked-*/journal.jsonl >>{LOG} && anvil-merge reconcile")
-    assert "left behind" in ann.titles and is_sound(ann)
+    for _ in range(2):
+        assert "the worktree linked was removed" in ann("anvil-merge status").stderr
+    assert "anvil-merge recover" in ann("anvil-merge doctor", 1).output
+    ann("anvil-merge recover && git reset -q --hard")
+    assert "left behind" in ann.titles and is_sound(ann) and ann.api.status()["notices"] == []
+
+
+def test_of_a_removed_worktree_only_what_no_commit_holds_is_named(ann):
+    for name in ("committed", "abandoned", "alive"):
+        ann(f"git worktree add -q ../{name}")
+        Clone(ann.path.parent / name).api.add_task(name)
+    ann("git -C ../committed commit -qam work && git worktree remove ../committed")
+    assert ann.api.status()["notices"] == []
+    ann("git worktree remove --force ../abandoned")
+    assert len(ann.api.status()["notices"]) == 1
+    with open(ann.api.recover(discard=True)["backup"]) as backup:
+        assert ["abandoned" in line for line in backup] == [True]
+    assert ann.titles == ALL and ann.api.status()["notices"] == [] and ann.api.recover()["events"] == []
 
 
 def test_after_share_the_tracked_log_is_left_as_git_has_it(ann):

@@ -54,7 +54,8 @@ def spare(lines: list[Event], sent: Container[str], shared: SharedLogView) -> tu
     """
     if not any(map(_deletions, lines)) or not (survivors := _survivors(shared)):
         return lines, []
-    state, edited, spared = shared.state, [], {}
+    state, edited = shared.state, []
+    spared: dict[str, Task] = {}
     texts = _texts(shared, [fact for fact in state.prd_facts.all() if not state.set_aside[fact.id]])
     for line in lines:
         texts.append(loose(content_in(line), "source_text"))
