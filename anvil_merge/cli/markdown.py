@@ -21,7 +21,7 @@ def summary(conflicts: list[Conflict]) -> Iterator[str]:
 
 def bullet(found: Conflict) -> str:
     text = f"- {code(found['action'])} by {code(found['actor'])} does not count: {code(found['reason'])}"
-    return f"{text}. To make it count, run {code(found['keep'])}." if found["keep"] else text
+    return f"{text}. A lead may overrule this with {code(found['keep'])}." if found["keep"] else text
 
 
 def _picture(subject: str, group: list[Conflict]) -> Iterator[str]:

@@ -9,6 +9,8 @@ from anvil_merge.state.fields import claim_named, claims_made, instant, loose, t
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.reasons import NeedsHistory
 
+_PART_OF_A_CLAIM = (Role.CLAIMS, Role.RENEWS, Role.EXPIRES, Role.SUBMITS, Role.VERDICT, Role.OVERRULES)
+
 
 def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
     """Return the verdicts that the log lacks, by the id of the losing event. A snapshot holds only settled claims."""
@@ -16,7 +18,9 @@ def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
         return early
     if not fold.causes:
         return {}
-    found = _for_published_claims(fold, published) if published is not None else {}
+    found: dict[str, Event] = {}
+    if published is not None:
+        found = _for_published_work(fold, published) or _for_published_claims(fold, published)
     if not found:
         for event_id in fold.causes:
             loser = fold.by_id[event_id]
@@ -24,6 +28,42 @@ def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
             if claim and claim.event_id == event_id and claim.superseded_by and not claim.has_verdict:
                 found[event_id] = _verdict(loser, claim.superseded_by)
     return {event_id: verdict for event_id, verdict in found.items() if verdict.id not in fold.by_id}
+
+
+def _for_published_work(fold: Fold, published: Container[str]) -> dict[str, Event]:
+    """An unpublished review, release, closing or choice gives way to the published work that it would set aside.
+
+    A choice, and the acceptance of other work, give way only to a review that their writer had not seen.
+    """
+    found: dict[str, Event] = {}
+    roles = fold.lookahead.roles
+    for event_id in fold.causes:
+        rival = fold.by_id[event_id]
+        role = roles.get(rival.action)
+        if event_id not in published or role not in (Role.RENEWS, Role.SUBMITS, Role.REVIEWS):
+            continue
+        is_unseen_review = role is Role.REVIEWS and event_id in (fold.context.sides or ())
+        for blocker in _all_blockers(fold, rival):
+            if work := fold.precedence.work_of(blocker):
+                loser = work.decided_by if is_unseen_review else None
+            else:
+                loser = fold.by_id.get(blocker)
+            if loser and loser.id not in published and roles.get(loser.action) not in _PART_OF_A_CLAIM:
+                payload = {"event_id": loser.id, "gave_way_to": event_id}
+                fields = envelope(loser.instant, SYSTEM_ACTOR, OVERRULING, "verdict", loser.id, payload)
+                if loser.id not in fold.precedence.gave_way:
+                    found.setdefault(loser.id, issue(fields, loser.id, loser.lamport + 1))
+    return {loser: verdict for loser, verdict in found.items() if verdict.id not in fold.by_id}
+
+
+def _all_blockers(fold: Fold, event: Event) -> list[str]:
+    """List the events that count and that block an event, or the work that it accepts, however indirectly."""
+    work = fold.precedence.work_of(event.id)
+    found = [part.id for part in (work.events if work else [event]) if part.id in fold.causes]
+    for blocker in found:
+        if further := fold.causes.get(blocker):
+            found += [event_id for event_id in further.blockers if event_id not in found]
+    return [blocker for blocker in found if blocker not in fold.causes]
 
 
 def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:

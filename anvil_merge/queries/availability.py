@@ -150,7 +150,7 @@ class Availability:
 
     def _claimed(self, task: Task, holder: Claim, claimant: Actor) -> Obstacle:
         name = self.view.alias(task.id)
-        advice = f"Pick another task, or run `anvil-merge release {name} --force`."
+        advice = f"Take another with `claim --next`. A lead may end that claim: `anvil-merge release {name} --force`."
         if is_on_another_device(holder, claimant):
             advice = f"If that is you on another device, take it over with `anvil-merge claim {name} --force`."
         return Obstacle(Hindrance.CLAIMED, f"is claimed by {_holding(holder, claimant)}", advice)

@@ -46,6 +46,14 @@ def sentence(conflict: Conflict) -> str:
     return f"{loser.name}'s {what} is set aside: {conflict['reason']}."
 
 
+def what_keeping_undoes(conflict: Conflict) -> str:
+    if conflict["undoes_accepted_work"]:
+        return "undo that accepted work"
+    if winner := conflict["winner"]:
+        return f"set aside {winner['claimed_by']}'s claim and any work submitted under it"
+    return "set aside whatever is in its way"
+
+
 def _heading(conflict: Conflict) -> str:
     if conflict["task_title"]:
         return f'{conflict["task_id"]} "{conflict["task_title"]}"'
@@ -54,7 +62,8 @@ def _heading(conflict: Conflict) -> str:
 
 def _advice(conflict: Conflict) -> Iterator[str]:
     if conflict["keep"]:
-        undoing = ", which would undo that accepted work" if conflict["undoes_accepted_work"] else ""
-        yield f"To make it count after all, run `{conflict['keep']}`{undoing}."
+        if conflict["winner"]:
+            yield f"{conflict['actor']} should stop work on it, and take another task."
+        yield f"A lead may overrule this with `{conflict['keep']}`, which would {what_keeping_undoes(conflict)}."
     if conflict["remedy"]:
         yield conflict["remedy"]

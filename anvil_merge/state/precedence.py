@@ -52,6 +52,15 @@ class Precedence:
     def _strongest(self) -> dict[str, Work]:
         return {event.id: work for work in reversed(self.work) for event in work.events}
 
+    @cached_property
+    def gave_way(self) -> dict[str, str]:
+        """Map each event that gave way to a published one, and was not chosen after all, to that one."""
+        verdicts = (verdict.payload for verdict in self._lookahead.with_role(Role.OVERRULES))
+        found = {loose(one, "event_id"): rival for one in verdicts if (rival := loose(one, "gave_way_to"))}
+        choices = self._lookahead.with_role(Role.CHOOSES)
+        chosen = {loose(choice.payload, "event_id") for choice in choices if choice.id not in found}
+        return {event_id: rival for event_id, rival in found.items() if event_id not in chosen}
+
     def work_of(self, event_id: str) -> Work | None:
         return self._strongest.get(event_id)
 
@@ -127,7 +136,7 @@ class Precedence:
 
         The first review of a submission stands, so an acceptance after a rejection is not protected.
         """
-        reviews = self._lookahead.with_role(Role.REVIEWS)
+        reviews = [review for review in self._lookahead.with_role(Role.REVIEWS) if review.id not in self.gave_way]
         voided = {loose(nested(review.payload, "invalidation"), "accepted_event_id") for review in reviews}
         judged, found = set(), []
         for review in reviews:
@@ -141,7 +150,7 @@ class Precedence:
         return found
 
     def _chosen(self) -> list[Work]:
-        choices = self._lookahead.with_role(Role.CHOOSES)
+        choices = [choice for choice in self._lookahead.with_role(Role.CHOOSES) if choice.id not in self.gave_way]
         return [
             self._work_of(Rank.CHOSEN, choice, kept)
             for choice in reversed(choices)

@@ -33,6 +33,7 @@ class Reason(Enum):
     BEATEN_BY_CHOICE = "{} chose to keep {}"
     BEATEN_BY_ACCEPTED_WORK = "the work under claim {} was accepted"
     BEATEN_BY_VERDICT = "an earlier merge or sync settled on claim {}"
+    BEATEN_BY_PUBLISHED = "{} was published first"
     BEATEN_BY_EARLIER_CLAIM = "claim {} was made first"
 
     NO_CLAIM = "claim {} does not exist"

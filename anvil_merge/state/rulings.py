@@ -28,6 +28,8 @@ def written_in(lookahead: Lookahead, precedence: Precedence) -> Rulings:
         if precedence.has_claim(winner) and not precedence.work_of(loser):
             cause = Cause(Reason.BEATEN_BY_VERDICT, (winner,), winner=winner, rests_on=(creation_of(winner),))
             rulings.overruled.setdefault(loser, cause)
+    for loser, rival in precedence.gave_way.items():
+        rulings.overruled.setdefault(loser, Cause(Reason.BEATEN_BY_PUBLISHED, (rival,), blockers=(rival,)))
     return rulings
 
 

@@ -73,7 +73,8 @@ def merge_whole(ours: Log, theirs: Log, commit: str, name: str) -> MergedEnd:
     if _has_verdict_on_published(ours, theirs):
         merged = Log.load(ours.data[: outcome.shared] + outcome.rest, name)
         unpublished = {event.id for event in merged.events_not_in(theirs)}
-        return _reconciled(merged.lines, {event.id for event in merged.events} - unpublished, {})
+        sides = dict.fromkeys(unpublished, 0) | {event.id: 1 for event in theirs.events_not_in(ours)}
+        return _reconciled(merged.lines, {event.id for event in merged.events} - unpublished, sides)
     return MergedEnd(outcome.shared, outcome.rest, outcome.conflicts if ours.data and theirs.data else [])
 
 

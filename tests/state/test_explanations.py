@@ -30,7 +30,9 @@ def test_a_report_names_the_winner_both_times_and_the_way_back(base, sides):
         'T1 "T1"',
         "  ben's claim B (2026-06-10 09:04:05 UTC) is superseded: "
         "ann's claim A (2026-06-10 09:04:00 UTC) is earlier by the log's clock, and wins.",
-        "    To make it count after all, run `anvil-merge keep B`.",
+        "    ben should stop work on it, and take another task.",
+        "    A lead may overrule this with `anvil-merge keep B`, which would set aside ann's claim and any work "
+        "submitted under it.",
         f"  ben's evidence.submitted {submission.id} (2026-06-10 09:05:05 UTC) is set aside: claim B was superseded.",
     ]
 

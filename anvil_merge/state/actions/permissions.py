@@ -53,7 +53,8 @@ def to_work_under(write: Write) -> None:
     claim = write.state.claims[claim_named(write.event)]
     if claim and claim.status != ClaimStatus.ACTIVE:
         task = write.alias(claim.task_id)
-        raise Refusal(f"claim {claim.id} is {claim.status}. `anvil-merge show {task}` gives the task's history.")
+        advice = f"Stop work on it. `anvil-merge show {task}` gives the task's history."
+        raise Refusal(f"claim {claim.id} is {claim.status}. {advice}", Code.NOT_HOLDER)
     if claim:
         require_holder(write, claim)
         _leave_to_anvil(write, claim, f"anvil submit {claim.task_id}")
@@ -65,9 +66,11 @@ def require_holder(write: Write, claim: Claim) -> None:
     task, holder = write.alias(claim.task_id), Names([claim.holder, write.actor]).of(claim.holder)
     if claim.claimed_by == write.actor.name:
         remedy = f"If that is you, take it over with `anvil-merge claim {task} --force`."
-        raise Refusal(f"{task} is claimed by {holder}, on another device. {remedy}")
+        raise Refusal(f"{task} is claimed by {holder}, on another device. {remedy}", Code.NOT_HOLDER)
     raise Refusal(
-        f"{task} is claimed by {holder}, not by {write.actor.name}. If that is you, give --actor.", Code.NOT_HOLDER
+        f"{task} is claimed by {holder}, not by {write.actor.name}. "
+        "If that is you, give --actor. If not, stop work on it, and take another task.",
+        Code.NOT_HOLDER,
     )
 
 
