@@ -16,12 +16,16 @@ class Target(NamedTuple):
     tips: tuple[str, ...] = ()  # as our last fetch and then the user's found it
 
     def __str__(self) -> str:
-        return "/".join(filter(None, (self.remote, self.branch))) or "the target branch"
+        return "/".join(filter(None, (self.remote, self.branch))) if self.branch else "the default branch"
+
+    @property
+    def our_ref(self) -> str:
+        return f"{_OUR_REFS}/{self.remote}/{self.branch}"
 
     @property
     def refspec(self) -> str:
-        """What fetches it. git fails on a name that the remote lacks, and not on a pattern."""
-        return f"+refs/heads/{self.branch}*:{_OUR_REFS}/{self.remote}/{self.branch}*"
+        """What fetches it. git fails on a name that the remote lacks, so it is a pattern that little else matches."""
+        return "+" + ":".join(f"{ref[:-1]}*{ref[-1]}" for ref in (f"refs/heads/{self.branch}", self.our_ref))
 
     def update_command(self, worktree: str = "") -> str:
         """Return the command that merges it into a worktree."""

@@ -38,7 +38,9 @@ class Landed(NamedTuple):
     is_sure: bool = True  # False if this clone lacks the history that would tell
 
     def fields(self) -> TaskCode:
-        return TaskCode(landed=self.landed, branch=self.code.branch, commit=self.code.change.commit, pr=self.code.pr)
+        """Return it as results give it. They do not call code unmerged on a guess."""
+        landed = self.landed if self.is_sure else None
+        return TaskCode(landed=landed, branch=self.code.branch, commit=self.code.change.commit, pr=self.code.pr)
 
 
 _NO_CODE = Landed()
@@ -101,9 +103,14 @@ class Landing:
         name = " ".join(filter(None, (code.branch, code.change.commit[:12], code.pr)))
         if found.is_sure:
             return f"its code ({name}) is not merged into {self.target}"
+        return f"{self.doubt()} whether its code ({name}) is merged"
+
+    def doubt(self) -> str:
+        """Say why this clone is not sure of some code."""
+        if not self.tip:
+            return f"this clone has not fetched {self.target}, so it cannot tell"
         lack = "is shallow" if self.repo.is_shallow else "lacks older files"
-        lack = lack if self.tip else "has not fetched that branch"
-        return f"this clone {lack}, so it cannot tell whether its code ({name}) is in {self.target}"
+        return f"this clone {lack}, so it cannot tell from {self.target}"
 
     @cached_property
     def tip(self) -> str:
@@ -123,7 +130,7 @@ class Landing:
     def _look_for(self, wanted: list[Submission], submissions: Iterable[Submission]) -> None:
         if not self.tip:
             is_ours = isinstance(self.store, SharedStore) and self.target.remote == self.store.remote
-            if is_ours and self.store.database.get(Fact.DEFAULT_BRANCH) is None:  # no sync has asked for it yet
+            if self.target.branch or (is_ours and self.store.database.get(Fact.DEFAULT_BRANCH) is None):
                 self._known |= {one.task_id: Landed(one.code, False, is_sure=False) for one in wanted}
             return
         memory = self._memory

@@ -47,7 +47,7 @@ def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequen
     if not branch and (is_here or tip == repo.commit("HEAD")):
         branch = current
     change = patch_ids.describe(repo, tip, landing.tip)
-    uncommitted = _uncommitted(landing, files, has_commits=bool(change.patch_id)) if is_here else ()
+    uncommitted = _uncommitted(repo, landing.store.folder.prefix, files, bool(change.patch_id)) if is_here else ()
     if not (commit or uncommitted or branch == goal.branch) and _adds_nothing(landing, change):
         nothing = f"{branch or 'this worktree'} has no commit that {goal} lacks"
         if not is_here:
@@ -55,6 +55,22 @@ def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequen
         return Code(branch, pr), [f"{nothing}, so no task will wait for its code."]
     code = Code(branch, pr, change, uncommitted)
     return code, _warnings(repo, goal, code)
+
+
+def completed(landing: Landing, code: Code) -> Code | None:
+    """Describe the change of a submission that names only a branch or commit. Return None if there is none to add."""
+    repo, commit = landing.repo, code.change.commit
+    if code.change.start or not (commit or code.branch):
+        return None
+    tip = repo.commit(commit) if commit else branch_tip(repo, landing.target, code.branch)
+    change = patch_ids.describe(repo, tip, landing.tip) if tip else Change()
+    if not change.start:
+        return None
+    if commit or not _adds_nothing(landing, change):
+        return code._replace(change=change)
+    checkouts = [other for other in repo.worktrees() if current_branch(other) == code.branch]
+    uncommitted = _uncommitted(checkouts[0], "", (), has_commits=False) if checkouts else ()
+    return code._replace(change=change, uncommitted=uncommitted) if uncommitted else None
 
 
 def branch_tip(repo: Repo, goal: Target, branch: str) -> str:
@@ -114,12 +130,11 @@ def _adds_nothing(landing: Landing, change: Change) -> bool:
     return not first_parents or first_parents.split("\n")[-1].split()[1:2] == [change.commit]
 
 
-def _uncommitted(landing: Landing, files: Sequence[str], has_commits: bool) -> tuple[str, ...]:
+def _uncommitted(repo: Repo, prefix: str, files: Sequence[str], has_commits: bool) -> tuple[str, ...]:
     """List the changed files that seem to be part of the work. An untracked one may be only a test's output."""
-    repo, root = landing.repo, landing.store.folder.root
     status = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     entries = repo.names(*status, "--", *patch_ids.CODE)
-    named = {os.path.normpath(path) for name in files for path in (name, os.path.join(repo.relative(root), name))}
+    named = {os.path.normpath(path) for name in files for path in (name, os.path.join(prefix, name))}
     take_all = not (has_commits or files)
     changed = (entry[3:] for entry in entries if take_all or entry[:2] != "??" or entry[3:] in named)
     return tuple(filter(str.isprintable, changed))[:_MOST_FILES]
