@@ -8,12 +8,13 @@ from anvil_merge import __version__
 
 # Each section of --help is one module, which defines its commands.
 SECTIONS = {
-    "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "demo"]),
+    "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
+    "Watch": ("board", ["board"]),
     "Write": (
         "write",
-        ["feature", "task", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
+        ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),

@@ -28,11 +28,13 @@ def test_work_that_goes_well_needs_nobody(alice):
 
 
 def test_submissions_come_oldest_first_and_status_opens_with_them(alice):
+    alice("git checkout -qb work && echo 1 > one.py && git add one.py && git commit -qm one")
     for task, age in (("T003", 130), ("T001", 5)):
         at(alice, age).claim(task)
         at(alice, age).submit(task)
     first, _ = alice.json("status")["needs_you"]
     assert kinds(alice) == [("review", "T003"), ("review", "T001")]
+    assert kinds(alice, search="three") == [("review", "T003")]
     assert first["message"] == "agent-1 on test submitted it 2h 10m ago"
     opening = alice("anvil-merge status").stdout.splitlines()[0]
     assert opening.split("\t") == ["needs you", "review", "T003", first["message"], first["command"]]
@@ -77,7 +79,7 @@ def test_a_task_is_listed_from_its_third_attempt_until_it_is_done(alice):
     api.submit("T001"), api.review("T001", approve=False)
     assert kinds(alice) == [("many attempts", "T001")]
     api.claim("T001")
-    assert needs(alice)[0]["message"].startswith("2 attempts did not finish it, and alice")
+    assert needs(alice)[0]["message"].startswith("2 attempts did not finish it; alice")
     api.submit("T001"), api.review("T001", approve=True)
     assert needs(alice) == []
 
