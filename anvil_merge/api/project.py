@@ -405,7 +405,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here)
-        return self._claim(write, offline)
+        return self._claim(self._on_this_branch(write), offline)
 
     def claim_next(
         self,
@@ -424,6 +424,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
+        write = self._on_this_branch(write)
         if not wait:
             return self._claim(write, offline)
         self._refuse_in_batch("claim --wait")
@@ -435,7 +436,7 @@ class Project:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         from anvil_merge.writes import claims
 
-        return self._publish(partial(claims.renew, name=id, lease_minutes=lease_minutes))
+        return self._publish(self._on_this_branch(partial(claims.renew, name=id, lease_minutes=lease_minutes)))
 
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
@@ -767,6 +768,9 @@ class Project:
 
     def _hear_of_losses(self, view: Projection) -> None:
         self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
+        self._hear_of_rework(view)
+
+    def _hear_of_rework(self, view: Projection) -> None:
         rework.tell_author(self.store, view, lambda: self.actor)
 
     @cached_property
@@ -880,6 +884,8 @@ class Project:
             receipts = publishing.publish(store, request, job, self._limit)
         except BaseException:
             request.withdraw()
+            with suppress(Refusal, OSError):  # it may explain the refusal
+                store.query(self._hear_of_rework)
             raise
         self._unanswered.append(request)
         return receipts
@@ -943,6 +949,12 @@ class Project:
         notices += [f"kept a secret ({kind}) out of the shared output." for kind in kinds]
         return excerpt
 
+    def _on_this_branch(self, write: "Write") -> "Write":
+        """Give a claim or renewal this worktree's branch, from which another agent could go on."""
+        from anvil_merge.queries import worktree_code
+
+        return partial(write, branch=worktree_code.work_branch(self.store))
+
     def _brief(self, claim: Receipt) -> None:
         """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
         from anvil_merge.queries import briefing
@@ -957,7 +969,7 @@ class Project:
 
     def _outcome(self, sync: "Sync", task: str | None = None) -> Synced:
         """Return what a sync did, with who holds a task, or raise SyncFailed."""
-        from anvil_merge.queries import holding
+        from anvil_merge.queries import briefing, holding
 
         result, advice = sync.result(), sync.advice()
         if task is not None:
@@ -967,8 +979,12 @@ class Project:
                 with suppress(Refusal):  # why the sync failed matters more
                     advice += self._read(lambda view: holding.still_held(view, *asking))
             else:
-                result["task"] = self._read(lambda view: holding.holding(view, *asking))
-            result["notices"] += self.store.reporter.take()
+                result["task"] = held = self._read(lambda view: holding.holding(view, *asking))
+                self._read(lambda view: briefing.add_to_holding(Landing(self.store, view), held))
+        elif not sync.problem:
+            with self.store.reporter.reporting_errors():
+                self.store.query(self._hear_of_rework)
+        result["notices"] += self.store.reporter.take()
         if sync.problem:
             raise SyncFailed(sync.problem, result, advice)
         return result

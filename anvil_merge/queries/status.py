@@ -15,6 +15,7 @@ from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
 from anvil_merge.storage.store import LogStore
+from anvil_merge.wording import count
 
 
 def status(store: LogStore, view: Projection, ended_claims: bool, now: datetime) -> Status:
@@ -65,11 +66,13 @@ def _add_code(landing: Landing, rows: list[TaskRow]) -> None:
     of_held = attempts.of_tasks(landing.view, [row["id"] for row in rows if row["status"] in HELD])
     for row in rows:
         if found := submitted.get(row["id"]):
-            row["landed"], row["branch"], row["pr"] = found.landed, found.code.branch, found.code.pr
-            row["commit"] = found.code.change.commit
+            row["landed"] = found.landed if found.is_sure else None
+            row["branch"], row["commit"], row["pr"] = found.code.branch, found.code.change.commit, found.code.pr
         for attempt in of_held.get(row["id"], ()):
             if attempt["outcome"] == "active":
                 row["branch"] = attempt["branch"]
+    if unsure := sum(not found.is_sure for found in submitted.values()):
+        landing.store.reporter.say(f"{landing.doubt()} whether the code of {count(unsure, 'task')} is merged.")
 
 
 def _tell_holders_apart(state: State, found: Status) -> None:

@@ -9,6 +9,7 @@ from anvil_merge.log.lines import read
 from anvil_merge.log.local_mode import STRAY_ACTION
 from anvil_merge.log.local_mode import is_local as has_sequence_ids
 from anvil_merge.log.paths import shown
+from anvil_merge.storage import team_settings
 from anvil_merge.storage.layout import Folder
 
 
@@ -39,23 +40,15 @@ def storage(folder: Folder) -> str | None:
 
 def target_branch(folder: Folder) -> str:
     """Read `target_branch`, which work is merged into. "" stands for the remote's default branch."""
-    value = _setting(folder, "target_branch") or ""
+    value = team_settings.get(folder, "target_branch") or ""
     if not isinstance(value, str) or not re.fullmatch(r"(\w[\w./+@-]*)?", value):
-        raise Refusal("target_branch in the project's config.yaml must be a branch's name. Correct it and try again.")
+        raise Refusal("target_branch must be a branch's name. Run `anvil-merge config set target_branch NAME`.")
     return value
 
 
 def shares_output(folder: Folder) -> bool:
     """Read `share_output`, which puts the end of each submission's output into the log."""
-    return _setting(folder, "share_output") is True
-
-
-def _setting(folder: Folder, key: str) -> object:
-    """Read a key, from the shared config if that has it. YAML is slow to import, and most configs lack the key."""
-    for source in reversed(folder.settings_folders()):
-        if key.encode() in (text := system.contents(source.config)) and key in (settings := _settings(text) or {}):
-            return settings[key]
-    return None
+    return team_settings.get(folder, "share_output") is True
 
 
 def set_storage(folder: Folder, mode: str) -> None:

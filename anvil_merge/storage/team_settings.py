@@ -13,13 +13,14 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets.policy import Policy
 from anvil_merge.storage.layout import Folder
 
 Settings = dict[str, Any]
 
 OURS: dict[str, type | UnionType] = {
     "secrets": dict,
+    "target_branch": str,
+    "share_output": bool,
 }
 ANVILS: dict[str, type | UnionType] = {  # its working rules, which also go to its workspace
     **dict.fromkeys(("project_name", "project_id", "branch_prefix", "git_ops_mode", "worktree_isolation"), str),
@@ -59,6 +60,8 @@ def load(path: str) -> Settings:
 
 def checked(text: bytes, name: str) -> Settings:
     """Read a config file, and refuse if its secret rules would stop every write."""
+    from anvil_merge.secrets.policy import Policy  # `status` reads settings, and does not pay for this
+
     settings = parse(text, name)
     Policy().including(text, config_name=name)
     return settings

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 
 from anvil_merge.errors import Busy, Code, Refusal, describe
 from anvil_merge.log.event import Event, timestamp_of
@@ -23,6 +24,7 @@ from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable
 from anvil_merge.sync.requests import OwnRequest, Queue
+from anvil_merge.sync.target_branch import TargetBranch
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
 PATIENCE_SECONDS = 300.0  # for a turn on a busy branch
@@ -66,6 +68,11 @@ class Sync:
     def pull_from_this_clone(self) -> None:
         for peer in filter(None, (auto_import.workspace_peer(self.store), TrackedPeer(self.store))):
             self.conflicts += peer.pull().conflicts
+        if self.store.is_anvils:
+            from anvil_merge.sync import code_notes
+
+            with self.store.reporter.reporting_errors():
+                code_notes.add(self.store)
 
     def result(self) -> Synced:
         """Return what was done, with the notices so far. The user then counts as told of its conflicts."""
@@ -161,9 +168,13 @@ class Sync:
         while True:
             self._use_time_left()
             try:
-                return self.branch.pull()
+                return self._target.pull_with(self.branch)
             except Unreachable as problem:
                 failures.pause_or_raise(problem)
+
+    @cached_property
+    def _target(self) -> TargetBranch:
+        return TargetBranch(self.store, self.branch.remote)
 
     def _use_time_left(self) -> None:
         """Let the next connection last no longer than the caller will wait."""

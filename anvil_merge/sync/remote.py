@@ -13,6 +13,7 @@ from subprocess import CompletedProcess
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import TimedOut, reason
+from anvil_merge.git.target import Target
 from anvil_merge.storage import home as homes
 from anvil_merge.storage.database import CloneDatabase
 from anvil_merge.storage.home import Address, Home, Remotes, Route
@@ -110,6 +111,7 @@ class Remote:
         self.attended = attended
         self.timeout = timeout()
         self.was_named = False  # a person chose it with --remote, so it may be empty
+        self.target: Target | None = None  # a branch of the code, which each fetch brings too if it is on this remote
         self._database: CloneDatabase | None = None
 
     @classmethod
@@ -172,6 +174,8 @@ class Remote:
         self._clear_stale_locks()
         other_kind = self.home._replace(hidden=not self.home.hidden).ref
         refspecs = [f"+{self.home.ref}:{OUR_REF}", f"+{other_kind}*:{_OTHER_KIND}*"]
+        if self.target and self.target.remote == self.name:
+            refspecs.append(self.target.refspec)
         done = self._fetch(*refspecs)
         if is_absent := done.returncode and b"couldn't find remote ref" in done.stderr:
             done = self._fetch(refspecs[1])
@@ -186,12 +190,23 @@ class Remote:
         named = [home for home in (ours, theirs and theirs._replace(is_signpost=False)) if home and home.repository]
         return tip, max(named, key=lambda home: home.moves, default=None)
 
-    def _fetch(self, *refspecs: str) -> "CompletedProcess[bytes]":
+    def fetch_target(self, target: Target, *options: str) -> None:
+        """Fetch a branch of the code alone, as when more of its history is needed."""
+        if (done := self._fetch(target.refspec, extra=options)).returncode:
+            raise _unreachable(f"could not fetch more of {target}", _reason(done))
+
+    def default_branch(self) -> str:
+        """Ask which branch is the default one. Return "" if there is none."""
+        if (done := self._talk(*self._stand_in(), "ls-remote", "--symref", _STAND_IN, "HEAD")).returncode:
+            raise _unreachable(f"could not ask {self.name} for its default branch", _reason(done))
+        return "".join(re.findall(r"(?m)^ref: refs/heads/(\S+)\tHEAD$", os.fsdecode(done.stdout)))
+
+    def _fetch(self, *refspecs: str, extra: tuple[str, ...] = ()) -> "CompletedProcess[bytes]":
         # Under its own name where that leads to the same URL, as a partial clone trusts only that remote.
         is_own = self.route.url == self.remotes.fetch_url(self.name)
         settings, name = ([], self.name) if is_own else (self._stand_in(), _STAND_IN)
         options = "--no-filter", "--prune", "--no-prune-tags", "--refmap="
-        return self._talk(*settings, *_FETCH, *options, "--", name, *refspecs)
+        return self._talk(*settings, *_FETCH, *options, *extra, "--", name, *refspecs)
 
     def fetch_files(self, commit: str) -> None:
         """Get the files of a commit that the user's own fetch brought into a partial clone, all in one request."""
@@ -270,7 +285,7 @@ class Remote:
     def _clear_stale_locks(self) -> None:
         """Remove a lock on our refs that outlasts a second. One sync runs at a time, so a killed git left it."""
         deadline = time.monotonic() + 1
-        for ref in (OUR_REF, _OTHER_KIND):
+        for ref in (OUR_REF, _OTHER_KIND, *([self.target.our_ref] if self.target else [])):
             path = os.path.join(self.repo.worktree.common_dir, f"{ref}.lock")
             while os.path.exists(path) and time.monotonic() < deadline:
                 time.sleep(0.05)

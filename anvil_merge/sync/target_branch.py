@@ -6,6 +6,8 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH
+from anvil_merge.sync.branch_peer import BranchPeer
+from anvil_merge.sync.peer import Pulled
 from anvil_merge.sync.remote import Remote
 
 _DEEPENINGS = (32, 128, 512, 2048, 8192, 2**31 - 1)
@@ -20,11 +22,15 @@ class TargetBranch:
         with store.reporter.reporting_errors():  # a bad setting must not stop the sync that brings its correction
             self.target = target_of(store)
         # A clone with none of the branch may not want all of it, so that waits until a task needs it.
-        if self.target.remote == remote.name and self.target.tips:
-            remote.code_ref = self.target.our_ref
-            remote.code_refspec = self.target.refspec
+        remote.target = self.target if self.target.tips else None
 
-    def fetch_what_landing_needs(self) -> None:
+    def pull_with(self, state: BranchPeer) -> Pulled:
+        """Pull the state, which brings the target too, and then fetch any more of that which is needed."""
+        pulled = state.pull()
+        self._fetch_what_landing_needs()
+        return pulled
+
+    def _fetch_what_landing_needs(self) -> None:
         """In a shallow, partial or single-branch clone, fetch until it can tell which dependencies have landed."""
         repo = self.store.repo
         if self.target.remote != self.remote.name or (self.target.tips and not (repo.is_shallow or repo.is_partial)):
@@ -35,7 +41,7 @@ class TargetBranch:
             for depth in _DEEPENINGS if self.target.tips else ():
                 if self.store.query(self._can_tell) or not repo.is_shallow:
                     return
-                self.remote.fetch_code(self.target.refspec, f"--deepen={depth}")
+                self.remote.fetch_target(self.target, f"--deepen={depth}")
 
     def _fetch_first(self) -> None:
         if not self.target.branch:
@@ -43,7 +49,7 @@ class TargetBranch:
             self.store.database.set(Fact.DEFAULT_BRANCH, "" if name == BRANCH else name)
             self.target = target_of(self.store)
         if self.target.branch:
-            self.remote.fetch_code(self.target.refspec)
+            self.remote.fetch_target(self.target)
             self.target = target_of(self.store)
 
     def _can_tell(self, view: Projection) -> bool:

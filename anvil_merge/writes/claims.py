@@ -1,5 +1,6 @@
 """Taking a task, keeping it, and giving it up."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -19,12 +20,13 @@ from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
 _MAX_LEASE_MINUTES = 366 * 24 * 60
+_TASK_ID = re.compile(r"(?i)\bT-[0-9a-f]{6,}\b")
 _RECENT_EVENTS = 20
 _NOTABLE_CLOCK_GAP = timedelta(minutes=5)
 
 
-def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here: bool) -> Receipt:
-    """Claim a task, unless something is in its way."""
+def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here: bool, branch: str = "") -> Receipt:
+    """Claim a task, unless something is in its way. `branch` is the one that the caller works on."""
     with availability(work, here) as available:
         lease = _lease_end(work, lease_minutes)
         if place := available.only_elsewhere(task):
@@ -38,11 +40,16 @@ def claim(work: Transaction, task: str, lease_minutes: float, force: bool, here:
             wanted, available.state = lookup.task(work, task), work.state
         if obstacle := available.obstacle(wanted, work.author.actor, force):
             raise Refusal(f"{task} {obstacle.reason}. {obstacle.advice}", obstacle.code)
-        return _take(work, available, wanted, lease, force)
+        return _take(work, available, wanted, lease, force, branch)
 
 
 def claim_next(
-    work: Transaction, lease_minutes: float, here: bool, labels: Sequence[str] = (), feature: str | None = None
+    work: Transaction,
+    lease_minutes: float,
+    here: bool,
+    labels: Sequence[str] = (),
+    feature: str | None = None,
+    branch: str = "",
 ) -> Receipt:
     """Claim the first task that `next` lists, or say why none is free."""
     with availability(work, here) as available:
@@ -52,13 +59,13 @@ def claim_next(
         available.wanted = selection.selected(work.view, labels, feature)
         for task in available.open_tasks():
             if task.barred != work.actor and not available.obstacle(task):
-                return _take(work, available, task, lease, force=False)
+                return _take(work, available, task, lease, force=False, branch=branch)
         found = available.survey()
         code = Code.NOTHING_FREE if found["tasks"] or found["waiting"] else Code.ALL_DONE
         raise Refusal(found["why_none"] or f"no task is free for {work.actor}.", code)
 
 
-def renew(work: Transaction, name: str | None, lease_minutes: float) -> Receipt:
+def renew(work: Transaction, name: str | None, lease_minutes: float, branch: str = "") -> Receipt:
     """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
     work.lock_clone()  # the lease may be about to end
     claim = lookup.active_claim(work, name)
@@ -68,7 +75,7 @@ def renew(work: Transaction, name: str | None, lease_minutes: float) -> Receipt:
         "last_heartbeat_at": timestamp_of(work.clock()),
         "renewed_by": work.actor,
     }
-    receipt = work.add("claim.renewed", "claim", claim.id, payload)
+    receipt = work.add("claim.renewed", "claim", claim.id, payload | _working_on(work, claim.task_id, branch))
     receipt["notices"].extend(_about_clocks(work))
     return receipt
 
@@ -97,7 +104,7 @@ def _take_over(work: Transaction, claim: Claim) -> None:
     work.add("claim.released", "claim", claim.id, payload)
 
 
-def _take(work: Transaction, available: Availability, task: Task, lease: str, force: bool) -> Receipt:
+def _take(work: Transaction, available: Availability, task: Task, lease: str, force: bool, branch: str) -> Receipt:
     """Write the claim on a task that has nothing in its way."""
     _clear_the_way(work, available, task, force)
     # A claim that was given up elsewhere is counted too. This one then follows it in a merge, with no conflict.
@@ -118,12 +125,20 @@ def _take(work: Transaction, available: Availability, task: Task, lease: str, fo
         "generation": generation,
         "force": force,
     }
-    receipt = work.add("claim.created", "claim", claim_id, payload)
+    receipt = work.add("claim.created", "claim", claim_id, payload | _working_on(work, task.id, branch))
     receipt["notices"] += [*available.elsewhere.notices(), *_about_clocks(work)]
     for held in _unheard(work):
         name = work.view.alias(held.task_id)
         receipt["notices"].append(f"you hold {name} too, by a claim that got no answer. Work on it, or release it.")
     return _with_task(work, receipt, task)
+
+
+def _working_on(work: Transaction, task_id: str, branch: str) -> dict[str, str]:
+    """Return the fields that record an attempt's branch. An agent may still be on one named after its last task."""
+    is_another_tasks = _TASK_ID.search(branch) and task_id.lower() not in branch.lower()
+    return (
+        {"task_id": task_id, "branch": branch} if branch and not (is_another_tasks or work.state.dialect.anvil) else {}
+    )
 
 
 def _unheard(work: Transaction) -> list[Claim]:

@@ -18,7 +18,7 @@ MERGES = {
 
 @pytest.fixture(scope="module")
 def template(tmp_path_factory):
-    hub = Hub(tmp_path_factory.mktemp("landing") / "hub.git")
+    hub = Hub(tmp_path_factory.mktemp("landing") / "team/hub.git")
     lead = hub.founder(tasks=["parser"])
     lead.write("notes.txt", LINES)
     lead.commit()
@@ -32,8 +32,8 @@ def template(tmp_path_factory):
 
 @pytest.fixture
 def hub(template, tmp_path):
-    copy_repositories(template, tmp_path)
-    return Hub(tmp_path / "hub.git")
+    copy_repositories(template, tmp_path / "team")
+    return Hub(tmp_path / "team/hub.git")
 
 
 @pytest.fixture
@@ -225,8 +225,7 @@ def test_the_config_names_the_target(lead, dev):
     lead.sync()
     lead("git fetch -q && git push -q origin origin/work:refs/heads/develop")
     assert landed(lead) is False
-    with open(lead.folder.config, "a") as config:
-        config.write("target_branch: develop\n")
+    lead("anvil-merge config set target_branch develop")
     assert "merged, not reviewed" in lead("anvil-merge status").stdout
     lead("git push -q origin :develop")
     assert lead.api.review("T001", approve=True) and lead.sync()["remote"] == "origin"
@@ -253,8 +252,7 @@ def test_output_stays_in_the_clone_unless_the_project_shares_it(dev):
     dev.api.submit("T001", output="first run")
     dev.api.review("T001", approve=False)
     dev.api.claim("T001")
-    with open(dev.folder.config, "a") as config:
-        config.write("share_output: true\n")
+    dev("anvil-merge config set share_output true")
     dev.api.submit("T001", output="second run")
     assert b"first run" not in dev.live and b"second run" in dev.live
 
