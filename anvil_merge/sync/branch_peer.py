@@ -11,7 +11,7 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.log import local_mode
 from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
-from anvil_merge.log.lines import join, read
+from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, prd_headings, state_branch
@@ -25,6 +25,7 @@ from anvil_merge.sync.remote import Remote
 
 _MOST_SHOWN = 3
 _TRIES_AT_A_SIGNPOST = 5
+_CHECKED_AT_ONCE = 1 << 19  # bytes, which is more than nearly every segment has
 
 
 class Rewound(Refusal):
@@ -315,9 +316,15 @@ def check_same_project(ours: Log, theirs: Log, their_name: str) -> None:
 
 
 def _fault_in(name: str, segment: bytes) -> str:
-    events, damage, torn = read(segment)
-    if damage:
-        return f"line {damage[0].number} of {name} {damage[0].reason}"
-    if torn:
-        return f"{name} is cut short"
-    return f"{name} holds a local-mode event" if local_mode.unmigrated(events) else ""
+    """Say what is wrong with a segment. It is read a little at a time, so a huge one stops at its first fault."""
+    lines_before = 0
+    for chunk in chunks(segment, len(segment), _CHECKED_AT_ONCE):
+        events, damage, torn = read(chunk)
+        if damage:
+            return f"line {lines_before + damage[0].number} of {name} {damage[0].reason}"
+        if torn:
+            return f"{name} is cut short"
+        if local_mode.unmigrated(events):
+            return f"{name} holds a local-mode event"
+        lines_before += chunk.count(b"\n")
+    return ""
