@@ -144,7 +144,7 @@ def advice_if_unshared(start: str) -> str:
     if workspace.owner:
         return (
             f"anvil's workspace for this path holds the project of {workspace.owner}. In a clone of that, run "
-            f"`anvil-merge install` to join. In another repository, move {os.path.dirname(workspace.path)} away."
+            f"`anvil-merge share` to join. In another repository, move {os.path.dirname(workspace.path)} away."
         )
     return (
         f"anvil keeps this project in its own workspace, {workspace.path}. "

@@ -1,11 +1,14 @@
 """config get, config set and config edit."""
 
+import tempfile
+
 import click
 import yaml
 
 from anvil_merge import system
 from anvil_merge.cli.output import examples, json_option, open_project, print_json
 from anvil_merge.cli.text import out, say
+from anvil_merge.errors import Refusal
 
 
 @click.group(epilog=examples("config get secrets", "config set secrets.rules.acme-key 'acme_[0-9a-f]{24}'"))
@@ -42,6 +45,13 @@ def edit_settings() -> None:
     """Open the team's settings in your editor, and check them afterwards."""
     settings = open_project(attended=True).config()
     old = system.contents(path := settings.file())
-    if (new := click.edit(old, extension=".yaml", require_save=False)) is not None and new != old:
-        for notice in settings.replace(path, old, new):
-            say(notice)
+    if (new := click.edit(old, extension=".yaml", require_save=False)) is None or new == old:
+        return
+    try:
+        notices = settings.replace(path, old, new)
+    except Refusal as refusal:
+        with tempfile.NamedTemporaryFile(suffix=".yaml", delete=False) as kept:
+            kept.write(new)
+        raise Refusal(f"{refusal} Nothing was changed, and your text is in {kept.name}.", refusal.code) from None
+    for notice in notices:
+        say(notice)

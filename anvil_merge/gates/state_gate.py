@@ -4,7 +4,7 @@ from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import home as homes
 from anvil_merge.storage import state_branch, stores
-from anvil_merge.storage.home import Address, Home, Remotes, Route
+from anvil_merge.storage.home import Address, Home, Remotes
 from anvil_merge.storage.state_branch import BRANCH
 
 
@@ -14,8 +14,8 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     remotes, address, store = Remotes(repo), Address.of(url or name, repo.top), stores.shared_in_clone(repo.top)
     own = homes.route_of(store.database, remotes) if store else None
     for sent, ref, _ in rows:
-        if sent.strip("0") and state_branch.is_state(repo, sent):
-            route = own or _route_named_by(remotes, sent)
+        if (named := homes.named_by(repo, sent)) and (named.is_signpost or state_branch.is_state(repo, sent)):
+            route = own or (remotes.to(named) if named.repository else None)
             if route and route.address != address:
                 return (
                     f"this push would send the shared state, as {ref}, to a repository that is not its home, "
@@ -39,11 +39,6 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     if own and not repo.commit(own.home.ref) and _is_mirror(remotes, name):
         return f"a mirror push would delete {BRANCH}, which holds the team's state. Push with --all and --tags instead."
     return ""
-
-
-def _route_named_by(remotes: Remotes, commit: str) -> Route | None:
-    home = homes.named_by(remotes.repo, commit)
-    return remotes.to(home) if home and home.repository else None
 
 
 def _is_mirror(remotes: Remotes, name: str) -> bool:

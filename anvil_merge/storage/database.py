@@ -36,7 +36,8 @@ class Fact(StrEnum):
     REMOTE = "remote"  # the name of the remote that last led to the home, and a digest of its address
     HOME = "home"  # which project this is, and which repository and ref hold its state
     DROPPED = "dropped"  # the ids of the events that `sync --accept` gave up, which no tracked log may bring back
-    WORKSPACE = "workspace"  # the path of the workspace of anvil that was last read
+    WORKSPACE = "workspace"  # the path of the workspace of anvil that was last read, and of the clone at that time
+    SETTINGS = "settings"  # the shared config.yaml has been merged with the published one
     PUBLISHED = "published"  # the commit of the state branch that was last seen there
     IN_COMMON = "in common"  # the shared log's stamp, and how many of its first bytes are the published log's
     UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed

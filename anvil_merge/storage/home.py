@@ -210,7 +210,8 @@ def route_of(database: CloneDatabase, remotes: Remotes) -> Route:
     home = remembered(database) or named_by(repo, OUR_REF)
     if home and home.repository:
         route = remotes.to(home._replace(is_signpost=False), name, database.get(Fact.REMOTE, _ADDRESS) or "")
-        was_corrected = not route.url and name in remotes.names and not repo.commit(OUR_REF)  # before it ever answered
+        # A URL that has never answered may have been mistyped.
+        was_corrected = not route.url and name in remotes.names and not (home.project or repo.commit(OUR_REF))
         return remotes.named(name, home) if was_corrected else route
     if name not in (*remotes.names, THIS_CLONE):  # 0.2.0 knew only the name, so follow the commit that it last saw
         seen = repo.commit(OUR_REF)

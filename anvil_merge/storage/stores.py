@@ -36,7 +36,7 @@ def open_store(start: str) -> LogStore:
                 git_state.wait_until_written(worktree, candidate.log)
     if store := find(start):
         return store
-    if any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
+    if not shared_in_clone(start) and any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
         raise NoProject(unjoined_clone.HOW_TO_JOIN, Code.NOT_JOINED)
     raise NoProject(_why_there_is_none(start))
 
@@ -97,7 +97,8 @@ def _why_there_is_none(start: str) -> str:
     if any(store.journal and store.journal.size() for store in map(in_worktree, Folder.candidates(start))):
         return f"{absence} If it was deleted before its first commit, `anvil-merge repair` brings it back."
     if shared := shared_in_clone(start):
-        return f"{absence} This clone's shared project is in {shared.folder.root}."
+        renamed = "" if os.path.isdir(shared.folder.root) else " If that was renamed, run `anvil-merge share` in it."
+        return f"{absence} This clone's shared project is in {shared.folder.root}.{renamed}"
     if os.path.isdir(start) and (repo := Repo.find(start)) and repo.ask("remote"):
         return f"{absence} Run `anvil-merge install` to join the team's project, or `anvil-merge share` to start one."
     return f"{absence} Run `anvil-merge init` to start one."

@@ -214,6 +214,7 @@ class BranchPeer:
 
     def _start_over(self, tip: str) -> None:
         """Take only what a tip holds for published. One that holds no state, or a damaged one, will be replaced."""
+        settings.catch_up(self.store)
         store, own_settings = self.store, system.contents(self.store.folder.config)
         before = store.published
         self._set_published(Version())

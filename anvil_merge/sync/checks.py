@@ -13,7 +13,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 from anvil_merge.storage import stores, unjoined_clone
 from anvil_merge.storage.database import Fact
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
 from anvil_merge.sync import old_log
@@ -42,6 +42,8 @@ def advice(start: str) -> list[str]:
     """Return what is worth knowing, and is no fault."""
     store = stores.find(start)
     is_tracked_by_anvil = store and not isinstance(store, SharedStore) and Log.opening_of(store.folder.log).is_anvils
+    if isinstance(store, SharedStore) and old_log.lacks_marker(store):
+        return [f"a shallow clone can still claim from the old log. Run `anvil-merge share`, and commit {MARKER}."]
     return [_TRACKED_LOG_LIMITS] if is_tracked_by_anvil else []
 
 
@@ -83,6 +85,8 @@ def _workspace(start: str, has_left: bool) -> Iterator[Check]:
         yield check(_WORKSPACE, False, f"ANVIL_ROOT names {named}, which is not a folder", "unset ANVIL_ROOT")
     elif store is None and workspace.exists and not has_left:
         fault = f"anvil keeps this project in {workspace.path}, which does not travel"
+        if workspace.owner:
+            fault = f"{workspace.path} holds the project of {workspace.owner}, which this clone has not joined"
         yield check(_WORKSPACE, False, fault, "anvil-merge share")
     elif isinstance(store, SharedStore) and store.is_anvils:
         if workspaces.points_at_tracked_log(start):

@@ -32,14 +32,20 @@ def is_blank(log: Log) -> bool:
 
 def retire(store: SharedStore) -> None:
     """Mark this worktree's log if it is tracked, and move away every untracked one whose events are all shared."""
-    project = store.folder.dot_anvil
-    marker, is_tracked = project.file(MARKER), os.path.exists(project.log) and _is_committed(project, project.log)
-    if is_tracked and store.remote != THIS_CLONE and not _is_committed(project, marker):
+    if lacks_marker(store):
+        marker = store.folder.dot_anvil.file(MARKER)
         system.replace(marker, _MARKER_TEXT)
         command = shlex.join(["git", "add", "-f", shown(marker)])
         store.reporter.say(f"run `{command}` and commit it, so that no clone claims from the old log.")
     for folder in untracked(store):
         _move_away(store, folder)
+
+
+def lacks_marker(store: SharedStore) -> bool:
+    """Tell whether other clones get a frozen log from this worktree's commit, and no marker with it."""
+    project = store.folder.dot_anvil
+    is_tracked = store.remote != THIS_CLONE and os.path.exists(project.log) and _is_committed(project, project.log)
+    return is_tracked and not _is_committed(project, project.file(MARKER))
 
 
 def give_way(store: SharedStore, start: str) -> None:

@@ -188,7 +188,7 @@ class Remote:
             self.fetch_files(commit)
         ours, theirs = homes.named_by(self.repo, tip), homes.named_by(self.repo, other)
         named = [home for home in (ours, theirs and theirs._replace(is_signpost=False)) if home and home.repository]
-        return tip, max(named, key=lambda home: home.moves, default=None)
+        return tip, max(named, key=lambda home: (home.moves, home.hidden), default=None)
 
     def fetch_target(self, target: Target, *options: str) -> None:
         """Fetch a branch of the code alone, as when more of its history is needed."""

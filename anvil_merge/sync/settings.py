@@ -14,6 +14,7 @@ from anvil_merge.git.repo import blob_id
 from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import state_branch, team_settings
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import ALLOWED, CONFIG, ID_MAPPING, README, BadBranch, MissingFile, Version
@@ -23,8 +24,18 @@ from anvil_merge.sync.workspace import anvil_config
 _MODE = {"events_storage": "git"}
 
 
+def catch_up(store: SharedStore) -> None:
+    """Take in the published settings once. 0.2.0 left a clone's config behind, which must not pass for a change."""
+    if not store.database.get(Fact.SETTINGS):
+        with suppress(BadBranch, MissingFile):
+            if CONFIG in (published := store.published).other_files:
+                _merge_config(store, published, Version())
+        store.database.set(Fact.SETTINGS, True)
+
+
 def take_in(store: SharedStore, version: Version, known: Version) -> None:
     """Take in the files of a version that differ from those of a known one."""
+    catch_up(store)
     for name in (CONFIG, ID_MAPPING, ALLOWED):
         if version.other_files.get(name) not in (None, known.other_files.get(name)):
             if name == CONFIG:
@@ -73,6 +84,7 @@ def apply(folder: Folder, texts: Mapping[str, bytes]) -> None:
 
 def outgoing(store: SharedStore, version: Version) -> dict[str, bytes]:
     """Return the files that the next commit adds or changes, by name."""
+    catch_up(store)
     texts = {README: state_branch.README_TEXT, **of_folder(store.folder)}
     changed = {
         name: text

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer, scripts
@@ -30,7 +30,7 @@ from anvil_merge.storage import home as homes
 from anvil_merge.storage import ignores, state_branch, stores, unjoined_clone
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.home import Home, Remotes
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
@@ -61,7 +61,7 @@ def share(
     if remote_name is not None and remote_name not in remotes.names:
         raise Refusal(f"there is no remote {remote_name!r}. `git remote -v` lists them.")
     store = SharedStore(Folder.find(start) or Folder(os.path.join(repo.top, FOLDER)), repo.worktree)
-    _follow_renamed_folder(store)
+    store = _follow_renamed_folder(store) or _declare_renamed_folder(repo, start) or store
     gate, was_installed = PublishGate(store.folder.dot_anvil), os.path.isdir(scripts.home(repo))
     with store.syncing(PATIENCE_SECONDS):
         if is_new := not store.exists:
@@ -94,23 +94,23 @@ def _create(
 ) -> SharedStore:
     """Make the shared log from this clone's project and from the team's, where there is either."""
     project, workspace = store.folder.dot_anvil, workspaces.find(store.folder.root)
-    route = remotes.named(name or remotes.default(), Home(hidden=bool(hidden)))
-    ours, tip, remote = _starting_log(stores.in_worktree(project)), "", Remote(remotes, route, attended)
+    ours, tip = _starting_log(stores.in_worktree(project)), ""
+    remote = Remote(remotes, remotes.named(name or remotes.default(), Home()), attended)
     try:
-        remote, tip = (remote, remote.fetch()) if name else _find_state(remotes, attended) or (remote, "")
+        if state := _state_on(remote) if name else _find_state(remotes, attended):
+            remote, tip = state
+        elif not name and not store.has_left:
+            _refuse_if_marked(project)
     except NoRoute:
-        if not name:
-            raise
-        remote = Remote(remotes, route, attended)  # the copy that it holds is declared to be the state
-        tip, named = remote.look()
-        if not named or named.is_signpost or not tip:
-            raise
-        remote.redirect(route._replace(home=route.home._replace(moves=named.moves + 1)))
+        raise
     except Unreachable:  # the sync that follows says so, and the state goes out later
         if not ours.data and not workspace.exists:  # the team may have a project
             raise
     if tip and not workspace.exists and (not ours.data or old_log.is_blank(ours)):
-        return _join(remote, tip, project.root)
+        named = _store_for(store.repo, tip)
+        return _join(store if named.folder.path == store.folder.path else named, remote, tip, project.root)
+    if not tip:
+        remote.redirect(remote.route._replace(home=remote.home._replace(hidden=bool(hidden))))
     if not tip and not ours.data and not store.has_left:
         ownership.check(workspace, remotes)
     branch = BranchPeer(store, remote)
@@ -125,6 +125,30 @@ def _create(
     _prepare(branch, version, log if log.data or workspace.exists else None)
     store.create(log.data)
     return store
+
+
+def _state_on(remote: Remote) -> tuple[Remote, str] | None:
+    """Fetch from a remote that a person has named. A copy there, whose home is out of reach, becomes the state."""
+    route = remote.route
+    try:
+        return (remote, tip) if (tip := remote.fetch()) else None
+    except NoRoute:
+        remote.redirect(route)
+        tip, named = remote.look()
+        if not tip or not named or named.is_signpost:
+            raise
+        remote.redirect(route._replace(home=route.home._replace(moves=named.moves + 1)))
+        return remote, tip
+
+
+def _refuse_if_marked(project: Folder) -> None:
+    """Refuse to start again from a frozen log, when no remote has the state that went on from it."""
+    if os.path.exists(marker := project.file(MARKER)):
+        raise Refusal(
+            f"{shown(marker)} says that the state is shared, but no remote of this clone has it. Add the one that does "
+            "with `git remote add home URL`. If the team has stopped sharing, delete that file.",
+            Code.NOT_JOINED,
+        )
 
 
 def _undo(store: SharedStore, was_installed: bool) -> None:
@@ -209,10 +233,16 @@ def _move(sync: Sync, name: str | None, hidden: bool | None) -> None:
     auto_import.catch_up(sync.store)
     with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
         branch.pull()
-    if destination() != old.route:
-        new = Remote(remotes, destination(), old.attended)
-        new.was_named = was_named
-        sync.sent += len(branch.move(new).events)
+    if destination() == old.route:
+        return
+    new = Remote(remotes, destination(), old.attended)
+    new.was_named = was_named
+    if hidden is None and (named := new.look()[1]):  # the team may be there already
+        if new.route.address.leads_to(named) and not named.is_signpost:
+            new.redirect(new.route._replace(home=new.home._replace(hidden=named.hidden)))
+        elif not was_named:
+            raise NoRoute(named)
+    sync.sent += len(branch.move(new).events)
 
 
 def accept(sync: Sync) -> None:
@@ -229,17 +259,19 @@ def join(start: str, attended: bool = False) -> SharedStore:
     if isinstance(found := stores.find(start), SharedStore):
         return found
     repo = Repo.require(start)
-    if found and _follow_renamed_folder(renamed := SharedStore(found.folder, repo.worktree)):
+    if found and (renamed := _follow_renamed_folder(SharedStore(found.folder, repo.worktree))):
         return renamed
     if joined_already := stores.shared_in_clone(start):
         return joined_already
     remotes = Remotes(repo)
     if not (state := _find_state(remotes, attended)):
+        for folder in () if _has_left(repo) else Folder.candidates(start):
+            _refuse_if_marked(folder)
         where = place(remotes.names[0] if remotes.names else THIS_CLONE)
         raise Refusal(f"there is no {where}. Run `anvil-merge share` to start sharing this project.")
     if _has_left(repo):
         raise Refusal(f"this clone left {BRANCH} with `share --off`. Run `anvil-merge share` to join it again.")
-    return _join(*state, start)
+    return _join(_store_for(repo, state[1]), *state, start)
 
 
 def join_if_shared(repo: Repo, start: str) -> SharedStore | None:
@@ -258,7 +290,7 @@ def join_if_shared(repo: Repo, start: str) -> SharedStore | None:
             state = _fetched_state(remotes)
         if not state:
             return None
-        store = _join(*state, repo.top)
+        store = _join(_store_for(repo, state[1]), *state, start)
     _exchange_within_clone(store)
     return store
 
@@ -272,6 +304,8 @@ def _find_state(remotes: Remotes, attended: bool = False, timeout: float = math.
     problem = None
     seen = homes.named_by(remotes.repo, state_branch.OUR_REF)  # by a clone whose data was deleted
     for name in sorted(remotes.names, key=lambda name: not seen or name != remotes.to(seen).name) or [THIS_CLONE]:
+        if name not in (THIS_CLONE, *remotes.names[:1]) and not seen and _has_other_code(remotes.repo, name):
+            continue
         remote = Remote(remotes, remotes.named(name, Home()), attended)
         remote.timeout = min(remote.timeout, timeout)
         try:
@@ -284,6 +318,13 @@ def _find_state(remotes: Remotes, attended: bool = False, timeout: float = math.
     if problem:
         raise problem
     return None
+
+
+def _has_other_code(repo: Repo, name: str) -> bool:
+    """Tell whether a remote is another project's, as for a subtree: none of its branches has a history with ours."""
+    listing = repo.ask("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/{name}/").splitlines()
+    tips = [tip for tip, ref in map(str.split, listing) if BRANCH not in ref and not ref.endswith("/HEAD")]
+    return bool(tips) and not repo.ask("merge-base", "HEAD", *tips)
 
 
 def _fetched_state(remotes: Remotes) -> tuple[Remote, str] | None:
@@ -301,9 +342,8 @@ def _fetched_state(remotes: Remotes) -> tuple[Remote, str] | None:
     return None
 
 
-def _join(remote: Remote, tip: str, start: str) -> SharedStore:
+def _join(store: SharedStore, remote: Remote, tip: str, start: str) -> SharedStore:
     """Copy the published log, a segment at a time, so that a long one needs little memory."""
-    store = _store_for(remote.repo, tip)
     branch = BranchPeer(store, remote)
     with store.syncing(PATIENCE_SECONDS), bulk():
         if store.exists:
@@ -339,19 +379,31 @@ def _store_for(repo: Repo, tip: str) -> SharedStore:
     return SharedStore(folder, repo.worktree)
 
 
-def _follow_renamed_folder(store: SharedStore) -> bool:
-    """Give a store the clone's shared log, if that is kept under the name which the project's folder had."""
+def _follow_renamed_folder(store: SharedStore) -> SharedStore | None:
+    """Give a store the clone's shared log, if its tracked log shows that the project's folder was renamed."""
     old, project = stores.shared_in_clone(store.repo.top), store.folder.dot_anvil
     if store.exists or not old or os.path.exists(old.folder.dot_anvil.log):
-        return False
+        return None
     if not unjoined_clone.is_same_project(Log.opening_of(old.folder.log), project):
-        return False
+        return None
+    TrackedStore(project, store.worktree).refresh()  # so that the file has what is pending in the data that goes
+    return _move_data(old, store)
+
+
+def _declare_renamed_folder(repo: Repo, start: str) -> SharedStore | None:
+    """Take the subfolder that `share` is run in for the shared project's, if that has no log and its own is gone."""
+    old, folder = stores.shared_in_clone(repo.top), Folder(os.path.join(start, FOLDER))
+    if not old or os.path.isdir(old.folder.root) or Folder.find(start) or not folder.prefix:
+        return None
+    return _move_data(old, SharedStore(folder, repo.worktree))
+
+
+def _move_data(old: SharedStore, new: SharedStore) -> SharedStore:
     with old.syncing(PATIENCE_SECONDS), old.locked():
-        TrackedStore(project, store.worktree).refresh()  # so that the file has what is pending in the data that goes
-        if os.path.isdir(store.folder.data):
-            os.rename(store.folder.data, os.path.join(old.folder.data, f"replaced-{os.urandom(4).hex()}"))
-        os.rename(old.folder.data, store.folder.data)
-    return True
+        if os.path.isdir(new.folder.data):
+            os.rename(new.folder.data, os.path.join(old.folder.data, f"replaced-{os.urandom(4).hex()}"))
+        os.rename(old.folder.data, new.folder.data)
+    return SharedStore(new.folder, new.worktree)
 
 
 def _exchange_within_clone(store: SharedStore) -> None:

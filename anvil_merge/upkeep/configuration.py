@@ -20,6 +20,7 @@ from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import CONFIG
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.team_settings import OURS, TRAVELLING, travelling
+from anvil_merge.sync import settings as shared_settings
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.workspace import anvil_config
 
@@ -32,6 +33,9 @@ class Configuration:
         self._store: LogStore | None = None
         if stores.find(start) or not self._workspace.exists:
             self._store = stores.open_store(start)
+        if isinstance(self._store, SharedStore) and system.is_writable(self._store.folder.log):
+            with self._store.locked():
+                shared_settings.catch_up(self._store)
         self._is_anvils = not self._store or Log.opening_of(self._store.folder.log).is_anvils
 
     def file(self, key: str | None = None) -> str:

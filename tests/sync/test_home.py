@@ -10,6 +10,7 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.home import Address
 
 from support.events import Branch, ids_in, token
@@ -190,6 +191,31 @@ def test_a_renamed_project_folder_keeps_its_state(hub):
     assert json.loads(hub.file("state.json"))["path"] == "server"
 
 
+def test_a_renamed_folder_with_no_tracked_log_is_declared_by_share(hub):
+    alice = hub.founder(project="api")
+    alice.share()
+    run("git rm -rq api/.anvil && git commit -qm gone && mv api server", alice.path)
+    moved = Machine(alice.path, "server")
+    assert "run `anvil-merge share` in it" in str(refusal(lambda: moved.api))
+    moved.share()
+    assert moved.titles == ["one", "three", "two"] and json.loads(hub.file("state.json"))["path"] == "server"
+
+
+def test_state_on_a_private_remote_is_neither_started_again_nor_taken_from_a_stranger(hub, tmp_path):
+    alice, private, library = hub.founder(), Hub(tmp_path / "private.git"), Hub(tmp_path / "library.git")
+    alice(f"git remote add private {private.url}")
+    alice.share(remote="private", hidden=True)
+    alice.commit()
+    alice("git push -q")
+    library.founder("stranger", title="library").share()
+    bob = hub.clone("bob")
+    bob(f"git remote add -f library {library.url}")
+    for attempt in (bob.share, bob.sync):
+        assert "git remote add home URL" in str(refusal(attempt))
+    bob(f"git remote add home {private.url}")
+    assert bob.sync()["remote"] == "home" and not hub.tip and not private.tip
+
+
 def test_share_starts_a_project_and_a_mistaken_one_gives_way(hub):
     alice = hub.clone("alice")
     alice("git commit -q --allow-empty -m code")
@@ -206,7 +232,8 @@ def test_share_starts_a_project_and_a_mistaken_one_gives_way(hub):
         )
     Project.init(carol.root)
     carol.api.install()
-    assert carol.titles == ["one"] and carol.is_clean and carol.live == hub.log
+    bob.share()
+    assert bob.titles == carol.titles == ["one"] and carol.is_clean and carol.live == hub.log
 
 
 # No other exit
@@ -418,6 +445,15 @@ def test_a_setting_reaches_every_clone_and_two_changes_merge(hub, alice, bob):
             "events_storage": "git",
             "secrets": {"rules": {"acme-key": "acme_[0-9]{12}"}},
         }
+
+
+def test_a_config_that_the_last_release_left_behind_undoes_no_change(hub, alice, bob):
+    alice.api.config().set(RULE, "acme_[0-9]{12}")
+    bob.sync()
+    Path(bob.folder.config).write_text("events_storage: git\n")
+    bob.store.database.forget(Fact.SETTINGS)
+    bob.api.claim("T001")
+    assert b"acme-key" in hub.file("config.yaml") and bob.api.config().get(RULE)
 
 
 def test_config_keeps_the_comments_of_a_tracked_file_and_refuses_bad_values(hub):

@@ -15,7 +15,7 @@ def mark(store: SharedStore, workspace: Workspace) -> None:
     """Note in a workspace which repository it is shared through. The note outlasts the clone."""
     home = homes.remembered(store.database)
     is_in_clone = workspace.path == store.folder.dot_anvil.path
-    if home and workspace.exists and not is_in_clone and workspace.owner != home.repository:
+    if home and home.project and workspace.exists and not is_in_clone and workspace.owner != home.repository:
         system.replace(workspace.owner_file, f"{home.repository}\n".encode(), durable=False)
 
 
@@ -31,5 +31,18 @@ def check(workspace: Workspace, remotes: Remotes) -> None:
 
 def left_behind(store: SharedStore, workspace: Workspace) -> Workspace | None:
     """Return the workspace that the clone had before this one, as before it was moved."""
-    former = store.database.get(Fact.WORKSPACE)
-    return Workspace(former) if former not in (None, workspace.path) and Workspace(former).exists else None
+    former, _ = store.database.get(Fact.WORKSPACE) or (workspace.path, "")
+    return Workspace(former) if former != workspace.path and Workspace(former).exists else None
+
+
+def settle_in(store: SharedStore, workspace: Workspace) -> None:
+    """Record the clone's workspace. If the clone was moved, and not copied, its claims are now this workspace's."""
+    database, here = store.database, [workspace.path, store.worktree.common_dir]
+    if (recorded := database.get(Fact.WORKSPACE)) == here:
+        return
+    with database.transaction():
+        if recorded and left_behind(store, workspace) and not os.path.exists(recorded[1]):
+            for claim_id, made_in in database.all(Fact.MADE_IN).items():
+                if made_in == recorded[0]:
+                    database.set(Fact.MADE_IN, workspace.path, claim_id)
+        database.set(Fact.WORKSPACE, here)

@@ -104,8 +104,7 @@ class WorkspaceSync:
                     self._reporter.say(
                         f"this clone has brought along its work from anvil's old workspace, {former.path}."
                     )
-        if self.store.database.get(Fact.WORKSPACE) != self.workspace.path:
-            self.store.database.set(Fact.WORKSPACE, self.workspace.path)
+        ownership.settle_in(self.store, self.workspace)
         return pulled
 
     def _pull(self) -> Pulled:

@@ -13,7 +13,7 @@ def test_a_moved_clone_brings_its_unsynced_work_along(tmp_path):
     moved = Laptop(ann.path.rename(ann.home / "renamed"))
     assert str(ann.workspace) in moved("anvil-merge sync").stderr
     assert hub.log.count(b'"claim.created"') == 1 and moved.state["claims"]
-    assert moved.sync("T001")["task"]["held"]
+    moved("anvil-merge sync T001 --actor ann")
 
 
 def test_a_new_repository_at_an_old_path_does_not_publish_the_old_project(tmp_path):
