@@ -250,7 +250,7 @@ def _catch_up(db: sqlite3.Connection, source: Source) -> bool:
     file.seek(restart.stop)
     db.execute("BEGIN IMMEDIATE")
     with suppress(NeedsHistory, sqlite3.IntegrityError), db:
-        _replace_tail(db, folder, meta, restart, file.read())
+        _replace_tail(db, source, meta, restart, file.read())
         _note(db, news | {"aliases": aliases.mark(folder)})
         return True
     return False
@@ -283,8 +283,8 @@ def stored_event(line: str, parent: str, lamport: int | None) -> Event:
     return event._replace(lamport=lamport or event.lamport, parent=parent or None)
 
 
-def _replace_tail(db: sqlite3.Connection, folder: Folder, meta: dict[str, Any], restart: Block, data: bytes) -> None:
-    dialect = projection_schema.dialect_in(meta)
+def _replace_tail(db: sqlite3.Connection, source: Source, meta: dict[str, Any], restart: Block, data: bytes) -> None:
+    folder, dialect = source.folder, projection_schema.dialect_in(meta)
     query = "SELECT line, parent_event_id, lamport, carrier_id FROM events WHERE seq >= ? ORDER BY seq"
     last, *old = db.execute(query, [restart.seq]).fetchall()
     log = _tidy(Log.following(stored_event(*last[:3]), data, dialect.local), dialect)
@@ -307,6 +307,8 @@ def _replace_tail(db: sqlite3.Connection, folder: Folder, meta: dict[str, Any], 
         _rewind(db, state, seq, len(undone))
         fold = resume(state, added, undone)
     except NeedsHistory:
+        if source.unchanged:  # a writer leaves the replay to the next reader, as verdicts usually follow
+            raise
         fold, seq = refolded(db, meta), 0
         state = fold.state
         for name in state.tables:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from anvil_merge import system
+from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
@@ -17,7 +18,7 @@ class Settled(NamedTuple):
 
 def settle(store: LogStore, dry_run: bool = False, wait: float = system.LOCK_WAIT_SECONDS) -> Settled:
     """Put the log in canonical form, with every conflict settled. The caller shows those conflicts to the user."""
-    with store.locked(wait):
+    with store.locked(wait), bulk():
         log = store.load_file()
         if log.local:
             return Settled(False, [])

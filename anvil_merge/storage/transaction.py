@@ -23,7 +23,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.results import Receipt
 from anvil_merge.secrets import redaction
 from anvil_merge.state import payloads, snapshot_replay, write_checks
-from anvil_merge.state.fields import claim_named, task_named
+from anvil_merge.state.fields import CHOICE, claim_named, task_named
 from anvil_merge.state.model import State
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.storage import archives, config, device, scrub_records
@@ -221,6 +221,8 @@ class Transaction:
 
 def add_aliases(store: LogStore, receipts: list[Receipt]) -> None:
     """Give receipts their aliases. Their events are written, so no failure here may look as if they were not."""
+    if all(receipt["action"] == CHOICE for receipt in receipts):  # it names an event, which has none
+        return
     with suppress(sqlite3.Error, OSError, Refusal), closing(store.view(refresh=False)) as view:
         for receipt in receipts:
             receipt["alias"] = view.alias(receipt["id"])

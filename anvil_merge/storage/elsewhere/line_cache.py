@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.log import local_mode
-from anvil_merge.log.event import Event
+from anvil_merge.log.event import Event, expect
 from anvil_merge.log.lines import read, split
 from anvil_merge.state import snapshots
 from anvil_merge.storage.layout import Folder
@@ -106,6 +106,7 @@ class Cache:
         self.db = sqlite3.connect(system.make_file(os.path.join(path, _DATABASE)))
         self.db.executescript(_SCHEMA)
         self._numbers: dict[bytes, int] = {}
+        self._parsed = 0  # bytes
         self._chunks_at: dict[int, _Chunk] = {}  # by offset, from the logs read so far
 
     def close(self) -> None:
@@ -168,32 +169,33 @@ class Cache:
         if known := self.version(key):
             return known
         texts = [text for text in split(chunk) if text]
-        reading = read(b"".join(text + b"\n" for text in texts if self._number_of(text) is None))
+        unseen = {_digest(text): text for text in texts if text not in self._numbers}
+        query = f"SELECT digest, number FROM lines WHERE digest IN ({', '.join('?' * len(unseen))})"
+        for digest, number in self.db.execute(query, [*unseen]):
+            self._numbers[unseen.pop(digest)] = number
+        self._parsed += sum(map(len, unseen.values()))
+        expect(self._parsed)
+        reading = read(b"".join(text + b"\n" for text in unseen.values()))
         # A last line that is cut short is being written just now, or was never acknowledged.
         if reading.damage or (reading.torn and not (is_last and reading.torn == texts[-1])):
             return None
-        for event in reading.events:
-            self._add(event)
+        self._add(reading.events)
         numbers = [self._numbers[text] for text in texts if text in self._numbers]
         lowest = min(numbers, default=0)
         version = CachedLog(sum(1 << (number - lowest) for number in set(numbers)) << lowest)
         # The last chunk of a log differs after each write, so keeping it would only fill the cache.
         return version if is_last else self.keep(key, version)
 
-    def _number_of(self, text: bytes) -> int | None:
-        if text not in self._numbers:
-            for (number,) in self.db.execute("SELECT number FROM lines WHERE digest = ?", [_digest(text)]):
-                self._numbers[text] = number
-        return self._numbers.get(text)
-
-    def _add(self, event: Event) -> None:
-        # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
-        if event.action == snapshots.ACTION or local_mode.unmigrated([event]) or event.line in self._numbers:
-            return
-        lamport = float(max(-(2**63), min(event.lamport, 2**63)))
-        row = _digest(event.line), event.id, event.target_id, lamport, event.instant.timestamp(), event.line
-        added = self.db.execute("INSERT INTO lines VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
-        self._numbers[event.line] = added.lastrowid or 0
+    def _add(self, events: list[Event]) -> None:
+        (number,), rows = self.db.execute("SELECT coalesce(max(number), 0) FROM lines").fetchone(), []
+        for event in events:
+            # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
+            if event.action != snapshots.ACTION and not local_mode.unmigrated([event]):
+                self._numbers[line := event.line] = number = number + 1
+                lamport = float(max(-(2**63), min(event.lamport, 2**63)))
+                clock = lamport, event.instant.timestamp()
+                rows.append((number, _digest(line), event.id, event.target_id, *clock, line))
+        self.db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 
 def _digest(text: bytes) -> bytes:

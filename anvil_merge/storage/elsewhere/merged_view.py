@@ -5,6 +5,7 @@ same queries serve both, and a few new events cost a few events' work.
 """
 
 import os
+import shutil
 import sqlite3
 import tempfile
 import zlib
@@ -13,9 +14,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 
 from anvil_merge import system
-from anvil_merge.errors import Busy, Refusal
+from anvil_merge.errors import Busy, NoLocks, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.storage import stores
+from anvil_merge.storage import projection, stores
 from anvil_merge.storage.elsewhere import ancestry, line_cache, places
 from anvil_merge.storage.elsewhere.commit_logs import Commits
 from anvil_merge.storage.elsewhere.line_cache import Cache, CachedLog, Line, LineSet
@@ -119,8 +120,18 @@ def _survey(store: LogStore, held: ExitStack) -> Elsewhere:
     if found.lines:
         merged = LogStore(_scratch(folder, path))
         merged.reporter = store.reporter
+        _start_from(store, merged.folder)
         found.view = held.enter_context(closing(merged.view()))
     return found
+
+
+def _start_from(store: LogStore, scratch: Folder) -> None:
+    """Give the merged log a copy of this worktree's projection, if it has none. The two logs differ near their ends."""
+    if not projection.databases(scratch):
+        with suppress(Busy, NoLocks), store.folder.locks.hold(Lock.PROJECTION, wait=0):
+            for path in projection.databases(store.folder):
+                with open(path, "rb") as ours, system.replacing(scratch.file(os.path.basename(path)), False) as copy:
+                    shutil.copyfileobj(ours, copy)
 
 
 def _scratch(folder: Folder, path: str) -> Folder:
