@@ -1,4 +1,4 @@
-"""An agent's loop, for each way that a project can be set up. `guide`, the MCP server and the docs all give this text."""
+"""An agent's loop, for each set-up of a project. `guide`, the MCP server and the docs all give this text."""
 
 from enum import Enum, auto
 
@@ -48,8 +48,9 @@ If you were given a label, add {labels} here and when you submit."""
 _READ = "Read it with {show}. If the claim has an `update_command`, run that for the code that it builds on."
 _WORK = """\
 Leave what the next reader needs with {note}.
-A claim lasts four hours: {renew} extends it, and {release} gives it up."""
-_SUBMIT = "hand it in with {submit}."
+A claim lasts four hours: {renew} extends it,
+and {release} gives it up."""
+_SUBMIT = "hand it in.\nUse {submit}."
 _GO_ON = "If the answer's `next` is not null, you hold `next.task.id`: go to step 2. Otherwise go to step 1."
 _COMMIT_LOG = 'Commit the log with `git add .anvil && git commit -m "Submit TASK"`.'
 _REFUSALS = """\
@@ -57,7 +58,7 @@ A refusal has an `error.code`. On `all_done`, stop. On `nothing_free`, `busy`, `
 On `not_holder`, leave that task and go to step 1. On `not_joined`, run {sync}.
 On any other, do as its message says, or tell a person."""
 
-_PICK = "with {next}. TASK is the first `id` in `tasks`. Do not pick with `anvil next`."
+_PICK = "with {next}.\nTASK is the first `id` in `tasks`. Do not pick with `anvil next`."
 _ANVILS_CLAIM = "Claim it with `anvil claim TASK --worktree`."
 _ANVILS_WORK = "Work in the worktree that anvil made, and run `anvil submit TASK ...` there."
 
@@ -76,7 +77,8 @@ _STEPS = {
         """\
 Claim it with `anvil claim TASK --worktree && anvil-merge sync TASK`. Start only if that exits 0.
 If another machine was first, remove the worktree and branch that anvil made, and take another task.
-If it says "You still hold TASK", run it again from the sync on, or give the task up with the command that it prints.""",
+If it says "You still hold TASK", do not just leave the task: run `anvil-merge sync TASK` again,
+or give it up with the command that it prints.""",
         f"{_ANVILS_WORK} Then run {{sync}}, and go to step 1.",
         """\
 If you change the PRD or the plan, run {sync} before and after. If that says that a task is not in the PRD,

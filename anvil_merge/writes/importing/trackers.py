@@ -2,15 +2,23 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from anvil_merge.state.fields import instant
 from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.writes.importing.issues import BadRecord, Comment, Issue, TaskList
 
+
+def _word(value: Any) -> Any:
+    """Return a keyword, such as a status, in one spelling."""
+    return unicodedata.normalize("NFKC", value).strip(" .").lower() if isinstance(value, str) else value
+
+
+Word = Annotated[str, BeforeValidator(_word)]
 Name = Annotated[str, Field(pattern=r"\S")]
 Records = list[tuple[int, Any]]  # each with the line on which it starts
 
@@ -35,7 +43,7 @@ class Record(BaseModel):
 
 class BeadsLink(Record):
     depends_on_id: Name
-    type: str = "blocks"
+    type: Word = "blocks"
 
 
 class BeadsComment(Record):
@@ -47,9 +55,9 @@ class BeadsComment(Record):
 class Bead(Record):
     id: Name
     title: Name
-    status: Name = "open"
+    status: Word = "open"
     priority: int = Field(2, ge=0, le=4)
-    issue_type: str = "task"
+    issue_type: Word = "task"
     created_at: str = ""
     description: str = ""
     design: str = ""
@@ -84,8 +92,8 @@ class GitHubMilestone(Record):
 class GitHubIssue(Record):
     number: int
     title: Name
-    state: str = Field(pattern="^(?i:open|closed)$")
-    state_reason: str = Field("", alias="stateReason")
+    state: Annotated[Literal["open", "closed"], BeforeValidator(_word)]
+    state_reason: Word = Field("", alias="stateReason")
     url: Name
     body: str = ""
     labels: list[GitHubLabel] = []
@@ -147,8 +155,8 @@ def _from_github(records: Records) -> TaskList:
             feature = f"{issue.url.rpartition('/issues/')[0]}/milestone/{milestone.number}"
             milestones[feature] = Issue(feature, "", line, milestone.title, milestone.description, is_feature=True)
         status = TaskStatus.READY
-        if issue.state.lower() == "closed":
-            is_dropped = issue.state_reason.lower() in ("not_planned", "duplicate")
+        if issue.state == "closed":
+            is_dropped = issue.state_reason in ("not_planned", "duplicate")
             status = TaskStatus.CLOSED if is_dropped else TaskStatus.DONE
         labels = [label.name for label in issue.labels]
         task = Issue(
@@ -189,7 +197,7 @@ def _from_beads(records: Records) -> TaskList:
 
 
 def _not_work(record: dict[str, Any]) -> str:
-    if str(record.get("status")).strip().lower() == "tombstone":
+    if _word(record.get("status")) == "tombstone":
         return "deleted issues"
     is_other = record.get("_type", "issue") != "issue" or record.get("ephemeral") or record.get("is_template")
     return "templates, ephemeral issues and other records" if is_other else ""
@@ -202,7 +210,7 @@ def _from_bead(line: int, bead: Bead, by_id: dict[str, Bead], found: TaskList) -
         if link.type != "blocks" and (link.type not in _PARENT_LINKS or link.depends_on_id != epic or _is_epic(bead)):
             found.left_out[f"links of type {link.type[:40]}"] += 1
     labels = [*bead.labels, bead.issue_type] if bead.issue_type not in ("task", "epic", "") else [*bead.labels]
-    word = bead.status.strip().lower()
+    word = bead.status or "open"
     if word in ("closed", "done"):
         status = TaskStatus.DONE
     elif word in _WORKABLE or (word == "blocked" and blockers):
@@ -232,7 +240,7 @@ def _from_bead(line: int, bead: Bead, by_id: dict[str, Bead], found: TaskList) -
 
 
 def _is_epic(bead: Bead) -> bool:
-    return bead.issue_type.lower() == "epic"
+    return bead.issue_type == "epic"
 
 
 def _epic_above(bead: Bead, by_id: dict[str, Bead]) -> str:
