@@ -34,6 +34,7 @@ from anvil_merge.results import (
     Next,
     Problem,
     Receipt,
+    Recovered,
     Status,
     Submitted,
     Synced,
@@ -41,7 +42,7 @@ from anvil_merge.results import (
 )
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import config, device, evidence_buffer, stores, unjoined_clone
+from anvil_merge.storage import config, device, evidence_buffer, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from anvil_merge.sync.sharing import Left
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
+    from anvil_merge.upkeep.configuration import Configuration
     from anvil_merge.upkeep.migrate import Migrated
     from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
@@ -154,6 +156,7 @@ class Project:
         if labels or feature or statuses or search:
             wanted = self._read(lambda view: selected(view, labels, feature))
             found = self._read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
+        removed_worktrees.warn(self.store)
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
@@ -565,14 +568,33 @@ class Project:
     def is_shared(self) -> bool:
         return isinstance(stores.find(self._path), SharedStore)
 
-    def share(self, remote: str | None = None) -> Synced:
-        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks."""
+    def share(self, remote: str | None = None, hidden: bool | None = None) -> Synced:
+        """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks.
+
+        Where there is no project, one is started. In one that is shared already, `remote` moves the state to another
+        repository, and `hidden` to a ref that is no branch, or back.
+        """
         from anvil_merge.sync import sharing
+        from anvil_merge.writes import tasks
+
+        def start_project(store: LogStore) -> None:
+            self._use(store)
+            with self._transaction() as work:
+                tasks.start_project(work, os.path.basename(store.folder.root) or "project")
 
         self._refuse_in_batch("share")
-        sync = sharing.share(self._path, remote, self._attended)
+        sync = sharing.share(self._path, remote, hidden, self._attended, start_project)
         self._use(sync.store)
         return self._outcome(sync)
+
+    def config(self) -> "Configuration":
+        """Return the project's settings, which have `get(key)` and `set(key, text)`."""
+        from anvil_merge.upkeep.configuration import Configuration
+
+        self._refuse_in_batch("config")
+        if self.is_shared:
+            self._caught_up()
+        return Configuration(self._path, self._attended)
 
     def unshare(self) -> str:
         """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
@@ -586,16 +608,21 @@ class Project:
         left, self._store = sharing.leave(self._caught_up()), None
         return left
 
-    def sync(self, task: str | None = None, republish: bool = False) -> Synced:
+    def sync(self, task: str | None = None, republish: bool = False, accept: bool = False) -> Synced:
         """Exchange events with the team. Given a task, the result's `task.held` says whether it is yours.
 
-        `republish` sends everything again after the branch was rewound or deleted.
+        If the branch was deleted, reset or rewritten, `republish` restores it from this clone, and `accept` takes it
+        as it is.
         """
         from anvil_merge.sync import loop, sharing
 
         self._refuse_in_batch("sync")
+        if republish and accept:
+            raise Refusal("--republish and --accept are opposite answers. Give one.")
         sync = loop.Sync(sharing.join(self._path, self._attended), self._attended, self._limit)
         self._use(sync.store)
+        if accept:
+            sharing.accept(sync)
         sync.run(republish=republish)
         return self._outcome(sync, task)
 
@@ -680,6 +707,13 @@ class Project:
         if self._batch:
             raise Refusal("events cannot be discarded inside a batch. Raise an error there, and none is written.")
         return discard.discard(self.store, first, dry_run)
+
+    def recover(self, discard: bool = False) -> Recovered:
+        """Bring the uncommitted writes of removed worktrees into this one. `discard` drops them into a backup."""
+        from anvil_merge.upkeep.discard import recover
+
+        self._refuse_in_batch("recover")
+        return recover(self.store, discard)
 
     def scan(self, file: str | None = None, staged: bool = False, commits: str | None = None) -> "list[Finding]":
         """Look for secrets in the project, or else in a file, in what is staged, or in a range of commits."""

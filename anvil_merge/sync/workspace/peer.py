@@ -32,6 +32,7 @@ from anvil_merge.sync.workspace import (
     from_anvil,
     id_map,
     orphaned_tasks,
+    ownership,
     prd_files,
     root_sets,
     shared_log_view,
@@ -56,15 +57,18 @@ class WorkspaceSync:
         self._ids = id_map.IdMap()
         self._data = b""  # the workspace's log, as last read
         self._must_start_anew = False  # that log cannot be continued
-        self._orphans = orphaned_tasks.Orphans({}, {})  # as of the last plan
+        self._orphans: dict[str, orphaned_tasks.Lack] = {}  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
         self._lost_reservations: set[str] = set()  # the same
 
     def pull(self) -> Pulled:
         with self.store.locked(self.wait):
             system.make_folder(self._folder.file(scripts.BESIDE_ANVIL))
+            earlier = self._pull_from_former()
             self._ids = id_map.load(self.store.database, self._key)
-            return self._pull()
+            pulled = self._pull()
+            ownership.mark(self.store, self.workspace)
+            return Pulled([*earlier.events, *pulled.events], [*earlier.conflicts, *pulled.conflicts])
 
     def push(self) -> Pushed:
         """Pull what anvil wrote meanwhile, and then bring its workspace up to date. A missing workspace is made."""
@@ -82,11 +86,27 @@ class WorkspaceSync:
             self._save(incoming.ids)
             self._reporter.say_once(self._key, self._kept_from_anvil)
             self._keep_local_mode()
+            ownership.mark(self.store, self.workspace)
             with self._reporter.reporting_errors():
                 self._reporter.say(*root_sets.unbind(self._lost_reservations, self.wait))
         return Pushed(PushOutcome.ACCEPTED if incoming.data else PushOutcome.UP_TO_DATE, incoming.new, conflicts)
 
     # From anvil
+
+    def _pull_from_former(self) -> Pulled:
+        """Bring along what anvil wrote in the workspace that the clone had before it was moved."""
+        pulled = Pulled()
+        if former := ownership.left_behind(self.store, self.workspace):
+            with self._reporter.reporting_errors():
+                peer = WorkspaceSync(self.store, former, self.wait)
+                peer._ids = id_map.load(self.store.database, peer._key)
+                if (pulled := peer._pull()).events:
+                    self._reporter.say(
+                        f"this clone has brought along its work from anvil's old workspace, {former.path}."
+                    )
+        if self.store.database.get(Fact.WORKSPACE) != self.workspace.path:
+            self.store.database.set(Fact.WORKSPACE, self.workspace.path)
+        return pulled
 
     def _pull(self) -> Pulled:
         """Send the lines that the id map does not cover. anvil only appends whole lines, so reading needs no lock."""
@@ -115,7 +135,11 @@ class WorkspaceSync:
             if from_anvil.lacks_some(ids, shared):
                 from_anvil.match_again(read(self._data[: ids.size]).events, ids, shared)
             twins = from_anvil.find_twins(lines, ids, shared)
-            return from_anvil.send(lines, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
+            sparing, spared = orphaned_tasks.spare(lines, twins, shared)
+            if spared:
+                ids.diverged, twins = True, from_anvil.find_twins(sparing, ids, shared)
+                self._reporter.say(*(f"{task.id} ({task.title}) stays: the plan never knew it." for task in spared))
+            return from_anvil.send(sparing, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
 
         for line in lines:
             if not is_sequence_id(line.id):
@@ -216,8 +240,6 @@ class WorkspaceSync:
 
     def _follow_prds(self, incoming: to_anvil.Incoming, log: list[bytes]) -> None:
         self._reporter.say(*prd_files.follow(self.workspace, incoming.ids, incoming.final_texts, log))
-        deletions = self._orphans.deletions  # a new workspace hears of no old one
-        self._reporter.say_once(self._key, deletions if self._data else dict.fromkeys(deletions, ""))
         self._reporter.say(*orphaned_tasks.follow(self.workspace, incoming.ids, self._orphans))
 
     def _keep_local_mode(self) -> None:
