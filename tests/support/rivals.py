@@ -68,7 +68,7 @@ class Rivals:
     def work(self, branch, steps):
         state, task_id = state_of(branch), None
         for _ in range(steps):
-            if not task_id or self.rng.random() < 0.3:
+            if not (task_id and state.tasks[task_id]) or self.rng.random() < 0.3:
                 task_id = self.rng.choice(sorted(state.tasks.all())).id
             self._propose(branch, state, state.tasks[task_id])
             event = branch.events.pop()
