@@ -46,8 +46,8 @@ def accepted_and_done(state):
     return {task.id: submission for task in done if (submission := accepted_submission(state, task))}
 
 
-def has_seen_accepted(branch, reopening, submission):
-    reviews = [event for event in branch.events if event.payload.get("review_attempt_id") == submission]
+def has_seen_accepted(sides, reopening, submission):
+    reviews = [one for side in sides for one in side.events if one.payload.get("review_attempt_id") == submission]
     return any(review.id in reopening.payload["reviews"] for review in reviews)
 
 
@@ -70,7 +70,7 @@ def test_merges_agree_and_undo_no_accepted_work_that_was_not_seen(seed, monkeypa
         reopenings = [event for side in sides for event in side.events if event.action == "task.reopened"]
         for side in sides:
             for task_id, submission in accepted_and_done(state_of(side)).items():
-                knowingly = any(has_seen_accepted(side, reopening, submission) for reopening in reopenings)
+                knowingly = any(has_seen_accepted(sides, reopening, submission) for reopening in reopenings)
                 assert state.tasks[task_id].status == "done" or knowingly, (round_, task_id)
         ended = {task.id for task in state.tasks.all() if task.status in ("done", "closed")}
         assert not [claim for claim in state.claims.all() if claim.status == "active" and claim.task_id in ended]
