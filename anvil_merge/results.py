@@ -311,6 +311,7 @@ class Examined(TypedDict):
 class Installed(TypedDict):
     top: str  # of the worktree
     faults: list[Check]  # of the hooks that do not run
+    next_step: str
     notices: list[str]
 
 

@@ -265,6 +265,12 @@ class Project:
         board.notices.extend(self.notices)
         return page.write(board, self.folder, path, refresh_seconds)
 
+    def guide(self, mcp: bool = False) -> str:
+        """Return an agent's loop for this project's set-up, as Markdown. With `mcp` it names tools, not commands."""
+        from anvil_merge.queries import guide
+
+        return guide.text(self._read(lambda view: guide.set_up_of(self.store, view), tell=False), mcp)
+
     # Writing
 
     @contextmanager
@@ -356,12 +362,8 @@ class Project:
             with self._transaction() as work:
                 result = adding.add(work, listed)
         if work.receipts:
-            result["notices"] = work.receipts[-1]["notices"]
-        if work.receipts and self._shared:
-            try:
-                result["notices"] += self.sync()["notices"]
-            except Refusal as problem:
-                result["notices"].append(f"the tasks are not published yet. Run `anvil-merge sync`. {problem}")
+            self._try_sync()
+            result["notices"] = work.receipts[-1]["notices"] + self.store.reporter.take()
         return result
 
     def note(self, task: str, text: str) -> Receipt:

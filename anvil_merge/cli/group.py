@@ -8,7 +8,7 @@ from anvil_merge import __version__
 
 # Each section of --help is one module, which defines its commands.
 SECTIONS = {
-    "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
+    "Set up": ("setup", ["install", "guide", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
     "Watch": ("board", ["board"]),

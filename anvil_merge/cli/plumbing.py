@@ -41,13 +41,14 @@ def textconv(file: BinaryIO) -> None:
     out(map(of_raw_line, filter(None, split(file.read()))))
 
 
-@click.command(epilog=examples("mcp --project ~/src/links --actor agent-1"))
+@click.command(epilog=examples("mcp --project ~/src/links --actor agent-1 --tools worker"))
 @click.option("--project", default=".", type=click.Path(exists=True, file_okay=False), help="Default: this folder.")
 @click.option("--actor", help="Who writes, where a call names nobody.")
-def mcp(project: str, actor: str | None) -> None:
+@click.option("--tools", type=click.Choice(["all", "worker"]), default="all", help="`worker` offers only the loop's.")
+def mcp(project: str, actor: str | None, tools: str) -> None:
     """Serve the project to agents over stdio."""
     try:
         from anvil_merge.mcp.server import serve
     except ImportError:
         raise Refusal("the MCP server needs the `mcp` extra. Run `install.sh --mcp`.") from None
-    serve(project, actor)
+    serve(project, actor, worker_only=tools == "worker")

@@ -1,4 +1,4 @@
-"""install, uninstall, doctor, init, migrate and demo."""
+"""install, guide, uninstall, doctor, init, migrate and demo."""
 
 import shlex
 import sys
@@ -24,7 +24,13 @@ def install(diff: bool | None, hook_files: bool) -> None:
         lines = [f"{check['name']}: {check['fault']}." for check in faults]
         lines += [f"Run `{check['fix']}`." for check in faults if check["fix"] != INSTALL]
         sys.exit(say("the hooks do not all run, so the secret gate may be off. Mend this, and install again:", lines))
-    out([f"Installed the merge driver and hooks in {result['top']}.", *result["notices"]])
+    out([f"Installed the merge driver and hooks in {result['top']}.", *result["notices"], result["next_step"]])
+
+
+@click.command(epilog="Example: anvil-merge guide >> AGENTS.md")
+def guide() -> None:
+    """Print the loop that an agent should follow in this project."""
+    out(["", *open_project().guide().splitlines()])  # the file that it is added to may lack a last line break
 
 
 @click.command(epilog="Example: anvil-merge uninstall")

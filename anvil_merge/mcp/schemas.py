@@ -50,7 +50,7 @@ class ToolSchema:
         # A misspelt `worktree` must not send a write to the default one.
         self._arguments: type[BaseModel] = create_model(tool.name, __config__=ConfigDict(extra="forbid"), **fields)
         self._returns = hints["return"]
-        self.input_schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
+        self.input_schema = _shortened(self._arguments.model_json_schema(schema_generator=_WithoutTitles))
 
     def output_schema(self) -> JsonObject:
         result = self._returns
@@ -86,6 +86,16 @@ class ToolSchema:
             with suppress(ValueError, RecursionError):
                 return json.loads(value)
         return value
+
+
+def _shortened(schema: JsonObject) -> JsonObject:
+    """Drop "or null" from the arguments that may be left out. Null is still taken."""
+    del schema["title"]
+    for argument in schema["properties"].values():
+        if argument.get("default", ...) is None and argument.get("anyOf", [])[1:] == [{"type": "null"}]:
+            del argument["default"]
+            argument.update(argument.pop("anyOf")[0])
+    return schema
 
 
 @cache

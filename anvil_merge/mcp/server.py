@@ -1,4 +1,4 @@
-"""The MCP server. `mcp_tools` lists what it offers, and each call goes to a method of `Project`."""
+"""The MCP server. `tools.py` lists what it offers, and each call goes to a method of `Project`."""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import anyio
 from mcp import types
@@ -17,9 +18,10 @@ from anvil_merge.api.project import Project
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
-from anvil_merge.mcp import pages
+from anvil_merge.mcp import approvals, pages
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema
-from anvil_merge.mcp.tools import INSTRUCTIONS, TOOLS, Effect
+from anvil_merge.mcp.tools import TOOLS, WORKER_TOOLS, Effect
+from anvil_merge.queries import guide
 from anvil_merge.storage.masking import Mask
 from anvil_merge.sync.pacing import TimeLimit
 
@@ -30,9 +32,20 @@ _SECONDS_FOR_WAITING = 50.0
 class Calls:
     """Answers the calls for one project, in any worktree of its clone."""
 
-    def __init__(self, path: str, actor: str | None) -> None:
-        self.path, self.actor = os.path.realpath(path), actor
-        self.signatures = {tool.name: ToolSchema(tool) for tool in TOOLS}
+    def __init__(self, path: str, actor: str | None, worker_only: bool = False) -> None:
+        self.path, self.actor, self.worker_only = os.path.realpath(path), actor, worker_only
+        offered = (tool for tool in TOOLS if tool.name in WORKER_TOOLS or not worker_only)
+        self.signatures = {tool.name: ToolSchema(tool) for tool in offered}
+
+    def instructions(self) -> str:
+        try:
+            return Project(self.path).guide(mcp=True)
+        except (Refusal, OSError):  # most likely a fresh clone, which `sync` joins. Each call gives the real cause.
+            return guide.text(guide.SetUp.SHARED, mcp=True)
+
+    def tools(self) -> list[types.Tool]:
+        """Describe the tools. A worker gets no schemas of results, which are most of the text."""
+        return [described(signature, not self.worker_only) for signature in self.signatures.values()]
 
     def answer(self, name: str, given: JsonObject, limit: TimeLimit | None = None) -> types.CallToolResult:
         project, mask, limit = None, Mask(self.path), limit or TimeLimit()
@@ -42,6 +55,7 @@ class Calls:
             signature = self.signatures[name]
             arguments = signature.checked(given)
             project = self._project(signature, arguments, limit)
+            approvals.refuse_own(project, name, arguments, self.actor)
             with project.answering():
                 result = _call(project, signature, arguments, mask)
                 if limit.is_cancelled:  # so nobody will read the result
@@ -82,13 +96,13 @@ class Calls:
         return os.path.join(other.top, os.path.relpath(self.path, home.top))
 
 
-def described(signature: ToolSchema) -> types.Tool:
+def described(signature: ToolSchema, with_result: bool = True) -> types.Tool:
     tool = signature.tool
     return types.Tool(
         name=tool.name,
         description=tool.description,
         inputSchema=signature.input_schema,
-        outputSchema=signature.output_schema(),
+        outputSchema=signature.output_schema() if with_result else None,
         annotations=types.ToolAnnotations(
             readOnlyHint=tool.effect is Effect.READS,
             destructiveHint=tool.effect is Effect.REPLACES,
@@ -121,23 +135,23 @@ def _encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def serve(path: str, actor: str | None) -> None:
+def serve(path: str, actor: str | None, worker_only: bool) -> None:
     """Serve over stdio until the client goes. A write that has started is finished first."""
     # Nothing can interrupt the thread that waits on stdin, so Ctrl-C would hang. A killed write loses nothing.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # One worker keeps the calls in order, and leaves the loop free to answer pings while a sync waits on the network.
     with ThreadPoolExecutor(max_workers=1) as worker:
         try:
-            anyio.run(_serve, _server(Calls(path, actor), worker))
+            anyio.run(_serve, _server(Calls(path, actor, worker_only), worker))
         except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             pass  # the client left without reading an answer
 
 
 def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
-    server = Server("anvil-merge", __version__, INSTRUCTIONS)
+    """Return a server of the SDK that is installed: version 2, or in an environment that anvil shares, version 1."""
 
-    async def list_tools() -> list[types.Tool]:
-        return [described(signature) for signature in calls.signatures.values()]
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=calls.tools())
 
     async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
         limit = TimeLimit(_SECONDS_FOR_WAITING)
@@ -150,6 +164,14 @@ def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
         finally:
             limit.cancel()
 
+    async def on_call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        return await call_tool(call.name, call.arguments or {})
+
+    about: dict[str, Any] = {"version": __version__, "instructions": calls.instructions()}
+    if not hasattr(Server, "call_tool"):
+        about |= {"on_list_tools": list_tools, "on_call_tool": on_call_tool}
+        return Server("anvil-merge", **about)
+    server = Server("anvil-merge", **about)
     server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)  # its own check would quote the values
     return server

@@ -29,7 +29,10 @@ _SLOTS = {
     "note": ('`anvil-merge note TASK "TEXT"`', "`note`"),
     "renew": ("`anvil-merge renew TASK`", "`renew`"),
     "release": ('`anvil-merge release TASK --reason "TEXT"`', "`release`"),
-    "submit": ('`anvil-merge submit TASK --command "CHECK" --next --json`', "`submit`, with `next` and your `commands`"),
+    "submit": (
+        '`anvil-merge submit TASK --command "CHECK" --next --json`',
+        "`submit`, with `next` and your `commands`",
+    ),
     "sync": ("`anvil-merge sync`", "`sync`"),
 }
 

@@ -22,6 +22,7 @@ class Role(Enum):
     EXPIRES = auto()
     SUBMITS = auto()
     REVIEWS = auto()
+    REOPENS = auto()
     VERDICT = auto()  # on a claim
     OVERRULES = auto()  # a verdict on any other event
     CHOOSES = auto()
@@ -103,6 +104,8 @@ def _reopens(state: State, event: Event, role: Role) -> bool:
         return True
     if role is Role.CLAIMS:
         return any(state.contested[creation_of(claim_id)] for claim_id in claims_made(event))
+    if role is Role.REOPENS:
+        return bool(event.payload.get("reviews"))
     if role is Role.REVIEWS:
         return bool(state.contested[reviews_of(task_named(event))])
     claim = state.claims[claim_named(event)]

@@ -20,7 +20,7 @@ from anvil_merge.state.statuses import Decision
 class Rank(IntEnum):
     CHOSEN = 1
     ACCEPTED = 2
-    VOIDED = 3  # accepted and then voided. It still beats an idle claim, as the voiding may be set aside.
+    VOIDED = 3  # accepted, then voided or reopened. It still beats an idle claim, as that may be set aside.
 
 
 class Work(NamedTuple):
@@ -45,8 +45,22 @@ class Precedence:
     def work(self) -> list[Work]:
         """List the protected work, strongest first: later choices, and then acceptances by their claim's clock."""
         accepted = [self._work_of(rank, review, review) for rank, review in self._acceptances()]
-        accepted.sort(key=lambda work: (work.rank, work.whole, clock(work.events[0])))
+        accepted.sort(
+            key=lambda work: (work.rank, -self._reopened.get(work.decided_by.id, 0), work.whole, clock(work.events[0]))
+        )
         return [*self._chosen(), *accepted]
+
+    @cached_property
+    def _reopened(self) -> dict[str, int]:
+        """Return the place of the first reopening that saw each review.
+
+        Work that a reopening had not seen outranks the work that it had, and goes on doing so once it is reopened too.
+        """
+        places: dict[str, int] = {}
+        for place, reopening in enumerate(self._lookahead.with_role(Role.REOPENS), 1):
+            for review_id in loose(reopening.payload, "reviews").split():
+                places.setdefault(review_id, place)
+        return places
 
     @cached_property
     def _strongest(self) -> dict[str, Work]:
@@ -138,6 +152,7 @@ class Precedence:
         """
         reviews = [review for review in self._lookahead.with_role(Role.REVIEWS) if review.id not in self.gave_way]
         voided = {loose(nested(review.payload, "invalidation"), "accepted_event_id") for review in reviews}
+        voided.update(self._reopened)
         judged, found = set(), []
         for review in reviews:
             submission = self._judged(review)

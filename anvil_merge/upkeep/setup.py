@@ -52,7 +52,11 @@ def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
     elif not Folder.find(start) and (unshared := advice_if_unshared(repo.top)):
         notices = [unshared]
     faults = [check for check in examination.gate(repo) if not check["ok"]]
-    return Installed(top=repo.top, faults=faults, notices=[*notices, *examination.unserved_git(repo)])
+    next_step = "Next: `anvil-merge share` gives the team a task list, in the folder where you run it."
+    if store or Folder.find(start):
+        next_step = "Next: `anvil-merge next` lists the free tasks, and `anvil-merge guide` prints an agent's loop."
+    notices += examination.unserved_git(repo)
+    return Installed(top=repo.top, faults=faults, next_step=next_step, notices=notices)
 
 
 def uninstall(start: str) -> str:

@@ -92,7 +92,17 @@ def reopen_task(work: Transaction, task: str, reason: str | None) -> Receipt:
         raise Refusal(f"{task} is {ended.status}. Only a closed or done task can be reopened.")
     accepted = accepted_submission(work.state, ended) or None
     payload = {"task_id": ended.id, "from": str(ended.status), "accepted": accepted, "reason": reason}
-    return work.add("task.reopened", "task", ended.id, payload)
+    return work.add("task.reopened", "task", ended.id, payload | {"reviews": " ".join(_reviews(work, ended))})
+
+
+def _reviews(work: Transaction, task: Task) -> list[str]:
+    """Return the ids of a task's reviews, with those that are set aside."""
+    submissions = [
+        *work.view.select(work.state.evidence, "task_id = ?", task.id),
+        work.state.evidence[task.evidence_id],
+    ]
+    lost = work.view.select(work.state.set_aside, "task_id = ? AND action = 'task.applied'", task.id)
+    return sorted({*(one.review_event_id for one in submissions if one), *(aside.id for aside in lost)} - {""})
 
 
 def delete_task(work: Transaction, task: str) -> Receipt:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 from anvil_merge.api import Project
 from anvil_merge.mcp.pages import PAGE_CHARACTERS
 from anvil_merge.mcp.server import Calls, described
+from anvil_merge.mcp.tools import TOOLS
 
 from support.hub import Hub
 from support.laptops import two_laptops
@@ -49,9 +51,9 @@ class Agent:
 
 
 @contextmanager
-def connected(clone, actor="agent-1"):
+def connected(clone, actor="agent-1", tools="all"):
     environment = os.environ | {"HOME": str(getattr(clone, "home", os.environ["HOME"]))}
-    options = ["mcp", "--project", str(clone.root), "--actor", actor]
+    options = ["mcp", "--project", str(clone.root), "--actor", actor, "--tools", tools]
     server = StdioServerParameters(command="anvil-merge", args=options, env=environment)
     errors = clone.path.parent / f"{clone.name}.stderr"
     with (
@@ -62,6 +64,7 @@ def connected(clone, actor="agent-1"):
     ):
         agent = Agent(lambda tool, arguments: portal.call(client.call_tool, tool, arguments))
         agent.instructions = portal.call(client.initialize).instructions
+        agent.list_tools = lambda: portal.call(client.list_tools)
         yield agent
     assert errors.read_text() == ""
 
@@ -86,7 +89,7 @@ def test_an_agents_whole_loop_on_shared_state(tmp_path):
         agent("append", action="progress.noted", target=task, payload={"notes": "half done"})
         agent("submit", task=task, commands=["pytest"], files=["a.py"], output="1 passed")
         assert agent("show", id=agent("show", id=task)["evidence_id"])["output"] == "1 passed"
-        agent("review", task=task, approve=True, actor="reviewer")
+        Project(founder.path.parent / "fresh", "reviewer").review(task, approve=True)
         agent("claim", task=agent("next")["tasks"][0]["id"])
         agent("release", reason="out of time")
         assert agent("sync")["sent"] == 0  # each of those was published as it was made
@@ -200,6 +203,37 @@ def test_discard_needs_to_be_told_where_to_start(alice):
     assert alice.titles == ["one", "stays", "three", "two"]
 
 
+def test_nobody_approves_their_own_submission_by_any_tool_or_name(alice):
+    agent = direct(alice)
+    agent("claim", task="T001"), agent("submit", task="T001"), agent("claim", task="T002")
+    agent("claim", task="T003", actor="agent-2"), agent("submit", task="T003", actor="agent-2")
+    before = alice.log.read_bytes()
+    for actor in (None, "reviewer"):
+        assert "own work" in agent.refusal("review", task="T001", approve=True, actor=actor)
+        assert "own work" in agent.refusal("review_all", tasks=["T003", "T001"], approve=True, actor=actor)
+        assert "own work" in agent.refusal("close_task", task="T002", reason="finished", done=True, actor=actor)
+    assert "own work" in agent.refusal("review", task="T003", approve=True, actor="agent-2")
+    verdict = {"task_id": "T001", "reviewer": "lead", "decision": "accepted"}
+    assert "cannot make" in agent.refusal("append", action="task.applied", payload=verdict)
+    change = {"from": "needs_review", "to": "done"}
+    assert "cannot make" in agent.refusal("append", action="task.status_changed", target="T001", payload=change)
+    assert alice.log.read_bytes() == before
+    agent("review", task="T001", approve=False), agent("review", task="T003", approve=True)
+    assert [task["status"] for task in agent("status")["tasks"]] == ["drafted", "claimed", "done"]
+
+
+def test_a_worker_gets_the_tools_of_its_loop_and_no_others(alice):
+    with connected(alice, tools="worker") as agent:
+        listed = agent.list_tools()
+        assert len(listed.model_dump_json(exclude_none=True)) < 8000
+        named = set(re.findall(r"`(\w+)`", agent.instructions)) & {tool.name for tool in TOOLS}
+        assert named == {tool.name for tool in listed.tools}
+        task = agent("claim_next", wait=40)["task"]["id"]
+        agent("note", task=task, text="half done")
+        assert agent("submit", task=task, next=True)["next"]["task"]["title"] == "two"
+    assert "no tool review" in Agent(Calls(".", None, worker_only=True).answer).refusal("review", task=task)
+
+
 def test_a_write_says_when_the_secret_gate_is_off(alice):
     assert "anvil-merge install" in direct(alice.clone("bare", installed=False))("claim", task="T001")["notices"][0]
 
@@ -208,6 +242,7 @@ def test_every_method_is_a_described_and_documented_tool(alice):
     tools = [described(signature) for signature in Calls(".", None).signatures.values()]
     methods = {name for name, _ in inspect.getmembers(Project, inspect.isfunction) if name[0] != "_"}
     for_people = {"share", "unshare", "leave", "install", "uninstall", "doctor", "migrate", "rebuild", "verify"}
+    for_people |= {"guide", "config", "recover"}
     for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "board"}
     assert methods - {tool.name for tool in tools} <= {"batch", "answering", *for_people}
     page = (CHECKOUT / "docs/mcp.md").read_text()

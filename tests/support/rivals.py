@@ -28,9 +28,12 @@ def done_tasks(data):
 
 
 def open_to_dispute(data):
-    """Return the tasks on which someone made a choice, or rejected a submission that someone else accepted."""
+    """Return the tasks on which someone made a choice, rejected a submission that someone else accepted, or reopened.
+
+    tests/merge/test_closing_merges.py says exactly what a reopening may undo.
+    """
     lines = [json.loads(line) for line in data.splitlines() if line.strip()]
-    choices = [line["payload_json"] for line in lines if line["action"] == CHOICE]
+    choices = [line["payload_json"] for line in lines if line["action"] in (CHOICE, "task.reopened")]
     reviews = [line["payload_json"] for line in lines if line["action"] == "task.applied"]
     accepted, rejected = (
         {(review["task_id"], review["review_attempt_id"]) for review in reviews if review["decision"] == decision}

@@ -104,6 +104,15 @@ class World:
             lambda: clone.append("progress.noted", task["id"], {"notes": "n"}),
             rng.choice(
                 [
+                    partial(clone.close_task, task["id"], "no need"),
+                    partial(clone.reopen_task, task["id"]),
+                    partial(clone.edit_task, task["id"], labels=[rng.choice("ab")]),
+                    partial(clone.import_tasks, f"# Imported\n- [ ] {rng.choice('ab')}\n  - [ ] c\n"),
+                    lambda: len(status["tasks"]) > 4 and clone.delete_task(task["id"]),
+                ]
+            ),
+            rng.choice(
+                [
                     partial(clone.parse_prd, source),
                     partial(clone.revise_prd, source),
                     clone.review_prd,

@@ -2,11 +2,13 @@
 
 Neither can undo accepted work that its writer had not seen. A closing needs a task that nobody is at work on, and a
 reopening names the acceptance that it undoes. If either sorts before such work, the work is restated over it.
+A reopening also lists the reviews that its writer saw, so that rival work which was accepted unseen outranks them.
 """
 
 from anvil_merge.log.event import Event
 from anvil_merge.state import id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Field, Schema, WrittenBy, as_it_is, naming
+from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import loose, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import State, Task
@@ -61,11 +63,12 @@ ACTIONS = (
         task_reopened,
         Schema(
             required={"task_id": Field.NAME, "from": Field.NAME},
-            optional={"accepted": Field.NAME, "reason": Field.TEXT},
+            optional={"accepted": Field.NAME, "reviews": Field.TEXT, "reason": Field.TEXT},
         ),
         writer=WrittenBy.OWN_COMMAND,
         beside_anvil=BesideAnvil.UNKNOWN,
         touches=naming("task_id"),
+        role=Role.REOPENS,
         restate=as_it_is,
     ),
 )
