@@ -1,4 +1,4 @@
-"""Claims a task through version 2 of the MCP SDK, which cannot share an environment with anvil. It prints what it saw."""
+"""Claims a task through version 2 of the MCP SDK, which cannot share an environment with anvil."""
 
 import asyncio
 import json
