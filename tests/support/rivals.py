@@ -28,9 +28,12 @@ def done_tasks(data):
 
 
 def open_to_dispute(data):
-    """Return the tasks on which someone made a choice, or rejected a submission that someone else accepted."""
+    """Return the tasks on which someone made a choice, rejected a submission that someone else accepted, or reopened.
+
+    tests/merge/test_closing_merges.py says exactly what a reopening may undo.
+    """
     lines = [json.loads(line) for line in data.splitlines() if line.strip()]
-    choices = [line["payload_json"] for line in lines if line["action"] == CHOICE]
+    choices = [line["payload_json"] for line in lines if line["action"] in (CHOICE, "task.reopened")]
     reviews = [line["payload_json"] for line in lines if line["action"] == "task.applied"]
     accepted, rejected = (
         {(review["task_id"], review["review_attempt_id"]) for review in reviews if review["decision"] == decision}
@@ -68,7 +71,7 @@ class Rivals:
     def work(self, branch, steps):
         state, task_id = state_of(branch), None
         for _ in range(steps):
-            if not task_id or self.rng.random() < 0.3:
+            if not (task_id and state.tasks[task_id]) or self.rng.random() < 0.3:
                 task_id = self.rng.choice(sorted(state.tasks.all())).id
             self._propose(branch, state, state.tasks[task_id])
             event = branch.events.pop()
