@@ -10,7 +10,7 @@ from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.results import Examined, Installed
-from anvil_merge.storage import config, ignores, stores, unjoined_clone
+from anvil_merge.storage import config, ignores, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import checks, sharing
@@ -52,7 +52,11 @@ def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
     elif not Folder.find(start) and (unshared := advice_if_unshared(repo.top)):
         notices = [unshared]
     faults = [check for check in examination.gate(repo) if not check["ok"]]
-    return Installed(top=repo.top, faults=faults, notices=[*notices, *examination.unserved_git(repo)])
+    next_step = "Next: `anvil-merge share` gives the team a task list, in the folder where you run it."
+    if store or Folder.find(start):
+        next_step = "Next: `anvil-merge next` lists the free tasks, and `anvil-merge guide` prints an agent's loop."
+    notices += examination.unserved_git(repo)
+    return Installed(top=repo.top, faults=faults, next_step=next_step, notices=notices)
 
 
 def uninstall(start: str) -> str:
@@ -69,5 +73,8 @@ def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
         installer.install(repo)
         found = examination.examine(repo)
     found += checks.examine(repo, os.path.abspath(start))
+    store = stores.find(start)
+    for left in removed_worktrees.stranded(store) if store else []:
+        found.append(examination.check("pending writes", False, str(left), "anvil-merge recover"))
     remarks = [*examination.advice(repo), *checks.advice(os.path.abspath(start))]
     return Examined(ok=all(check["ok"] for check in found), checks=found, advice=remarks), installed_again
