@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from anvil_merge.upkeep.compact import Compacted
     from anvil_merge.upkeep.configuration import Configuration
     from anvil_merge.upkeep.migrate import Migrated
+    from anvil_merge.upkeep.purge import Purged
     from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
@@ -735,6 +736,13 @@ class Project:
         from anvil_merge.upkeep import allow
 
         return allow.allow(self.store, list(dict.fromkeys(fingerprints)))
+
+    def purge(self, texts: Sequence[str] = (), dry_run: bool = False) -> "Purged":
+        """Take what the rules find, and some texts, out of the shared history and out of this clone."""
+        from anvil_merge.upkeep import purge
+
+        self._refuse_in_batch("purge")
+        return purge.purge(self._caught_up(), [texts] if isinstance(texts, str) else texts, dry_run, self._attended)
 
     # The store
 

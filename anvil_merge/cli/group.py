@@ -17,7 +17,7 @@ SECTIONS = {
         ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
     "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard", "recover"]),
-    "Secrets": ("secrets", ["scan", "scrub", "allow"]),
+    "Secrets": ("secrets", ["scan", "scrub", "allow", "purge"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),
 }
 

@@ -7,7 +7,9 @@ from anvil_merge.storage.state_branch import BRANCH
 from anvil_merge.upkeep.purge import Purged
 
 _ROTATE = "Rotate the secret. Anyone who could read the repository may have it."
-_ASK_THE_HOST = "Ask the host to drop the unreachable commits, which it still serves by id. Forks and mirrors keep theirs."
+_ASK_THE_HOST = (
+    "Ask the host to drop the unreachable commits, which it still serves by id. Forks and mirrors keep theirs."
+)
 _FILTER = "`git filter-repo --replace-text FILE` rewrites commits; then force-push, and have everyone clone again."
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.ids import issue, operation_id
 
-_REFERENCES = ("_id", "_ids", "_dependencies", "_tasks", "_superseded_by", "_sha256", "_digest")
+_REFERENCES = ("_id", "_ids", "_dependencies", "_tasks", "_superseded_by", "_sha256", "_digest", "_audit_note")
 
 
 class Rewriter:

@@ -104,15 +104,15 @@ class Rewrite(Rewriter):
         return min((name for name in before.keys() | after.keys() if before.get(name) != after.get(name)), default="")
 
 
-def redacting(secrets: Collection[str], policy: Policy) -> Edit:
-    """Return the edit that takes out what the rules find, and some texts wherever they stand."""
-    everywhere = dict.fromkeys(secrets, KIND)
+def redacting(secrets: Collection[str], policy: Policy, only_these: bool = False) -> Edit:
+    """Return the edit that takes out some texts wherever they stand, and unless told otherwise what the rules find."""
     policy = with_texts(policy, secrets)
 
     def edit(event: Event) -> Payload:
         fields: Payload = exact(event.line)
         real, allowed = findings.judge(event.line, policy)
-        found = {one.secret: one.kind for one in real} | {one.secret: KIND for one in allowed if one.secret in everywhere}
+        given = [one for one in real + allowed if any(secret in one.secret for secret in secrets)]
+        found = {one.secret: one.kind for one in (given if only_these else given + real)}
         return redact(fields, found, policy.rules) if found else fields
 
     return edit
@@ -131,7 +131,9 @@ class Comparison(NamedTuple):
     unmatched: list[Event]  # these are rewritten too, so that they follow it and repeat no secret
 
 
-def compare(ours: Log, theirs: Log, policy: Policy, may_restore: bool = True, known: Collection[str] = ()) -> Comparison:
+def compare(
+    ours: Log, theirs: Log, policy: Policy, may_restore: bool = True, known: Collection[str] = ()
+) -> Comparison:
     """Find our events in a history that may have been rewritten. With `may_restore` it may also have text back.
 
     `known` are secrets that it need not show to be such.
@@ -164,7 +166,7 @@ def compare(ours: Log, theirs: Log, policy: Policy, may_restore: bool = True, kn
     kept = join(map(result.rewrite.new_form, result.matched))
     result.secrets.difference_update([text for text in result.secrets if stands_in(text, kept)])
     result.secrets.update(known)
-    result.rewrite.apply(redacting(result.secrets, policy) if result.secrets else _unedited, result.unmatched)
+    result.rewrite.apply(redacting(result.secrets, policy, only_these=True), result.unmatched)
     return result
 
 
@@ -184,11 +186,6 @@ def _clock(event: Event) -> object:
     return event.lamport, event.instant, event.action
 
 
-def _unedited(event: Event) -> Payload:
-    fields: Payload = exact(event.line)
-    return fields
-
-
 def stands_in(text: str, log: bytes) -> bool:
     """Tell whether a text is in a log, as more than a chance part of an id, a digest or a time."""
     return not re.fullmatch("[0-9a-f]+", text) and text.encode(errors="replace") in log
@@ -203,7 +200,9 @@ class Overlay:
 
     def of(self, old: Any, new: Any, key: str = "") -> Any:
         if isinstance(old, dict) and isinstance(new, dict):
-            renamed = dict(zip((name for name in old if name not in new), (name for name in new if name not in old), strict=False))
+            renamed = dict(
+                zip((name for name in old if name not in new), (name for name in new if name not in old), strict=False)
+            )
             others = ((name, renamed.get(name, name)) for name in old)
             return {self.of(name, other): self.of(old[name], new.get(other), name) for name, other in others}
         if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -223,7 +222,9 @@ class Overlay:
             return True
         olds, news = old.split("\n"), new.split("\n")  # one text may have lost a secret and got a false alarm back
         pairs = zip(olds, news, strict=False)
-        return 1 < len(olds) == len(news) and all(one == other or self._differ_by_markers(one, other) for one, other in pairs)
+        return 1 < len(olds) == len(news) and all(
+            one == other or self._differ_by_markers(one, other) for one, other in pairs
+        )
 
 
 def _replaced_texts(whole: str, redacted: str) -> list[str] | None:

@@ -41,6 +41,7 @@ class Fact(StrEnum):
     PUBLISHED = "published"  # the commit of the state branch that was last seen there
     IN_COMMON = "in common"  # the shared log's stamp, and how many of its first bytes are the published log's
     UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed
+    PURGING = "purging"  # the secrets and old commits of a purge, until this clone is clean of them
     LAST_SYNC = "last sync"
     LAST_PUSH = "last push"  # its commit, and until when the next push need not fetch first
     REFUSED_PUSH = "refused push"  # the host's words, until a push is accepted

@@ -3,7 +3,7 @@
     state.json              which project this is, and where its home is: see home.py
     events-000001.jsonl     the log, in segments that concatenate to an ordinary log
     events-000002.jsonl
-    config.yaml, id_mapping.json, allowed-findings, README.md
+    config.yaml, id_mapping.json, allowed-findings, purges, README.md
 
 Anyone who can push may have written the branch. So it is never checked out, and only these names are read, as blobs.
 Any other file is kept as it is.
@@ -28,6 +28,7 @@ THIS_CLONE = "."  # git's name for the repository itself, which stands in for a 
 HEADER = "state.json"
 README = "README.md"
 ALLOWED = "allowed-findings"
+PURGES = "purges"
 CONFIG = "config.yaml"
 ID_MAPPING = "id_mapping.json"
 MAX_FILE_BYTES = MAX_LINE_BYTES + (8 << 20)
@@ -131,7 +132,9 @@ def read_version(repo: Repo, commit: str) -> Version:
     for entry in os.fsdecode(listing.stdout).split("\0")[:-1]:
         about, _, name = entry.partition("\t")
         mode, kind, blob, size = about.split()
-        if name not in (HEADER, README, ALLOWED, CONFIG, ID_MAPPING) and not re.fullmatch(r"events-\d+\.jsonl", name):
+        if name not in (HEADER, README, ALLOWED, PURGES, CONFIG, ID_MAPPING) and not re.fullmatch(
+            r"events-\d+\.jsonl", name
+        ):
             foreign[name] = f"{mode} {kind} {blob}"
             continue
         if mode not in ("100644", "100755") or name in files:

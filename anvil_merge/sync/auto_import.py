@@ -79,7 +79,7 @@ def _from_fetched_branch(store: SharedStore, may_fetch: bool) -> None:
 
 def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
     """Merge a fetched commit. A fault in it is reported once, as trying again at every read would slow them all."""
-    from anvil_merge.sync.branch_peer import BranchPeer, Rewound
+    from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone, Rewound
     from anvil_merge.sync.remote import Remote
 
     name, branch = store.remote, BranchPeer(store, Remote.of(store))
@@ -91,8 +91,11 @@ def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
         if may_fetch:
             branch.remote.fetch_files(commit)
         try:
-            branch.take_in(commit)
-        except Rewound:  # it may be just older than the last sync, and if it is a rewind the next sync says so
+            branch.take_in(commit, follows_purges=False)
+        except (
+            Rewound,
+            PurgeUndone,
+        ):  # it may be just older than the last sync, and if it is a rewind the next sync says so
             return
         except (MissingFile, Busy):
             raise

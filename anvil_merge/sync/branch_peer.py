@@ -14,7 +14,7 @@ from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, prd_headings, state_branch
+from anvil_merge.storage import evidence_buffer, prd_headings, purge_record, state_branch
 from anvil_merge.storage import home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
@@ -40,6 +40,22 @@ class Rewound(Refusal):
         )
 
 
+class PurgeUndone(Refusal):
+    """The branch is from before a purge that this clone has followed."""
+
+    code = Code.REWOUND
+
+    def __init__(self) -> None:
+        super().__init__(f"{BRANCH} has its history from before a purge again. Run `anvil-merge purge` to mend it.")
+
+
+class PurgeAhead(Refusal):
+    """The branch was rewritten. Following that cleans git's objects, so it waits for a sync."""
+
+    def __init__(self) -> None:
+        super().__init__(f"the history of {BRANCH} was rewritten. Run `anvil-merge sync` to follow it.")
+
+
 class Staged(NamedTuple):
     """The next commit, before any of it is in git."""
 
@@ -62,13 +78,36 @@ class BranchPeer:
         self.declares_path = False  # the next commit says that the project is in this folder, as after a rename
 
     def pull(self) -> Pulled:
-        return self.take_in(self.remote.fetch())
+        pulled = self.take_in(self.remote.fetch())
+        if self.store.database.get(Fact.PURGING):
+            from anvil_merge.sync.purge import cleaning
 
-    def take_in(self, commit: str) -> Pulled:
+            with self.store.reporter.reporting_errors():  # the next sync tries again
+                left = cleaning.finish(self.store, self.remote.route.tracking_ref)
+                self.store.reporter.say(*(f"a copy of the purged secret is left: {place}." for place in left))
+        return pulled
+
+    def follow_purge(self, commit: str, accept: bool = False) -> Pulled:
+        """Take in a commit whose history was rewritten."""
+        from anvil_merge.sync.purge import following
+
+        version = self.read_version(commit, self.store.published)
+        with self.store.locked(), bulk():
+            theirs = Log(b"".join(self.checked_segments(version, Version())))
+            check_same_project(Log.opening_of(self.store.folder.log), theirs, BRANCH)
+            return following.follow(self.store, version, theirs, accept)
+
+    def take_in(self, commit: str, follows_purges: bool = True) -> Pulled:
         """Merge a commit into the live log. Refuse one that is damaged, is another project's, or has lost events."""
         store = self.store
         with store.locked(), bulk():
-            if not (revision := self.examine(commit)):
+            try:
+                revision = self.examine(commit)
+            except PurgeAhead:
+                if not follows_purges:
+                    raise
+                return self.follow_purge(commit)
+            if not revision:
                 return Pulled()
             settings.take_in(store, revision.version, store.published)
             pulled = merging.take_in(store, revision)
@@ -84,6 +123,10 @@ class BranchPeer:
                 raise Rewound("was deleted", "To stop sharing, run `anvil-merge share --off`.")
             return None
         version = known if commit == known.commit else self.read_version(commit, known)
+        if version != known and purge_record.is_undone(store, version):
+            raise PurgeUndone
+        if purge_record.ahead(store, version):
+            raise PurgeAhead
         with store.locked() as log:
             common = store.in_common()
             if version == known and common == known.size == log.size:
@@ -119,7 +162,7 @@ class BranchPeer:
         subject = f"Publish {len(events):,} event{'' if len(events) == 1 else 's'}"
         # A branch that was reset to the code is replaced, so that the two never share a history.
         is_child = HEADER in parent.other_files or (parent.commit and state_branch.is_state(repo, parent.commit))
-        version = self._commit(version, parent.commit if is_child else "", subject)
+        version = self.commit(version, parent.commit if is_child else "", subject)
         pushed = self.remote.push(version.commit, parent.commit)._replace(events=events)
         if pushed.outcome is PushOutcome.ACCEPTED:
             with self.store.reporter.reporting_errors():  # it is published, and the next pull brings it back
@@ -139,6 +182,10 @@ class BranchPeer:
         if not tip:
             return self.take_in(tip)
         version = self.read_version(tip, Version())
+        if purge_record.is_undone(store, version):
+            raise PurgeUndone
+        if purge_record.ahead(store, version):
+            return self.follow_purge(tip, accept=True)
         with store.locked(), bulk():
             store.in_common()
             old, theirs = store.load_file(), Log(b"".join(self.checked_segments(version, Version())))
@@ -206,7 +253,7 @@ class BranchPeer:
                 merging.absorb(self.store, log.lines_not_in(self.store.read()))
             files = {HEADER: home._replace(path=self.store.folder.prefix, is_signpost=True).text}
             signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
-            pushed = old.push(self._commit(signpost, tip, "The state has moved").commit, tip)
+            pushed = old.push(self.commit(signpost, tip, "The state has moved").commit, tip)
             if not pushed.problem:
                 return
             if pushed.outcome is PushOutcome.REFUSED or not tries_left:
@@ -282,7 +329,7 @@ class BranchPeer:
         if (named := homes.named_by(self.store.repo, commit)) and named.project:
             self.remote.redirect(self.remote.route._replace(home=self.remote.home._replace(project=named.project)))
 
-    def _commit(self, version: Version, parent: str, subject: str) -> Version:
+    def commit(self, version: Version, parent: str, subject: str) -> Version:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase
         return state_branch.commit(self.store.repo, version, parent, subject, timeout)
 

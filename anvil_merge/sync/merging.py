@@ -19,7 +19,9 @@ from anvil_merge.state.fold import Context
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import resume
 from anvil_merge.state.snapshots import no_archives
+from anvil_merge.storage import purge_record
 from anvil_merge.storage.projection import Projection
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch, Revision
 from anvil_merge.sync.peer import Pulled
@@ -110,6 +112,10 @@ def absorb(store: SharedStore, events: list[Event]) -> Pulled:
             return Pulled(events)
         old = store.load_file()
         old_ids = {event.id for event in old.events}
+        if purge_record.followed(store):  # a tracked log still has the old forms of its events
+            from anvil_merge.secrets.history import in_present_form
+
+            events = in_present_form(Log(join(events)), old, policy_of(store.folder)).lines
         if not (new := without(events, old_ids)):
             return Pulled()
         lines = Log.load(join([*old.lines, *new]), shown(store.folder.log)).lines

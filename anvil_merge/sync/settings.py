@@ -13,7 +13,7 @@ from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import blob_id
 from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import state_branch, team_settings
+from anvil_merge.storage import purge_record, secret_policy, state_branch, team_settings
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
@@ -85,7 +85,8 @@ def apply(folder: Folder, texts: Mapping[str, bytes]) -> None:
 def outgoing(store: SharedStore, version: Version) -> dict[str, bytes]:
     """Return the files that the next commit adds or changes, by name."""
     catch_up(store)
-    texts = {README: state_branch.README_TEXT, **of_folder(store.folder)}
+    secret_policy.pool_rules(store.folder)
+    texts = {README: state_branch.README_TEXT, **of_folder(store.folder), **purge_record.outgoing(store, version)}
     changed = {
         name: text
         for name, text in texts.items()

@@ -25,14 +25,16 @@ from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
+from anvil_merge.secrets import history
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import home as homes
-from anvil_merge.storage import ignores, state_branch, stores, unjoined_clone
+from anvil_merge.storage import ignores, purge_record, state_branch, stores, unjoined_clone
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.home import Home, Remotes
 from anvil_merge.storage.layout import MARKER, Folder
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, THIS_CLONE, Version, place
+from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, PURGES, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
 from anvil_merge.sync import auto_import, merging, old_log, settings
@@ -119,6 +121,8 @@ def _create(
         theirs = Log(b"".join(branch.checked_segments(version, Version())))
         ours = Log() if tip and old_log.is_blank(ours) else ours
         check_same_project(ours, theirs, BRANCH)
+        if PURGES in version.other_files:
+            ours = history.in_present_form(ours, theirs, policy_of(project))
         log = _merged(ours, theirs, tip, shown(project.log))
         seeds = [name for name in _seeds_for(log) if name not in version.other_files]
         gate.check(log, theirs, settings.of_folder(project, seeds))
@@ -198,6 +202,7 @@ def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:
     if CONFIG not in seeds and os.path.isfile(project.config):
         anvil_config.offer(Workspace(project.path), store.folder)
     settings.take_in(store, version, Version())
+    purge_record.keep(store, version)
     with store.database.transaction():
         store.database.forget(Fact.LEFT, *_FACTS_OF_SHARING)
         store.database.set(Fact.PUBLISHED, version._asdict())

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
-from anvil_merge.secrets.history import Overlay
-from anvil_merge.secrets.originals import Originals
-from anvil_merge.secrets.spans import MARKER_START
-from anvil_merge.storage.secret_policy import policy_of
-from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.gates import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings, history, redaction
 from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets.history import Overlay
+from anvil_merge.secrets.originals import Originals
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.spans import MARKER_START
 from anvil_merge.storage import scrub_records, secret_policy
 from anvil_merge.storage.scrub_records import Scrub
+from anvil_merge.storage.secret_policy import policy_of
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace import withheld_events
 from anvil_merge.upkeep import purge, scan, scrub, scrub_files
@@ -58,14 +58,19 @@ def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
     if isinstance(store, SharedStore) and any(finding.event_id for finding in beyond_reach):
         back = _restore_published(store)
         restored = restored or bool(back)
-        beyond_reach = [finding for finding in beyond_reach if not (finding.event_id and findings.occurs(finding, back))]
+        beyond_reach = [
+            finding for finding in beyond_reach if not (finding.event_id and findings.occurs(finding, back))
+        ]
     unknown = [name for name in fingerprints if name not in texts]
     return Allowed(restored and len(beyond_reach) < max(1, sum(map(len, taken))), beyond_reach, unknown)
 
 
 def _restore_published(store: SharedStore) -> list[bytes]:
     """Put the text that is now allowed back in the published events, and return the lines that have changed."""
-    originals, redacted = Originals(scrub_records.originals(store.folder)), history.redacting((), policy_of(store.folder))
+    originals, redacted = (
+        Originals(scrub_records.originals(store.folder)),
+        history.redacting((), policy_of(store.folder)),
+    )
 
     def edit(event: Event) -> Payload:
         fields: Payload = exact(event.line)
@@ -82,7 +87,9 @@ def _restore_published(store: SharedStore) -> list[bytes]:
     try:
         purge.restore(store, edit)
     except Refusal as problem:
-        message = f"the text is allowed, but the published events do not have it back yet: {problem} Then run this again."
+        message = (
+            f"the text is allowed, but the published events do not have it back yet: {problem} Then run this again."
+        )
         raise Refusal(message, problem.code) from None
     return [line.line for line in store.read().lines_not_in(before)]
 

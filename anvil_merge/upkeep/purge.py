@@ -17,6 +17,7 @@ from anvil_merge.secrets.history import SHORTEST, Edit, Rewrite
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import purge_record, state_branch
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.purge_record import Kind
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -70,11 +71,17 @@ def purge(store: LogStore, texts: Collection[str], dry_run: bool, attended: bool
         purged, secrets = _retrying(lambda: _purge_branch(sync.branch, texts, dry_run))
         if dry_run:
             return purged
+        is_under_way = bool(store.database.get(Fact.PURGING))  # also if an earlier run was killed after its push
         if secrets and not purged.replaced:  # they may still be in this clone's own work
             cleaning.schedule(store, secrets)
             sync.branch.follow_purge(store.head)
-        left = cleaning.finish(store, sync.branch.remote.route.tracking_ref) if secrets or purged.replaced else []
-    return purged._replace(left=left)
+        if not (secrets or is_under_way):
+            return purged
+        try:
+            left = cleaning.finish(store, sync.branch.remote.route.tracking_ref)
+        except Refusal as problem:
+            raise Refusal(f"{BRANCH} is clean, but this clone is not yet: {problem}", problem.code) from None
+    return purged._replace(replaced=is_under_way, left=left)
 
 
 def restore(store: SharedStore, edit: Edit) -> list[Event]:
@@ -118,12 +125,12 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
         rewrite.apply(history.redacting(secrets, policy))
     log = _checked(rewrite)
     if stuck := [line.id for line in log.lines if any(history.stands_in(text, line.line) for text in secrets)]:
-        raise Refusal(f"nothing was purged, as that text is part of an id, a name or allowed text in {stuck[0]}.")
+        raise Refusal(f"nothing was purged, as that text is part of an id or a name in {stuck[0]}.")
     is_needed = bool(rewrite.edited or found) or base.was_undone or any(map(spellings.are_in, past))
     if is_needed and not dry_run:
         if not (commit := _publish(branch, base, log, Kind.PURGE)):
             return None
-        cleaning.schedule(store, secrets)
+        cleaning.schedule(store, secrets, base.version.commit)
         branch.follow_purge(commit)
     return Purged(found, rewrite.edited, is_needed, []), secrets
 

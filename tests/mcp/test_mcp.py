@@ -243,7 +243,7 @@ def test_every_method_is_a_described_and_documented_tool(alice):
     methods = {name for name, _ in inspect.getmembers(Project, inspect.isfunction) if name[0] != "_"}
     for_people = {"share", "unshare", "leave", "install", "uninstall", "doctor", "migrate", "rebuild", "verify"}
     for_people |= {"guide", "config", "recover"}
-    for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "board"}
+    for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "purge", "board"}
     assert methods - {tool.name for tool in tools} <= {"batch", "answering", *for_people}
     page = (CHECKOUT / "docs/mcp.md").read_text()
     for tool in tools:

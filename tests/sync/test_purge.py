@@ -75,7 +75,11 @@ def test_three_clones_keep_the_secret_only_where_the_commands_said(hub, tmp_path
     cy("git fetch -q && git gc -q")  # so that the old blobs are in a pack
     cy.go_offline()
     with cy.project() as project:
-        project.append("progress.noted", "T005", {"task_id": "T005", "actor": "cy", "notes": f"try {SECRET}", "noted_at": "2027-01-01T00:00:00Z"})
+        project.append(
+            "progress.noted",
+            "T005",
+            {"task_id": "T005", "actor": "cy", "notes": f"try {SECRET}", "noted_at": "2027-01-01T00:00:00Z"},
+        )
     ben.write("notes.txt", SECRET)
     commit = ben.commit()
     before = ann.statuses
@@ -116,7 +120,7 @@ def test_the_rules_find_it_and_an_offline_clone_keeps_its_work(hub, alice, bob, 
     bob.sync()
     alice.sync()
     assert standing(bob) == before and bob.live == alice.live == hub.log
-    assert notes(alice) == ["open [REDACTED:purged] first", "[REDACTED:purged] again"]
+    assert notes(alice) == ["open [REDACTED:door] first", "[REDACTED:purged] again"]
     assert holders(alice.path, bob.path) == set()
     everything = b"".join(map(hub.file, hub.entries)) + hub.git("cat-file", "commit", hub.tip)
     assert not [name for name in [*old_ids, old_tip.encode()] if name in everything]
@@ -255,10 +259,16 @@ def test_a_task_that_shared_its_id_keeps_its_claim(tmp_path):
     ann.replan()
     sync_all(ann, ben)
     for laptop in (ann, ben):
-        laptop.prd.write_text(laptop.prd.read_text() + f"\n### T009: By {laptop.name}\n**Feature:** F001\n\nDo it.\n\n**Acceptance criteria:**\n\n- Works.\n\n**Verification:**\n\n- `true`\n")
+        laptop.prd.write_text(
+            laptop.prd.read_text()
+            + f"\n### T009: By {laptop.name}\n**Feature:** F001\n\nDo it.\n\n**Acceptance criteria:**\n\n- Works.\n\n**Verification:**\n\n- `true`\n"
+        )
         laptop.replan()
         laptop.claim("T009")
     sync_all(ann, ben)
+    with ben.project() as project:
+        project.keep(next(one for one in project.conflicts() if one["action"] == "planning.batch_applied")["event_id"])
+    sync_all(ben, ann)
     before = sorted(task[:2] for task in ann.state["tasks"].values())
     assert ("By ben", "claimed") in before and ("By ann", "claimed") in before
     with ann.project() as project:

@@ -33,9 +33,10 @@ def pending(store: SharedStore) -> Pending:
     return Pending(*store.database.get(Fact.PURGING) or ([], []))
 
 
-def schedule(store: SharedStore, secrets: Iterable[str]) -> None:
+def schedule(store: SharedStore, secrets: Iterable[str], replaced: str = "") -> None:
+    """Note what to clean: some secrets, and the history of what this clone last took in and of a `replaced` commit."""
     earlier = pending(store)
-    commits = filter(None, {*earlier.old_commits, store.head})
+    commits = filter(None, {*earlier.old_commits, store.head, replaced})
     store.database.set(Fact.PURGING, Pending(sorted({*earlier.secrets, *secrets}), sorted(commits)))
 
 

@@ -74,7 +74,9 @@ def in_worktrees(repo: Repo, spellings: Spellings) -> list[str]:
 
 def blobs_with(repo: Repo, spellings: Spellings) -> set[str]:
     """Read every blob of the repository, reachable or not, and return those that hold a secret."""
-    listing = repo.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check", env=OFFLINE) if spellings else b""
+    listing = (
+        repo.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check", env=OFFLINE) if spellings else b""
+    )
     blobs = (words[0] for line in listing.decode().splitlines() if (words := line.split())[1] == "blob")
     return {blob for blob in blobs if spellings.are_in(repo.blob(blob) or b"")}
 

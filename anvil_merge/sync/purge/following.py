@@ -95,7 +95,9 @@ def _rename_in_clone(store: SharedStore, rewrite: Rewrite) -> None:
             withheld = [rewrite.new_form(event).line.decode() for event in events if event.id not in rewrite.bound]
             tip = stored.get("tip")
             database.set(Fact.ID_MAP, stored | {"withheld": withheld, "tip": renames.get(tip, tip)}, key)
-        statement = "INSERT OR IGNORE INTO reported SELECT audience, value FROM json_each(?) JOIN reported ON subject = key"
+        statement = (
+            "INSERT OR IGNORE INTO reported SELECT audience, value FROM json_each(?) JOIN reported ON subject = key"
+        )
         database.run(statement, json.dumps(renames))
     with store.folder.locks.hold(Lock.ALIASES):
         pairs = [line.split() for line in system.contents(aliases.path(store.folder)).decode().splitlines()]

@@ -20,6 +20,8 @@ from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import redaction
+from anvil_merge.secrets.history import with_texts
+from anvil_merge.secrets.policy import Policy
 from anvil_merge.storage import config, device, evidence_buffer, scrub_records
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
@@ -57,6 +59,7 @@ class WorkspaceSync:
         self._ids = id_map.IdMap()
         self._data = b""  # the workspace's log, as last read
         self._must_start_anew = False  # that log cannot be continued
+        self._is_outdated = False  # it holds a secret that was purged
         self._orphans: dict[str, orphaned_tasks.Lack] = {}  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
         self._lost_reservations: set[str] = set()  # the same
@@ -70,8 +73,12 @@ class WorkspaceSync:
             ownership.mark(self.store, self.workspace)
             return Pulled([*earlier.events, *pulled.events], [*earlier.conflicts, *pulled.conflicts])
 
-    def push(self) -> Pushed:
-        """Pull what anvil wrote meanwhile, and then bring its workspace up to date. A missing workspace is made."""
+    def push(self, anew: bool = False) -> Pushed:
+        """Pull what anvil wrote meanwhile, and then bring its workspace up to date. A missing workspace is made.
+
+        `anew` writes its log again, although it has the right events.
+        """
+        self._is_outdated = anew
         with self.store.locked(self.wait):
             conflicts = list(self.pull().conflicts)
             incoming = self._plan()
@@ -138,7 +145,7 @@ class WorkspaceSync:
             if spared:
                 ids.diverged, twins = True, from_anvil.find_twins(sparing, ids, shared)
                 self._reporter.say(*(f"{task.id} ({task.title}) stays: the plan never knew it." for task in spared))
-            return from_anvil.send(sparing, twins, ids, shared, self._device._asdict(), policy_of(self._folder))
+            return from_anvil.send(sparing, twins, ids, shared, self._device._asdict(), self._policy())
 
         for line in lines:
             if not is_sequence_id(line.id):
@@ -171,6 +178,11 @@ class WorkspaceSync:
         self._offer_config()
         return merging.absorb(self.store, [result.replaced.get(line.line, line) for line in lines])
 
+    def _policy(self) -> Policy:
+        """Return the project's policy. While a purge is under way, it also finds that purge's secrets."""
+        secrets, _ = self.store.database.get(Fact.PURGING) or ((), ())
+        return with_texts(policy_of(self._folder), secrets)
+
     def _offer_config(self) -> None:
         if not system.size_of(self._folder.log):
             anvil_config.offer(self.workspace, self._folder)
@@ -192,7 +204,7 @@ class WorkspaceSync:
     def _plan(self) -> to_anvil.Incoming:
         def plan(shared: SharedLogView) -> to_anvil.Incoming:
             shared, self._kept_from_anvil = validation.validate(shared, self._ids, fold)
-            incoming = to_anvil.plan(self._ids, shared, self._must_start_anew)
+            incoming = to_anvil.plan(self._ids, shared, self._folder, self._must_start_anew or self._is_outdated)
             self._warn_of_shared_names(incoming.new, shared)
             self._orphans = orphaned_tasks.survey(shared, incoming.final_texts)
             self._lost_reservations = root_sets.lost_reservations(shared)

@@ -15,9 +15,12 @@ from anvil_merge.anvil.translation import (
 )
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
+from anvil_merge.secrets.originals import Originals
 from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
 from anvil_merge.state.model import PrdFact, ProjectRecord
 from anvil_merge.state.prd_facts import KINDS
+from anvil_merge.storage import scrub_records
+from anvil_merge.storage.layout import Folder
 from anvil_merge.sync.workspace import validation
 from anvil_merge.sync.workspace.event_overlap import AffectedTasks
 from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
@@ -35,7 +38,7 @@ class Incoming(NamedTuple):
     project: ProjectRecord | None
 
 
-def plan(id_map: IdMap, shared: SharedLogView, anew: bool = False) -> Incoming:
+def plan(id_map: IdMap, shared: SharedLogView, folder: Folder, anew: bool = False) -> Incoming:
     """Work out what brings a workspace up to date. Unless it starts `anew`, its id map must cover its whole log."""
     applied = set(id_map.ids.values()) - {NOT_SHARED}
     new_ids = [event_id for event_id in shared.counting if event_id not in applied]
@@ -48,7 +51,7 @@ def plan(id_map: IdMap, shared: SharedLogView, anew: bool = False) -> Incoming:
         events = shared.events(shared.counting) if applied else new
     else:
         id_map, events = id_map.copy(), new
-    data = join(_translate(events, id_map, shared, titles)) if events else b""
+    data = join(_translate(events, id_map, shared, titles, folder)) if events else b""
     id_map.extend_over(data)
     id_map.tip = shared.last_line
     return Incoming(data, rewrite, id_map, new, final_texts, next(iter(shared.state.projects.all()), None))
@@ -125,7 +128,9 @@ class _Adapter:
         return defined | set(map(task_named, redacted))
 
 
-def _translate(events: list[Event], id_map: IdMap, shared: SharedLogView, titles: dict[str, str | None]) -> list[Event]:
+def _translate(
+    events: list[Event], id_map: IdMap, shared: SharedLogView, titles: dict[str, str | None], folder: Folder
+) -> list[Event]:
     known = {name: local for local, name in id_map.ids.items()}
     if any(event.action in KINDS for event in events):
         batches = shared.events(name for name in known if shared.actions.get(name) == BATCH)
@@ -134,9 +139,13 @@ def _translate(events: list[Event], id_map: IdMap, shared: SharedLogView, titles
     translator = Translator(known | {name: local for local, name in id_map.renames.items()})
     adapter = _Adapter(shared, id_map, titles)
     lines: list[Event] = []
+    originals = None
     number = int(next(reversed(id_map.ids), "E0")[1:]) + 1
     for event in events:
         edited = adapter.edited(event)
+        if REDACTED.encode() in event.line and content_in(event):  # an author's file keeps what the shared text lost
+            originals = originals or Originals(scrub_records.originals(folder))
+            edited = originals.with_source_text(edited or exact(event.line)) or edited
         *helpers, line = translator.to_local(event, number + len(lines), edited)
         lines += [*helpers, line]
         id_map.ids |= {helper.id: NOT_SHARED for helper in helpers} | {line.id: event.id}

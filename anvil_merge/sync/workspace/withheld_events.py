@@ -44,6 +44,6 @@ def notices(outgoing: Outgoing, id_map: IdMap) -> list[str]:
             local_id = local_ids.get(outgoing.redaction.renames.get(found.event_id, ""), found.event_id)
             said.append(
                 f"anvil's {local_id} holds a secret ({found.kind}) in {found.field}. The shared copy is redacted. "
-                f"Before that is published, run {allow}."
+                f"Run {allow}."
             )
     return said
