@@ -233,6 +233,11 @@ class DiscardedEvent(TypedDict):
     target_id: str
 
 
+class Recovered(TypedDict):
+    events: list[DiscardedEvent]
+    backup: str  # a log of just those, or "" if there are none
+
+
 class Discarded(TypedDict):
     discarded: list[DiscardedEvent]
     backup: str  # the file that keeps them; empty if nothing was dropped
@@ -306,6 +311,7 @@ class Examined(TypedDict):
 class Installed(TypedDict):
     top: str  # of the worktree
     faults: list[Check]  # of the hooks that do not run
+    next_step: str
     notices: list[str]
 
 

@@ -34,6 +34,7 @@ from anvil_merge.results import (
     Next,
     Problem,
     Receipt,
+    Recovered,
     Status,
     Submitted,
     Synced,
@@ -41,7 +42,7 @@ from anvil_merge.results import (
 )
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import config, device, evidence_buffer, stores, unjoined_clone
+from anvil_merge.storage import config, device, evidence_buffer, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
@@ -155,6 +156,7 @@ class Project:
         if labels or feature or statuses or search:
             wanted = self._read(lambda view: selected(view, labels, feature))
             found = self._read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
+        removed_worktrees.warn(self.store)
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
         return found
@@ -263,6 +265,12 @@ class Project:
         board.notices.extend(self.notices)
         return page.write(board, self.folder, path, refresh_seconds)
 
+    def guide(self, mcp: bool = False) -> str:
+        """Return an agent's loop for this project's set-up, as Markdown. With `mcp` it names tools, not commands."""
+        from anvil_merge.queries import guide
+
+        return guide.text(self._read(lambda view: guide.set_up_of(self.store, view), tell=False), mcp)
+
     # Writing
 
     @contextmanager
@@ -354,12 +362,8 @@ class Project:
             with self._transaction() as work:
                 result = adding.add(work, listed)
         if work.receipts:
-            result["notices"] = work.receipts[-1]["notices"]
-        if work.receipts and self._shared:
-            try:
-                result["notices"] += self.sync()["notices"]
-            except Refusal as problem:
-                result["notices"].append(f"the tasks are not published yet. Run `anvil-merge sync`. {problem}")
+            self._try_sync()
+            result["notices"] = work.receipts[-1]["notices"] + self.store.reporter.take()
         return result
 
     def note(self, task: str, text: str) -> Receipt:
@@ -403,7 +407,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here)
-        return self._claim(write, offline)
+        return self._claim(self._on_this_branch(write), offline)
 
     def claim_next(
         self,
@@ -422,6 +426,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
+        write = self._on_this_branch(write)
         if not wait:
             return self._claim(write, offline)
         self._refuse_in_batch("claim --wait")
@@ -433,7 +438,7 @@ class Project:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         from anvil_merge.writes import claims
 
-        return self._publish(partial(claims.renew, name=id, lease_minutes=lease_minutes))
+        return self._publish(self._on_this_branch(partial(claims.renew, name=id, lease_minutes=lease_minutes)))
 
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
@@ -706,6 +711,13 @@ class Project:
             raise Refusal("events cannot be discarded inside a batch. Raise an error there, and none is written.")
         return discard.discard(self.store, first, dry_run)
 
+    def recover(self, discard: bool = False) -> Recovered:
+        """Bring the uncommitted writes of removed worktrees into this one. `discard` drops them into a backup."""
+        from anvil_merge.upkeep.discard import recover
+
+        self._refuse_in_batch("recover")
+        return recover(self.store, discard)
+
     def scan(self, file: str | None = None, staged: bool = False, commits: str | None = None) -> "list[Finding]":
         """Look for secrets in the project, or else in a file, in what is staged, or in a range of commits."""
         from anvil_merge.upkeep import scan
@@ -758,6 +770,9 @@ class Project:
 
     def _hear_of_losses(self, view: Projection) -> None:
         self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
+        self._hear_of_rework(view)
+
+    def _hear_of_rework(self, view: Projection) -> None:
         rework.tell_author(self.store, view, lambda: self.actor)
 
     @cached_property
@@ -871,6 +886,8 @@ class Project:
             receipts = publishing.publish(store, request, job, self._limit)
         except BaseException:
             request.withdraw()
+            with suppress(Refusal, OSError):  # it may explain the refusal
+                store.query(self._hear_of_rework)
             raise
         self._unanswered.append(request)
         return receipts
@@ -934,6 +951,12 @@ class Project:
         notices += [f"kept a secret ({kind}) out of the shared output." for kind in kinds]
         return excerpt
 
+    def _on_this_branch(self, write: "Write") -> "Write":
+        """Give a claim or renewal this worktree's branch, from which another agent could go on."""
+        from anvil_merge.queries import worktree_code
+
+        return partial(write, branch=worktree_code.work_branch(self.store))
+
     def _brief(self, claim: Receipt) -> None:
         """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
         from anvil_merge.queries import briefing
@@ -948,7 +971,7 @@ class Project:
 
     def _outcome(self, sync: "Sync", task: str | None = None) -> Synced:
         """Return what a sync did, with who holds a task, or raise SyncFailed."""
-        from anvil_merge.queries import holding
+        from anvil_merge.queries import briefing, holding
 
         result, advice = sync.result(), sync.advice()
         if task is not None:
@@ -958,8 +981,12 @@ class Project:
                 with suppress(Refusal):  # why the sync failed matters more
                     advice += self._read(lambda view: holding.still_held(view, *asking))
             else:
-                result["task"] = self._read(lambda view: holding.holding(view, *asking))
-            result["notices"] += self.store.reporter.take()
+                result["task"] = held = self._read(lambda view: holding.holding(view, *asking))
+                self._read(lambda view: briefing.add_to_holding(Landing(self.store, view), held))
+        elif not sync.problem:
+            with self.store.reporter.reporting_errors():
+                self.store.query(self._hear_of_rework)
+        result["notices"] += self.store.reporter.take()
         if sync.problem:
             raise SyncFailed(sync.problem, result, advice)
         return result

@@ -8,7 +8,7 @@ from anvil_merge import __version__
 
 # Each section of --help is one module, which defines its commands.
 SECTIONS = {
-    "Set up": ("setup", ["install", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
+    "Set up": ("setup", ["install", "guide", "uninstall", "doctor", "init", "migrate", "config", "demo"]),
     "Share": ("sharing", ["share", "sync"]),
     "Read": ("read", ["status", "next", "show", "log", "diff", "conflicts", "actors"]),
     "Watch": ("board", ["board"]),
@@ -16,7 +16,7 @@ SECTIONS = {
         "write",
         ["feature", "task", "import", "note", "claim", "renew", "release", "submit", "review", "keep", "prd", "append"],
     ),
-    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard"]),
+    "Upkeep": ("upkeep", ["rebuild", "reconcile", "verify", "repair", "compact", "discard", "recover"]),
     "Secrets": ("secrets", ["scan", "scrub", "allow"]),
     "Called by git and by agents": ("plumbing", ["driver", "hook", "textconv", "mcp"]),
 }
