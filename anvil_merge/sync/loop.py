@@ -18,7 +18,7 @@ from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE, place
 from anvil_merge.sync import auto_import, pacing
-from anvil_merge.sync.branch_peer import BranchPeer
+from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.merging import VERDICTS
 from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
@@ -147,8 +147,8 @@ class Sync:
                     return
                 pushed, must_fetch = Pushed(), True
                 continue
-            started = time.monotonic()
-            pushed, pushed_onto = self.branch.push(staged), staged.parent.commit
+            started, pushed_onto = time.monotonic(), staged.parent.commit
+            pushed = self._push(staged, queue)
             if not pushed.problem:
                 return self._after_push(queue, pushed, must_fetch, met_others=pushed_onto != head)
             if pushed.outcome is PushOutcome.REFUSED:
@@ -175,6 +175,16 @@ class Sync:
     @cached_property
     def _target(self) -> TargetBranch:
         return TargetBranch(self.store, self.branch.remote)
+
+    def _push(self, staged: Staged, queue: Queue) -> Pushed:
+        try:
+            pushed = self.branch.push(staged)
+        except Refusal:  # as by the secret gate, before anything was sent
+            queue.turned_down()
+            raise
+        if pushed.outcome in (PushOutcome.BEATEN, PushOutcome.REFUSED):
+            queue.turned_down()
+        return pushed
 
     def _use_time_left(self) -> None:
         """Let the next connection last no longer than the caller will wait."""

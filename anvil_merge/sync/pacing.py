@@ -13,7 +13,7 @@ from anvil_merge.log.event import timestamp_of
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 
-_ROUND_TRIPS_A_RIVAL = 1.2
+_ROUND_TRIPS_A_RIVAL = 1.5
 _RIVALS_SINCE = timedelta(minutes=1)
 _LOSSES_BEFORE_HURRYING = 5
 _JUST_PUBLISHED_SECONDS = 1.0

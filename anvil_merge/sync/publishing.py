@@ -32,17 +32,16 @@ def publish(store: SharedStore, request: OwnRequest, job: Job, limit: TimeLimit)
 
 
 def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, problem: Refusal) -> list[Receipt]:
-    last = request.attempts[-1] if request.attempts else None
-    may_arrive = last is not None and last.parent == store.head and problem.code != Code.REJECTED
-    if not (may_arrive and request.claim_ids()):
+    may_arrive = next((attempt for attempt in reversed(request.unanswered) if attempt.parent == store.head), None)
+    if not request.claim_ids() or (problem.code == Code.REJECTED and not may_arrive):
         request.delete()
     if problem is request.answer and problem.code not in _OUT_OF_REACH:
         raise problem
     if job.is_claim:
-        raise Refusal(_why_no_claim(problem, may_arrive), problem.code)
-    if last and may_arrive:  # so the log gets these very events, and not twins of them
-        merging.absorb(store, last.events[: last.standing])
-        receipts = last.receipts
+        raise Refusal(_why_no_claim(problem, bool(may_arrive)), problem.code)
+    if may_arrive:  # so the log gets these very events, and not twins of them
+        merging.absorb(store, may_arrive.events[: may_arrive.standing])
+        receipts = may_arrive.receipts
     elif problem.code in _OUT_OF_REACH:
         with transaction.begin(store, request.author()) as work:
             receipts = job.write(work)

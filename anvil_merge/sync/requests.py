@@ -51,6 +51,7 @@ class Request:
         self.path = path
         self.header: dict[str, Any] = {}
         self.attempts: list[Attempt] = []
+        self.unanswered: list[Attempt] = []  # those that the remote was not heard to turn down
         self.answer: Answer | None = None
         self._size = 0
 
@@ -87,6 +88,10 @@ class Request:
         """Put an attempt on the disk, before it is pushed."""
         self._append({"attempt": attempt})
 
+    def note_turned_down(self) -> None:
+        with suppress(OSError):
+            self._append({"turned_down": True})
+
     def reply(self, answer: Answer) -> None:
         """Leave the answer. If that fails, as on a full disk, the command will find it out for itself."""
         self.answer = answer
@@ -101,6 +106,9 @@ class Request:
     def _take(self, entry: dict[str, Any]) -> None:
         if "attempt" in entry:
             self.attempts.append(Attempt(*entry["attempt"]))
+            self.unanswered.append(self.attempts[-1])
+        elif "turned_down" in entry:
+            del self.unanswered[-1:]
         elif "refusal" in entry:
             self.answer = self.answer or Refusal(entry["refusal"][0], Code(entry["refusal"][1]))
         elif "receipts" in entry:
@@ -202,6 +210,12 @@ class Queue:
                 self._confirm(request, answer)
             elif request.answer is None:
                 request.reply(answer)
+
+    def turned_down(self) -> None:
+        """Record that the last draft did not arrive."""
+        for request, answer in self._round.items():
+            if not isinstance(answer, Refusal):
+                request.note_turned_down()
 
     def give_up(self, problem: Refusal) -> None:
         """Tell the others who wait that the remote is out of reach, so that they need not each find that out."""

@@ -103,7 +103,7 @@ def test_an_offline_claim_uses_no_connection(bob, line):
 def test_a_batch_with_a_claim_is_published_whole_or_refused_whole(hub, alice, bob):
     project = bob.api
     alice.api.claim("T001")
-    with pytest.raises(Refusal, match="T001|claim"), project.batch():
+    with pytest.raises(Refusal, match="claim"), project.batch():
         project.add_task("lost with the batch")
         project.claim("T001")
     assert bob.live == hub.log and len(bob.titles) == 3
@@ -242,7 +242,7 @@ def test_submit_next_out_of_reach_submits_once_and_claims_nothing_unknown(hub, b
     assert (receipt["confirmed"], receipt["next"]) == (False, None)
     line.mend()
     assert bob.api.claim_next()["task"]["alias"] == "T002"
-    assert hub.log.count(b'"evidence.submitted"') == 1 and bob.claims == [("bob", "released"), ("bob", "active")]
+    assert hub.log.count(b'"evidence.submitted"') == 1 and bob.claims == [("bob", "active"), ("bob", "released")]
 
 
 def test_several_reviews_stand_or_fall_together(alice):
