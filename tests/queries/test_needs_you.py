@@ -39,7 +39,7 @@ def test_submissions_come_oldest_first_and_status_opens_with_them(alice):
     opening = alice("anvil-merge status").stdout.splitlines()[0]
     assert opening.split("\t") == ["needs you", "review", "T003", first["message"], first["command"]]
     alice(first["command"])
-    assert kinds(alice) == [("review", "T001")]
+    assert kinds(alice) == [("review", "T001"), ("not merged", "T003")]
 
 
 @pytest.mark.parametrize(
