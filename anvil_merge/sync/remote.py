@@ -188,7 +188,7 @@ class Remote:
             self.fetch_files(commit)
         ours, theirs = homes.named_by(self.repo, tip), homes.named_by(self.repo, other)
         named = [home for home in (ours, theirs and theirs._replace(is_signpost=False)) if home and home.repository]
-        return tip, max(named, key=lambda home: home.moves, default=None)
+        return tip, max(named, key=lambda home: (home.moves, home.hidden), default=None)
 
     def fetch_target(self, target: Target, *options: str) -> None:
         """Fetch a branch of the code alone, as when more of its history is needed."""
@@ -263,12 +263,13 @@ class Remote:
 
         A push to it moves our ref, and not origin/anvil-state.
         """
-        url = self.route.url
+        url, settings = self.route.url, ["push.pushOption="]
+        if self.remotes.rewritten(url):  # git would rewrite it a second time, and rewrites an alias only once
+            settings.append(f"url.{url}.insteadOf={_STAND_IN}:")
+            url = f"{_STAND_IN}:"
         own = [(key, value) for key in _CONNECTION_SETTINGS for value in self.remotes.setting(self.name, key)]
         own += [("url", url), ("pushurl", url), ("fetch", f"+{self.home.ref}:{OUR_REF}")]
-        settings = ["push.pushOption=", *(f"remote.{_STAND_IN}.{key}={value}" for key, value in own)]
-        if self.remotes.rewritten(url):  # it is rewritten already, and the longest rule wins
-            settings.append(f"url.{url}.insteadOf={url}")
+        settings += [f"remote.{_STAND_IN}.{key}={value}" for key, value in own]
         return [word for setting in settings for word in ("-c", setting)]
 
     def _talk(self, *args: str, stdin: bytes = b"") -> "CompletedProcess[bytes]":
