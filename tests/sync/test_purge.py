@@ -16,7 +16,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.secrets.history import Rewrite
 from anvil_merge.sync.remote import Remote
 
-from support.anvil import PRD
+from support.anvil import PRD, task_text
 from support.bridged import Laptop, fresh_pair, pair, sync_all
 from support.events import token
 from support.hub import killed_at
@@ -259,10 +259,7 @@ def test_a_task_that_shared_its_id_keeps_its_claim(tmp_path):
     ann.replan()
     sync_all(ann, ben)
     for laptop in (ann, ben):
-        laptop.prd.write_text(
-            laptop.prd.read_text()
-            + f"\n### T009: By {laptop.name}\n**Feature:** F001\n\nDo it.\n\n**Acceptance criteria:**\n\n- Works.\n\n**Verification:**\n\n- `true`\n"
-        )
+        laptop.edit_prd(r"\Z", task_text("T009", f"By {laptop.name}"))
         laptop.replan()
         laptop.claim("T009")
     sync_all(ann, ben)
