@@ -24,7 +24,6 @@ from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
 
 _MOST_SHOWN = 3
-_TRIES_AT_A_SIGNPOST = 5
 _CHECKED_AT_ONCE = 1 << 19  # bytes, which is more than nearly every segment has
 
 
@@ -174,7 +173,7 @@ class BranchPeer:
 
     def republish(self) -> None:
         """Make the next push restore the branch from this clone. What else it holds of the project is kept."""
-        self._start_over(self.remote.fetch())
+        self.start_over(self.remote.fetch())
 
     def accept(self) -> Pulled:
         """Take the branch as it is. The events that it has lost go to a backup, and unpublished ones stay."""
@@ -200,82 +199,27 @@ class BranchPeer:
                 store.database.set(Fact.DROPPED, [*(store.database.get(Fact.DROPPED) or ()), *dropped])
             settings.take_in(store, version, store.published)
             store.replace(old, new.data)  # first, so that after a kill no dropped event passes for unpublished
-            self._set_published(version)
+            self.set_published(version)
         self.learn_project(tip)
         return Pulled(theirs.events_not_in(old), merged.conflicts)
 
-    def move(self, to: Remote) -> Pushed:
-        """Publish everything at a new home, and leave a signpost at the old one. If that is refused, nothing moves."""
-        store, old, new = self.store, self.remote, BranchPeer(self.store, to)
-        before, (tip, named) = store.published, to.look()
-        if named and old.home.is_other_project(named):
-            raise Refusal(f"{to.name} holds the state of another project. A repository can share one project.")
-        moves = max(old.home.moves, named.moves if named else 0) + 1
-        to.redirect(to.route._replace(home=to.home._replace(moves=moves)))
-        new.gate = self.gate
-        try:
-            new._start_over(tip)
-            if problem := (pushed := new.push()).problem:
-                raise problem
-        except Refusal:
-            self._set_published(before)
-            store.repo.run(
-                "update-ref",
-                *([state_branch.OUR_REF, before.commit] if before.commit else ["-d", state_branch.OUR_REF]),
-            )
-            raise
-        to.remember_in(store.database)
-        store.database.forget(Fact.REFUSED_PUSH)
-        self.remote = to
-        if old.name == state_branch.THIS_CLONE != to.name:  # this branch would fall behind, and fail `git push --all`
-            store.repo.run("update-ref", "-d", old.home.ref)
-        elif before.commit:
-            try:
-                self._leave_signpost(Remote(old.remotes, old.route, old.attended), before)
-            except Refusal as problem:
-                store.reporter.say(
-                    f"the old home could not be marked as moved, so tell the team: a clone that does not follow by "
-                    f"itself must run `anvil-merge share --remote NAME`. The reason: {problem}"
-                )
-            store.repo.run("update-ref", state_branch.OUR_REF, store.head)
-        return pushed
-
-    def _leave_signpost(self, old: Remote, last_seen: Version) -> None:
-        """Replace the state at its old home by a note of the new one. Keep whatever reached it meanwhile."""
-        repo, home = self.store.repo, self.remote.home
-        for tries_left in reversed(range(_TRIES_AT_A_SIGNPOST)):
-            tip, _ = old.look()
-            if not tip or ((named := homes.named_by(repo, tip)) and named.moves >= home.moves):
-                return  # it is gone, or is the same repository under its old name
-            version = state_branch.read_version(repo, tip)
-            if tip != last_seen.commit:
-                log = Log(b"".join(self.checked_segments(version, last_seen)))
-                merging.absorb(self.store, log.lines_not_in(self.store.read()))
-            files = {HEADER: home._replace(path=self.store.folder.prefix, is_signpost=True).text}
-            signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
-            pushed = old.push(self.commit(signpost, tip, "The state has moved").commit, tip)
-            if not pushed.problem:
-                return
-            if pushed.outcome is PushOutcome.REFUSED or not tries_left:
-                raise pushed.problem
-
-    def _start_over(self, tip: str) -> None:
+    def start_over(self, tip: str) -> None:
         """Take only what a tip holds for published. One that holds no state, or a damaged one, will be replaced."""
         settings.catch_up(self.store)
         store, own_settings = self.store, system.contents(self.store.folder.config)
         before = store.published
-        self._set_published(Version())
+        self.set_published(Version())
         try:
             self.take_in(tip)
         except BadBranch:
-            self._set_published(Version(tip))
+            self.set_published(Version(tip))
         except Refusal:
-            self._set_published(before)
+            self.set_published(before)
             raise
         if own_settings:
             system.replace(store.folder.config, own_settings)
 
-    def _set_published(self, version: Version) -> None:
+    def set_published(self, version: Version) -> None:
         """Take a version for what the remote has, and pass over what the user's own fetch last brought."""
         store = self.store
         store.database.set(Fact.FETCHED, [system.RACY, store.repo.commit(self.remote.route.tracking_ref)])
@@ -317,11 +261,7 @@ class BranchPeer:
         if old and not old.repository and not home.moves and staged.is_empty:
             return {}
         path = old.path if old and not self.declares_path else store.folder.prefix
-        project = home.project or (old and old.project)
-        project = project or next(
-            (event.id for event in read(system.read_range(store.folder.log, 0, 1 << 16)).events), ""
-        )
-        home = home._replace(path=path, project=project)
+        home = home._replace(path=path, project=home.project or (old and old.project) or _first_id(store.folder.log))
         return {} if home == old else {HEADER: home.text}
 
     def learn_project(self, commit: str) -> None:
@@ -361,6 +301,10 @@ def check_same_project(ours: Log, theirs: Log, their_name: str) -> None:
     mine, yours = ours.project_id, theirs.project_id
     if mine and yours and mine != yours:
         raise Refusal(f"{their_name} holds the project {yours!r}, and this clone has {mine!r}. They were not merged.")
+
+
+def _first_id(log: str) -> str:
+    return next((event.id for event in read(Log.opening_of(log).data).events), "")
 
 
 def _fault_in(name: str, segment: bytes) -> str:

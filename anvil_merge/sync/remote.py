@@ -153,6 +153,9 @@ class Remote:
 
     def fetch(self) -> str:
         """Return the tip of the state at its home, or "" if that has none. Follow each move that is declared."""
+        if self._database and (stored := homes.remembered(self._database)) and stored.moves > self.home.moves:
+            self.remotes = Remotes(self.repo)  # another process has moved the state, while this one waited for its turn
+            self.route = homes.route_of(self._database, self.remotes)
         passed: list[Route] = []
         while True:
             tip, named = self.look()

@@ -9,7 +9,6 @@ import math
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -37,7 +36,7 @@ from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, PURGES, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.sync import auto_import, merging, old_log, settings
+from anvil_merge.sync import auto_import, merging, moving, old_log, settings
 from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
 from anvil_merge.sync.remote import NoRoute, Rejected, Remote, Unreachable
@@ -78,7 +77,7 @@ def share(
     as_created = store.stamp()
     try:
         with store.syncing(PATIENCE_SECONDS):
-            _move(sync, remote_name, hidden)
+            sync.sent += moving.move(sync.branch, remote_name, hidden)
         sync.run()
         if isinstance(sync.problem, Rejected) and is_new and not store.head and store.stamp() == as_created:
             _undo(store, was_installed)
@@ -218,36 +217,6 @@ def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:
 def _seeds_for(log: Log) -> list[str]:
     """Name the files that travel whole. anvil's config also holds one machine's paths and accounts."""
     return [name for name in (CONFIG, ID_MAPPING) if name != CONFIG or (log.data and not log.is_anvils)]
-
-
-def _move(sync: Sync, name: str | None, hidden: bool | None) -> None:
-    """Move the state to a remote that was named, or to another kind of ref, unless it is there."""
-    branch, old = sync.branch, sync.branch.remote
-    remotes = old.remotes
-    was_named = old.was_named = name is not None
-    name = name or (remotes.default() if old.name == THIS_CLONE else None)
-    if name is None and hidden is None:
-        return
-
-    def destination() -> homes.Route:
-        home = old.home._replace(hidden=old.home.hidden if hidden is None else hidden)
-        return remotes.named(name, home) if name else remotes.to(home, old.name, old.route.address.digest)
-
-    if destination() == old.route:
-        return
-    auto_import.catch_up(sync.store)
-    with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
-        branch.pull()
-    if destination() == old.route:
-        return
-    new = Remote(remotes, destination(), old.attended)
-    new.was_named = was_named
-    if hidden is None and (named := new.look()[1]):  # the team may be there already
-        if new.route.address.leads_to(named) and not named.is_signpost:
-            new.redirect(new.route._replace(home=new.home._replace(hidden=named.hidden)))
-        elif not was_named:
-            raise NoRoute(named)
-    sync.sent += len(branch.move(new).events)
 
 
 def accept(sync: Sync) -> None:
