@@ -67,9 +67,9 @@ def touched_by(events: Iterable[Event]) -> set[str] | None:
 
 
 def _may_take_a_group(side: list[Event]) -> bool:
-    """A claim takes its task's groups. A new definition, a renewal or a late submission changes what it holds."""
+    """A claim takes its task's groups. So may a renewal, a late submission, or a definition that names a group."""
     roles = (Role.CLAIMS, Role.SUBMITS, Role.RENEWS)
-    return any(ROLES.get(event.action) in roles or event.action == "task.created" for event in side)
+    return any(ROLES.get(event.action) in roles or event.payload.get("conflict_groups") for event in side)
 
 
 def _frees_unnamed_task(one: list[Event], other: list[Event]) -> bool:

@@ -61,3 +61,11 @@ def test_the_branch_is_packed_now_and_then_and_nothing_else_is(hub, monkeypatch,
         loose.append({path.parent.name + path.name for path in bob.path.glob(".git/objects/??/*")})
     assert {own} in loose and max(map(len, loose)) > 6
     bob("git fsck --connectivity-only")
+
+
+def test_a_new_task_meets_a_claim_without_a_search_of_the_history(hub, crossing, monkeypatch):
+    alice, _ = crossing
+    alice.api.add_task("new")
+    hub.member("cat").api.claim("T001")
+    monkeypatch.delattr("anvil_merge.merge.shared_prefix.lines_with")
+    assert alice.sync()["conflicts"] == [] and alice.live == hub.log
