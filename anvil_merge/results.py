@@ -191,6 +191,7 @@ class Receipt(TypedDict):
     redacted: list[dict[str, str]]  # the findings that were kept out of the log
     notices: list[str]  # what the writer should know besides
     title: NotRequired[str]  # of the task or feature that it is about
+    status: NotRequired[str]  # of that task, after the write
     task: NotRequired[TaskRow]  # from a claim: the task that was taken
     attempts: NotRequired[list[Attempt]]  # from a claim: those before it
     update_command: NotRequired[str]  # from a claim: gets the code of dependencies that the worktree lacks, or ""

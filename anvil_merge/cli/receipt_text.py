@@ -1,6 +1,7 @@
 """What a write did, in a sentence for a terminal."""
 
 from anvil_merge.results import Receipt
+from anvil_merge.state.statuses import TaskStatus
 
 # `task` is the alias with the title. A receipt for a claim has the claim's alias, so those give the `title` alone.
 _SENTENCES = {
@@ -14,12 +15,13 @@ _SENTENCES = {
     "claim.renewed": "Renewed your claim on {title}",
     "claim.released": "Released {title}",
     "evidence.submitted": "Submitted {task} for review",
-    "task.applied": "Reviewed {task}",
+    "task.applied": "Rejected {task}",
     "prd.parsed": "Recorded the PRD {alias}",
     "prd.revised": "Revised the PRD {alias}",
     "prd.reviewed": "Marked the PRD {alias} as reviewed",
     "prd.approved": "Approved the PRD {alias}",
 }
+_IF_DONE = {"task.applied": "Approved {task}", "task.closed": "Closed {task} as done"}
 
 
 def sentence(receipt: Receipt) -> str:
@@ -29,6 +31,7 @@ def sentence(receipt: Receipt) -> str:
     else:
         title = f'"{receipt["title"]}"' if "title" in receipt else alias
         named = f"{alias} {title}" if "title" in receipt else alias
-        form = _SENTENCES.get(action, "Wrote {action} about {task}")
+        forms = _SENTENCES | _IF_DONE if receipt.get("status") == TaskStatus.DONE else _SENTENCES
+        form = forms.get(action, "Wrote {action} about {task}")
         said = form.format(task=named, title=title, alias=alias, action=action)
     return f"{said}, unconfirmed." if receipt.get("confirmed") is False else f"{said}."

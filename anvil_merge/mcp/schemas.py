@@ -19,8 +19,8 @@ from anvil_merge.mcp.tools import COMMON_PARAMETERS, Effect, Tool
 JsonObject = dict[str, Any]
 
 _UNIONS = (Union, UnionType)
-# `before` is what the cursor of `log` stands for. Republishing undoes a rewind of the branch, which a person decides.
-_NOT_FOR_AGENTS = ("self", "before", "republish")
+# `before` is what the cursor of `log` stands for. What follows a rewind of the branch is for a person to decide.
+_NOT_FOR_AGENTS = ("self", "before", "republish", "accept")
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -105,13 +105,18 @@ def of_task(view: Projection, task: Task) -> dict[str, Any]:
     description, notes = "", []
     query = """
         SELECT line FROM audit WHERE suppressed IS NULL
-        AND (id IN (?, ?) OR (task_id = ? AND action IN ('task.created', 'task.edited', 'progress.noted'))) ORDER BY seq
+        AND (id IN (?, ?) OR (task_id = ? AND action IN (
+            'task.created', 'task.edited', 'task.closed', 'task.reopened', 'progress.noted'
+        ))) ORDER BY seq
     """
     for (line,) in view.db.execute(query, (task.event_id, task.edited_by, task.id)):
         event = parse(line.encode())
         if event.action == "progress.noted":
             if event.payload.get("phase") != submitted_code.CODE_PHASE:
-                notes.append(_note(event))
+                notes.append(_note(event, loose(event.payload, "notes")))
+        elif event.action in ("task.closed", "task.reopened"):
+            what = event.action.removeprefix("task.").capitalize() + (" as done" if event.payload.get("done") else "")
+            notes.append(_note(event, ": ".join(filter(None, [what, loose(event.payload, "reason")]))))
         elif event.action == "task.edited" and "description" in event.payload:
             description = loose(event.payload, "description")
         for definition in tasks_defined(event):
@@ -186,7 +191,7 @@ def _comment(creation: Event, comment: Payload) -> Note:
     return Note(event_id=creation.id, timestamp=written, actor=author, device="", device_label="", notes=text)
 
 
-def _note(event: Event) -> Note:
+def _note(event: Event, text: str) -> Note:
     device = device_of(event.payload)
     return Note(
         event_id=event.id,
@@ -194,7 +199,7 @@ def _note(event: Event) -> Note:
         actor=event.actor,
         device=device.id,
         device_label=device.label,
-        notes=loose(event.payload, "notes"),
+        notes=text,
     )
 
 

@@ -24,7 +24,7 @@ from anvil_merge.results import Receipt
 from anvil_merge.secrets import redaction
 from anvil_merge.state import payloads, snapshot_replay, write_checks
 from anvil_merge.state.fields import CHOICE, claim_named, task_named
-from anvil_merge.state.model import State
+from anvil_merge.state.model import State, Task
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.storage import archives, config, device, scrub_records
 from anvil_merge.storage.layout import Folder
@@ -174,6 +174,8 @@ class Transaction:
         claim = self.state.claims[claim_named(event)]
         if about := self.state.tasks[claim.task_id if claim else task_named(event)] or self.state.features[name]:
             self.receipts[-1]["title"] = about.title
+        if isinstance(about, Task):
+            self.receipts[-1]["status"] = str(about.status)
         return self.receipts[-1]
 
     def draft(self) -> Draft:

@@ -16,7 +16,6 @@ async def main(mode, tools):
         refusal = await client.call_tool("show", {"id": "T999"})
         seen = {
             "version": client.protocol_version,
-            "guided": "claim_next" in (client.instructions or ""),
             "characters": len(listed.model_dump_json(by_alias=True, exclude_none=True)),
             "task": claim.structured_content["task"]["title"],
             "error": refusal.is_error and refusal.structured_content["error"]["code"],

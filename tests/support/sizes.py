@@ -2,8 +2,9 @@
 
 import pytest
 
+LONG_FORM = pytest.mark.skipif("not config.getoption('--full')", reason="runs with --full")
+
 
 def seeds(count, by_default):
     """Return seeds to parametrize a test with. Only the first few run without `--full`."""
-    long_form = pytest.mark.skipif("not config.getoption('--full')", reason="runs with --full")
-    return [pytest.param(seed, marks=[long_form] if seed >= by_default else []) for seed in range(count)]
+    return [pytest.param(seed, marks=[LONG_FORM] if seed >= by_default else []) for seed in range(count)]

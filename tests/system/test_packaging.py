@@ -1,5 +1,7 @@
 """The product as users get it: outside the checkout, in an environment of its own."""
 
+import asyncio
+import json
 import os
 import re
 import shutil
@@ -7,12 +9,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from anvil_merge import __version__
 from anvil_merge.log.lines import join
 
 from support.events import Branch, token
 from support.shell import CHECKOUT, ORIGINAL_ENVIRONMENT, Clone, run
+from support.sizes import LONG_FORM
 
 pytestmark = pytest.mark.real_start
 
@@ -81,6 +85,45 @@ def test_the_demo_runs_from(user, source, tmp_path, kind):
     pip = "$HOME/.local/share/anvil-merge/venv/bin/python -m pip"
     run(f"{pip} uninstall -qy anvil-merge && {pip} install -q {what}", **user[0])
     assert_demo(run("anvil-merge demo", **user[0]).stdout)
+
+
+def test_install_sh_removes_what_it_installed_and_nothing_else(user, source, plain, tmp_path):
+    home = shutil.copytree(user[0]["HOME"], tmp_path / "home", symlinks=True)
+    command, environment = home / ".local/bin/anvil-merge", home / ".local/share/anvil-merge/venv"
+    command.unlink(), command.symlink_to(environment / "bin/anvil-merge")
+    plain(f"{command} install", HOME=str(home))
+    plain(f"'{source}/install.sh' --uninstall", HOME=str(home))
+    assert not command.is_symlink() and not environment.exists()
+    assert "anvil" not in plain("git config --local --list").stdout.replace(str(tmp_path), "") and plain.is_clean
+    command.write_text("another installer's")
+    plain(f"'{source}/install.sh' --uninstall", HOME=str(home))
+    assert command.exists()
+
+
+@pytest.mark.parametrize("tool", ["uv tool", pytest.param("pipx", marks=LONG_FORM)])
+def test_an_installer_gives_the_current_mcp_sdk_which_serves_old_and_new_clients(source, alice, tmp_path, tool):
+    home, installer = tmp_path / "home", tool.split()[0]
+    run(f"python -m pip install -q --target {tmp_path}/installer {installer}")
+    env = {"HOME": str(home), "PATH": f"{home}/.local/bin:{tmp_path}/installer/bin:{os.environ['PATH']}"}
+    installing = env | {"PYTHONPATH": f"{tmp_path}/installer", "UV_PYTHON": sys.executable}
+    run(f"git clone -q '{source}' checkout")  # pipx takes no space in a URL
+    run(f"{tool} install 'anvil-merge[mcp] @ git+{(tmp_path / 'checkout').as_uri()}'", **installing)
+    python = (home / ".local/bin/anvil-merge").resolve().with_name("python")
+
+    client = f"{python} {CHECKOUT}/tests/support/current_mcp_client.py"
+    seen = json.loads(alice(f"{client} 2026-07-28 worker", **env).stdout)
+    assert (seen["version"], seen["task"], seen["error"]) == ("2026-07-28", "one", "unknown")
+    assert seen["characters"] < 8000
+
+    async def with_version_1():
+        server = StdioServerParameters(command="anvil-merge", args=["mcp"], env=env, cwd=alice.root)
+        async with stdio_client(server, sys.__stderr__) as streams, ClientSession(*streams) as session:
+            assert "`claim_next`" in (await session.initialize()).instructions
+            return await session.call_tool("claim_next", {})
+
+    assert asyncio.run(with_version_1()).structuredContent["task"]["title"] == "two"
+    run(f"{tool} uninstall anvil-merge", **installing)
+    assert not (home / ".local/bin/anvil-merge").is_symlink()
 
 
 def test_the_pre_commit_framework_runs_our_hooks(source, tmp_path):

@@ -65,6 +65,8 @@ def test_only_a_task_that_is_done_frees_its_dependents(alice):
     assert (waiting["alias"], waiting["reason"]) == ("T003", "depends on T001, which was closed undone")
     assert "task reopen T001" in alice("anvil-merge claim T003", code=1).stderr
     alice("anvil-merge task reopen T001 && anvil-merge claim T001 && anvil-merge task close T001 --reason fixed --done")
+    reasons = [note["notes"] for note in alice.api.show("T001")["notes"]]
+    assert reasons == ["Closed: duplicate", "Reopened", "Closed as done: fixed"]
     alice.api.close_task("T002", "already so", done=True)
     assert titles(alice.api.next()) == ["three"] and alice.claims == [("alice", "released")]
     alice.api.close_task("T003", "no need")
@@ -129,7 +131,9 @@ def test_a_terminal_gets_sentences_and_a_count_of_what_is_done(alice):
     assert on_a_terminal(alice, "claim", "T001").startswith('Claimed T001 "one" (T-')
     assert on_a_terminal(alice, "release") == 'Released "one".\r\n'
     assert on_a_terminal(alice, "task", "delete", "T003") == 'Deleted "three".\r\n'
-    finish(alice, "T001")
+    for decision, said in (("--reject", "Rejected"), ("--approve", "Approved")):
+        alice.api.claim("T001"), alice.api.submit("T001")
+        assert on_a_terminal(alice, "review", "T001", decision) == f'{said} T001 "one".\r\n'
     listed = on_a_terminal(alice, "status")
     assert "And 1 done task" in listed and "T001" not in listed
     assert "ready" not in next(line for line in listed.splitlines() if "T004" in line)
