@@ -285,14 +285,23 @@ class Project:
             yield
 
     @contextmanager
-    def answering(self) -> Iterator[None]:
-        """Make claims whose receipts the block passes on. If it raises, the actor's next claim gets them back."""
-        if self._unanswered is not None:
-            yield
+    def answering(self) -> Iterator[Callable[[], None]]:
+        """Make claims whose receipts the block passes on. If it raises, the actor's next claim gets them back.
+
+        Call what this yields if it turns out later that they never arrived.
+        """
+        requests: list[OwnRequest] = []
+
+        def never_arrived() -> None:
+            for request in requests:
+                request.restore()
+
+        if self._unanswered is not None:  # the outer block decides
+            yield never_arrived
             return
-        requests = self._unanswered = list["OwnRequest"]()
+        self._unanswered = requests
         try:
-            yield
+            yield never_arrived
             for request in requests:
                 if isinstance(request.answer, list):
                     request.delete()
@@ -523,6 +532,8 @@ class Project:
         self.store.reporter.mark_shown(kept["set_aside"])
         if self._shared:
             kept["confirmed"] = self._try_sync()
+            if lost := self.store.query(lambda view: view.state.set_aside[kept["event_id"]]):
+                raise Refusal(f"{id} was not kept, as {lost.reason}. `anvil-merge conflicts` says how things stand.")
         kept["alias"] = self._read(lambda view: view.alias(kept["id"]))
         kept["notices"] = [*work.receipts[-1].get("notices", []), *self.store.reporter.take()]
         return kept

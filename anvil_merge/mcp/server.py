@@ -5,8 +5,11 @@ import json
 import os
 import signal
 import sys
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import anyio
 from mcp import types
@@ -27,6 +30,7 @@ from anvil_merge.sync.pacing import TimeLimit
 
 _SECONDS_FOR_A_CALL = 57.0  # clients give up after 60
 _SECONDS_FOR_WAITING = 50.0
+_ANSWERS_REMEMBERED = 100
 
 
 class Calls:
@@ -36,6 +40,7 @@ class Calls:
         self.path, self.actor, self.worker_only = os.path.realpath(path), actor, worker_only
         offered = (tool for tool in TOOLS if tool.name in WORKER_TOOLS or not worker_only)
         self.signatures = {tool.name: ToolSchema(tool) for tool in offered}
+        self._answered: deque[tuple[object, Callable[[], None]]] = deque(maxlen=_ANSWERS_REMEMBERED)
 
     def instructions(self) -> str:
         try:
@@ -47,7 +52,9 @@ class Calls:
         """Describe the tools. A worker gets no schemas of results, which are most of the text."""
         return [described(signature, not self.worker_only) for signature in self.signatures.values()]
 
-    def answer(self, name: str, given: JsonObject, limit: TimeLimit | None = None) -> types.CallToolResult:
+    def answer(
+        self, name: str, given: JsonObject, limit: TimeLimit | None = None, call_id: object = None
+    ) -> types.CallToolResult:
         project, mask, limit = None, Mask(self.path), limit or TimeLimit()
         try:
             if name not in self.signatures:
@@ -56,10 +63,11 @@ class Calls:
             arguments = signature.checked(given)
             project = self._project(signature, arguments, limit)
             approvals.refuse_own(project, name, arguments, self.actor)
-            with project.answering():
+            with project.answering() as never_arrived:
                 result = _call(project, signature, arguments, mask)
                 if limit.is_cancelled:  # so nobody will read the result
                     raise Refusal("the call was cancelled.")
+            self._answered.append((call_id, never_arrived))
         except (Refusal, OSError) as problem:
             return _failure(problem, project, mask)
         if project.notices:
@@ -67,6 +75,12 @@ class Calls:
         text = _encodable(pages.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
+
+    def cancel(self, call_id: object) -> None:
+        """Take back the answer to a call that the client has cancelled since, and so will ignore."""
+        for answered in [answered for answered in self._answered if answered[0] == call_id]:
+            self._answered.remove(answered)
+            answered[1]()
 
     def _project(self, signature: ToolSchema, arguments: JsonObject, limit: TimeLimit) -> Project:
         """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
@@ -142,7 +156,8 @@ def serve(path: str, actor: str | None, worker_only: bool) -> None:
     # One worker keeps the calls in order, and leaves the loop free to answer pings while a sync waits on the network.
     with ThreadPoolExecutor(max_workers=1) as worker:
         try:
-            anyio.run(_serve, _server(Calls(path, actor, worker_only), worker))
+            calls = Calls(path, actor, worker_only)
+            anyio.run(_serve, _server(calls, worker), lambda call_id: worker.submit(calls.cancel, call_id))
         except* (BrokenPipeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             pass  # the client left without reading an answer
 
@@ -153,19 +168,22 @@ def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=calls.tools())
 
-    async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
+    async def answer(name: str, arguments: JsonObject, call_id: object) -> types.CallToolResult:
         limit = TimeLimit(_SECONDS_FOR_WAITING)
         try:
             with anyio.move_on_after(_SECONDS_FOR_A_CALL):
-                return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments, limit))
+                return await asyncio.wrap_future(worker.submit(calls.answer, name, arguments, limit, call_id))
             return _failure(
                 Busy("this call took too long, and may still end. Check with `status`."), None, Mask(calls.path)
             )
         finally:
             limit.cancel()
 
-    async def on_call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await call_tool(call.name, call.arguments or {})
+    async def on_call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        return await answer(call.name, call.arguments or {}, context.request_id)
+
+    async def call_tool(name: str, arguments: JsonObject) -> types.CallToolResult:
+        return await answer(name, arguments, server.request_context.request_id)
 
     about: dict[str, Any] = {"version": __version__, "instructions": calls.instructions()}
     if not hasattr(Server, "call_tool"):
@@ -177,8 +195,16 @@ def _server(calls: Calls, worker: ThreadPoolExecutor) -> Server:
     return server
 
 
-async def _serve(server: Server) -> None:
+async def _serve(server: Server, cancel: Callable[[object], object]) -> None:
+    async def lines() -> AsyncIterator[str]:
+        """Yield the client's messages. The SDK drops a cancellation that crosses its answer, so they are seen here."""
+        async for line in anyio.wrap_file(os.fdopen(sys.stdin.fileno(), encoding="utf-8", errors="replace")):
+            with suppress(ValueError, LookupError, TypeError, RecursionError):  # the SDK answers a bad message
+                if "cancelled" in line and (message := json.loads(line))["method"] == "notifications/cancelled":
+                    cancel(message["params"]["requestId"])
+            yield line
+
     # Left to itself the transport closes sys.stdout, which the command line then fails to flush.
     stdout = anyio.wrap_file(os.fdopen(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False))
-    async with stdio_server(stdout=stdout) as (incoming, outgoing):
+    async with stdio_server(cast(Any, lines()), stdout) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

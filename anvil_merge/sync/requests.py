@@ -149,6 +149,13 @@ class OwnRequest(Request):
             system.remove(self.path)
         self.withdraw()
 
+    def restore(self) -> None:
+        """Put a claim that was answered back on record, as abandoned."""
+        if isinstance(self.answer, list) and claims_in(self.answer):
+            entries = self.header, {"attempt": Attempt("", [], 0, claims_in(self.answer))}
+            lines = "".join(f"{json.dumps(entry)}\n" for entry in entries)
+            system.replace(self.path, lines.encode(), mode=system.PRIVATE)
+
 
 class Queue:
     """The publisher's side: the requests in one clone. Use it under the sync lock."""

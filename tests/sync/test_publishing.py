@@ -1,6 +1,8 @@
 """A claim that succeeds is published, one that fails leaves no holder in the dark, and waiting writes share a push."""
 
+import json
 import os
+import subprocess
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -150,6 +152,25 @@ def test_a_call_that_is_cancelled_during_its_push_leaves_its_claim_to_the_retry(
     limit.cancel(), line.let_go(), call.join()
     assert calls.answer("claim_next", {}).structuredContent["task"]["alias"] == "T001"
     assert bob.claims == [("agent", "active")]
+
+
+def test_a_cancellation_that_crosses_the_answer_leaves_the_claim_to_the_retry(bob):
+    with subprocess.Popen(["anvil-merge", "mcp"], cwd=bob.root, stdin=-1, stdout=-1, text=True) as server:
+
+        def send(method, params, **call):
+            print(json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **call}), file=server.stdin)
+            server.stdin.flush()
+            return json.loads(server.stdout.readline())["result"] if call else None
+
+        def claim(number):
+            return send("tools/call", {"name": "claim_next"}, id=number)["structuredContent"]["task"]["alias"]
+
+        client = {"name": "test", "version": "1"}
+        send("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}, id=1)
+        send("notifications/initialized", {})
+        assert claim(2) == "T001"
+        send("notifications/cancelled", {"requestId": 2})
+        assert [claim(3), claim(4)] == ["T001", "T002"]
 
 
 def test_a_time_limit_ends_a_connection_that_hangs(bob, line):
