@@ -14,12 +14,16 @@ from anvil_merge.log.event import timestamp_of
 from anvil_merge.log.lines import text_of
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import PURGES, Version
+from anvil_merge.storage.state_branch import PURGES, BadBranch, Version
 
 
 class Kind(StrEnum):
     PURGE = "purge"  # secrets were taken out, and the branch was replaced
     RESTORE = "restore"  # the text of a false alarm was put back
+
+
+class NotAPurge(BadBranch):
+    """A history that records a purge differs from the old one by more than redaction."""
 
 
 def followed(store: SharedStore) -> list[str]:
@@ -39,6 +43,11 @@ def ahead(store: SharedStore, version: Version) -> list[str]:
     """Return the lines of the rewrites that this clone has yet to follow."""
     own = followed(store)
     return [line for line in on_branch(store, version) if line not in own]
+
+
+def is_ahead_in(store: SharedStore, commit: str) -> bool:
+    """Tell whether a commit, however damaged, records a rewrite that this clone has yet to follow."""
+    return not set(_lines(store.repo.blob(f"{commit}:{PURGES}") or b"")) <= set(followed(store))
 
 
 def is_undone(store: SharedStore, version: Version) -> bool:

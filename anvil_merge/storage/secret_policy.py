@@ -28,13 +28,20 @@ def policy_of(folder: Folder) -> Policy:
 def pool_rules(folder: Folder) -> None:
     """Add the rules of this clone's other config files to the shared one, from where they travel with the branch."""
     for path in rule_files(folder):
-        if path != folder.config and may_have_section(text := system.contents(path)):
-            settings = team_settings.load(folder.config)
-            own, team = team_settings.checked(text, shown(path)).get("secrets") or {}, settings.get("secrets") or {}
-            rules = (own.get("rules") or {}) | (team.get("rules") or {})  # a name that the team has keeps its pattern
-            patterns = list(dict.fromkeys([*(team.get("allow") or []), *(own.get("allow") or [])]))
-            if section := {key: value for key, value in (("rules", rules), ("allow", patterns)) if value}:
-                team_settings.save(folder.config, settings | {"secrets": section})
+        if path != folder.config:
+            add_rules(folder, system.contents(path), shown(path))
+
+
+def add_rules(folder: Folder, config: bytes, name: str) -> None:
+    """Add the `secrets` section of a config, which errors call `name`, to a folder's own."""
+    if not may_have_section(config):
+        return
+    settings = team_settings.load(folder.config)
+    new, old = team_settings.checked(config, name).get("secrets") or {}, settings.get("secrets") or {}
+    rules = (new.get("rules") or {}) | (old.get("rules") or {})  # a name that it has keeps its pattern
+    patterns = list(dict.fromkeys([*(old.get("allow") or []), *(new.get("allow") or [])]))
+    if section := {key: value for key, value in (("rules", rules), ("allow", patterns)) if value}:
+        team_settings.save(folder.config, settings | {"secrets": section})
 
 
 def _baseline(path: str) -> bytes:

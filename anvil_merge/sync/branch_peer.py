@@ -14,11 +14,12 @@ from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, prd_headings, purge_record, state_branch
+from anvil_merge.storage import evidence_buffer, prd_headings, purge_record, secret_policy, state_branch
 from anvil_merge.storage import home as homes
 from anvil_merge.storage.database import Fact
+from anvil_merge.storage.purge_record import NotAPurge
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, HEADER, BadBranch, MissingFile, Revision, Version
+from anvil_merge.storage.state_branch import BRANCH, CONFIG, HEADER, BadBranch, MissingFile, Revision, Version
 from anvil_merge.sync import merging, settings
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
@@ -94,7 +95,10 @@ class BranchPeer:
         with self.store.locked(), bulk():
             theirs = Log(b"".join(self.checked_segments(version, Version())))
             check_same_project(Log.opening_of(self.store.folder.log), theirs, BRANCH)
-            return following.follow(self.store, version, theirs, accept)
+            pulled = following.follow(self.store, version, theirs, accept)
+        self.learn_project(commit)
+        prd_headings.learn(self.store.worktree, pulled.events)
+        return pulled
 
     def take_in(self, commit: str, follows_purges: bool = True) -> Pulled:
         """Merge a commit into the live log. Refuse one that is damaged, is another project's, or has lost events."""
@@ -210,14 +214,25 @@ class BranchPeer:
         before = store.published
         self.set_published(Version())
         try:
+            if tip and not purge_record.is_undone(store, self.read_version(tip, Version())):
+                self.follow_purge(tip)  # even with no record, an event that was scrubbed there is not sent as it was
             self.take_in(tip)
-        except BadBranch:
+        except BadBranch as fault:
+            if not isinstance(fault, NotAPurge) and purge_record.is_ahead_in(store, tip):
+                self.set_published(before)
+                raise Refusal(
+                    f"{BRANCH} was purged, and then damaged, so this clone would publish the secret again. "
+                    "Run `anvil-merge sync --republish` in a clone that has followed the purge.",
+                    Code.BAD_BRANCH,
+                ) from None
             self.set_published(Version(tip))
         except Refusal:
             self.set_published(before)
             raise
         if own_settings:
+            taken = system.contents(store.folder.config)
             system.replace(store.folder.config, own_settings)
+            secret_policy.add_rules(store.folder, taken, CONFIG)  # one may be there to keep this clone's events out
 
     def set_published(self, version: Version) -> None:
         """Take a version for what the remote has, and pass over what the user's own fetch last brought."""

@@ -283,3 +283,22 @@ def test_allow_gives_everyone_a_published_false_alarm_back(hub, alice, bob):
     bob.sync()
     assert notes(bob) == notes(alice) == [f"{token()} and [REDACTED:github-token]"]
     assert standing(bob) == standing(alice) and other.encode() not in hub.log
+
+
+def test_republishing_over_a_branch_that_was_scrubbed_by_hand_sends_no_old_event(hub, alice, bob, leaked):
+    hub.git("update-ref", "-d", "refs/heads/anvil-state")
+    alice.write(".anvil/config.yaml", RULE)
+    alice("anvil-merge sync --republish; anvil-merge scrub && anvil-merge sync")
+    log = hub.log
+    bob.sync(republish=True)
+    assert hub.log == bob.live == log and SECRET.encode() not in log
+    assert bob.note(f"{SECRET} again")["redacted"]
+
+
+def test_a_purged_branch_that_is_damaged_is_not_restored_from_the_old_events(hub, alice, bob, leaked):
+    alice.api.purge([SECRET])
+    hub.edit({"events-000001.jsonl": b"{"})
+    assert "that has followed the purge" in bob("anvil-merge sync --republish", code=1).stderr
+    alice.sync(republish=True)
+    bob.sync()
+    assert hub.log == bob.live and SECRET.encode() not in hub.log

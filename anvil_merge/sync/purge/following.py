@@ -16,10 +16,10 @@ from anvil_merge.secrets.history import Comparison, Rewrite
 from anvil_merge.storage import aliases, evidence_buffer, projection, purge_record
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.locks import Lock
-from anvil_merge.storage.purge_record import Kind
+from anvil_merge.storage.purge_record import Kind, NotAPurge
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH, BadBranch, MissingFile, Version
+from anvil_merge.storage.state_branch import BRANCH, MissingFile, Version
 from anvil_merge.sync import merging, settings
 from anvil_merge.sync.peer import Pulled
 from anvil_merge.sync.purge import cleaning
@@ -81,9 +81,9 @@ def _lost(store: SharedStore, compared: Comparison) -> list[Event]:
 
 def _check(version: Version, compared: Comparison, lost: list[Event]) -> None:
     if lost:
-        raise BadBranch(version.commit, f"records a purge, but drops or alters the {lost[0].action} {lost[0].id}")
+        raise NotAPurge(version.commit, f"records a purge, but drops or alters the {lost[0].action} {lost[0].id}")
     if compared.rewrite.edited and (name := compared.rewrite.changed_outcome(compared.matched)):
-        raise BadBranch(version.commit, f"records a purge, but changes where {name} stands")
+        raise NotAPurge(version.commit, f"records a purge, but changes where {name} stands")
 
 
 def _rename_in_clone(store: SharedStore, rewrite: Rewrite) -> None:
