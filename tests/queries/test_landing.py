@@ -318,3 +318,28 @@ def test_on_a_terminal_a_task_is_a_page(lead, dev, monkeypatch):
     assert "blocked by T001" in page("T002") and "ready" not in page("T002")
     dev.api.review("T001", approve=True)
     assert "blocked by T001 (approved, not merged)" in page("T002")
+
+
+def test_the_state_may_have_a_repository_of_its_own(tmp_path):
+    code, state = Hub(tmp_path / "code.git"), Hub(tmp_path / "state.git")
+    lead = code.founder(tasks=["parser"])
+    lead(f"git remote add state {state.url} && anvil-merge share --remote state")
+    lead.commit()
+    lead("git push -q && anvil-merge task add printer --depends-on T001")
+    lead("anvil-merge claim T001 && git checkout -qb work")
+    work(lead)
+    lead("anvil-merge submit T001 && anvil-merge review T001 --approve && git checkout -q main")
+    assert "not merged into origin/main" in lead.api.next()["why_none"]
+    merge(lead)
+    assert lead.api.claim_next()["task"]["alias"] == "T002"
+
+
+def test_odd_fields_in_a_submission_stay_text(dev):
+    claim = dev.api.show("T001")["claim_id"]
+    fields = {"task_id": "T001", "claim_id": claim, "submitted_by": "dev", "evidence_id": "V-000001"}
+    fields |= {"branch": "-x; touch oops\n", "commit_sha": "f" * 40, "start_sha": "--all", "commit_patch_ids": [[], 1]}
+    dev.api.append("evidence.submitted", "T001", fields)
+    dev.api.review("T001", approve=True)
+    dev("anvil-merge status && anvil-merge show T001 && anvil-merge next")
+    dev(dev.api.show("T001")["diff_command"], code="fail")
+    assert landed(dev) is False and not (dev.path / "oops").exists()

@@ -12,10 +12,15 @@ from support.hub import Hub
 IMPORTS = {1: [], 2: [], 3: [1], 4: [1, 2], 5: [2], 6: [3, 4], 7: [4, 5], 8: [5], 9: [6, 7], 10: [7, 8], 11: [9]}
 IMPORTS[12] = [10, 11]
 WRONG_AT_FIRST, AGENT_DIES = 4, 7
+LONG_FORM = pytest.mark.skipif("not config.getoption('--full')", reason="runs with --full")
 
 
 def value(number):
     return number + sum(map(value, IMPORTS[number]))
+
+
+def needed_for(number):
+    return {number}.union(*map(needed_for, IMPORTS[number]))
 
 
 def name(number):
@@ -25,23 +30,23 @@ def name(number):
 class Alone:
     """The loop with anvil-merge alone."""
 
-    def __init__(self, hub):
+    def __init__(self, hub, modules):
         self.lead = hub.founder(tasks=[])
         self.lead.share()
-        for number, imports in IMPORTS.items():
+        for number, imports in modules.items():
             self.lead.api.add_task(f"Module {number}", dependencies=list(map(name, imports)))
         self.lead.sync()
         self.agents = [hub.member("ben"), hub.member("cat")]
 
     def claim(self, agent):
-        """Start a free task. Return its number, its worktree and its id, and what the agent was told."""
+        """Start a free task. Return its number, its worktree, and what the agent was told."""
         done = agent("git checkout -q main && anvil-merge claim --next --json", code=None)
         if done.returncode:
             return None
         receipt = json.loads(done.stdout)
         task = receipt["task"]
         agent(f"{receipt['update_command'] or ':'} && git checkout -qb {receipt['id']}/{task['id']}")
-        return int(task["alias"][1:]), agent.path, task["id"], done.stderr
+        return int(task["alias"][1:]), agent.path, done.stderr
 
     def submit(self, agent, number, worktree):
         agent(f"anvil-merge submit {name(number)}")
@@ -50,13 +55,13 @@ class Alone:
 class BesideAnvil:
     """The loop of docs/anvil.md."""
 
-    def __init__(self, hub):
+    def __init__(self, hub, modules):
         tasks = (
             task_text(name(number), f"Module {number}", files=f"m{number}.py").replace(
                 "\n\nModule",
                 f"\n**Dependencies:** {', '.join(map(name, imports))}\n\nModule" if imports else "\n\nModule",
             )
-            for number, imports in IMPORTS.items()
+            for number, imports in modules.items()
         )
         self.lead = Laptop.found(hub, prd=PRD.partition("### T001")[0] + "".join(tasks))
         self.lead.share()
@@ -69,7 +74,7 @@ class BesideAnvil:
         task = free[0]["id"]
         agent.anvil(f"claim {task} --worktree --actor {agent.name}")
         told = agent(f"anvil-merge sync {task}").stderr
-        return int(task[1:]), agent.home / f"wt-{task.lower()}", task, told
+        return int(task[1:]), agent.home / f"wt-{task.lower()}", told
 
     def submit(self, agent, number, worktree):
         agent.anvil(f"submit {name(number)} --commands pytest --files-changed m{number}.py --actor {agent.name}")
@@ -79,11 +84,14 @@ class BesideAnvil:
         )
 
 
-@pytest.mark.parametrize("team", [Alone, BesideAnvil])
-def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team):
-    team = team(Hub(tmp_path / "hub.git"))
+@pytest.mark.parametrize(
+    ("team", "last"), [(Alone, 12), (BesideAnvil, 4), pytest.param(BesideAnvil, 12, marks=LONG_FORM)]
+)
+def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team, last):
+    modules = {number: IMPORTS[number] for number in sorted(needed_for(last))}
+    team = team(Hub(tmp_path / "hub.git"), modules)
     lead, started, approved = team.lead, [], []
-    while not (lead.path / "m12.py").exists():
+    while not (lead.path / f"m{last}.py").exists():
         submitted = [number for agent in list(team.agents) if (number := work(team, agent, started))]
         assert submitted or approved or started[-1] == AGENT_DIES, "the fleet has stalled"
         lead("anvil-merge sync && git fetch -q")
@@ -97,16 +105,18 @@ def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team):
             lead(f"anvil-merge release {name(AGENT_DIES)} --force --reason 'it died'")
         lead("anvil-merge sync")
 
-    assert lead("python -Bc 'import m12; print(m12.VALUE)'").stdout == f"{value(12)}\n"
-    assert sorted(started) == sorted([*IMPORTS, WRONG_AT_FIRST, AGENT_DIES])
-    assert [(task["status"], task["landed"]) for task in lead.json("status")["tasks"]] == [("done", True)] * 12
+    assert lead(f"python -Bc 'import m{last}; print(m{last}.VALUE)'").stdout == f"{value(last)}\n"
+    assert sorted(started) == sorted([*modules, *modules.keys() & {WRONG_AT_FIRST, AGENT_DIES}])
+    assert [(task["status"], task["landed"]) for task in lead.json("status")["tasks"]] == [("done", True)] * len(
+        modules
+    )
 
 
 def work(team, agent, started):
     """Do a free task, and return its number if it was submitted."""
     if not (claimed := team.claim(agent)):
         return None
-    number, worktree, _, told = claimed
+    number, worktree, told = claimed
     is_first = number not in started
     started.append(number)
     imports = [f"m{other}" for other in IMPORTS[number]]
@@ -138,3 +148,16 @@ def review(lead, number):
     is_right = f"+VALUE = {number}" in lead(lead.json(f"show {name(number)}")["diff_command"]).stdout
     lead(f"anvil-merge review {name(number)} {'--approve' if is_right else '--reject --reason wrong'}")
     return is_right
+
+
+def test_beside_anvil_sync_holds_back_an_agent_that_lacks_the_code(tmp_path):
+    team = BesideAnvil(Hub(tmp_path / "hub.git"), {1: [], 3: [1]})
+    lead, (ben, cat) = team.lead, team.agents
+    work(team, ben, [])
+    lead("anvil-merge sync && git fetch -q && anvil-merge review T001 --approve")
+    cat("anvil-merge sync")
+    cat.anvil("claim T003 --worktree")
+    assert "not merged into origin/main. Do not start." in cat("anvil-merge sync T003", code=1).stderr
+    lead(f"git merge -q --squash origin/{lead.json('show T001')['branch']} && git commit -qm squashed && git push -q")
+    cat(cat("anvil-merge sync T003").stderr.split("`")[1])
+    assert (cat.home / "wt-t003/m1.py").exists()
