@@ -6,7 +6,7 @@ nearby. They leave out `.anvil`, whose log the merge driver rewrites.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -69,6 +69,15 @@ def patch_ids(repo: Repo, commits: Sequence[str], may_fetch: bool = True) -> dic
             patch_id, commit = line.split()
             found[commit] = patch_id
     return found
+
+
+def resolve(repo: Repo, names: Collection[str]) -> dict[str, str]:
+    """Return the full id of each commit that this clone has, of some whose ids may be abbreviated."""
+    if not names:
+        return {}
+    asked = _lines(f"{name}^{{commit}}" for name in names)
+    answers = repo.run("cat-file", "--batch-check=%(objectname)", stdin=asked, check=False, env=OFFLINE).decode()
+    return {name: answer for name, answer in zip(names, answers.split("\n"), strict=False) if answer.isalnum()}
 
 
 def is_ancestor(repo: Repo, commit: str, of: str) -> bool:

@@ -35,37 +35,32 @@ class Target(NamedTuple):
 
 def find(repo: Repo, branch: str = "", home: str = "") -> Target:
     """Find a branch, or else the default one, on the remote `home` if that has this code, and otherwise on origin."""
-    if home not in ("", "origin"):
-        target = _on_remote(repo, home, branch)
-        if target.tips and repo.ask("merge-base", "HEAD", target.tips[-1]):
-            return target
-    if (target := _on_remote(repo, "origin", branch)).tips:
-        return target
-    if remotes := repo.ask("remote").split():
-        return target if "origin" in remotes else _on_remote(repo, home if home in remotes else remotes[0], branch)
     names = [branch] if branch else _USUAL_NAMES
-    local = refs(repo, (f"refs/heads/{name}" for name in names))
-    return next((Target("", name, (tip,)) for name in names if (tip := local.get(f"refs/heads/{name}"))), Target())
+    places = (f"{folder}/{name}" for folder in ("refs/remotes/*", "refs/heads") for name in ("HEAD", *names))
+    listing = repo.ask("for-each-ref", "--format=%(refname) %(objectname) %(symref)", _OUR_REFS, *places)
+    rows = [line.split(" ") for line in listing.split("\n") if line]
+    tips = {name: commit for ref, commit, points_to in rows for name in (ref, points_to)}
+    defaults = {ref: points_to for ref, _, points_to in rows}
+
+    def on(remote: str) -> Target:
+        theirs = f"refs/remotes/{remote}/"
+        default = defaults.get(f"{theirs}HEAD", "").removeprefix(theirs)
+        for name in [default] if default and not branch else names:
+            found = [tips[ref] for ref in (Target(remote, name).our_ref, theirs + name) if ref in tips]
+            if found:
+                return Target(remote, name, tuple(dict.fromkeys(found)))
+        return Target(remote, branch)
+
+    if home != "origin" and (at_home := on(home)).tips and repo.ask("merge-base", "HEAD", at_home.tips[-1]):
+        return at_home
+    if on("origin").tips:
+        return on("origin")
+    if remotes := repo.ask("remote").split():
+        return on(next(name for name in ("origin", home, remotes[0]) if name in remotes))
+    return next((Target("", name, (tip,)) for name in names if (tip := tips.get(f"refs/heads/{name}"))), Target())
 
 
 def refs(repo: Repo, patterns: Iterable[str]) -> dict[str, str]:
-    """Return the commit of each ref that matches a pattern. A symbolic ref is listed as the one that it names."""
-    form = "--format=%(if)%(symref)%(then)%(symref)%(else)%(refname)%(end) %(objectname)"
-    return dict(line.split(" ") for line in repo.ask("for-each-ref", form, *patterns).split("\n") if line)
-
-
-def _on_remote(repo: Repo, remote: str, branch: str) -> Target:
-    theirs, ours = f"refs/remotes/{remote}/", f"{_OUR_REFS}/{remote}/"
-    names = [branch] if branch else ["HEAD", *_USUAL_NAMES]
-    listing = repo.ask(
-        "for-each-ref", "--format=%(refname) %(objectname) %(symref)", ours, *(theirs + n for n in names)
-    )
-    rows = [line.split(" ") for line in listing.split("\n") if line]
-    tips = {ref: commit for ref, commit, _ in rows}
-    for ref, commit, default in rows:
-        if ref == f"{theirs}HEAD" and default.startswith(theirs):
-            names, tips[default] = [default.removeprefix(theirs)], commit
-    for name in names:
-        if found := [tips[ref] for ref in (ours + name, theirs + name) if ref in tips and name != "HEAD"]:
-            return Target(remote, name, tuple(dict.fromkeys(found)))
-    return Target(remote, branch)
+    """Return the commit of each ref that matches a pattern."""
+    listing = repo.ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+    return dict(line.split(" ") for line in listing.split("\n") if line)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import patch_ids, target
-from anvil_merge.git.patch_ids import Answer, Change, Query
+from anvil_merge.git.patch_ids import Change, Query
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.target import Target
 from anvil_merge.queries import submitted_code
@@ -148,59 +148,52 @@ class Landing:
                 self.store.database.set(Fact.LANDED, memory)
 
     def _search(self, wanted: list[Submission], submissions: Iterable[Submission]) -> None:
-        """Look for each submission's change, and for what its branch has become since."""
+        """Look for each submission's change, and failing that for what its branch has become since."""
         by_task = defaultdict(list)
         for one in submissions:
             by_task[one.task_id].append(one)
-        branches = target.refs(self.repo, ["refs/heads", f"refs/remotes/{self.target.remote}"])
-        keys: dict[str, list[str]] = {}
+        # anvil records a commit alone, which tells nothing unless this clone has it.
+        bare = {one.code.change.commit for one in wanted if self.view.state.dialect.anvil and not one.code.change.start}
+        commits = patch_ids.resolve(self.repo, bare)
         queries = {}
         for one in wanted:
-            if (change := self._change(one.code)) is None:
+            code, change = one.code, one.code.change
+            is_on_target = code.uncommitted and code.branch == self.target.branch and not change.patch_id
+            if is_on_target or (change.commit in bare and change.commit not in commits):
                 continue
-            keys[one.id] = [_key(one)]
+            self._known[one.task_id] = Landed(code, False)
             if not self._is_current(_key(one)):
-                queries[_key(one)] = _query(one, change, by_task[one.task_id])
-            for tip in self._later_tips(one.code, branches):
-                keys[one.id].append(key := f"{one.id} {tip}")
-                if not self._is_current(key):
-                    queries[key] = self._following(one, tip)
-        answers = self._answers(queries)
-        for one in wanted:
-            if one.id in keys:
-                own = [answers[key] for key in keys[one.id] if key in answers]
-                self._known[one.task_id] = Landed(one.code, False, is_sure=all(answer.is_sure for answer in own))
-                if found_in := next((answer.found_in for answer in own if answer.found_in), ""):
-                    self._memory["found"][_key(one)] = found_in
-                    for key in keys[one.id]:
-                        self._memory["sought"].pop(key, None)
+                if change.commit in commits:
+                    with suppress(Refusal):
+                        change = patch_ids.describe(self.repo, commits[change.commit], self.tip)
+                queries[_key(one)] = one, _query(one, change, by_task[one.task_id])
+        self._ask(queries)
+        if missed := [one for one in wanted if self._known[one.task_id].landed is False and one.code.branch]:
+            branches = target.refs(self.repo, ["refs/heads", f"refs/remotes/{self.target.remote}"])
+            later = {f"{one.id} {tip}": (one, tip) for one in missed for tip in self._later_tips(one.code, branches)}
+            self._ask({key: (at[0], self._following(*at)) for key, at in later.items() if not self._is_current(key)})
 
-    def _answers(self, queries: dict[str, Query]) -> dict[str, Answer]:
-        """Search on from where the last search for each change ended, and remember where this one does."""
+    def _ask(self, queries: Mapping[str, tuple[Submission, Query]]) -> None:
+        """Search on from where the last search for each change ended, and remember what this one finds."""
         if not queries:
-            return {}
-        sought = self._memory["sought"]
-        for key in queries.keys() & sought.keys():
-            _, since, parts = sought[key]
-            queries[key] = queries[key]._replace(since=since, parts=parts)
-        answers = patch_ids.search(self.repo, self.tip, queries, self.may_fetch)
-        sought |= {key: [self.tip, answer.since, answer.parts] for key, answer in answers.items() if answer.is_sure}
+            return
+        sought, resumed = self._memory["sought"], {key: query for key, (_, query) in queries.items()}
+        for key in resumed.keys() & sought.keys():
+            _, since, parts = sought.pop(key)
+            resumed[key] = resumed[key]._replace(since=since, parts=parts)
+        for key, answer in patch_ids.search(self.repo, self.tip, resumed, self.may_fetch).items():
+            submission, _ = queries[key]
+            if answer.found_in:
+                self._memory["found"][_key(submission)] = answer.found_in
+                self._known[submission.task_id] = Landed(submission.code, True, answer.found_in)
+            elif answer.is_sure:
+                sought[key] = [self.tip, answer.since, answer.parts]
+            elif not self._known[submission.task_id].landed:
+                self._known[submission.task_id] = Landed(submission.code, False, is_sure=False)
         self._memory["is_new"] = True
-        return answers
 
     def _is_current(self, key: str) -> bool:
         return key in self._memory["sought"] and self._memory["sought"][key][0] == self.tip
-
-    def _change(self, code: Code) -> Change | None:
-        """Return the change to look for, or None if nothing could show that it has landed."""
-        if code.uncommitted and code.branch == self.target.branch and not code.change.patch_id:
-            return None
-        if code.change.start or (len(code.change.commit) >= 40 and not self.view.state.dialect.anvil):
-            return code.change
-        with suppress(Refusal):  # anvil recorded a commit alone, which this clone may have
-            if commit := self.repo.commit(code.change.commit):
-                return patch_ids.describe(self.repo, commit, self.tip)
-        return None
 
     def _later_tips(self, code: Code, branches: Mapping[str, str]) -> Collection[str]:
         """Return the commits that a submission's branch has moved on to."""

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.anvil import PRD, task_text
+from support.anvil import PRD, Anvil, task_text
 from support.bridged import Laptop
 from support.hub import Hub
 
@@ -161,3 +161,18 @@ def test_beside_anvil_sync_holds_back_an_agent_that_lacks_the_code(tmp_path):
     lead(f"git merge -q --squash origin/{lead.json('show T001')['branch']} && git commit -qm squashed && git push -q")
     cat(cat("anvil-merge sync T003").stderr.split("`")[1])
     assert (cat.home / "wt-t003/m1.py").exists()
+
+
+def test_a_commit_that_anvil_recorded_alone_counts_only_where_it_can_be_checked(tmp_path):
+    clone = Anvil.create(tmp_path / "solo")
+    clone("git checkout -qb side")
+    clone.write("x.py", "x\n")
+    commit = clone.commit()
+    clone("git checkout -q main")
+    for task, sha in (("T001", commit[:8]), ("T005", "abcdef12")):
+        clone.claim(task)
+        clone.submit(task, f"--commit-sha {sha}")
+    assert [clone.json(f"show {task}")["landed"] for task in ("T001", "T005")] == [False, None]
+    clone.commit()
+    clone("git merge -q --squash side && git commit -qm squashed")
+    assert clone.json("show T001")["landed"] is True
