@@ -123,7 +123,8 @@ def build(folder: Path, with_code: bool) -> Path:
         author.add("task.created", "task", task, id=task, title=task, status="ready", dependencies=[f"T-{at:010x}"])
     (folder / ".anvil/config.yaml").write_text("events_storage: git\n")
     (folder / ".anvil/events.jsonl").write_bytes(author.take())
-    sh("anvil-merge share && anvil-merge next", folder)
+    sh(f"git clone -q --bare . ../{folder.name}.git && git remote add origin ../{folder.name}.git", folder)
+    sh("git fetch -q && anvil-merge share && anvil-merge next", folder)
     return folder
 
 

@@ -68,21 +68,21 @@ _ANVILS_WORK = "Work in the worktree that anvil made, and run `anvil submit TASK
 _STEPS = {
     SetUp.SHARED: (
         _TAKE,
-        _READ,
-        f"Do it on a new branch from the target branch. {_WORK}",
+        "Read it with {show}.",
+        f"Fetch, and do it on a new branch from the remote's target branch, such as origin/main.\n{_WORK}",
         f"Commit, push with `git push origin HEAD`, and {_SUBMIT}",
         _GO_ON,
     ),
     SetUp.ON_BRANCHES: (_TAKE, _READ, f"Do it. {_WORK}", f"Commit, and {_SUBMIT}\n{_COMMIT_LOG}", _GO_ON),
     SetUp.LOCAL: (_TAKE, _READ, f"Do it. {_WORK}", f"Commit, and {_SUBMIT}", _GO_ON),
     SetUp.ANVIL_SHARED: (
-        f"Run {{sync}}, and pick a task {_PICK}",
+        f"On the main branch, run {{sync}} and then `git pull --ff-only`.\nPick a task {_PICK}",
         """\
 Claim it with `anvil claim TASK --worktree && anvil-merge sync TASK`. Start only if that exits 0.
 If another machine was first, remove the worktree and branch that anvil made, and take another task.
 If it says "You still hold TASK", do not just leave the task: run `anvil-merge sync TASK` again,
-or give it up with the command that it prints.""",
-        f"{_ANVILS_WORK} Then run {{sync}}, and go to step 1.",
+or give it up with the command that it prints. If it says that your worktree is behind, run the command that it prints.""",
+        f"{_ANVILS_WORK}\nCommit and push before that. Then run {{sync}}, and go to step 1.",
         """\
 If you change the PRD or the plan, run {sync} before and after. If that says that a task is not in the PRD,
 do as it says before you run `anvil plan`, which would delete the task.""",
