@@ -81,7 +81,8 @@ _STEPS = {
 Claim it with `anvil claim TASK --worktree && anvil-merge sync TASK`. Start only if that exits 0.
 If another machine was first, remove the worktree and branch that anvil made, and take another task.
 If it says "You still hold TASK", do not just leave the task: run `anvil-merge sync TASK` again,
-or give it up with the command that it prints. If it says that your worktree is behind, run the command that it prints.""",
+or give it up with the command that it prints.
+If it says that your worktree is behind, run the command that it prints.""",
         f"{_ANVILS_WORK}\nCommit and push before that. Then run {{sync}}, and go to step 1.",
         """\
 If you change the PRD or the plan, run {sync} before and after. If that says that a task is not in the PRD,
