@@ -24,10 +24,14 @@ _LETTERS = b"abcdefghijklmnopqrstuvwxyz"
 _CLASSES = bytes.maketrans(_DIGITS + _LETTERS + _LETTERS.upper(), b"0" * 10 + b"a" * 26 + b"A" * 26)
 _ALIKE = bytes.maketrans(_DIGITS + _LETTERS + _LETTERS.upper(), b"0" * 62)
 # Once hexadecimal letters are left out, no word, id, alias or time of ours has these. Nearly every secret has one.
-_MIXED = (b"a0", b"0a", b"aA", b"AA0", b"0AA", b"=", b"://", b"$ ")
+_MIXED = (b"a0", b"0a", b"aA", b"AA0", b"0AA")
+_SIGNS = (b"=", b"://", b"$ ")
+_APART = bytes.maketrans(b'",', b"  ")
+_SHORTEST = 8
 _LONG = (b"0" * 17, b"-0000-0000-0000-")
 _LABELLED = rb"""pass(?:w|ph)[a-z]* ?(?:["':\\]|is )| -[ap] ?[a-z'"]"""  # after which even plain words can be a secret
 _SECTION = rb"""secrets["']?\s*:|\0"""  # or UTF-16
+_FEW = 8
 _WHOLE_BYTES = 1 << 14  # a longer object is judged a member at a time
 _TELLING_KEYS = frozenset(("action", "payload_json", "output"))  # but not an event, or an output beside its command
 
@@ -50,31 +54,35 @@ class Mask:
         """Redact the cells of a table, each on its own."""
         if not self._may_hold_secret("\t".join(map("\t".join, rows)).encode(errors="replace")):
             return rows
-        seen = {cell: self.text(cell) for cell in {cell for row in rows for cell in row}}
-        return [[seen[cell] for cell in row] for row in rows]
+        if len(rows) > _FEW:
+            return [row for part in _parts(rows) for row in self.rows(part)]
+        return [list(map(self.text, row)) for row in rows]
 
     def value(self, value: Any) -> Any:
         """Redact a JSON value, in which a key may give its member away."""
         import orjson
 
+        if isinstance(value, list) and len(value) > _FEW**2 and isinstance(value[0], dict):
+            return [item for part in _parts(value) for item in self.value(part)]
         try:
             spelt = orjson.dumps(value)
         except orjson.JSONEncodeError:  # integers past 64 bits, and lone surrogates
             return self._redacted(value)
-        if not self._may_hold_secret(spelt):
-            return value
-        if len(spelt) > _WHOLE_BYTES and isinstance(value, list | tuple):
-            return [self.value(item) for item in value]
         if len(spelt) > _WHOLE_BYTES and isinstance(value, dict) and _TELLING_KEYS.isdisjoint(value):
             return {key: self.value(item) for key, item in value.items()}
-        return self._redacted(value)
+        if not self._may_hold_secret(spelt):
+            return value
+        is_listing = isinstance(value, list) and isinstance(next(iter(value), None), dict)
+        return list(map(self.value, value)) if is_listing else self._redacted(value)
 
     def _may_hold_secret(self, plain: bytes) -> bool:
-        if self._has_own_rules:
+        if self._has_own_rules or any(sign in plain for sign in _SIGNS):
             return True
-        classes, alike, lower = plain.translate(_CLASSES, _HEX_LETTERS), plain.translate(_ALIKE), plain.lower()
-        if any(sign in classes for sign in _MIXED) or any(sign in alike for sign in _LONG):
-            return True
+        if _is_unusual(plain):  # look again without the short words, as OAuth2 and k8s are no secrets
+            words = {word for word in set(plain.translate(_APART).split()) if len(word) >= _SHORTEST}
+            if _is_unusual(b" ".join(words)):
+                return True
+        lower = plain.lower()
         return (b"pass" in lower or b" -" in lower) and re.search(_LABELLED, lower) is not None
 
     def _redacted(self, value: Any) -> Any:
@@ -87,3 +95,14 @@ class Mask:
                 self._policy = policy_of(self._folder) if self._folder else BUILT_IN
             return self._policy.masked(value)
         return BUILT_IN.masked(value)
+
+
+def _parts(items: list[Any]) -> list[list[Any]]:
+    """Cut a long list into a few parts, most of which will pass the cheap test."""
+    size = len(items) // _FEW + 1
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _is_unusual(text: bytes) -> bool:
+    classes, alike = text.translate(_CLASSES, _HEX_LETTERS), text.translate(_ALIKE)
+    return any(sign in classes for sign in _MIXED) or any(sign in alike for sign in _LONG)

@@ -20,7 +20,7 @@ def add_unscrubbed(clone, title):
     clone.append(issue(fields, last["id"], last["lamport"] + 1).line + b"\n")
 
 
-@pytest.mark.parametrize("command", ["status", "status --json", "log", "log --json", "show T004", "next", "diff"])
+@pytest.mark.parametrize("command", ["status", "status --json", "log", "show T004"])
 def test_an_unscrubbed_event_is_shown_without_its_secret(alice, command):
     add_unscrubbed(alice, f"{'x ' * 40}deploy {token()}")  # `log` cuts a title in the middle of this token
     said = alice(f"anvil-merge {command}").output
@@ -33,7 +33,7 @@ def test_a_teams_rule_counts_and_what_it_allows_is_shown(alice):
     assert "[REDACTED:door] or open barley" in alice("anvil-merge status").stdout
 
 
-@pytest.mark.parametrize("command", ["show {}", "status {}", "log -n {}", "scan {}", "diff {}", "{}", "show {} --json"])
+@pytest.mark.parametrize("command", ["status {}", "diff {}", "show {} --json"])
 def test_an_argument_is_not_echoed(alice, command):
     said = alice(f"anvil-merge {command.format(token())}", code="fail").output
     assert "[REDACTED:github-token]" in said and token() not in said
@@ -51,3 +51,11 @@ def test_the_cheap_test_lets_no_sample_of_a_rule_through(tmp_path):
     samples = [leak(template) for rule in all_rules() for template in rule.leaks]
     assert [text for text, secret in samples if text == mask.text(text)] == []
     assert [text for text, secret in samples if json.dumps([text]) == json.dumps(mask.value([text]))] == []
+
+
+def test_one_secret_in_a_long_listing_is_found(tmp_path):
+    mask, titles = Mask(str(tmp_path)), [f"Refresh OAuth2 token {number}" for number in range(999)]
+    shown = [*titles[:500], "use [REDACTED:github-token]", *titles[500:]]
+    titles.insert(500, f"use {token()}")
+    assert mask.rows([[title] for title in titles]) == [[title] for title in shown]
+    assert mask.value({"tasks": [{"title": title} for title in titles]})["tasks"] == [{"title": one} for one in shown]

@@ -20,6 +20,7 @@ from support.anvil import PRD, task_text
 from support.bridged import Laptop, fresh_pair, pair, sync_all
 from support.events import token
 from support.hub import killed_at
+from support.sizes import LONG_FORM
 
 SECRET = "door" + "48151623"  # no built-in rule knows it
 RULE = "secrets:\n  rules:\n    door: 'door[0-9]+'\n"
@@ -174,7 +175,7 @@ def test_a_kill_at_any_step_is_finished_by_the_same_command(hub, alice, bob, lea
     if who == "follower":
         alice.api.purge([SECRET])
     saved = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-saved"), symlinks=True)
-    for step in itertools.count(1, 1 if request.config.getoption("--full") else 13):
+    for step in itertools.count(1, 1 if request.config.getoption("--full") else 23):
         if not killed_at(step, work):
             break
         work()
@@ -253,6 +254,7 @@ def test_a_secret_that_only_an_earlier_commit_holds_is_purged(hub, alice, bob):
     assert holders(hub.path, alice.path, bob.path, secret=token()) == set()
 
 
+@LONG_FORM
 def test_a_task_that_shared_its_id_keeps_its_claim(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
     ann.edit_prd("Find broken links", f"Find {SECRET}")

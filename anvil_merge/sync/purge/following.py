@@ -65,7 +65,7 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
     purge_record.keep(store, version)
     if rewrite.edited and new_lines:
         did = "took a secret out of" if is_purge else "put allowed text back into"
-        store.reporter.say(f"{BRANCH} was rewritten, which {did} {len(rewrite.edited):,} of this clone's events.")
+        store.reporter.say(f"a rewrite of {BRANCH} {did} {len(rewrite.edited):,} of this clone's events.")
     return Pulled(theirs.events_not_in(mine), merged.conflicts)
 
 
