@@ -14,7 +14,7 @@ from anvil_merge.state.reasons import Cause
 
 
 class Field(Enum):
-    """The types of payload field. `payloads.py` turns them into pydantic's, which the driver has no time to import."""
+    """The types of payload field. `payloads.py` has the check for each."""
 
     NAME = auto()
     TITLE = auto()  # a name that may be blank

@@ -150,7 +150,7 @@ class Survey:
         usual_time = time[10:17:3] == "T::" and time.endswith(("Z", "+00:00"))
         if usual_target and usual_time and key in self._good_envelopes:
             return ""
-        fault = payloads.fault(payloads.Envelope, {"payload_json": {}} | exact(event.line))
+        fault = payloads.envelope_fault({"payload_json": {}} | exact(event.line))
         if not fault:
             self._good_envelopes.add(key)
         return fault

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import history
@@ -86,6 +85,8 @@ class Commits:
         if len(blobs) < _MANY_BLOBS:
             yield from map(self.repo.blob, blobs)
             return
+        from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
+
         readers = [Repo(self.repo.top) for _ in range(_MOST_READERS)]
         with ThreadPoolExecutor(len(readers)) as pool:
             ahead = []

@@ -5,9 +5,7 @@ same queries serve both, and a few new events cost a few events' work.
 """
 
 import os
-import shutil
 import sqlite3
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -131,7 +129,7 @@ def _start_from(store: LogStore, scratch: Folder) -> None:
         with suppress(Busy, NoLocks), store.folder.locks.hold(Lock.PROJECTION, wait=0):
             for path in projection.databases(store.folder):
                 with open(path, "rb") as ours, system.replacing(scratch.file(os.path.basename(path)), False) as copy:
-                    shutil.copyfileobj(ours, copy)
+                    copy.writelines(iter(partial(ours.read, 1 << 20), b""))
 
 
 def _scratch(folder: Folder, path: str) -> Folder:
