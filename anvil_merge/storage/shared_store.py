@@ -68,6 +68,10 @@ class SharedStore(LogStore):
         """Whether this clone chose, with `share --off`, not to share."""
         return not self.exists and os.path.exists(self.folder.data) and bool(self.database.get(Fact.LEFT))
 
+    def read(self) -> Log:
+        with self._projection_locked(system.LOCK_WAIT_SECONDS):  # a sync rewrites the log's end under that lock
+            return super().read()
+
     def recorded(self) -> Log:
         return self.published_from(0)
 
