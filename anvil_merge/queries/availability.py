@@ -102,9 +102,7 @@ class Availability:
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are open and wanted, by priority and then age."""
-        stored = self.view.select(self.state.tasks, _OPEN)
-        current = (self.state.tasks[key] for key in {*(task.id for task in stored), *self.state.tasks})
-        tasks = sorted((task for task in current if task and self._is_wanted(task)), key=_urgency)
+        tasks = sorted(filter(self._is_wanted, self.view.load(self.state.tasks, _OPEN)), key=_urgency)
         if self.landing:  # one search of git's history serves them all
             self.landing.dependencies(tasks)
         return tasks

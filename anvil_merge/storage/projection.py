@@ -57,6 +57,15 @@ class Projection:
     def select(self, table: Table[Any], condition: str, *values: str) -> list[Any]:
         return list(projection_schema.select(self.db, table, condition, *values))
 
+    def load(self, table: Table[Any], condition: str, *values: str) -> list[Any]:
+        """Read into a table, in one query, the records that meet a condition. Return all that it has read or changed.
+
+        So the caller must test them again: a transaction may have changed which of them meet it.
+        """
+        for record in self.select(table, condition, *values):
+            table.setdefault(record.id, record)
+        return list(filter(None, table.values()))
+
     def alias(self, entity_id: str) -> str:
         return self.value("SELECT alias FROM aliases WHERE id = ?", entity_id) or entity_id
 

@@ -43,11 +43,8 @@ def active_claim(work: Transaction, name: str | None) -> Claim:
 def _active_claim_here(work: Transaction, name: str | None) -> Claim:
     claims, me = work.state.claims, work.author.actor
     if name is None:
-        stored = work.view.select(claims, "status = 'active' AND claimed_by = ?", me.name)
-        current = (claims[key] for key in {*(claim.id for claim in stored), *claims})
-        mine = [
-            claim.id for claim in current if claim and claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(me)
-        ]
+        known = work.view.load(claims, "status = 'active' AND claimed_by = ?", me.name)
+        mine = [claim.id for claim in known if claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(me)]
         if len(mine) != 1:
             refusal = Refusal if mine else NoActiveClaim
             raise refusal(f"{me.name} has {len(mine)} active claims. Name the task or claim that you mean.")

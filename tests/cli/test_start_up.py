@@ -19,8 +19,9 @@ def imported(clone, command):
         ("hook post-merge 0", set(), set()),
         ("hook pre-commit", set(), set()),
         ("status", {"click"}, {"anvil_merge.sync.workspace", "anvil_merge.secrets"}),
+        ("task add more", {"click", "orjson"}, {"anvil_merge.sync.workspace", "concurrent.futures", "tempfile"}),
     ],
-    ids=["driver", "post-merge", "pre-commit", "status"],
+    ids=["driver", "post-merge", "pre-commit", "status", "a write"],
 )
 def test_a_command_imports_nothing_slow_that_it_does_not_need(alice, command, allowed, also_slow):
     alice("cp .anvil/events.jsonl base && cp base theirs")

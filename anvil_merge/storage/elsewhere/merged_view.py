@@ -9,7 +9,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
@@ -146,6 +146,8 @@ def _locked_cache(folder: Folder, held: ExitStack) -> str:
         system.make_folder(path, 0o700)
         if os.access(path, os.R_OK | os.W_OK):
             return path
+    import tempfile  # slow to import, and seldom needed
+
     return held.enter_context(tempfile.TemporaryDirectory())
 
 
