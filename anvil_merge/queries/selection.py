@@ -51,6 +51,9 @@ def narrowed(
     found["aliases"] = {row["id"]: row["alias"] for row in found["tasks"] if row["id"] in blocking}
     found["tasks"] = rows
     found["needs_you"] = [need for need in found["needs_you"] if need["task_id"] in kept or not need["task_id"]]
+    features = {row["feature_id"] for row in rows}
+    found["features"] = [feature for feature in found["features"] if feature["id"] in features]
+    found["needs_you"] = [need for need in found["needs_you"] if not need["task_id"] or need["task_id"] in kept]
     found["claims"] = [claim for claim in found["claims"] if claim["task_id"] in kept]
     found["set_aside"] = [conflict for conflict in found["set_aside"] if conflict["task_id"] in kept]
     return found

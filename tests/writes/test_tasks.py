@@ -39,6 +39,9 @@ def test_an_agent_is_handed_only_the_tasks_that_fit(alice):
     assert titles(alice.json("status --feature F001")) == ["three", "page"]
     assert alice.json("claim --next --label ui")["task"]["title"] == "two"
     assert alice.json("submit T002 --next --feature F001 --label ui")["next"]["task"]["labels"] == ["ui", "web"]
+    of_the_web = alice.json("status --label web")
+    assert (len(of_the_web["features"]), len(of_the_web["claims"]), of_the_web["needs_you"]) == (1, 1, [])
+    assert not alice.json("status --search one --status needs_review")["features"]
     assert alice.json("claim --next --label ui", code=1)["error"]["code"] == "nothing_free"
     assert alice.json("claim --next --wait 60 --label backend", code=1)["error"]["code"] == "all_done"
     assert alice.json("next --feature F009", code=1)["error"]["code"] == "unknown"
