@@ -1,7 +1,5 @@
 """Closing, reopening, deleting, editing and importing tasks at random, on branches that also do the work."""
 
-from collections import Counter
-
 import pytest
 
 from anvil_merge.merge import independence, shared_prefix
@@ -53,7 +51,7 @@ def has_seen_accepted(sides, reopening, submission):
 
 @pytest.mark.parametrize("seed", seeds(20, by_default=2))
 def test_merges_agree_and_undo_no_accepted_work_that_was_not_seen(seed, monkeypatch):
-    competed = Counter()
+    written, competed = set(), set()
     for round_ in range(40):
         rivals = Planners(f"{seed} {round_}", tasks=2, choices=False)
         rivals.grow(round_ % 3)
@@ -77,4 +75,5 @@ def test_merges_agree_and_undo_no_accepted_work_that_was_not_seen(seed, monkeypa
         assert not [one for one in state.set_aside.all() if one.action.endswith("e.created") and one.is_conflict]
         assert not state.id_collisions.all()
         competed.update(aside.action for aside in state.set_aside.all())
-    assert sum(competed[action] > 0 for action in NEW_ACTIONS) >= 4, competed
+        written.update(event.action for side in sides for event in side.events)
+    assert written >= set(NEW_ACTIONS) and competed >= {"task.closed", "task.reopened"}

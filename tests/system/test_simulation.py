@@ -204,7 +204,8 @@ def test_no_shortcut_of_the_driver_changes_the_merge(tmp_path, seed, monkeypatch
         )
         quick = merge_logs(*logs)
         monkeypatch.setattr(independence, "independent", lambda *_: False)
-        assert merge_logs(*logs) == quick
+        slow = merge_logs(*logs)  # after a reopening it may rewrite more of the file, with the same bytes
+        assert (logs[1][: slow.shared] + slow.rest, slow[2:]) == (logs[1][: quick.shared] + quick.rest, quick[2:])
         with monkeypatch.context() as patch:
             patch.setattr(shared_prefix, "start_checking", lambda *_: shared_prefix.Prefix)
             assert merged(*logs) == logs[1][: quick.shared] + quick.rest
