@@ -63,14 +63,16 @@ def _from_fetched_branch(store: SharedStore, may_fetch: bool) -> None:
         return
     home = homes.remembered(store.database)
     ref = tracking_ref(remote_name, bool(home and home.hidden))
-    # A ref is in a file of its own, in packed-refs, or in a reftable.
-    places = (ref, "packed-refs", "reftable/tables.list")
+    # A ref is in a file of its own, in packed-refs, or in a reftable. The config changes if the remote is renamed.
+    places = (ref, "packed-refs", "reftable/tables.list", "config")
     ref_files = [os.path.join(store.worktree.common_dir, place) for place in places]
     old_stamp, old_commit = store.database.get(Fact.FETCHED) or (system.RACY, "")
     if system.stamp(ref_files) == old_stamp:
         return
     stamp = system.stamp(ref_files, before=system.file_clock(store.folder.path))
-    commit = store.repo.commit(ref)
+    if (route := homes.route_of(store.database, homes.Remotes(store.repo))).url:
+        homes.remember(store.database, route)
+    commit = store.repo.commit(route.tracking_ref) if route.url else ""
     if commit not in ("", old_commit, store.head):
         _take_in(store, commit, may_fetch)
         pass_on(store)
@@ -82,8 +84,8 @@ def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
     from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone, Rewound
     from anvil_merge.sync.remote import Remote
 
-    name, branch = store.remote, BranchPeer(store, Remote.of(store))
-    if branch.remote.name != name or not branch.remote.is_fetched_by_user:  # the commit came from a fork or a mirror
+    branch = BranchPeer(store, Remote.of(store))
+    if not branch.remote.is_fetched_by_user:  # the commit came from a fork or a mirror
         return
     if store.head and not store.repo.attempt("merge-base", "--is-ancestor", commit, store.head).returncode:
         return

@@ -109,6 +109,13 @@ def test_one_repository_is_read_and_written_whatever_the_urls_say(hub, alice, se
     assert alice.sync("T001")["task"]["held"] and alice.live == hub.log and refs(fork) == before
 
 
+def test_a_pull_from_a_renamed_remote_brings_the_state(alice, bob):
+    alice.api.status()
+    bob.api.claim("T001")
+    alice("git remote rename origin forge && git pull -q")
+    assert alice.claims == [("bob", "active")]
+
+
 def test_a_mirror_with_the_same_path_is_not_the_home(hub, alice):
     mirror = Hub(hub.path.parent / "elsewhere" / hub.path.parent.name / "hub.git")
     alice(f"git remote rename origin team && git remote add origin {mirror.url}")

@@ -234,7 +234,7 @@ def test_reads_start_no_process_and_an_idle_sync_only_fetches(alice, monkeypatch
     alice.sync()
     started.clear()
     alice.sync()
-    assert started == ["config", "fetch", "for-each-ref", "cat-file"]
+    assert started == ["config", "for-each-ref", "fetch", "for-each-ref", "cat-file"]
 
 
 def test_a_sync_leaves_the_refs_of_the_users_own_fetch_alone(alice, bob):
