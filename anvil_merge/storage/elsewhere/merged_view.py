@@ -5,13 +5,11 @@ same queries serve both, and a few new events cost a few events' work.
 """
 
 import os
-import shutil
 import sqlite3
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
@@ -131,7 +129,7 @@ def _start_from(store: LogStore, scratch: Folder) -> None:
         with suppress(Busy, NoLocks), store.folder.locks.hold(Lock.PROJECTION, wait=0):
             for path in projection.databases(store.folder):
                 with open(path, "rb") as ours, system.replacing(scratch.file(os.path.basename(path)), False) as copy:
-                    shutil.copyfileobj(ours, copy)
+                    copy.writelines(iter(partial(ours.read, 1 << 20), b""))
 
 
 def _scratch(folder: Folder, path: str) -> Folder:
@@ -148,6 +146,8 @@ def _locked_cache(folder: Folder, held: ExitStack) -> str:
         system.make_folder(path, 0o700)
         if os.access(path, os.R_OK | os.W_OK):
             return path
+    import tempfile  # slow to import, and seldom needed
+
     return held.enter_context(tempfile.TemporaryDirectory())
 
 
