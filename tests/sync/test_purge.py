@@ -255,7 +255,7 @@ def test_a_secret_that_only_an_earlier_commit_holds_is_purged(hub, alice, bob):
 
 
 @LONG_FORM
-def test_a_task_that_shared_its_id_keeps_its_claim(tmp_path):
+def test_a_task_that_shared_its_id_stays_done(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
     ann.edit_prd("Find broken links", f"Find {SECRET}")
     ann.replan()
@@ -263,13 +263,10 @@ def test_a_task_that_shared_its_id_keeps_its_claim(tmp_path):
     for laptop in (ann, ben):
         laptop.edit_prd(r"\Z", task_text("T009", f"By {laptop.name}"))
         laptop.replan()
-        laptop.claim("T009")
+        laptop.finish("T009")
     sync_all(ann, ben)
-    with ben.project() as project:
-        project.keep(next(one for one in project.conflicts() if one["action"] == "planning.batch_applied")["event_id"])
-    sync_all(ben, ann)
     before = sorted(task[:2] for task in ann.state["tasks"].values())
-    assert ("By ben", "claimed") in before and ("By ann", "claimed") in before
+    assert ("By ben", "done") in before and ("By ann", "done") in before
     with ann.project() as project:
         project.purge([SECRET])
     sync_all(ann, ben)
