@@ -40,7 +40,8 @@ def of_branches(result: Purged) -> Iterator[str]:
         "Merge what is open, and copy the log and its archives out of the repository. Then take them out of every "
         "commit: `git filter-repo --invert-paths --path-glob '*.anvil/events*.jsonl'`.",
         "Copy them back, add a rule that finds the secret if none does, run `anvil-merge scrub`, and commit.",
-        f"For any other file, {_FILTER}",
+        "For any other file, use `git filter-repo --replace-text FILE`.",
+        "Force-push every branch, and have everyone clone again.",
         _ASK_THE_HOST,
     ]
     yield from _steps(steps, result.left)
