@@ -3,20 +3,16 @@
 `status` is run often, so a method imports the module of its own command when it is called.
 """
 
-import getpass
 import os
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from anvil_merge.anvil import workspace as workspaces
-from anvil_merge.errors import Code, Refusal
-from anvil_merge.git.repo import Repo
-from anvil_merge.log.actors import Actor, Device
-from anvil_merge.queries import rework
+from anvil_merge.api.caller import Caller, refusing_bad_text
+from anvil_merge.errors import Refusal
 from anvil_merge.queries import status as listing
 from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.selection import narrowed, selected
@@ -38,24 +34,18 @@ from anvil_merge.results import (
     Status,
     Submitted,
     Synced,
-    SyncFailed,
 )
-from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import config, device, evidence_buffer, removed_worktrees, stores, unjoined_clone
+from anvil_merge.storage import removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import auto_import
 from anvil_merge.sync.pacing import TimeLimit
 
 if TYPE_CHECKING:
+    from anvil_merge.api.writer import Writer
     from anvil_merge.secrets.findings import Finding
-    from anvil_merge.storage.transaction import Author, Transaction, Write
-    from anvil_merge.sync.loop import Sync
-    from anvil_merge.sync.requests import OwnRequest
     from anvil_merge.sync.sharing import Left
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
@@ -65,9 +55,7 @@ if TYPE_CHECKING:
     from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
-    from anvil_merge.writes.jobs import Job
 
-T = TypeVar("T")
 
 LEASE_MINUTES = 240.0
 
@@ -95,23 +83,20 @@ class Project:
         must_exist: bool = True,
         limit: TimeLimit | None = None,
     ) -> None:
-        self._path, self._actor, self._clock = os.fspath(path), actor, clock
-        self._progress, self._attended = progress, attended
-        self._store: LogStore | None = None
-        self._batch: Transaction | None = None
-        self._limit = limit or TimeLimit()
-        self._unanswered: list[OwnRequest] | None = None
+        self._caller = Caller(os.fspath(path), actor, clock, progress, attended, limit or TimeLimit())
         try:
             if must_exist:
-                self._use(stores.open_store(self._path))
+                self._caller.use(stores.open_store(self._caller.path))
         except stores.NoProject:
-            if not workspaces.advice_if_unshared(self._path):  # anvil has it in a workspace, which `share` can publish
+            if not workspaces.advice_if_unshared(
+                self._caller.path
+            ):  # anvil has it in a workspace, which `share` can publish
                 raise
 
     @property
     def store(self) -> LogStore:
         """Where the log lives."""
-        return self._store or self._use(stores.open_store(self._path))
+        return self._caller.store
 
     @property
     def folder(self) -> Folder:
@@ -120,16 +105,12 @@ class Project:
     @property
     def notices(self) -> list[str]:
         """What the user should be told, until a result with `notices` takes it along."""
-        return self._store.reporter.notices if self._store else []
+        return self._caller.notices
 
-    @cached_property
+    @property
     def actor(self) -> str:
         """Who writes: the name given, or else anvil's default beside anvil, ANVIL_ACTOR, git's user.name, the login."""
-        if self._actor:
-            return self._actor
-        if self._shared and self._shared.is_anvils:
-            return workspaces.default_actor()
-        return os.environ.get("ANVIL_ACTOR") or Repo(self.folder.root).ask("config", "user.name") or getpass.getuser()
+        return self._caller.actor
 
     # Reading
 
@@ -151,12 +132,14 @@ class Project:
         if everywhere:
             from anvil_merge.queries import status_everywhere
 
-            found = self._read(lambda view: status_everywhere.status(self.store, view, ended_claims, self._clock()))
+            found = self._caller.read(
+                lambda view: status_everywhere.status(self.store, view, ended_claims, self._caller.clock())
+            )
         else:
-            found = self._read(lambda view: listing.status(self.store, view, ended_claims, self._clock()))
+            found = self._caller.read(lambda view: listing.status(self.store, view, ended_claims, self._caller.clock()))
         if labels or feature or statuses or search:
-            wanted = self._read(lambda view: selected(view, labels, feature))
-            found = self._read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
+            wanted = self._caller.read(lambda view: selected(view, labels, feature))
+            found = self._caller.read(lambda view: narrowed(self.store, view, found, wanted, statuses, search))
         removed_worktrees.warn(self.store)
         unjoined_clone.warn(self.store)
         found["notices"] += self.store.reporter.take()
@@ -174,11 +157,11 @@ class Project:
         from anvil_merge.queries import availability
 
         _check_count("limit", limit)
-        is_beside_anvil = self._shared and self._shared.is_anvils
-        agent = f"{self.actor} {self._device.id} {self.folder.path}" if is_beside_anvil else ""
-        found = self._read(
+        is_beside_anvil = self._caller.shared and self._caller.shared.is_anvils
+        agent = f"{self.actor} {self._caller.device.id} {self.folder.path}" if is_beside_anvil else ""
+        found = self._caller.read(
             lambda view: availability.survey(
-                self.store, view, self._clock(), limit, here, agent, selected(view, labels, feature)
+                self.store, view, self._caller.clock(), limit, here, agent, selected(view, labels, feature)
             )
         )
         unjoined_clone.warn(self.store)
@@ -193,7 +176,7 @@ class Project:
         """
         from anvil_merge.queries import details
 
-        return self._read(lambda view: details.show(self.store, view, id, everywhere))
+        return self._caller.read(lambda view: details.show(self.store, view, id, everywhere))
 
     def log(
         self,
@@ -212,7 +195,7 @@ class Project:
 
         _check_count("limit", limit)
         _check_count("before", before)
-        return self._read(lambda view: events.log(self.store, view, id, actor, action, limit, before))
+        return self._caller.read(lambda view: events.log(self.store, view, id, actor, action, limit, before))
 
     def conflicts(self, branch: str | None = None, since: str | None = None) -> list[Conflict]:
         """List the events that are set aside, with who won and why.
@@ -225,8 +208,8 @@ class Project:
         if branch is not None and since is not None:
             raise Refusal("give a branch to preview or a commit to start from, and not both.")
         if branch is not None:
-            return self._read(lambda _: diff.preview(self.store, branch))
-        found = self._read(lambda view: diff.conflicts_since(self.store, view, since), tell=False)
+            return self._caller.read(lambda _: diff.preview(self.store, branch))
+        found = self._caller.read(lambda view: diff.conflicts_since(self.store, view, since), tell=False)
         self.store.reporter.mark_shown(found)
         return found
 
@@ -238,13 +221,13 @@ class Project:
         """
         from anvil_merge.queries import diff
 
-        return self._read(lambda _: diff.between(self.store, revisions))
+        return self._caller.read(lambda _: diff.between(self.store, revisions))
 
     def actors(self) -> list[ActorRow]:
         """List each name and device that has written, with its last activity and who committed its events."""
         from anvil_merge.queries import actors
 
-        return actors.listing(self._caught_up())
+        return actors.listing(self._caller.caught_up())
 
     def board(self, path: str | None = None, refresh_seconds: int = 0, sync: bool = False) -> str:
         """Write the board, an HTML page of the whole clone, and return its path. By default it is in git's folder.
@@ -253,15 +236,15 @@ class Project:
         """
         from anvil_merge.board import facts, page
 
-        if sync and isinstance(store := self._caught_up(), SharedStore):
+        if sync and isinstance(store := self._caller.caught_up(), SharedStore):
             from anvil_merge.sync import loop
 
-            self._refuse_in_batch("sync")
+            self._caller.refuse_in_batch("sync")
             (exchange := loop.Sync(store)).run()
             if exchange.problem:
                 store.reporter.say(f"the last sync failed: {exchange.problem}")
         # An agent hears only once that its work has lost, so the board must not take that news.
-        board = self._read(lambda view: facts.gather(self.store, view, self._clock()), tell=False)
+        board = self._caller.read(lambda view: facts.gather(self.store, view, self._caller.clock()), tell=False)
         unjoined_clone.warn(self.store)
         board.notices.extend(self.notices)
         return page.write(board, self.folder, path, refresh_seconds)
@@ -270,7 +253,7 @@ class Project:
         """Return an agent's loop for this project's set-up, as Markdown. With `mcp` it names tools, not commands."""
         from anvil_merge.queries import guide
 
-        return guide.text(self._read(lambda view: guide.set_up_of(self.store, view), tell=False), mcp)
+        return guide.text(self._caller.read(lambda view: guide.set_up_of(self.store, view), tell=False), mcp)
 
     # Writing
 
@@ -281,40 +264,21 @@ class Project:
         Reads inside the block do not see them yet, and their receipts get aliases when it ends. In shared state a
         batch that holds a claim or the like is checked again and published when it ends, and may be refused then.
         """
-        with self._transaction():
+        with self._writer.transaction():
             yield
 
-    @contextmanager
-    def answering(self) -> Iterator[Callable[[], None]]:
+    def answering(self) -> AbstractContextManager[Callable[[], None]]:
         """Make claims whose receipts the block passes on. If it raises, the actor's next claim gets them back.
 
         Call what this yields if it turns out later that they never arrived.
         """
-        requests: list[OwnRequest] = []
-
-        def never_arrived() -> None:
-            for request in requests:
-                request.restore()
-
-        if self._unanswered is not None:  # the outer block decides
-            yield never_arrived
-            return
-        self._unanswered = requests
-        try:
-            yield never_arrived
-            for request in requests:
-                if isinstance(request.answer, list):
-                    request.delete()
-        finally:
-            self._unanswered = None
-            for request in requests:
-                request.withdraw()
+        return self._writer.answering()
 
     def add_feature(self, title: str, description: str = "") -> Receipt:
         """Add a feature, under which tasks can be grouped."""
         from anvil_merge.writes import tasks
 
-        return self._write(partial(tasks.add_feature, title=title, description=description))
+        return self._writer.write(partial(tasks.add_feature, title=title, description=description))
 
     def add_task(
         self,
@@ -333,7 +297,7 @@ class Project:
         from anvil_merge.writes import tasks
 
         fields = tasks.Fields(title, description, priority, files, dependencies, labels, feature)
-        return self._write(partial(tasks.add_task, fields=fields))
+        return self._writer.write(partial(tasks.add_task, fields=fields))
 
     def edit_task(
         self,
@@ -353,7 +317,7 @@ class Project:
         from anvil_merge.writes import tasks
 
         fields = tasks.Fields(title, description, priority, files, dependencies, labels, feature)
-        return self._write(partial(tasks.edit_task, task=task, fields=fields))
+        return self._writer.write(partial(tasks.edit_task, task=task, fields=fields))
 
     def import_tasks(self, source: str, dry_run: bool = False) -> Imported:
         """Add the issues in the text of a Beads issues.jsonl, of `gh issue list --json`, or of a Markdown checklist.
@@ -363,16 +327,16 @@ class Project:
         from anvil_merge.storage import transaction
         from anvil_merge.writes.importing import adding
 
-        self._refuse_in_batch("import")
-        with _refusing_bad_text():
+        self._caller.refuse_in_batch("import")
+        with refusing_bad_text():
             listed = adding.read(source)
             if dry_run:
-                with transaction.begin(self._caught_up(), self._author) as work:
+                with transaction.begin(self._caller.caught_up(), self._writer.author) as work:
                     return adding.add(work, listed)
-            with self._transaction() as work:
+            with self._writer.transaction() as work:
                 result = adding.add(work, listed)
         if work.receipts:
-            self._try_sync()
+            self._writer.try_sync()
             result["notices"] = work.receipts[-1]["notices"] + self.store.reporter.take()
         return result
 
@@ -380,25 +344,25 @@ class Project:
         """Add a note to a task, for whoever reads it next."""
         from anvil_merge.writes import tasks
 
-        return self._write(partial(tasks.note, task=task, text=text))
+        return self._writer.write(partial(tasks.note, task=task, text=text))
 
     def close_task(self, task: str, reason: str, done: bool = False) -> Receipt:
         """End a task without a review. Only if it is `done` does that free the tasks which depend on it."""
         from anvil_merge.writes import tasks
 
-        return self._publish(partial(tasks.close_task, task=task, reason=reason, done=done))
+        return self._writer.publish(partial(tasks.close_task, task=task, reason=reason, done=done))
 
     def reopen_task(self, task: str, reason: str | None = None) -> Receipt:
         """Make a closed or done task ready again."""
         from anvil_merge.writes import tasks
 
-        return self._publish(partial(tasks.reopen_task, task=task, reason=reason))
+        return self._writer.publish(partial(tasks.reopen_task, task=task, reason=reason))
 
     def delete_task(self, task: str) -> Receipt:
         """Remove a task that was never claimed, and on which no open task depends. The log keeps its events."""
         from anvil_merge.writes import tasks
 
-        return self._publish(partial(tasks.delete_task, task=task))
+        return self._writer.publish(partial(tasks.delete_task, task=task))
 
     def claim(
         self,
@@ -417,7 +381,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here)
-        return self._claim(self._on_this_branch(write), offline)
+        return self._writer.claim(self._writer.on_this_branch(write), offline)
 
     def claim_next(
         self,
@@ -436,25 +400,27 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
-        write = self._on_this_branch(write)
+        write = self._writer.on_this_branch(write)
         if not wait:
-            return self._claim(write, offline)
-        self._refuse_in_batch("claim --wait")
-        polls_remote = bool(self._shared) and not offline
-        claim, is_worth_trying = partial(self._claim, write, offline), partial(self._could_claim, write)
-        return waiting.for_task(claim, is_worth_trying, self.folder.log, wait, self._limit, polls_remote)
+            return self._writer.claim(write, offline)
+        self._caller.refuse_in_batch("claim --wait")
+        polls_remote = bool(self._caller.shared) and not offline
+        claim, is_worth_trying = partial(self._writer.claim, write, offline), partial(self._writer.could_claim, write)
+        return waiting.for_task(claim, is_worth_trying, self.folder.log, wait, self._caller.limit, polls_remote)
 
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
         from anvil_merge.writes import claims
 
-        return self._publish(self._on_this_branch(partial(claims.renew, name=id, lease_minutes=lease_minutes)))
+        return self._writer.publish(
+            self._writer.on_this_branch(partial(claims.renew, name=id, lease_minutes=lease_minutes))
+        )
 
     def release(self, id: str | None = None, reason: str | None = None, force: bool = False) -> Receipt:
         """Give up a claim, given the claim or its task. `force` releases someone else's."""
         from anvil_merge.writes import claims
 
-        return self._publish(partial(claims.release, name=id, reason=reason, force=force))
+        return self._writer.publish(partial(claims.release, name=id, reason=reason, force=force))
 
     def submit(
         self,
@@ -482,18 +448,18 @@ class Project:
         from anvil_merge.writes import claims, reviews
         from anvil_merge.writes.jobs import Job
 
-        code, notices = self._read(
+        code, notices = self._caller.read(
             lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
         )
-        excerpt = self._excerpt(output, share_output, notices)
+        excerpt = self._writer.excerpt(output, share_output, notices)
         claim = partial(claims.claim_next, lease_minutes=lease_minutes, here=False, labels=labels, feature=feature)
         with self.answering():
-            with self._keeping_output(output) as sha256:
+            with self._writer.keeping_output(output) as sha256:
                 write = partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256)
                 job = Job([partial(write, code=code.fields(), excerpt=excerpt)], next_claim=claim if next else None)
-                receipt = cast(Submitted, self._run(job)[0])
+                receipt = cast(Submitted, self._writer.run(job)[0])
             if claimed := receipt.get("next"):
-                self._brief(claimed)
+                self._writer.brief(claimed)
         receipt["notices"] += notices
         return receipt
 
@@ -501,7 +467,7 @@ class Project:
         """Say that a task's code is on the target branch, where git cannot tell. Tasks that wait for it can start."""
         from anvil_merge.writes import reviews
 
-        return self._publish(partial(reviews.mark_landed, task=task))
+        return self._writer.publish(partial(reviews.mark_landed, task=task))
 
     def review(self, task: str, approve: bool, notes: str | None = None) -> Receipt:
         """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
@@ -514,7 +480,7 @@ class Project:
 
         names = lookup.listed(tasks, "tasks")
         writes = [partial(reviews.review, task=task, approve=approve, notes=notes) for task in names]
-        return self._run(Job(writes)) if writes else []
+        return self._writer.run(Job(writes)) if writes else []
 
     def keep(self, id: str) -> Kept:
         """Make a claim, submission or task that was set aside the one that counts, and set its rival aside.
@@ -524,17 +490,17 @@ class Project:
         from anvil_merge.storage import reconciling
         from anvil_merge.writes import choices
 
-        self._refuse_in_batch("keep")
-        self._try_sync()
-        with _refusing_bad_text(), self._transaction() as work:
+        self._caller.refuse_in_batch("keep")
+        self._writer.try_sync()
+        with refusing_bad_text(), self._writer.transaction() as work:
             kept = choices.keep(work, id)
         reconciling.settle(self.store)
         self.store.reporter.mark_shown(kept["set_aside"])
-        if self._shared:
-            kept["confirmed"] = self._try_sync()
+        if self._caller.shared:
+            kept["confirmed"] = self._writer.try_sync()
             if lost := self.store.query(lambda view: view.state.set_aside[kept["event_id"]]):
                 raise Refusal(f"{id} was not kept, as {lost.reason}. `anvil-merge conflicts` says how things stand.")
-        kept["alias"] = self._read(lambda view: view.alias(kept["id"]))
+        kept["alias"] = self._caller.read(lambda view: view.alias(kept["id"]))
         kept["notices"] = [*work.receipts[-1].get("notices", []), *self.store.reporter.take()]
         return kept
 
@@ -542,25 +508,25 @@ class Project:
         """Create a PRD from Markdown. Its first `# heading` is its title. This makes no tasks."""
         from anvil_merge.writes import prds
 
-        return self._write(partial(prds.parse, source=source, prd=prd))
+        return self._writer.write(partial(prds.parse, source=source, prd=prd))
 
     def revise_prd(self, source: str, prd: str = DEFAULT_PRD) -> Receipt:
         """Replace a PRD's Markdown. A change to anything but the title returns it to draft."""
         from anvil_merge.writes import prds
 
-        return self._write(partial(prds.revise, source=source, prd=prd))
+        return self._writer.write(partial(prds.revise, source=source, prd=prd))
 
     def review_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
         """Mark the current revision of a draft PRD as reviewed."""
         from anvil_merge.writes import prds
 
-        return self._write(partial(prds.review, prd=prd))
+        return self._writer.write(partial(prds.review, prd=prd))
 
     def approve_prd(self, prd: str = DEFAULT_PRD) -> Receipt:
         """Approve the current revision of a reviewed PRD."""
         from anvil_merge.writes import prds
 
-        return self._write(partial(prds.approve, prd=prd))
+        return self._writer.write(partial(prds.approve, prd=prd))
 
     def append(
         self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
@@ -568,7 +534,7 @@ class Project:
         """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
         from anvil_merge.writes import appending
 
-        return self._write(partial(appending.append, action=action, target=target, payload=payload, kind=kind))
+        return self._writer.write(partial(appending.append, action=action, target=target, payload=payload, kind=kind))
 
     # Sharing
 
@@ -581,7 +547,7 @@ class Project:
 
     @property
     def is_shared(self) -> bool:
-        return isinstance(stores.find(self._path), SharedStore)
+        return isinstance(stores.find(self._caller.path), SharedStore)
 
     def share(self, remote: str | None = None, hidden: bool | None = None) -> Synced:
         """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks.
@@ -593,23 +559,23 @@ class Project:
         from anvil_merge.writes import tasks
 
         def start_project(store: LogStore) -> None:
-            self._use(store)
-            with self._transaction() as work:
+            self._caller.use(store)
+            with self._writer.transaction() as work:
                 tasks.start_project(work, os.path.basename(store.folder.root) or "project")
 
-        self._refuse_in_batch("share")
-        sync = sharing.share(self._path, remote, hidden, self._attended, start_project)
-        self._use(sync.store)
-        return self._outcome(sync)
+        self._caller.refuse_in_batch("share")
+        sync = sharing.share(self._caller.path, remote, hidden, self._caller.attended, start_project)
+        self._caller.use(sync.store)
+        return self._caller.outcome_of(sync)
 
     def config(self) -> "Configuration":
         """Return the project's settings, which have `get(key)` and `set(key, text)`."""
         from anvil_merge.upkeep.configuration import Configuration
 
-        self._refuse_in_batch("config")
+        self._caller.refuse_in_batch("config")
         if self.is_shared:
-            self._caught_up()
-        return Configuration(self._path, self._attended)
+            self._caller.caught_up()
+        return Configuration(self._caller.path, self._caller.attended)
 
     def unshare(self) -> str:
         """Write the shared log back into this worktree, and stop sharing. Return the log's path."""
@@ -619,8 +585,8 @@ class Project:
         """Do as `unshare` does, and also return where the shared log is kept."""
         from anvil_merge.sync import sharing
 
-        self._refuse_in_batch("unshare")
-        left, self._store = sharing.leave(self._caught_up()), None
+        self._caller.refuse_in_batch("unshare")
+        left, self._caller.opened = sharing.leave(self._caller.caught_up()), None
         return left
 
     def sync(self, task: str | None = None, republish: bool = False, accept: bool = False) -> Synced:
@@ -631,15 +597,17 @@ class Project:
         """
         from anvil_merge.sync import loop, sharing
 
-        self._refuse_in_batch("sync")
+        self._caller.refuse_in_batch("sync")
         if republish and accept:
             raise Refusal("--republish and --accept are opposite answers. Give one.")
-        sync = loop.Sync(sharing.join(self._path, self._attended), self._attended, self._limit)
-        self._use(sync.store)
+        sync = loop.Sync(
+            sharing.join(self._caller.path, self._caller.attended), self._caller.attended, self._caller.limit
+        )
+        self._caller.use(sync.store)
         if accept:
             sharing.accept(sync)
         sync.run(republish=republish)
-        return self._outcome(sync, task)
+        return self._caller.outcome_of(sync, task)
 
     # Setting up
 
@@ -652,7 +620,7 @@ class Project:
         from anvil_merge.writes import tasks
 
         project = cls(setup.create_project(os.fspath(path), local).root, actor)
-        with project._transaction() as work:
+        with project._writer.transaction() as work:
             tasks.start_project(work, name or os.path.basename(project.folder.root) or "project")
         return project
 
@@ -660,19 +628,19 @@ class Project:
         """Register the merge driver and hooks in this clone, and join shared state if there is any."""
         from anvil_merge.upkeep import setup
 
-        return setup.install(self._path, diff, hook_files)
+        return setup.install(self._caller.path, diff, hook_files)
 
     def uninstall(self) -> str:
         """Undo `install`, and return the top of the worktree."""
         from anvil_merge.upkeep import setup
 
-        return setup.uninstall(self._path)
+        return setup.uninstall(self._caller.path)
 
     def doctor(self, fix: bool = False) -> tuple[Examined, bool]:
         """Check that git really uses the driver and hooks. Also return whether `fix` installed them again."""
         from anvil_merge.upkeep import setup
 
-        return setup.doctor(self._path, fix)
+        return setup.doctor(self._caller.path, fix)
 
     def migrate(self, other: str | None = None, dry_run: bool = False) -> "Migrated":
         """Give a local-mode log hash ids, or add the events of an `other` one to a migrated log."""
@@ -704,7 +672,7 @@ class Project:
         """Mend markers, broken lines, duplicates and order."""
         from anvil_merge.upkeep import repair
 
-        return repair.repair_above(self._path, since, dry_run)
+        return repair.repair_above(self._caller.path, since, dry_run)
 
     def compact(self) -> "Compacted":
         """Archive the log, and leave a snapshot in its place."""
@@ -719,7 +687,7 @@ class Project:
         """
         from anvil_merge.upkeep import discard
 
-        if self._batch:
+        if self._caller.batch:
             raise Refusal("events cannot be discarded inside a batch. Raise an error there, and none is written.")
         return discard.discard(self.store, first, dry_run)
 
@@ -727,14 +695,14 @@ class Project:
         """Bring the uncommitted writes of removed worktrees into this one. `discard` drops them into a backup."""
         from anvil_merge.upkeep.discard import recover
 
-        self._refuse_in_batch("recover")
+        self._caller.refuse_in_batch("recover")
         return recover(self.store, discard)
 
     def scan(self, file: str | None = None, staged: bool = False, commits: str | None = None) -> "list[Finding]":
         """Look for secrets in the project, or else in a file, in what is staged, or in a range of commits."""
         from anvil_merge.upkeep import scan
 
-        return scan.scan(self._path, file, staged, commits)
+        return scan.scan(self._caller.path, file, staged, commits)
 
     def scrub(self, drop: bool = False) -> "Scrubbed":
         """Take secrets out of the events and PRDs that are not committed or published yet."""
@@ -752,276 +720,16 @@ class Project:
         """Take what the rules find, and some texts, out of the shared history and out of this clone."""
         from anvil_merge.upkeep import purge
 
-        self._refuse_in_batch("purge")
-        return purge.purge(self._caught_up(), [texts] if isinstance(texts, str) else texts, dry_run, self._attended)
-
-    # The store
-
-    @property
-    def _shared(self) -> SharedStore | None:
-        return self.store if isinstance(self.store, SharedStore) else None
-
-    def _use(self, store: LogStore) -> LogStore:
-        store.reporter.notices[:0] = self.notices
-        store.reporter.progress = self._progress
-        self._store, self._path = store, store.folder.root
-        return store
-
-    def _caught_up(self) -> LogStore:
-        """Follow a `share` or `migrate` that someone else ran, and take in what a fetch or anvil brought."""
-        if self._batch:  # which holds the log's lock
-            return self.store
-        found = stores.find(self.folder.root)
-        if found and (type(found), found.folder.path) != (type(self.store), self.folder.path):
-            self._use(found)
-        if self._shared:
-            auto_import.catch_up(self._shared)
-        return self.store
-
-    def _read(self, query: Callable[[Projection], T], tell: bool = True) -> T:
-        def ask(view: Projection) -> T:
-            if tell:
-                self._hear_of_losses(view)
-            return query(view)
-
-        with _refusing_bad_text():
-            return self._caught_up().query(ask, refresh=not self._batch)
-
-    def _hear_of_losses(self, view: Projection) -> None:
-        self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
-        self._hear_of_rework(view)
-
-    def _hear_of_rework(self, view: Projection) -> None:
-        rework.tell_author(self.store, view, lambda: self.actor)
+        self._caller.refuse_in_batch("purge")
+        return purge.purge(
+            self._caller.caught_up(), [texts] if isinstance(texts, str) else texts, dry_run, self._caller.attended
+        )
 
     @cached_property
-    def _device(self) -> Device:
-        return device.current(self.folder.root)
+    def _writer(self) -> "Writer":
+        from anvil_merge.api.writer import Writer
 
-    @property
-    def _author(self) -> "Author":
-        from anvil_merge.storage.transaction import Author
-
-        return Author(self.actor, self._device, self._clock)
-
-    @contextmanager
-    def _transaction(self) -> "Iterator[Transaction]":
-        """Yield the batch's transaction, or else a new one, which is committed unless the block raises."""
-        from anvil_merge.storage import transaction
-
-        if self._batch:
-            yield self._batch
-            return
-        with ExitStack() as kept:
-            with transaction.begin(self._caught_up(), self._author) as work:
-                self._hear_of_losses(work.view)
-                self._batch = work
-                try:
-                    yield work
-                finally:
-                    self._batch = None
-                if work.is_publishing:
-                    work.view.close()
-                    kept.push(work.held.pop_all())
-                else:
-                    work.commit()
-            if work.is_publishing:
-                return self._publish_batch(work)
-        if work.receipts:
-            self._pass_on()
-            notices = self.store.reporter.take()
-            for receipt in work.receipts:
-                receipt["notices"] += notices
-
-    def _write(self, write: "Write") -> Receipt:
-        """Make a write in this clone."""
-
-        def attempt() -> Receipt:
-            with self._transaction() as work:
-                return write(work)
-
-        return self._again_if_corrupt(attempt)
-
-    def _claim(self, write: "Write", offline: bool) -> Receipt:
-        from anvil_merge.writes.jobs import Job
-
-        with self.answering():
-            receipt = self._write(write) if offline else self._run(Job([write], is_claim=True))[0]
-            self._brief(receipt)
-        if offline and self._shared:
-            receipt["confirmed"] = False
-            receipt["notices"].append(
-                "this claim is unconfirmed, and gives way to any that is published first. "
-                "`anvil-merge sync TASK` will tell."
-            )
-        return receipt
-
-    def _could_claim(self, write: "Write") -> bool:
-        """Tell whether a claim of the next task would get another answer here than that none is free."""
-        from anvil_merge.storage import transaction
-
-        try:
-            with transaction.begin(self._caught_up(), self._author) as work:
-                return bool(write(work))
-        except Refusal as refusal:
-            return refusal.code != Code.NOTHING_FREE
-
-    def _publish(self, write: "Write") -> Receipt:
-        """Make a write that others must see at once. In shared state it is published as it is made."""
-        from anvil_merge.writes.jobs import Job
-
-        return self._run(Job([write]))[0]
-
-    def _run(self, job: "Job") -> list[Receipt]:
-        """Make a job's writes. In shared state they are published as they are made, or when their batch ends."""
-        from anvil_merge.storage import transaction
-        from anvil_merge.writes.jobs import claims_in
-
-        def write_here() -> list[Receipt]:
-            with self._transaction() as work, work.savepoint():
-                work.is_publishing = self._shared is not None
-                receipts = job.write(work)
-                job.claim_next(work, receipts)
-            return receipts
-
-        self._caught_up()
-        if not (store := self._shared) or self._batch:
-            return self._again_if_corrupt(write_here)
-        with self.answering():
-            receipts = self._again_if_corrupt(lambda: self._request(store, job))
-            transaction.add_aliases(store, [*receipts, *claims_in(receipts)])
-            with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
-                store.query(self._hear_of_losses)
-            receipts[-1]["notices"] += store.reporter.take()
-            return receipts
-
-    def _request(self, store: SharedStore, job: "Job") -> list[Receipt]:
-        from anvil_merge.sync import publishing
-        from anvil_merge.sync.requests import OwnRequest
-
-        assert self._unanswered is not None
-        request = OwnRequest(store, self._author, job)
-        try:
-            receipts = publishing.publish(store, request, job, self._limit)
-        except BaseException:
-            request.withdraw()
-            with suppress(Refusal, OSError):  # it may explain the refusal
-                store.query(self._hear_of_rework)
-            raise
-        self._unanswered.append(request)
-        return receipts
-
-    def _publish_batch(self, work: "Transaction") -> None:
-        """Publish a batch's events as one job, and bring the receipts that were given out up to date."""
-        from anvil_merge.writes import jobs
-
-        writes = [partial(jobs.repeat, **addition._asdict()) for addition in work.added]
-        is_claim = any("confirmed" not in receipt for receipt in jobs.claims_in(work.receipts))
-        for early, final in zip(work.receipts, self._run(jobs.Job(writes, is_claim)) if writes else (), strict=True):
-            early.update({"alias": final["alias"], "event_id": final["event_id"], "confirmed": final["confirmed"]})
-            early["redacted"], early["notices"] = final["redacted"], early["notices"] + final["notices"]
-
-    def _try_sync(self) -> bool:
-        """Sync if the state is shared, and tell whether that was done. A failure becomes a notice."""
-        from anvil_merge.sync.loop import Sync
-
-        if not (self._caught_up() and self._shared):
-            return False
-        sync = Sync(self._shared, limit=self._limit)
-        sync.run()
-        if sync.problem:
-            self.store.reporter.say(
-                f"the sync failed, and until one works this gives way to a published rival: {sync.problem}"
-            )
-        return not sync.problem
-
-    def _again_if_corrupt(self, attempt: Callable[[], T]) -> T:
-        """Make a write, and once more if it is the first to find the projection corrupt. It wrote nothing then."""
-        with _refusing_bad_text():
-            try:
-                return attempt()
-            except sqlite3.DatabaseError:
-                self.store.rebuild(on_disk=True).close()
-                if self._batch:
-                    raise Refusal("the projection was corrupt, and is rebuilt. Run the batch again.") from None
-                return attempt()
-
-    @contextmanager
-    def _keeping_output(self, output: str | bytes | None) -> Iterator[str | None]:
-        """Store a command's output, and yield its hash. It is taken back if the write, or its batch, is refused."""
-        if output is None:
-            yield None
-            return
-        with ExitStack() as kept:
-            body = output.encode(errors="replace") if isinstance(output, str) else output
-            yield kept.enter_context(evidence_buffer.keeping_output(self._caught_up().folder, body))
-            if self._batch:
-                self._batch.held.push(kept.pop_all())
-
-    def _excerpt(self, output: str | bytes | None, share: bool | None, notices: list[str]) -> str:
-        """Return as much of a submission's output as goes into the log."""
-        if share and output is None:
-            raise Refusal("there is no output to share. Give it, as with --output-file.")
-        if not output or not (config.shares_output(self.folder) if share is None else share):
-            return ""
-        from anvil_merge.queries import details
-
-        excerpt, kinds = details.shared_excerpt(self.folder, output)
-        notices += [f"kept a secret ({kind}) out of the shared output." for kind in kinds]
-        return excerpt
-
-    def _on_this_branch(self, write: "Write") -> "Write":
-        """Give a claim or renewal this worktree's branch, from which another agent could go on."""
-        from anvil_merge.queries import worktree_code
-
-        return partial(write, branch=worktree_code.work_branch(self.store))
-
-    def _brief(self, claim: Receipt) -> None:
-        """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
-        from anvil_merge.queries import briefing
-
-        with self.store.reporter.reporting_errors():  # the claim is made, and must not look as if it had failed
-            self._read(lambda view: briefing.add_to_receipt(Landing(self.store, view), claim), tell=False)
-        claim["notices"] += self.store.reporter.take()
-
-    def _pass_on(self) -> None:
-        if self._shared:
-            auto_import.pass_on(self._shared)
-
-    def _outcome(self, sync: "Sync", task: str | None = None) -> Synced:
-        """Return what a sync did, with who holds a task, or raise SyncFailed."""
-        from anvil_merge.queries import briefing, holding
-
-        result, advice = sync.result(), sync.advice()
-        if task is not None:
-            name = self._actor or workspaces.named_actor() if sync.store.is_anvils else self.actor
-            asking = sync.store, task, Actor(name, *self._device), self._clock()
-            if sync.problem:
-                with suppress(Refusal):  # why the sync failed matters more
-                    advice += self._read(lambda view: holding.still_held(view, *asking))
-            else:
-                result["task"] = held = self._read(lambda view: holding.holding(view, *asking))
-                self._read(lambda view: briefing.add_to_holding(Landing(self.store, view), held))
-        elif not sync.problem:
-            with self.store.reporter.reporting_errors():
-                self.store.query(self._hear_of_rework)
-        result["notices"] += self.store.reporter.take()
-        if sync.problem:
-            raise SyncFailed(sync.problem, result, advice)
-        return result
-
-    def _refuse_in_batch(self, name: str) -> None:
-        if self._batch:
-            raise Refusal(f"`{name}` cannot run inside a batch, which holds the log's lock.")
-
-
-@contextmanager
-def _refusing_bad_text() -> Iterator[None]:
-    """Refuse bytes from a shell that are not UTF-8. Python keeps them as lone surrogates, which SQLite cannot take."""
-    try:
-        yield
-    except UnicodeEncodeError:
-        raise Refusal("an argument is not valid UTF-8, so nothing was done.") from None
+        return Writer(self._caller)
 
 
 def _check_count(argument: str, value: int | None) -> None:

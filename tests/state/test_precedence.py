@@ -352,7 +352,7 @@ def test_the_claim_that_was_made_first_wins_however_far_ahead_its_branch_is(alic
 @pytest.mark.parametrize("years", [-5, 5])
 def test_a_clock_that_is_wrong_by_years_reorders_nothing_that_was_seen_and_undoes_nothing(tmp_path, years):
     origin = Clone.init(tmp_path / "origin").start_project()
-    now = origin.api._clock()
+    now = origin.api._caller.clock()
     wrong, right = origin.clone("wrong"), origin.clone("right")
     skewed = Project(wrong.root, "wrong", clock=lambda: now + timedelta(days=365 * years))
     skewed.claim("T001"), skewed.claim("T002"), skewed.submit("T002"), skewed.review("T002", True)
