@@ -58,6 +58,7 @@ def _play(folder: Path, table: Table, size: int) -> None:
     (ann.workspace / "events.jsonl").write_bytes(in_local_mode(base))
     (ann.workspace / "config.yaml").write_text(_CONFIG)
     (ann.workspace / "prd.md").write_text(PRD)
+    ann.sh("git commit -qm start --allow-empty && git push -q origin HEAD:main")
     ann.sh("anvil-merge share")
     ben.sh("anvil-merge sync")
     tasks = iter(author.ready)

@@ -43,6 +43,7 @@ class Pair:
         sh("git init -qb main --bare remote.git", folder)
         sh("git init -qb main && git remote add origin ../remote.git && git config gc.auto 0", self.ours)
         if shared:
+            sh("git commit -qm start --allow-empty && git push -qu origin main", self.ours)
             sh("anvil-merge share && rm -r .anvil", self.ours)
         else:
             sh("git add -A && git commit -qm base && git push -qu origin main", self.ours)
