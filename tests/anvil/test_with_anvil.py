@@ -145,7 +145,7 @@ def test_what_anvil_could_not_open_is_refused(ann, command, message):
     assert message in ann(f"anvil-merge {command}", code=1).stderr and ann.is_clean
 
 
-@pytest.mark.parametrize(("decision", "status"), [("approve", "done"), ("reject", "drafted")])
+@pytest.mark.parametrize(("decision", "status"), [("approve", "done"), ("reject", "ready")])
 def test_anvil_opens_what_we_write(ann, decision, status):
     ann.claim("T001"), ann.claim("T005")
     ann("anvil-merge renew T001 && anvil-merge release T005 && anvil-merge submit T001 --output-file -", stdin="ok")
@@ -154,6 +154,15 @@ def test_anvil_opens_what_we_write(ann, decision, status):
         stdin='{"notes": "x"}',
     )
     assert (ann.statuses["T001"], ann.statuses["T005"]) == (status, "ready")
+
+
+@pytest.mark.parametrize(("other", "status"), [("approve", "done"), ("reject", "ready")])
+def test_anvil_opens_our_rejection_merged_with_another_review(ann, other, status):
+    ann.claim("T001"), ann.submit("T001"), ann.commit()
+    ann("git checkout -qb side && anvil-merge review T001 --reject"), ann.commit()
+    ann(f"git checkout -q main && anvil-merge review T001 --{other} --actor lead"), ann.commit()
+    ann("git merge -q --no-edit side")
+    assert ann.statuses["T001"] == ann.json("show T001")["status"] == status
 
 
 def commit_twice(clone):

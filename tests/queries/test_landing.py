@@ -3,6 +3,7 @@
 import pytest
 
 from anvil_merge.api import Project
+from anvil_merge.cli import details_text
 from anvil_merge.errors import Code, Refusal
 
 from support.hub import Hub, Machine
@@ -303,8 +304,6 @@ def test_a_dispatcher_acts_for_an_agent_that_may_push_only_its_branch(hub, lead,
 
 
 def test_on_a_terminal_a_task_is_a_page(lead, dev, monkeypatch):
-    from anvil_merge.cli import details_text
-
     def page(task):
         with monkeypatch.context() as patch:
             patch.setattr("sys.stdout.isatty", lambda: True)
