@@ -156,13 +156,15 @@ def test_anvil_opens_what_we_write(ann, decision, status):
     assert (ann.statuses["T001"], ann.statuses["T005"]) == (status, "ready")
 
 
-@pytest.mark.parametrize(("other", "status"), [("approve", "done"), ("reject", "ready")])
-def test_anvil_opens_our_rejection_merged_with_another_review(ann, other, status):
+def test_anvil_opens_our_rejection_merged_with_a_later_approval(ann):
     ann.claim("T001"), ann.submit("T001"), ann.commit()
     ann("git checkout -qb side && anvil-merge review T001 --reject"), ann.commit()
-    ann(f"git checkout -q main && anvil-merge review T001 --{other} --actor lead"), ann.commit()
+    ann("git checkout -q main && anvil-merge review T001 --approve --actor lead"), ann.commit()
+    approval = ann.events[-1]["id"]
     ann("git merge -q --no-edit side")
-    assert ann.statuses["T001"] == ann.json("show T001")["status"] == status
+    assert ann.statuses["T001"] == ann.json("show T001")["status"] == "ready"  # the earlier review stands
+    ann(f"anvil-merge keep {approval}")
+    assert ann.statuses["T001"] == ann.json("show T001")["status"] == "done"
 
 
 def commit_twice(clone):
