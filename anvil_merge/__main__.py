@@ -58,7 +58,7 @@ def _guarded() -> int:
 
 
 def _run(arguments: list[str]) -> int:
-    """`driver` and `hook` skip click, as importing it would take longer than their work."""
+    """Run a command. `driver` and `hook` skip click, as importing it would take longer than their work."""
     command, rest = arguments[:1], arguments[1:]
     if command != ["mcp"]:
         gc.disable()  # the process is short, and its many records hold no cycles

@@ -20,7 +20,7 @@ def as_text(diff: Diff) -> Iterator[str]:
 
 
 def as_markdown(diff: Diff) -> Iterator[str]:
-    """Tasks go by their ids, as an alias means nothing to a reader in another clone."""
+    """Yield a diff as Markdown. Tasks go by their ids, as an alias means nothing to a reader in another clone."""
     yield from ("## Changes to the project's state", "", _headline(diff, markdown.code))
     for what, changes in groupby(diff["changes"], lambda change: change["change"]):
         yield from ("", f"### {what.capitalize()}", "")

@@ -110,12 +110,15 @@ def _watch_claims(folder: Folder, events: "list[Event]") -> None:
 
 
 def _under_framework() -> bool:
-    """The pre-commit framework and prek set this for the hooks in their config."""
+    """Tell whether a hook manager runs us. The pre-commit framework and prek set this for the hooks in their config."""
     return bool(os.environ.get("PRE_COMMIT"))
 
 
 def _is_run_by_hand() -> bool:
-    """`pre-commit run` makes no commit, and git names the index to the hooks of one."""
+    """Tell whether a person ran the hook.
+
+    `pre-commit run` makes no commit, and git names the index to the hooks of one.
+    """
     return _under_framework() and "GIT_INDEX_FILE" not in os.environ
 
 

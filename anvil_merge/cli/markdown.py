@@ -39,7 +39,7 @@ def _picture(subject: str, group: list[Conflict]) -> Iterator[str]:
 
 
 def code(text: str) -> str:
-    """In a code span nothing is markup, a link or a mention."""
+    """Put text in a code span. In a code span nothing is markup, a link or a mention."""
     text = safe(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text or ' '}`"

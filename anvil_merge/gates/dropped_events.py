@@ -34,7 +34,10 @@ def by_last_merge(repo: Repo) -> list[Event]:
 
 
 def _changed_logs(repo: Repo, revisions: str) -> set[str]:
-    """Branches with no common history have no base, and git then names nothing."""
+    """Return the logs that some revisions change.
+
+    Branches with no common history have no base, and git then names nothing.
+    """
     names = repo.ask("diff", "--no-relative", "--no-renames", "--name-only", "-z", revisions, "--", LOGS)
     return set(names.split("\0")[:-1])
 
@@ -44,7 +47,10 @@ def _missing(before: Log, after: Log) -> list[Event]:
 
 
 def _less_removed_by_a_side(repo: Repo, folders: set[str], sides: list[str], gone: list[Event]) -> list[Event]:
-    """A merge rightly drops an event that two sides shared, and that one of them then removed."""
+    """Leave out of the missing events those that a side removed.
+
+    A merge rightly drops an event that two sides shared, and that one of them then removed.
+    """
     if len(sides) < 2:
         return gone
     held = {side: history.logs_in(repo, [side], folders) for side in sides}

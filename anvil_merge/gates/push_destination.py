@@ -39,7 +39,10 @@ class Destination:
         return {name: rest.partition(" (fetch)")[0] for name, _, rest in rows if not rest.endswith(" (push)")}
 
     def _tips(self, remote: str) -> set[str]:
-        """refs/remotes/team/* also holds the branches of a remote that is called team/private."""
+        """Return the commits that git last saw on a remote.
+
+        refs/remotes/team/* also holds the branches of a remote that is called team/private.
+        """
         nested = tuple(f"refs/remotes/{name}/" for name in self._fetch_urls if name.startswith(f"{remote}/"))
         listing = self.repo.ask("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/{remote}/")
         return {tip for tip, ref in map(str.split, listing.splitlines()) if not ref.startswith(nested)}
@@ -75,5 +78,5 @@ class Destination:
 
 
 def _digest(url: str) -> str:
-    """A URL may hold a password."""
+    """Hash a URL. A URL may hold a password."""
     return hashlib.sha256(os.fsencode(url)).hexdigest()

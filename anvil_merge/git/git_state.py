@@ -73,7 +73,10 @@ def wait_for_brief_command(worktree: Worktree) -> None:
 
 
 def wait_until_written(worktree: Worktree, path: str) -> None:
-    """git replaces a file by unlinking it, creating it and filling it. Let it finish with this one."""
+    """Wait while git writes a file.
+
+    git replaces a file by unlinking it, creating it and filling it. Let it finish with this one.
+    """
     deadline = time.monotonic() + _WRITING_SECONDS
     while (
         time.monotonic() < deadline

@@ -128,7 +128,10 @@ def _recall(cache: str) -> dict[str, bytes]:
 
 
 def _remember(cache: str, additions: list[tuple[str, bytes]]) -> None:
-    """A clone that we may not write to still gives its answers, only more slowly."""
+    """Cache what some commits add, if we may.
+
+    A clone that we may not write to still gives its answers, only more slowly.
+    """
     if not additions:
         return
     with suppress(OSError, sqlite3.Error):

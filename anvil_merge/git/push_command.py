@@ -25,7 +25,10 @@ def options() -> Options | None:
 
 
 def parse(arguments: list[str]) -> Options:
-    """git takes `--dry` for `--dry-run`, and `-fn` for `-f -n`. In `-on` and `-o -n` the rest is a value."""
+    """Read the options of `git push`.
+
+    git takes `--dry` for `--dry-run`, and `-fn` for `-f -n`. In `-on` and `-o -n` the rest is a value.
+    """
     dry_run, mirror, words = False, False, iter(arguments)
     for word in words:
         if word in _TAKE_A_VALUE:

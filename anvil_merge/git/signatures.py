@@ -58,14 +58,20 @@ def signatures(repo: Repo, commits: Collection[str]) -> dict[str, Signature]:
 
 
 def _signer(name: str, key: str, primary_key: str) -> str:
-    """A person with two SSH keys is one signer. An OpenPGP key names itself, and `*@example.com` names nobody."""
+    """Name who made a signature.
+
+    A person with two SSH keys is one signer. An OpenPGP key names itself, and `*@example.com` names nobody.
+    """
     if primary_key or not name or "*" in name or "?" in name:
         return primary_key or key
     return name
 
 
 def _signed(repo: Repo, commits: Collection[str]) -> list[str]:
-    """git marks a commit that it cannot check as it marks an unsigned one. The headers tell them apart."""
+    """Return those of some commits that have a signature.
+
+    git marks a commit that it cannot check as it marks an unsigned one. The headers tell them apart.
+    """
     raw = _log(repo, commits, "--format=raw", "--no-decorate", "--no-abbrev-commit", "--no-color")
     return re.findall(r"(?m)^commit ([0-9a-f]+).*\n(?:.+\n)*?gpgsig", raw)
 

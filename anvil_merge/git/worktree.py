@@ -31,7 +31,10 @@ class Worktree(NamedTuple):
 
     @classmethod
     def _named_by_environment(cls, path: str) -> "Worktree | None":
-        """`git --git-dir=... --work-tree=...` needs no `.git`, and passes both folders on to its hooks."""
+        """Return the worktree that git's variables name.
+
+        `git --git-dir=... --work-tree=...` needs no `.git`, and passes both folders on to its hooks.
+        """
         if "GIT_DIR" not in os.environ:
             return None
         top = os.path.realpath(os.environ.get("GIT_WORK_TREE", "."))

@@ -76,7 +76,10 @@ def advice(repo: Repo) -> list[str]:
 
 
 def _links(worktree: Repo) -> Iterator[Check]:
-    """With `.anvil` a link to `state`, git knows the log as state/events.jsonl, a name that we do not watch."""
+    """Check that the project's files are no symbolic links.
+
+    With `.anvil` a link to `state`, git knows the log as state/events.jsonl, a name that we do not watch.
+    """
     patterns = [f":(top,glob)**/{paths.FOLDER}", f":(top,glob)**/{paths.FOLDER}/{paths.LOG}"]
     for name in dict.fromkeys([paths.FOLDER, *worktree.names("ls-files", "-z", "--", *patterns)]):
         link = os.path.join(worktree.top, name)

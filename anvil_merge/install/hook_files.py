@@ -160,7 +160,10 @@ def _release_orphan(repo: Repo, name: str) -> None:
 
 
 def _link_neighbours(repo: Repo) -> None:
-    """A moved hook may look for files beside itself, such as `pre-commit.d`. So link each of them into its folder."""
+    """Give moved hooks links to the files that were beside them.
+
+    A moved hook may look for files beside itself, such as `pre-commit.d`. So link each of them into its folder.
+    """
     if not os.path.isdir(_moved(repo)):
         return
     moved = {name for name in scripts.HOOKS if _is_moved(repo, name)}

@@ -39,7 +39,7 @@ class Actor(NamedTuple):
     label: str = ""
 
     def same_as(self, other: "Actor") -> bool:
-        """Where either has no device, as in anvil's logs, the name alone decides."""
+        """Tell whether two actors are one. Where either has no device, as in anvil's logs, the name alone decides."""
         if self.name != other.name:
             return False
         return not self.device or not other.device or self.device == other.device

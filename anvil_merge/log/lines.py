@@ -77,7 +77,10 @@ def read(data: bytes) -> Reading:
 
 
 def _is_cut_short(line: bytes, data: bytes) -> bool:
-    """A line that closes was written whole and spoilt later, so it is not ours to leave out."""
+    """Tell whether an unreadable line is a write that was cut short.
+
+    A line that closes was written whole and spoilt later, so it is not ours to leave out.
+    """
     if 0 in depths(line) or re.search(rb'"lamport": ?\d+\}$|"id": ?"E\d+"\}$', line[-60:]):
         return False
     return line.startswith((b"{", b"\0")) or not data.endswith(b"\n")

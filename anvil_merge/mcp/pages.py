@@ -49,7 +49,7 @@ def log_page(project: Project, cursor: str | None, limit: int | None = None, **f
 
 
 def _with_short_output(result: JsonObject) -> JsonObject:
-    """A submission's output may be any size. Its end says how the run went."""
+    """Cut a submission's output to its end. A submission's output may be any size. Its end says how the run went."""
     output, kept = result.get("output") or "", PAGE_CHARACTERS // 2
     if len(output) <= kept:
         return result
@@ -58,7 +58,7 @@ def _with_short_output(result: JsonObject) -> JsonObject:
 
 
 def _within_a_page(event: JsonObject) -> JsonObject:
-    """One event may hold a megabyte of PRD."""
+    """Leave out a payload that is too long for a page. One event may hold a megabyte of PRD."""
     if len(as_text(event)) <= PAGE_CHARACTERS:
         return event
     return event | {"payload_json": {"omitted": f"This is too long for a page. `show` {event['id']} has all of it."}}

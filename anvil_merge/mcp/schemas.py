@@ -79,7 +79,7 @@ class ToolSchema:
         return {name: getattr(model, name) for name in model.model_fields_set}
 
     def _decoded(self, name: str, value: Any) -> Any:
-        """Some clients send a list or an object as a string of JSON."""
+        """Decode an argument that came as JSON text. Some clients send a list or an object as a string of JSON."""
         schema = self.input_schema["properties"].get(name, {})
         types = {option.get("type") for option in schema.get("anyOf", [schema])}
         if isinstance(value, str) and types & {"array", "object"}:
@@ -113,7 +113,10 @@ def _in_json(hint: Any) -> Any:
 
 
 def _as_one_object(name: str, kinds: tuple[Any, ...]) -> Any:
-    """`show` returns one of several kinds, and MCP wants one object. The fields that only some have are optional."""
+    """Join several kinds of result in one type.
+
+    `show` returns one of several kinds, and MCP wants one object. The fields that only some have are optional.
+    """
     fields: JsonObject = {}
     for kind in kinds:
         for key, hint in get_type_hints(kind).items():

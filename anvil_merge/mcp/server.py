@@ -145,7 +145,10 @@ def _failure(problem: Refusal | OSError, project: Project | None, mask: Mask) ->
 
 
 def _encodable(text: str) -> str:
-    """Another writer's event may hold half a surrogate pair, on which the transport would die."""
+    """Replace what UTF-8 cannot hold.
+
+    Another writer's event may hold half a surrogate pair, on which the transport would die.
+    """
     return text.encode(errors="replace").decode()
 
 

@@ -31,7 +31,9 @@ def merge_logs(
     published: bool = False,
     archives: Archives = no_archives,
 ) -> Outcome:
-    """`published` says that their side is the published log, whose claims beat those that only ours has.
+    """Merge two logs that have a base in common.
+
+    `published` says that their side is the published log, whose claims beat those that only ours has.
 
     An archive is merged by union, as a snapshot on either side may cover any event in it.
     """

@@ -18,7 +18,10 @@ from anvil_merge.state.statuses import HELD
 
 
 def independent(ours: list[Event], theirs: list[Event], grouped: Iterable[Event]) -> bool:
-    """`grouped` yields the shared events that may put a task in a conflict group."""
+    """Tell whether no event of one side can affect one of the other.
+
+    `grouped` yields the shared events that may put a task in a conflict group.
+    """
     ours, theirs = ([event for event in side if event.action in EFFECTIVE] for side in (ours, theirs))
     if any(event.actor == SYSTEM_ACTOR for event in ours + theirs):  # an earlier merge's work, which may not hold now
         return False
@@ -67,13 +70,19 @@ def touched_by(events: Iterable[Event]) -> set[str] | None:
 
 
 def _may_take_a_group(side: list[Event]) -> bool:
-    """A claim takes its task's groups. So may a renewal, a late submission, or a definition that names a group."""
+    """Tell whether a side may take a conflict group.
+
+    A claim takes its task's groups. So may a renewal, a late submission, or a definition that names a group.
+    """
     roles = (Role.CLAIMS, Role.SUBMITS, Role.RENEWS)
     return any(ROLES.get(event.action) in roles or event.payload.get("conflict_groups") for event in side)
 
 
 def _frees_unnamed_task(one: list[Event], other: list[Event]) -> bool:
-    """A release names only its claim, so it may be about any task that the other side moves while claimed."""
+    """Tell whether one side's release may bear on the other side's tasks.
+
+    A release names only its claim, so it may be about any task that the other side moves while claimed.
+    """
     return any(ROLES.get(event.action) in ENDINGS for event in one) and any(
         value in HELD for event in other if event.action == "task.status_changed" for value in event.payload.values()
     )

@@ -138,7 +138,10 @@ def _ids_in(data: Buffer, start: int, stop: int) -> tuple[list[bytes], list[byte
 
 
 def _plainly_earlier(first: bytes, second: bytes) -> bool:
-    """Timestamps of one length, both in UTC, sort as their text does."""
+    """Tell, without parsing, whether one line is earlier than another.
+
+    Timestamps of one length, both in UTC, sort as their text does.
+    """
     end = _TIMESTAMP_END
     alike = first[end : end + 2] == second[end : end + 2] == b'Z"' and second.startswith(_OPENING)
     return alike and _OPENING < first[:end] < second[:end]

@@ -131,7 +131,10 @@ def _cut_short(side: Reading, base: list[Event]) -> list[str]:
 
 
 def _refuse_damage(base: Reading, ours: Reading, theirs: Reading) -> None:
-    """An unreadable line is a conflict, unless it was in the base and the other side has already repaired it."""
+    """Refuse to merge a damaged side.
+
+    An unreadable line is a conflict, unless it was in the base and the other side has already repaired it.
+    """
     old, mine, yours = ({damage.line for damage in side.damage} for side in (base, ours, theirs))
     if (mine | yours) - old or mine & yours:
         raise Unmergeable

@@ -31,7 +31,9 @@ def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
 
 
 def _for_published_work(fold: Fold, published: Container[str]) -> dict[str, Event]:
-    """An unpublished review, release, closing or choice gives way to the published work that it would set aside.
+    """Return the verdicts that protect published work.
+
+    An unpublished review, release, closing or choice gives way to the published work that it would set aside.
 
     A choice, and the acceptance of other work, give way only to a review that their writer had not seen.
     """
@@ -67,7 +69,10 @@ def _all_blockers(fold: Fold, event: Event) -> list[str]:
 
 
 def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:
-    """Whatever is unpublished and stands in a published claim's way gives way, unless it is chosen or accepted."""
+    """Return the verdicts that protect published claims.
+
+    Whatever is unpublished and stands in a published claim's way gives way, unless it is chosen or accepted.
+    """
     found = {}
     for event_id, cause in fold.causes.items():
         claimed = fold.by_id[event_id]
@@ -90,7 +95,10 @@ def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Ev
 
 
 def _for_renewed_claims(fold: Fold, published: Container[str]) -> dict[str, Event]:
-    """An offline machine takes a lease for ended, but its holder has published a renewal. The renewal stands."""
+    """Return the verdicts that protect published renewals.
+
+    An offline machine takes a lease for ended, but its holder has published a renewal. The renewal stands.
+    """
     found = {}
     for expiry in fold.lookahead.with_role(Role.EXPIRES):
         if expiry.id in published or fold.state.set_aside[expiry.id]:
@@ -105,7 +113,10 @@ def _for_renewed_claims(fold: Fold, published: Container[str]) -> dict[str, Even
 
 
 def _verdict(loser: Event, winner_id: str) -> Event:
-    """Every field derives from the loser and the winner, so clones that settle one contest write the same line."""
+    """Make the verdict on a loser.
+
+    Every field derives from the loser and the winner, so clones that settle one contest write the same line.
+    """
     if loser.action == "claim.created":
         claim_id = claims_made(loser)[0]
         payload = {"claim_id": claim_id, "task_id": task_named(loser), "superseded_by": winner_id}

@@ -142,7 +142,10 @@ class Availability:
         return task.status not in ENDED and self.wanted.fits(task.labels, task.feature_id)
 
     def _is_ready(self, task: Task) -> bool:
-        """A rejected task is `drafted`. Our own `claim` reopens it, but anvil's does not."""
+        """Tell whether a task's status lets it be claimed.
+
+        A rejected task is `drafted`. Our own `claim` reopens it, but anvil's does not.
+        """
         rejected = task.status == TaskStatus.DRAFTED and bool(task.evidence_id)
         return task.status == TaskStatus.READY or (rejected and not self.state.dialect.anvil)
 
@@ -154,7 +157,10 @@ class Availability:
         return Obstacle(Hindrance.CLAIMED, f"is claimed by {_holding(holder, claimant)}", advice)
 
     def _reviewed_elsewhere(self, task: Task) -> Obstacle | None:
-        """An agent's worktree shows its task as awaiting review until the agent merges the lead's verdict."""
+        """Return the obstacle that a review on another branch makes.
+
+        An agent's worktree shows its task as awaiting review until the agent merges the lead's verdict.
+        """
         if task.status != TaskStatus.NEEDS_REVIEW or not (merged := self.elsewhere.view):
             return None
         evidence = merged.state.evidence[task.evidence_id]
@@ -219,7 +225,10 @@ def _holding(claim: Claim, claimant: Actor) -> str:
 
 
 def _urgency(task: Task) -> tuple[int, float, int, str]:
-    """anvil makes a plan's tasks at one instant, and numbers them in the order of the plan."""
+    """Return the key that sorts tasks by priority, then age.
+
+    anvil makes a plan's tasks at one instant, and numbers them in the order of the plan.
+    """
     rank = PRIORITIES.index(task.priority if task.priority in PRIORITIES else "medium")
     created = instant(task.created_at)
     return rank, created.timestamp() if created else 0.0, len(task.id), task.id

@@ -27,7 +27,7 @@ class What(StrEnum):
 
 
 def between(before: State, after: State, aliases: Mapping[str, str]) -> list[Change]:
-    """A task that was added and then finished is listed under both."""
+    """List what differs between two states. A task that was added and then finished is listed under both."""
     found = []
     for kind in ("task", "feature", "prd"):
         olds, news = before.tables[f"{kind}s"], after.tables[f"{kind}s"]

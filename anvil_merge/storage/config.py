@@ -14,7 +14,10 @@ from anvil_merge.storage.layout import Folder
 
 
 def is_local(folder: Folder) -> bool:
-    """The log's first event tells the mode. The config speaks only for a log that has none."""
+    """Tell whether a project is in local mode.
+
+    The log's first event tells the mode. The config speaks only for a log that has none.
+    """
     with open(folder.log, "rb") as file:
         local = has_local_ids(file)
     return storage(folder) == "local" if local is None else local

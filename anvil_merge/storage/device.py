@@ -33,7 +33,10 @@ def stamp(payload: Payload, device: Device) -> Payload:
 
 
 def _chosen_id() -> str:
-    """The variable holds an id, or any text. Text is hashed, as it may well be a host name."""
+    """Return the device id that the environment sets.
+
+    The variable holds an id, or any text. Text is hashed, as it may well be a host name.
+    """
     chosen = os.environ.get(VARIABLE, "").strip()
     if not chosen or DEVICE_ID.fullmatch(chosen):
         return chosen

@@ -50,7 +50,10 @@ def listed(worktree: Worktree | None) -> tuple[str, ...] | None:
 
 
 def add(worktree: Worktree | None, headings: Iterable[str]) -> None:
-    """A file still has the secret that an event's heading has lost, so only what comes before that is listed."""
+    """Record the headings of some PRDs.
+
+    A file still has the secret that an event's heading has lost, so only what comes before that is listed.
+    """
     starts = {one.partition(REDACTED)[0] for one in headings} - {""}
     with suppress(OSError):  # a reader may have no right to write here
         if worktree and starts and (known := listed(worktree)) is not None and (new := starts.difference(known)):

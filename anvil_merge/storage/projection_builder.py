@@ -366,7 +366,7 @@ def _save_blocks(db: sqlite3.Connection, blocks: list[Block]) -> None:
 
 
 def _plain(record: tuple[Any, ...]) -> tuple[Any, ...]:
-    """marshal refuses the members of an enum."""
+    """Turn a record's enums into strings. marshal refuses the members of an enum."""
     return tuple([str(value) if isinstance(value, str) else value for value in record])
 
 

@@ -39,7 +39,10 @@ def cut(log: bytes) -> Iterator[bytes]:
 
 
 def _end_of_segment(log: bytes, start: int, grain: Grain) -> int | None:
-    """Each line's chance to end the segment is in proportion to its length, so long lines make no larger segments."""
+    """Find where a segment ends.
+
+    Each line's chance to end the segment is in proportion to its length, so long lines make no larger segments.
+    """
     line_start = max(start, log.rfind(b"\n", start, start + grain.least - 1) + 1)
     while line_end := log.find(b"\n", line_start) + 1:
         line = log[line_start:line_end]

@@ -31,7 +31,7 @@ _FOLDER, _SUFFIX = "requests", ".jsonl"
 Answer = list[Receipt] | Refusal
 
 
-class Attempt(NamedTuple):
+class PushedDraft(NamedTuple):
     """One draft of a job, which was pushed or was about to be."""
 
     parent: str  # the commit that it was pushed onto. It may yet arrive while that is the tip.
@@ -50,8 +50,8 @@ class Request:
     def __init__(self, path: str) -> None:
         self.path = path
         self.header: dict[str, Any] = {}
-        self.attempts: list[Attempt] = []
-        self.unanswered: list[Attempt] = []  # those that the remote was not heard to turn down
+        self.attempts: list[PushedDraft] = []
+        self.unanswered: list[PushedDraft] = []  # those that the remote was not heard to turn down
         self.answer: Answer | None = None
         self._size = 0
 
@@ -77,14 +77,14 @@ class Request:
         except Busy:
             return False
 
-    def arrived(self, store: SharedStore) -> Attempt | None:
+    def arrived(self, store: SharedStore) -> PushedDraft | None:
         """Return the attempt that the clone knows to be published, if there is one."""
         return next((attempt for attempt in self.attempts if store.has_published(attempt.events)), None)
 
     def claim_ids(self) -> set[str]:
         return {claim["id"] for attempt in self.attempts for claim in claims_in(attempt.receipts)}
 
-    def note(self, attempt: Attempt) -> None:
+    def note(self, attempt: PushedDraft) -> None:
         """Put an attempt on the disk, before it is pushed."""
         self._append({"attempt": attempt})
 
@@ -105,7 +105,7 @@ class Request:
 
     def _take(self, entry: dict[str, Any]) -> None:
         if "attempt" in entry:
-            self.attempts.append(Attempt(*entry["attempt"]))
+            self.attempts.append(PushedDraft(*entry["attempt"]))
             self.unanswered.append(self.attempts[-1])
         elif "turned_down" in entry:
             del self.unanswered[-1:]
@@ -152,7 +152,7 @@ class OwnRequest(Request):
     def restore(self) -> None:
         """Put a claim that was answered back on record, as abandoned."""
         if isinstance(self.answer, list) and claims_in(self.answer):
-            entries = self.header, {"attempt": Attempt("", [], 0, claims_in(self.answer))}
+            entries = self.header, {"attempt": PushedDraft("", [], 0, claims_in(self.answer))}
             lines = "".join(f"{json.dumps(entry)}\n" for entry in entries)
             system.replace(self.path, lines.encode(), mode=system.PRIVATE)
 
@@ -187,7 +187,7 @@ class Queue:
         if not (waiting := self._waiting()):
             self._forget_abandoned(None)
             return []
-        attempts: dict[Request, Attempt] = {}
+        attempts: dict[Request, PushedDraft] = {}
         with transaction.begin(self._store, waiting[0].author()) as work:
             work.unheard_claims, work.is_publishing = self._forget_abandoned(work), True
             for request in waiting:
@@ -236,13 +236,13 @@ class Queue:
             if draft.scrubs and (draft is self._drafts[-1] or self._store.has_published(draft.events)):
                 draft.keep_originals(self._store.folder)
 
-    def _attempt(self, work: Transaction, request: Request) -> Attempt:
+    def _attempt(self, work: Transaction, request: Request) -> PushedDraft:
         job, start = Job.from_json(request.header["job"]), len(work.draft().events)
         work.continue_as(request.author())
         receipts = job.write(work)
         standing = len(work.draft().events) - start
         job.claim_next(work, receipts)
-        return Attempt(
+        return PushedDraft(
             self._store.head, [event.line.decode() for event in work.draft().events[start:]], standing, receipts
         )
 

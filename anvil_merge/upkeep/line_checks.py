@@ -180,7 +180,10 @@ def _events(path: str) -> Iterator[tuple[int, Event | None]]:
 
 
 def _has_its_id(event: Event) -> bool:
-    """A migrated batch may have the id of its PRD operation, and a stub has that of the line that it stands for."""
+    """Tell whether an event's id is the one that it should have.
+
+    A migrated batch may have the id of its PRD operation, and a stub has that of the line that it stands for.
+    """
     if event.id == hash_id(exact(event.line)) or snapshot_stubs.is_stub(event):
         return True
     operation = content_operation(event.payload)

@@ -143,7 +143,10 @@ def _with_distinct_ids(events: list[Event], archived: list[Event], done: Counter
 
 
 def _one_content(variants: list[Event], lamports: dict[str, int], done: Counter[str]) -> list[Event]:
-    """The content that an id is the hash of keeps it. Any other gets its own id, unless only its lamport differs."""
+    """Give each variant of an event an id of its own.
+
+    The content that an id is the hash of keeps it. Any other gets its own id, unless only its lamport differs.
+    """
     if len(variants) == 1:
         return variants
     true_ids = {event.line: hash_id(exact(event.line)) for event in variants}

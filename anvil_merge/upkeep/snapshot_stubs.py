@@ -18,5 +18,8 @@ def for_archive(line: Event) -> Event:
 
 
 def is_stub(event: Event) -> bool:
-    """A stub keeps the id of the line that it stands for, so its id is not its hash."""
+    """Tell whether an event is a snapshot's stub.
+
+    A stub keeps the id of the line that it stands for, so its id is not its hash.
+    """
     return event.action == snapshots.ACTION and event.payload == _PAYLOAD

@@ -108,7 +108,10 @@ def _signers(item: Brought, checked: dict[str, Signature]) -> dict[str, str]:
 
 
 def _speaks_for(event: Event, claims: dict[str, Event]) -> Device:
-    """With no device an event acts by name alone. So leaving it out must not be a way to use another's claim."""
+    """Return the device for which an event acts.
+
+    With no device an event acts by name alone. So leaving it out must not be a way to use another's claim.
+    """
     device = device_of(event.payload)
     claim = claims.get(loose(event.payload, "claim_id"))
     if not device.id and claim and claim.actor == event.actor:

@@ -21,7 +21,10 @@ def task_created(fold: Fold, event: Event) -> None:
 
 
 def _refuse_second_import(state: State, event: Event) -> None:
-    """An imported task's id derives from its source, so two clones that import one file add the same tasks."""
+    """Set aside the creation of a task that was imported already.
+
+    An imported task's id derives from its source, so two clones that import one file add the same tasks.
+    """
     if "imported_from" in event.payload:
         task_id = text(event.payload, "id", event.target_id)
         if state.tasks[task_id] or state.removed[key_of("task", task_id)]:

@@ -72,7 +72,10 @@ def _unmerged_history(commits: Commits, head: str, tips: set[str]) -> tuple[dict
 
 
 def _before_reverts(commits: Commits, head: str, since: int) -> set[str]:
-    """A squash merge shares no commit with its branch. So only the revert itself shows that its events were here."""
+    """Return the commits that came just before reverts.
+
+    A squash merge shares no commit with its branch. So only the revert itself shows that its events were here.
+    """
     options = "--parents", f"--max-age={since}", "--grep=^This reverts commit ", head
     log = f":(top,literal){commits.path}/{LOG}"
     listing = commits.repo.run("rev-list", *options, "--", log, env=OFFLINE, check=False)

@@ -41,7 +41,10 @@ def _warnings(store: LogStore, claims: list[Event]) -> list[str]:
 
 
 def _later_rival(elsewhere: merged_view.Elsewhere, task: Task, claim_id: str) -> str:
-    """The claim being committed may be the one that wins. The other agent is at work on the task all the same."""
+    """Describe a later claim on the task that is made elsewhere in the clone.
+
+    The claim being committed may be the one that wins. The other agent is at work on the task all the same.
+    """
     if view := elsewhere.view:
         for rival in view.select(view.state.claims, "superseded_by = ?", claim_id):
             place = elsewhere.place_of(rival.event_id)

@@ -39,7 +39,10 @@ def find_twins(lines: list[Event], id_map: IdMap, shared: SharedLogView) -> dict
 
 
 def lacks_some(id_map: IdMap, shared: SharedLogView) -> bool:
-    """`scrub` and `allow` give unpublished events new ids, and `discard` removes some."""
+    """Tell whether the shared log lacks events that came from the workspace.
+
+    `scrub` and `allow` give unpublished events new ids, and `discard` removes some.
+    """
     missing = set(id_map.ids.values()) - shared.actions.keys() - {NOT_SHARED}
     return bool(missing - {parse(line.encode()).id for line in id_map.withheld})
 
@@ -123,7 +126,10 @@ def _translate(
 
 
 def _resting_on_bound(events: list[Event], bound: Container[bytes], shared: SharedLogView) -> set[str]:
-    """A signed submission with a secret holds back its approval too, but no work on another task."""
+    """Return the ids of the events to withhold.
+
+    A signed submission with a secret holds back its approval too, but no work on another task.
+    """
     withheld: set[str] = set()
     reach = AffectedTasks(shared.state)
     for event in events:

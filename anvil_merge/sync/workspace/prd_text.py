@@ -9,7 +9,7 @@ _DEPENDENCIES = re.compile(r"^\*\*Dependencies:?\*\*.*", re.MULTILINE | re.IGNOR
 
 
 def bare(entity_id: str) -> str:
-    """The task `next:T001` is `T001` in the text of the PRD `next`."""
+    """Take the PRD's prefix off an id. The task `next:T001` is `T001` in the text of the PRD `next`."""
     return entity_id.rpartition(":")[2]
 
 

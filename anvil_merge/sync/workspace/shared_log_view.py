@@ -28,7 +28,7 @@ class SharedLogView(NamedTuple):
 
 
 def of_projection(view: Projection) -> SharedLogView:
-    """A sync of a few events parses only those few, however long the log is."""
+    """Make the view from the projection. A sync of a few events parses only those few, however long the log is."""
 
     def events(ids: Iterable[str]) -> list[Event]:
         query = "SELECT line FROM json_each(?) AS asked JOIN events ON events.id = asked.value ORDER BY asked.key"
@@ -74,7 +74,9 @@ def _blank(line: Event) -> Event:
 
 
 def _counting(actions: dict[str, str], carried: set[str], state: State) -> list[str]:
-    """`carried` also has the notes that a merge leaves for itself.
+    """List the ids of the events that anvil should get.
+
+    `carried` also has the notes that a merge leaves for itself.
 
     The second of two equal expiries changes nothing, so it stays: taking it out would cost anvil a rebuild.
     """

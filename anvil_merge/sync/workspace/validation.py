@@ -23,7 +23,10 @@ class Validated(NamedTuple):
 
 
 def learn(id_map: IdMap, lines: Iterable[Event]) -> None:
-    """What this machine's anvil has written is no fault here. That anvil may be newer than our schemas."""
+    """Record the faults in anvil's own lines as tolerated.
+
+    What this machine's anvil has written is no fault here. That anvil may be newer than our schemas.
+    """
     written = {_kind_of(line, fault) for line in lines for fault in schemas.faults(line)}
     id_map.tolerated = sorted({*id_map.tolerated, *written})
 

@@ -69,7 +69,10 @@ def replace(workspace: Workspace, log: BinaryIO, data: bytes) -> None:
 
 
 def _outwait(old_log: BinaryIO) -> None:
-    """Commands that wait for the old file's lock would not exclude those that take the new one's. Let them go first."""
+    """Wait for the commands that queue on the replaced log.
+
+    Commands that wait for the old file's lock would not exclude those that take the new one's. Let them go first.
+    """
     system.unlock(old_log.fileno())
     while True:
         time.sleep(LONGEST_RETRY_SECONDS)

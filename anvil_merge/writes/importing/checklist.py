@@ -85,7 +85,10 @@ def _check_other_lines(lines: list[str], tokens: list[Token], items: list[_Item]
 
 
 def _issue(item: _Item, lines: list[str], by_spec_kit_id: dict[str, str]) -> Issue:
-    """spec-kit's ids look like our aliases, so one leaves the title and becomes the old id `#T001`."""
+    """Turn a checklist item into an issue.
+
+    spec-kit's ids look like our aliases, so one leaves the title and becomes the old id `#T001`.
+    """
     spec_kit_id, needs = _SPEC_KIT_ID.match(item.text), _SPEC_KIT_NEEDS.search(item.text)
     text = item.text[spec_kit_id.end() :] if spec_kit_id else item.text
     needed = re.findall(r"T\d{3,}[a-z]?", needs[1]) if needs else []
