@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.log.actors import Actor, Device
 from anvil_merge.queries import rework
 from anvil_merge.queries.landing import Landing
@@ -25,7 +24,7 @@ from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync import auto_import
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from anvil_merge.storage.transaction import Transaction
@@ -66,11 +65,7 @@ class Caller:
             return self.named
         if self.shared and self.shared.is_anvils:
             return workspaces.default_actor()
-        return (
-            os.environ.get("ANVIL_ACTOR")
-            or Repo(self.store.folder.root).ask("config", "user.name")
-            or getpass.getuser()
-        )
+        return os.environ.get("ANVIL_ACTOR") or self._user_name or getpass.getuser()
 
     @property
     def shared(self) -> SharedStore | None:
@@ -111,7 +106,11 @@ class Caller:
 
     @cached_property
     def device(self) -> Device:
-        return device.current(self.store.folder.root)
+        return device.current(self.store.folder.root, self._user_name)
+
+    @cached_property
+    def _user_name(self) -> str:
+        return device.user_name(self.store.folder.root)
 
     def refuse_in_batch(self, name: str) -> None:
         if self.batch:

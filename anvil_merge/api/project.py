@@ -13,9 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.api.caller import Caller, refusing_bad_text
 from anvil_merge.errors import Refusal
-from anvil_merge.queries import status as listing
 from anvil_merge.queries.landing import Landing
-from anvil_merge.queries.selection import narrowed, selected
 from anvil_merge.results import (
     ActorRow,
     Conflict,
@@ -36,12 +34,12 @@ from anvil_merge.results import (
     Synced,
 )
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import removed_worktrees, stores, unjoined_clone
+from anvil_merge.storage import stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from anvil_merge.api.writer import Writer
@@ -129,6 +127,10 @@ class Project:
         filters keep the tasks with all of the `labels`, in the `feature`, in any of the `statuses`, and with the
         `search` text in their ids, title, labels or description.
         """
+        from anvil_merge.queries import status as listing
+        from anvil_merge.queries.selection import narrowed, selected
+        from anvil_merge.storage import removed_worktrees
+
         if everywhere:
             from anvil_merge.queries import status_everywhere
 
@@ -155,6 +157,7 @@ class Project:
         `labels` and `feature` filter as in `status`.
         """
         from anvil_merge.queries import availability
+        from anvil_merge.queries.selection import selected
 
         _check_count("limit", limit)
         is_beside_anvil = self._caller.shared and self._caller.shared.is_anvils

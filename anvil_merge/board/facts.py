@@ -12,9 +12,9 @@ from anvil_merge.board.dependencies import Graph
 from anvil_merge.board.timeline import Stint, Timeline
 from anvil_merge.log.actors import Names, machine_names
 from anvil_merge.queries import attempts, details, status_everywhere
-from anvil_merge.queries.availability import PRIORITIES, Availability, Hindrance
+from anvil_merge.queries.availability import Availability, Hindrance
 from anvil_merge.results import Need, NeedKind, Note, Standing, Status, TaskRow, Waiting
-from anvil_merge.state.statuses import ENDED, TaskStatus
+from anvil_merge.state.statuses import ENDED, PRIORITIES, TaskStatus
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore

@@ -26,10 +26,10 @@ from anvil_merge.cli.output import (
 from anvil_merge.cli.receipt_text import sentence
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
-from anvil_merge.queries.availability import PRIORITIES
 from anvil_merge.results import Imported, Receipt, Submitted
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
+from anvil_merge.state.statuses import PRIORITIES
 
 lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
 description_option = click.option("--description", default="")

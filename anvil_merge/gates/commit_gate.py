@@ -17,8 +17,6 @@ from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, spli
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.storage import stores
-from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 
@@ -103,10 +101,7 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
         return Inspection([], [], [], [], [])
     before, texts = history.logs_in(repo, parents, folders), _indexed_logs(repo, folders)
     vanished = dropped_events.by_next_commit(repo, folders, parents, before, Log(*texts.values()))
-    if vanished and (shared := stores.shared_in_clone(repo.top)):  # the shared log keeps what a frozen one loses
-        kept, given_up = shared.read(), set(shared.database.get(Fact.DROPPED) or ())
-        vanished = [event for event in vanished if not kept.accounts_for(event) and event.id not in given_up]
-    inspection = Inspection([], [], vanished, [], [])
+    inspection = Inspection([], [], _not_in_shared_log(repo, vanished) if vanished else [], [], [])
     for path in (change.path for change in changes if change.new):
         folder, data = Folder.of(repo.top, path), texts[path]
         events, damage, torn = read(data)
@@ -127,6 +122,17 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
         if all(map(Log(*map(system.contents, working)).accounts_for, inspection.vanished)):
             inspection.unstaged.extend(working)
     return inspection
+
+
+def _not_in_shared_log(repo: Repo, vanished: list[Event]) -> list[Event]:
+    """Leave out the events that a frozen log loses and the shared one keeps, or has given up."""
+    from anvil_merge.storage import stores  # this loads SQLite, which the usual commit does not need
+    from anvil_merge.storage.database import Fact
+
+    if not (shared := stores.shared_in_clone(repo.top)):
+        return vanished
+    kept, given_up = shared.read(), set(shared.database.get(Fact.DROPPED) or ())
+    return [event for event in vanished if not kept.accounts_for(event) and event.id not in given_up]
 
 
 def _indexed_logs(repo: Repo, folders: set[str] | None = None) -> dict[str, bytes]:

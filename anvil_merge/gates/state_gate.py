@@ -3,19 +3,22 @@
 from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import home as homes
-from anvil_merge.storage import state_branch, stores
+from anvil_merge.storage import state_branch
+from anvil_merge.storage.database import CloneDatabase
 from anvil_merge.storage.home import Address, Home, Remotes
+from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import BRANCH
 
 
 def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     """Say what is wrong with a push, or return "". The arguments are those of pre-push, and its input."""
     rows = [words[-3:] for line in updates.splitlines() if len(words := line.split()) >= 4]
-    remotes, address, store = Remotes(repo), Address.of(url or name, repo.top), stores.shared_in_clone(repo.top)
-    own = homes.route_of(store.database, remotes) if store else None
+    address = Address.of(url or name, repo.top)
+    shared = next((folder for folder in Folder.with_data_in_clone(repo.top) if folder.is_frozen), None)
+    own = homes.route_of(CloneDatabase(shared), Remotes(repo)) if shared else None
     for sent, ref, _ in rows:
         if (named := homes.named_by(repo, sent)) and (named.is_signpost or state_branch.is_state(repo, sent)):
-            route = own or (remotes.to(named) if named.repository else None)
+            route = own or (Remotes(repo).to(named) if named.repository else None)
             if route and route.address != address:
                 return (
                     f"this push would send the shared state, as {ref}, to a repository that is not its home, "
@@ -36,13 +39,11 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
             return (
                 f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
             )
-    if own and not repo.commit(own.home.ref) and _is_mirror(remotes, name):
+    if own and not repo.commit(own.home.ref) and _is_mirror(repo, name):
         return f"a mirror push would delete {BRANCH}, which holds the team's state. Push with --all and --tags instead."
     return ""
 
 
-def _is_mirror(remotes: Remotes, name: str) -> bool:
+def _is_mirror(repo: Repo, name: str) -> bool:
     options = push_command.options()
-    return (
-        bool(options and options.mirror) or remotes.repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"
-    )
+    return bool(options and options.mirror) or repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"

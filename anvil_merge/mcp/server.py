@@ -26,7 +26,7 @@ from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import TOOLS, WORKER_TOOLS, Effect
 from anvil_merge.queries import guide
 from anvil_merge.storage.masking import Mask
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 _SECONDS_FOR_A_CALL = 57.0  # clients give up after 60
 _SECONDS_FOR_WAITING = 50.0

@@ -60,6 +60,8 @@ def lines_with(
         return
     search = BytesAhoCorasick([*but_not, *needles], matchkind=MatchKind.LeftmostFirst)
     places = [at for needle, at, _ in search.find_matches_as_indexes(memoryview(data)[:size]) if needle >= len(but_not)]
+    if not places:
+        return
     expect(len(places) * _USUAL_LINE_BYTES)
     unwanted, stop = _with_none_of(actions), 0
     for at in places:

@@ -18,14 +18,13 @@ from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.statuses import ENDED, ClaimStatus, Decision, TaskStatus
+from anvil_merge.state.statuses import ENDED, PRIORITIES, ClaimStatus, Decision, TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 
-PRIORITIES = ("critical", "high", "medium", "low")
 NOBODY = Actor("")  # for whom every held file is in the way
 _MOST_EXPLAINED = 3
 _OPEN = "status NOT IN ('done', 'closed')"

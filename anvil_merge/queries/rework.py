@@ -35,7 +35,7 @@ def tell_author(
     """
     if not (ended := view.db.execute(_ENDINGS, [timestamp_of(datetime.now(UTC) - _STILL_NEWS)]).fetchall()):
         return
-    here = ("", device.current(store.folder.root).id)
+    here = ("", device.current_id(store.folder.root))
     on_this_device = {event_id: row for event_id, *row in ended if row[3] in here}
     is_nameless = view.state.dialect.anvil and not workspaces.named_actor()
     with suppress(OSError):  # a reader who may not write would be told every time

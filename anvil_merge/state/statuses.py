@@ -19,6 +19,7 @@ class TaskStatus(StrEnum):
 
 ENDED = (TaskStatus.DONE, TaskStatus.CLOSED)  # any other task is open
 HELD = (TaskStatus.CLAIMED, TaskStatus.IN_PROGRESS, TaskStatus.BLOCKED)  # under an active claim
+PRIORITIES = ("critical", "high", "medium", "low")  # most urgent first
 
 
 class ClaimStatus(StrEnum):

@@ -18,11 +18,18 @@ MACHINE_ID = "/etc/machine-id"
 _MAX_LABEL = 64  # every event repeats it
 
 
-def current(root: str) -> Device:
-    """Return the device that writes in a worktree. This runs git, so keep the answer for a series of writes."""
-    repo = Repo(root)
-    name = os.fsencode(repo.ask("config", "user.name")).decode(errors="replace")
-    return Device(_chosen_id() or _stored_id(repo), name.strip()[:_MAX_LABEL])
+def current(root: str, name: str | None = None) -> Device:
+    """Return the device that writes in a worktree. This runs git, unless it is given the `user_name`."""
+    label = os.fsencode(user_name(root) if name is None else name).decode(errors="replace")
+    return Device(current_id(root), label.strip()[:_MAX_LABEL])
+
+
+def current_id(root: str) -> str:
+    return _chosen_id() or _stored_id(Repo(root))
+
+
+def user_name(root: str) -> str:
+    return Repo(root).ask("config", "user.name")
 
 
 def stamp(payload: Payload, device: Device) -> Payload:

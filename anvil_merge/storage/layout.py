@@ -70,6 +70,15 @@ class Folder:
         """Return the folder that holds a file, given as git names it."""
         return cls(os.path.join(top, path[: path.rindex(f"{FOLDER}/")], FOLDER))
 
+    @classmethod
+    def with_data_in_clone(cls, start: str) -> "Iterator[Folder]":
+        """Yield the `.anvil`, which need not exist, of each project that a clone has data of. See `data_in`."""
+        worktree = Worktree.holding(start)
+        if worktree and os.path.isdir(data := os.path.join(worktree.common_dir, "anvil")):
+            for name in sorted(name for name in os.listdir(data) if name.startswith("project")):
+                prefix = name.removeprefix("project").removeprefix("-").replace("%2F", "/").replace("%25", "%")
+                yield cls(os.path.join(worktree.top, prefix, FOLDER))
+
     @cached_property
     def worktree(self) -> Worktree | None:
         return Worktree.holding(self.root)

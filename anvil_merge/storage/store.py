@@ -138,7 +138,7 @@ class LogStore:
         """
         if not (new := self.reporter.new_losses(view.lost_events())):
             return []
-        mine = ("", device.current(self.folder.root).id)
+        mine = ("", device.current_id(self.folder.root))
         return [found for found in view.conflicts() if found["event_id"] in new and found["device"] in mine]
 
     # Writing

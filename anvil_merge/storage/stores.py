@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from urllib.parse import unquote
 
 from anvil_merge.anvil.workspace import advice_if_unshared, named_root
 from anvil_merge.errors import Code, Refusal
@@ -64,13 +63,8 @@ def in_worktree(folder: Folder, local: bool | None = None) -> LogStore:
 
 def shared_stores(start: str) -> Iterator[SharedStore]:
     """Yield a shared store, which need not exist, for each project that a clone has data of."""
-    worktree = Worktree.holding(start)
-    if not worktree or not os.path.isdir(data := os.path.join(worktree.common_dir, "anvil")):
-        return
-    for name in sorted(os.listdir(data)):
-        prefix = unquote(name.removeprefix("project").removeprefix("-"))
-        project = Folder(os.path.join(worktree.top, prefix, FOLDER))
-        if name.startswith("project") and project.worktree:
+    for project in Folder.with_data_in_clone(start):
+        if project.worktree:
             yield SharedStore(project, project.worktree)
 
 

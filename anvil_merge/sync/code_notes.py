@@ -33,7 +33,7 @@ def _unrecorded(store: SharedStore, view: Projection) -> list[tuple[Evidence, Co
     recent = view.select(view.state.evidence, _RECENT, json.dumps([event.id for event in store.unpublished()]))
     submissions = submitted_code.of_tasks(view, [evidence.task_id for evidence in recent])
     recent = [one for one in recent if one.id in submissions and not submissions[one.id].code.change.start]
-    here, landing, found = device.current(store.folder.root).id if recent else "", Landing(store, view), []
+    here, landing, found = device.current_id(store.folder.root) if recent else "", Landing(store, view), []
     for evidence in recent:
         is_ours = (claim := view.state.claims[evidence.claim_id]) and claim.device == here
         if is_ours and (code := worktree_code.completed(landing, submissions[evidence.id].code)):

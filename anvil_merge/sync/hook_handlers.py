@@ -6,7 +6,7 @@ from anvil_merge.storage import stores
 from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import auto_import
 from anvil_merge.sync.loop import Sync
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 _SECONDS_ON_PUSH = 10.0  # the user is waiting for their own push
 

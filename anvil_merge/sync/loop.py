@@ -20,11 +20,11 @@ from anvil_merge.storage.state_branch import THIS_CLONE, place
 from anvil_merge.sync import auto_import, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.merging import VERDICTS
-from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable
 from anvil_merge.sync.requests import OwnRequest, Queue
 from anvil_merge.sync.target_branch import TargetBranch
+from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
 PATIENCE_SECONDS = 300.0  # for a turn on a busy branch

@@ -1,10 +1,9 @@
-"""When to talk to the remote: how long to pause after a lost race, when to skip the fetch, and when to give up.
+"""When to talk to the remote: how long to pause after a lost race, and when to skip the fetch.
 
 Of the machines that push on one commit, one wins. So the pushes that are wasted stay few only if about one machine
 tries in each round trip, and a loser pauses for up to one round trip for each rival.
 """
 
-import math
 import random
 import time
 from datetime import UTC, datetime, timedelta
@@ -17,29 +16,6 @@ _ROUND_TRIPS_A_RIVAL = 1.5
 _RIVALS_SINCE = timedelta(minutes=1)
 _LOSSES_BEFORE_HURRYING = 5
 _JUST_PUBLISHED_SECONDS = 1.0
-_TICK_SECONDS = 0.1
-
-
-class TimeLimit:
-    """The time that a caller will wait for an answer. Another thread may end it early."""
-
-    def __init__(self, seconds: float = math.inf, within: "TimeLimit | None" = None) -> None:
-        self._end, self._within = time.monotonic() + seconds, within
-        self.is_cancelled = False
-
-    @property
-    def left(self) -> float:
-        outer = self._within.left if self._within else math.inf
-        return 0.0 if self.is_cancelled else max(min(self._end - time.monotonic(), outer), 0.0)
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
-
-    def sleep(self, seconds: float) -> None:
-        """Sleep, but not beyond the limit."""
-        end = time.monotonic() + seconds
-        while (rest := min(end - time.monotonic(), self.left)) > 0:
-            time.sleep(min(rest, _TICK_SECONDS))
 
 
 def pause_after_loss(store: SharedStore, losses: int, round_trip: float) -> float:

@@ -6,8 +6,8 @@ from anvil_merge.storage import transaction
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync import auto_import, merging
 from anvil_merge.sync.loop import Sync
-from anvil_merge.sync.pacing import TimeLimit
 from anvil_merge.sync.requests import OwnRequest
+from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.writes.jobs import Job, claims_in, set_next
 
 _OUT_OF_REACH = (Code.UNREACHABLE, Code.CROWDED, Code.BUSY)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.results import Receipt
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 _FIRST_PAUSE_SECONDS = 2.0
 _LONGEST_PAUSE_SECONDS = 60.0  # so 50 idle agents fetch about once a second between them

@@ -13,7 +13,7 @@ from anvil_merge.api import Project, Refusal
 from anvil_merge.mcp.server import Calls
 from anvil_merge.state.fields import instant
 from anvil_merge.sync import pacing
-from anvil_merge.sync.pacing import TimeLimit
+from anvil_merge.sync.time_limit import TimeLimit
 
 from support.faults import Command, Line, damaged
 
