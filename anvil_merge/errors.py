@@ -32,6 +32,7 @@ class Refusal(Exception):
     """Something that will not be done. The message says what, why and what to do next."""
 
     code = Code.REFUSED
+    is_final = False  # it is known that trying again will not help, though its code says to
 
     def __init__(self, message: str, code: Code | None = None) -> None:
         super().__init__(message)

@@ -119,6 +119,7 @@ class Caller:
     def outcome_of(self, sync: "Sync", task: str | None = None) -> Synced:
         """Return what a sync did, with who holds a task, or raise SyncFailed."""
         from anvil_merge.queries import briefing, holding
+        from anvil_merge.sync import requests
 
         result, advice = sync.result(), sync.advice()
         if task is not None:
@@ -129,6 +130,8 @@ class Caller:
                     advice += self.read(lambda view: holding.still_held(view, *asking))
             else:
                 result["task"] = held = self.read(lambda view: holding.holding(view, *asking))
+                if held["held"] and held["holder"]:
+                    requests.mark_heard(sync.store, held["holder"]["claim_id"])
                 self.read(lambda view: briefing.add_to_holding(Landing(self.store, view), held))
         elif not sync.problem:
             with self.store.reporter.reporting_errors():

@@ -7,7 +7,7 @@ from anvil_merge.log.ids import envelope, issue
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import claim_named, claims_made, instant, loose, task_named
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.state.reasons import NeedsHistory, SetAsideKind
 
 _PART_OF_A_CLAIM = (Role.CLAIMS, Role.RENEWS, Role.EXPIRES, Role.SUBMITS, Role.VERDICT, Role.OVERRULES)
 
@@ -33,16 +33,17 @@ def due(fold: Fold, published: Container[str] | None) -> dict[str, Event]:
 def _for_published_work(fold: Fold, published: Container[str]) -> dict[str, Event]:
     """Return the verdicts that protect published work.
 
-    An unpublished review, release, closing or choice gives way to the published work that it would set aside.
-
-    A choice, and the acceptance of other work, give way only to a review that their writer had not seen.
+    An unpublished review, release, closing or choice gives way to the published work that it would set aside. So
+    does an unpublished claim to a closing. A choice, and the acceptance of other work, give way only to a review that
+    their writer had not seen.
     """
     found: dict[str, Event] = {}
     roles = fold.lookahead.roles
-    for event_id in fold.causes:
+    for event_id, cause in fold.causes.items():
         rival = fold.by_id[event_id]
         role = roles.get(rival.action)
-        if event_id not in published or role not in (Role.RENEWS, Role.SUBMITS, Role.REVIEWS):
+        is_closing = rival.action == "task.closed" and cause.kind is SetAsideKind.LOST
+        if event_id not in published or not (is_closing or role in (Role.RENEWS, Role.SUBMITS, Role.REVIEWS)):
             continue
         is_unseen_review = role is Role.REVIEWS and event_id in (fold.context.sides or ())
         for blocker in _all_blockers(fold, rival):
@@ -50,7 +51,7 @@ def _for_published_work(fold: Fold, published: Container[str]) -> dict[str, Even
                 loser = work.decided_by if is_unseen_review else None
             else:
                 loser = fold.by_id.get(blocker)
-            if loser and loser.id not in published and roles.get(loser.action) not in _PART_OF_A_CLAIM:
+            if loser and loser.id not in published and (is_closing or roles.get(loser.action) not in _PART_OF_A_CLAIM):
                 payload = {"event_id": loser.id, "gave_way_to": event_id}
                 fields = envelope(loser.instant, SYSTEM_ACTOR, OVERRULING, "verdict", loser.id, payload)
                 if loser.id not in fold.precedence.gave_way:

@@ -101,7 +101,7 @@ class Availability:
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are open and wanted, by priority and then age."""
-        tasks = sorted(filter(self._is_wanted, self.view.load(self.state.tasks, _OPEN)), key=_urgency)
+        tasks = sorted(filter(self.is_wanted, self.view.load(self.state.tasks, _OPEN)), key=_urgency)
         if self.landing:  # one search of git's history serves them all
             self.landing.dependencies(tasks)
         return tasks
@@ -122,7 +122,7 @@ class Availability:
             free.sort(key=lambda task: (_urgency(task)[0], hashlib.sha256(os.fsencode(f"{agent} {task.id}")).digest()))
         if merged := self.elsewhere.view:
             for task in merged.select(merged.state.tasks, _OPEN):
-                if self._is_wanted(task) and (place := self.only_elsewhere(task.id)):
+                if self.is_wanted(task) and (place := self.only_elsewhere(task.id)):
                     waiting.append(_waiting(merged, task, Obstacle(Hindrance.NOT_HERE, f"is only in {place}")))
         return Next(
             tasks=[task_rows.row(self.state, task, self.view.alias(task.id), self.now) for task in free[:limit]],
@@ -137,7 +137,7 @@ class Availability:
         task = merged.state.tasks[merged.resolve(name)] if merged else None
         return self.elsewhere.place_of(task.event_id) if task and not self.state.tasks[task.id] else ""
 
-    def _is_wanted(self, task: Task) -> bool:
+    def is_wanted(self, task: Task) -> bool:
         return task.status not in ENDED and self.wanted.fits(task.labels, task.feature_id)
 
     def _is_ready(self, task: Task) -> bool:

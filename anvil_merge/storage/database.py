@@ -47,6 +47,7 @@ class Fact(StrEnum):
     REFUSED_PUSH = "refused push"  # the host's words, until a push is accepted
     FETCHED = "fetched"  # the stamp of git's ref files, and the commit that the user's own fetch last brought
     IMPORTED = "imported"  # for each log that feeds the shared one, its stamp when it was last read
+    ASKED_REMOTE = "asked remote"  # when a clone that fetches only one branch last asked whether the state is shared
     LEFT = "left"  # this clone ran `share --off`
     ID_MAP = "id map"  # for each workspace of anvil
     MADE_IN = "made in"  # for each of this device's claims beside anvil, its workspace, or "" if another clone's

@@ -1,6 +1,7 @@
 """Noticing a clone that still writes to a tracked log, though the team has moved to shared state."""
 
 import os
+import time
 
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
@@ -17,6 +18,7 @@ from anvil_merge.storage.store import LogStore
 
 HOW_TO_JOIN = f"the team shares this project's state on {BRANCH}. Run `anvil-merge install` to join."
 
+_SECONDS_BETWEEN_ASKS = 3600
 _OPENING_BYTES = 1 << 16
 _STATE_REFS = (
     OUR_REF,
@@ -50,6 +52,22 @@ def is_same_project(shared: Log, folder: Folder) -> bool:
     """Tell whether a folder's log, or an archive of it, started with the event that a shared log starts with."""
     first = next(shared.lines_with(b"project.created"), None)
     return bool(first) and any(not Log.opening_of(path).missing([first]) for path in folder.logs() if first)
+
+
+def should_ask_remote(store: LogStore) -> bool:
+    """Tell whether a clone's own fetches would never bring the state, and it has not asked for an hour. Note the ask.
+
+    That is so in a shallow, single-branch or bare clone.
+    """
+    if not (worktree := store.folder.worktree):
+        return False
+    settings = system.contents(os.path.join(worktree.common_dir, "config"))
+    if b"[remote " not in settings or b"refs/heads/*" in settings:
+        return False
+    if time.time() - (store.database.get(Fact.ASKED_REMOTE) or 0) < _SECONDS_BETWEEN_ASKS:
+        return False
+    store.database.set(Fact.ASKED_REMOTE, time.time())
+    return True
 
 
 def warn(store: LogStore) -> None:

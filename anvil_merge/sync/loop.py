@@ -239,7 +239,7 @@ class _Failures:
 
     def pause_or_raise(self, problem: Refusal) -> None:
         self._count += 1
-        is_hopeless = isinstance(problem, Unreachable) and (problem.is_final or isinstance(problem, NoAnswer))
+        is_hopeless = problem.is_final or isinstance(problem, NoAnswer)
         if is_hopeless or self._count == _MOST_TRIES or not self._limit.left:
             raise problem
         self._limit.sleep(pacing.pause_after_failure(self._count))

@@ -6,7 +6,7 @@ confirmed there any more, and other clones follow. Running the same move again c
 
 from contextlib import suppress
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import Log, without
 from anvil_merge.storage import home as homes
 from anvil_merge.storage import state_branch
@@ -16,7 +16,7 @@ from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE
 from anvil_merge.sync import auto_import, merging
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.peer import PushOutcome
-from anvil_merge.sync.remote import NoRoute, Remote
+from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 
 _TRIES_AT_A_SIGNPOST = 5
 
@@ -47,12 +47,12 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
             raise NoRoute(named)
     was_published, sent = old.home.project or branch.store.head, _publish_at(branch, new)
     branch.remote = new
-    if old.name == THIS_CLONE != new.name:  # this branch would fall behind, and `git push --all` would then fail
+    if leaves_this_clone := old.name == THIS_CLONE != new.name:  # its branch would fall behind, and fail a `push --all`
         branch.store.repo.run("update-ref", "-d", old.home.ref)
-    elif was_published:
-        _close(branch, old.route)
     new.remember_in(branch.store.database)
     branch.store.database.forget(Fact.REFUSED_PUSH)
+    if was_published and not leaves_this_clone:
+        _close(branch, old.route)
     return sent
 
 
@@ -89,22 +89,28 @@ def _close_earlier_homes(branch: BranchPeer) -> None:
             route = remotes.named(name, homes.Home(hidden=hidden))
             if (route.address, hidden) == (here.address, here.home.hidden):
                 continue
+            named = None
             with suppress(Refusal):  # a remote that is out of reach may never have had the state
                 named = homes.named_by(remotes.repo, Remote(remotes, route).look()[0])
-                if named and named.project == here.home.project and route.address.leads_to(named):
-                    _close(branch, route)
+            if named and named.project == here.home.project and route.address.leads_to(named):
+                _close(branch, route)
     _reset_our_ref(branch)
 
 
 def _close(branch: BranchPeer, route: Route) -> None:
+    """Leave a signpost at an old home, or refuse. Only one that is gone or takes no push may stay unmarked."""
     try:
         _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended))
     except Refusal as problem:
+        if not (problem.is_final or problem.code == Code.REJECTED):
+            unfinished = "the state has moved, but its old home may still confirm claims. Run this command again"
+            raise Refusal(f"{unfinished}. The reason: {problem}", problem.code) from None
         branch.store.reporter.say(
             "the old home could not be marked as moved. Run this command again if it comes back, and until then have "
             f"each teammate run it too. The reason: {problem}"
         )
-    _reset_our_ref(branch)
+    finally:
+        _reset_our_ref(branch)
 
 
 def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
@@ -118,6 +124,10 @@ def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
         if version.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
             late = Log(b"".join(branch.checked_segments(version, store.published))).lines_not_in(store.read())
             merging.absorb(store, without(late, set(store.database.get(Fact.DROPPED) or ())))
+        if store.unpublished():  # a claim that was confirmed at the old home must be at the new one before anybody is
+            branch.pull()
+            if problem := branch.push().problem:
+                raise Unreachable(str(problem))
         files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
         pushed = old.push(branch.commit(signpost, tip, "The state has moved").commit, tip)

@@ -38,7 +38,9 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
     if problem is request.answer and problem.code not in _OUT_OF_REACH:
         raise problem
     if job.is_claim:
-        raise Refusal(_why_no_claim(problem, bool(may_arrive)), problem.code)
+        refusal = Refusal(_why_no_claim(problem, bool(may_arrive)), problem.code)
+        refusal.is_final = problem.is_final
+        raise refusal
     if may_arrive:  # so the log gets these very events, and not twins of them
         merging.absorb(store, may_arrive.events[: may_arrive.standing])
         receipts = may_arrive.receipts

@@ -56,7 +56,7 @@ class Unreachable(Refusal):
 
     def __init__(self, message: str, is_final: bool = False) -> None:
         super().__init__(message)
-        self.is_final = is_final  # trying again will not help
+        self.is_final = is_final
 
 
 class NoAnswer(Unreachable):

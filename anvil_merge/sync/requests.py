@@ -13,6 +13,7 @@ import os
 import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from anvil_merge import __version__, system
@@ -20,10 +21,13 @@ from anvil_merge.errors import Busy, Code, Refusal
 from anvil_merge.log.actors import Device
 from anvil_merge.log.event import Event, parse
 from anvil_merge.results import Receipt
+from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.storage import transaction
+from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author, Draft, Transaction
+from anvil_merge.writes import claims
 from anvil_merge.writes.jobs import Job, claims_in
 
 _FOLDER, _SUFFIX = "requests", ".jsonl"
@@ -78,8 +82,18 @@ class Request:
             return False
 
     def arrived(self, store: SharedStore) -> PushedDraft | None:
-        """Return the attempt that the clone knows to be published, if there is one."""
-        return next((attempt for attempt in self.attempts if store.has_published(attempt.events)), None)
+        """Return the attempt that the clone knows to be published, if there is one.
+
+        A purge may have given its events other ids, and then only its claim shows that.
+        """
+        for attempt in self.attempts:
+            if store.has_published(attempt.events):
+                return attempt
+            for event in (event for event in attempt.events if event.action == "claim.created"):
+                claim = store.query(partial(_claim, event.target_id))
+                if claim and claim.event_id not in {unpublished.id for unpublished in store.unpublished()}:
+                    return attempt
+        return None
 
     def claim_ids(self) -> set[str]:
         return {claim["id"] for attempt in self.attempts for claim in claims_in(attempt.receipts)}
@@ -170,11 +184,11 @@ class Queue:
 
     def fetching(self) -> None:
         """Note who waits now, as what the coming fetch brings is the latest state only for them."""
-        self._before_fetch = set(self._waiting())
+        self._before_fetch = set(self.read())
 
     def answer_arrivals(self) -> None:
         """Answer the requests whose push arrived although nobody heard so."""
-        for request in self._waiting():
+        for request in self.read():
             if attempt := request.arrived(self._store):
                 self._confirm(request, attempt.receipts)
 
@@ -184,7 +198,7 @@ class Queue:
         Return the events to push, or None if this command's own job is refused, and that is sure or needs a fetch.
         """
         self._round = {}
-        if not (waiting := self._waiting()):
+        if not (waiting := self.read()):
             self._forget_abandoned(None)
             return []
         attempts: dict[Request, PushedDraft] = {}
@@ -195,7 +209,9 @@ class Queue:
                     with work.savepoint():
                         attempts[request] = self._attempt(work, request)
                     self._round[request] = attempts[request].receipts
-                except Refusal as refusal:
+                except Refusal as problem:
+                    news = claims.about_unheard(work)
+                    refusal = Refusal(" ".join([str(problem), *news]), problem.code) if news else problem
                     self._round[request] = refusal
                     if not attempts and request in self._before_fetch:  # it rests on nothing unpublished
                         request.reply(refusal)
@@ -203,7 +219,7 @@ class Queue:
                     if request is self._own:  # anyone else's command meets the fault itself, when its turn comes
                         raise
             draft = work.draft()
-        if self._own and (self._own.answer or not attempts):
+        if self._own and (self._own.answer or not attempts or self._may_have_missed_a_task(self._own)):
             return None
         for request, attempt in attempts.items():
             request.note(attempt)
@@ -224,6 +240,12 @@ class Queue:
             if not isinstance(answer, Refusal):
                 request.note_turned_down()
 
+    def mark_heard(self, claim_ids: set[str]) -> None:
+        """Delete the abandoned requests that made some claims, as their holder now knows of them."""
+        for abandoned in self._abandoned:
+            if claim_ids & abandoned.claim_ids():
+                system.remove(abandoned.path)
+
     def give_up(self, problem: Refusal) -> None:
         """Tell the others who wait that the remote is out of reach, so that they need not each find that out."""
         for request in self._before_fetch - {self._own}:
@@ -236,6 +258,12 @@ class Queue:
             if draft.scrubs and (draft is self._drafts[-1] or self._store.has_published(draft.events)):
                 draft.keep_originals(self._store.folder)
 
+    def _may_have_missed_a_task(self, request: Request) -> bool:
+        """Tell whether `submit --next` found none without a fetch. A push does not show what code has landed."""
+        answer = self._round.get(request)
+        found_none = isinstance(answer, list) and answer[-1].get("next", True) is None
+        return found_none and request not in self._before_fetch
+
     def _attempt(self, work: Transaction, request: Request) -> PushedDraft:
         job, start = Job.from_json(request.header["job"]), len(work.draft().events)
         work.continue_as(request.author())
@@ -247,10 +275,7 @@ class Queue:
         )
 
     def _confirm(self, request: Request, receipts: list[Receipt]) -> None:
-        given = {claim["id"] for claim in claims_in(receipts)}
-        for abandoned in self._abandoned:
-            if given & abandoned.claim_ids():
-                system.remove(abandoned.path)
+        self.mark_heard({receipt["id"] for receipt in (*receipts, *claims_in(receipts))})
         request.reply(receipts)
 
     def _forget_abandoned(self, work: Transaction | None) -> set[str]:
@@ -260,15 +285,15 @@ class Queue:
             claim_ids = request.claim_ids()
             if claim_ids and not work:
                 continue
-            claims = (work.state.claims[claim_id] for claim_id in claim_ids if work)
-            held = {claim.id for claim in claims if claim and claim.status == ClaimStatus.ACTIVE}
+            made = (work.state.claims[claim_id] for claim_id in claim_ids if work)
+            held = {claim.id for claim in made if claim and claim.status == ClaimStatus.ACTIVE}
             if not (held or (claim_ids and request.attempts[-1].parent == self._store.head)):
                 system.remove(request.path)
             unheard |= held
         return unheard
 
-    def _waiting(self) -> list[Request]:
-        """Read the queue. Another release's requests, and another user's, are left to their own commands."""
+    def read(self) -> list[Request]:
+        """Return the requests that wait. Those of another release or user are left to their own commands."""
         folder = self._store.folder.file(_FOLDER)
         waiting, self._abandoned = [], []
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
@@ -282,3 +307,14 @@ class Queue:
                 elif request.answer is None:
                     waiting.append(request)
         return waiting
+
+
+def mark_heard(store: SharedStore, claim_id: str) -> None:
+    """Record that a claim's holder has learnt of it in another way than from its own command."""
+    queue = Queue(store, None)
+    queue.read()
+    queue.mark_heard({claim_id})
+
+
+def _claim(claim_id: str, view: Projection) -> Claim | None:
+    return view.state.claims[claim_id]

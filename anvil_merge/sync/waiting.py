@@ -35,7 +35,7 @@ def for_task(
         try:
             return claim()
         except Refusal as refusal:
-            if refusal.code not in _WORTH_WAITING_FOR or not wait.left:
+            if refusal.code not in _WORTH_WAITING_FOR or refusal.is_final or not wait.left:
                 raise
             seen, end = system.RACY, time.monotonic() + pause * random.uniform(0.5, 1)
             while time.monotonic() < end and wait.left:

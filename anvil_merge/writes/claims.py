@@ -54,9 +54,10 @@ def claim_next(
     """Claim the first task that `next` lists, or say why none is free."""
     with availability(work, here) as available:
         lease = _lease_end(work, lease_minutes)
-        for held in _unheard(work):
-            return _give_back(work, held, lease_minutes)
         available.wanted = selection.selected(work.view, labels, feature)
+        for held in _unheard(work):
+            if available.is_wanted(lookup.task(work, held.task_id)):
+                return _give_back(work, held, lease_minutes)
         for task in available.open_tasks():
             if task.barred != work.actor and not available.obstacle(task):
                 return _take(work, available, task, lease, force=False, branch=branch)
@@ -77,6 +78,7 @@ def renew(work: Transaction, name: str | None, lease_minutes: float, branch: str
     }
     receipt = work.add("claim.renewed", "claim", claim.id, payload | _working_on(work, claim.task_id, branch))
     receipt["notices"].extend(_about_clocks(work))
+    work.unheard_claims.discard(claim.id)
     return receipt
 
 
@@ -127,9 +129,7 @@ def _take(work: Transaction, available: Availability, task: Task, lease: str, fo
     }
     receipt = work.add("claim.created", "claim", claim_id, payload | _working_on(work, task.id, branch))
     receipt["notices"] += [*available.elsewhere.notices(), *_about_clocks(work)]
-    for held in _unheard(work):
-        name = work.view.alias(held.task_id)
-        receipt["notices"].append(f"you hold {name} too, by a claim that got no answer. Work on it, or release it.")
+    receipt["notices"] += about_unheard(work)
     return _with_task(work, receipt, task)
 
 
@@ -144,13 +144,21 @@ def _working_on(work: Transaction, task_id: str, branch: str) -> dict[str, str]:
 def _unheard(work: Transaction) -> list[Claim]:
     """List the author's claims that were published although their commands failed."""
     claims = filter(None, (work.state.claims[claim_id] for claim_id in sorted(work.unheard_claims)))
-    return [claim for claim in claims if claim.status == ClaimStatus.ACTIVE and claim.holder.same_as(work.author.actor)]
+    live = (claim for claim in claims if claim.status == ClaimStatus.ACTIVE and not claim.has_expired(work.clock()))
+    return [claim for claim in live if claim.holder.same_as(work.author.actor)]
+
+
+def about_unheard(work: Transaction) -> list[str]:
+    """Tell the author of each task that they hold without knowing it."""
+    names = [work.view.alias(held.task_id) for held in _unheard(work)]
+    return [
+        f"You hold {name}, by a claim that got no answer. `anvil-merge claim {name}` gives it back." for name in names
+    ]
 
 
 def _give_back(work: Transaction, claim: Claim, lease_minutes: float) -> Receipt:
     """Answer with an unheard claim. Publishing its renewal shows that it still stands."""
     receipt = renew(work, claim.id, lease_minutes)
-    work.unheard_claims.remove(claim.id)
     receipt["action"] = "claim.created"
     receipt["notices"].append("this is your earlier claim, which was published although its command gave no answer.")
     return _with_task(work, receipt, lookup.task(work, claim.task_id))
@@ -167,12 +175,17 @@ def _clear_the_way(work: Transaction, available: Availability, task: Task, force
     if (holder := work.state.claims[task.claim_id]) and holder.status == ClaimStatus.ACTIVE:
         ended[holder.id] = holder
     for claim in ended.values():
-        payload = {"claim_id": claim.id, "task_id": claim.task_id, "expired_at": claim.lease_expires_at}
-        payload |= {"detected_at": timestamp_of(work.clock()), "reason": "lease_expired"}
-        work.add("claim.stale", "claim", claim.id, payload)
+        record_expiry(work, claim)
     if task.status == TaskStatus.DRAFTED:
         change = {"task_id": task.id, "from": "drafted", "to": "ready", "reason": "claimed again after a rejection"}
         work.add("task.status_changed", "task", task.id, change)
+
+
+def record_expiry(work: Transaction, claim: Claim) -> None:
+    """End a claim whose lease is over. Unlike a forced release, this gives way if the lease was renewed meanwhile."""
+    payload = {"claim_id": claim.id, "task_id": claim.task_id, "expired_at": claim.lease_expires_at}
+    payload |= {"detected_at": timestamp_of(work.clock()), "reason": "lease_expired"}
+    work.add("claim.stale", "claim", claim.id, payload)
 
 
 def _lease_end(work: Transaction, minutes: float) -> str:

@@ -5,9 +5,10 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, cast
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.results import Receipt, Submitted
 from anvil_merge.storage.transaction import Transaction, Write
+from anvil_merge.writes import claims
 
 _PACKAGE = "anvil_merge.writes."
 
@@ -54,6 +55,8 @@ class Job(NamedTuple):
 
 def repeat(work: Transaction, **addition: Any) -> Receipt:
     """Add an event that another transaction has drafted, such as a batch's, and check it against this one's state."""
+    if addition["action"] == "claim.created" and claims.about_unheard(work):
+        raise Refusal("the batch was not written.", Code.TAKEN)  # only a claim outside a batch can give that one back
     return work.add(**addition)
 
 

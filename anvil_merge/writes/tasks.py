@@ -12,7 +12,7 @@ from anvil_merge.state.model import Task
 from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
-from anvil_merge.writes import lookup
+from anvil_merge.writes import claims, lookup
 
 
 class Fields(NamedTuple):
@@ -77,11 +77,13 @@ def close_task(work: Transaction, task: str, reason: str, done: bool) -> Receipt
         raise Refusal(f"{task} awaits review. Approve or reject it first, with `anvil-merge review`.", Code.TAKEN)
     _refuse_if_taken_elsewhere(work, closed, task)
     if (claim := work.state.claims[closed.claim_id]) and claim.status == ClaimStatus.ACTIVE:
-        if not (claim.holder.same_as(work.author.actor) or claim.has_expired(work.clock())):
+        if claim.has_expired(work.clock()):
+            claims.record_expiry(work, claim)
+        elif claim.holder.same_as(work.author.actor):
+            claims.release(work, claim.id, reason, force=False)
+        else:
             remedy = f"Run `anvil-merge release {task} --force` first."
             raise Refusal(f"{task} is claimed by {claim.holder.with_label()}. {remedy}", Code.TAKEN)
-        release = {"claim_id": claim.id, "released_by": work.actor, "release_reason": reason, "force": True}
-        work.add("claim.released", "claim", claim.id, release)
     return work.add("task.closed", "task", closed.id, {"task_id": closed.id, "reason": reason, "done": done})
 
 

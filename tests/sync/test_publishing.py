@@ -16,6 +16,7 @@ from anvil_merge.sync import pacing
 from anvil_merge.sync.time_limit import TimeLimit
 
 from support.faults import Command, Line, damaged
+from support.hub import BRANCH, Hub
 
 
 @pytest.fixture(autouse=True)
@@ -134,12 +135,84 @@ def test_a_retry_gets_back_a_claim_whose_answer_was_lost(bob, line, retry):
     assert not queued(bob)
 
 
+@pytest.fixture
+def unheard(bob):
+    """Make a claim on T001 whose receipt never arrives."""
+
+    def claim(**options):
+        project = bob.api
+        with project.answering() as never_arrived:
+            project.claim("T001", **options)
+        never_arrived()
+
+    return claim
+
+
+def test_an_unheard_claim_whose_lease_has_ended_is_made_anew(bob, unheard):
+    unheard(lease_minutes=0.0001)
+    assert bob.api.claim_next()["task"]["alias"] == "T001"
+    assert bob.claims == [("bob", "active"), ("bob", "stale")]
+
+
+@pytest.mark.parametrize("hear", [lambda api: api.renew("T001"), lambda api: api.sync("T001")], ids=["renew", "sync"])
+def test_a_claim_that_its_holder_has_heard_of_is_not_given_to_a_namesake(bob, unheard, hear):
+    unheard()
+    hear(bob.api)
+    assert bob.api.claim_next()["task"]["alias"] == "T002"
+
+
+def test_whatever_does_not_give_an_unheard_claim_back_names_it(bob, unheard):
+    unheard()
+    assert "You hold T001" in str(refusal(bob.api.claim_next, labels=["docs"]))
+    assert "You hold T001" in str(refusal(bob.api.submit, "T003", next=True))
+    project = bob.api
+    with pytest.raises(Refusal, match="You hold T001"), project.batch():
+        project.claim("T002")
+
+
+def test_a_purge_during_a_lost_answer_does_not_make_a_second_claim(alice, bob, line):
+    secret = "".join(["hunter", "2hunter2xyz"])
+    alice.api.edit_task("T001", title=f"use {secret}"), alice.sync(), bob.sync()
+    line.fail(push1="lose", fetch2="hold")
+    command = claimer(bob, "bob")
+    until(lambda: line.is_held)
+    alice.api.purge([secret]), line.let_go()
+    assert command.result()["task"]["alias"] == "T001" and bob.claims == [("bob", "active")]
+
+
+def test_a_batch_does_not_close_a_task_whose_lease_was_renewed_meanwhile(alice, bob):
+    alice.api.claim("T001", lease_minutes=5), bob.sync(), alice.api.renew("T001", 60)
+    later = Project(bob.root, "bob", clock=lambda: datetime.now(UTC) + timedelta(minutes=10))
+    with pytest.raises(Refusal, match="has not ended"), later.batch():
+        later.close_task("T001", "stale")
+    assert alice.sync("T001")["task"]["held"]
+
+
+def test_a_claim_that_is_confirmed_during_a_move_reaches_the_new_home_before_anybody(hub, alice, bob):
+    new = Hub(hub.path.parent / "new.git")
+    alice(f"git remote add new {new.url}")
+    (line := Line(hub, alice)).fail(push1="hold")
+    move = Command(lambda: alice.share(remote="new"))
+    until(lambda: line.is_held)
+    claim = bob.api.claim("T001")
+    is_there = f"env -u GIT_OBJECT_DIRECTORY git --git-dir={new.path} grep -q {claim['id']} {BRANCH}"
+    hub.hook("pre-receive", f"cat >/dev/null; {is_there} || touch early")
+    line.let_go()
+    assert "error" not in move.result() and b"signpost" in hub.file("state.json")
+    assert not (hub.path / "early").exists()
+
+
+def test_a_single_branch_clone_that_never_ran_install_joins_before_it_claims(hub, alice):
+    alice.api.claim("T001")
+    assert hub.clone("sandbox", "--depth 1").json("claim T001", code=1)["error"]["code"] == "taken"
+
+
 def test_a_claim_whose_receipt_was_not_passed_on_comes_back(bob):
     project = bob.api
     with pytest.raises(BrokenPipeError), project.answering():
         first = project.claim_next()
         raise BrokenPipeError
-    assert "you hold T001 too" in project.claim("T002")["notices"][0]
+    assert "You hold T001" in project.claim("T002")["notices"][0]
     assert project.claim_next()["id"] == first["id"]
 
 
@@ -299,6 +372,17 @@ def test_a_wait_sees_a_local_write_without_polling_and_pushes_only_its_claim(all
     bob.api.add_task("four")
     assert waiter.result()["task"]["title"] == "four"
     assert line.trips == ["fetch", "fetch", "push"]
+
+
+def test_a_wait_ends_at_once_on_a_failure_that_will_not_pass(bob):
+    bob.go_offline()
+    assert refusal(bob.api.claim_next, wait=600).code == "unreachable"
+
+
+def test_submit_next_fetches_before_it_says_that_nothing_is_free(bob, line):
+    bob.api.claim_next(), bob.api.claim_next(), bob.api.claim_next(), line.mend()
+    assert bob.api.submit("T001", next=True)["next"] is None
+    assert line.trips == ["fetch", "push"]
 
 
 def test_a_wait_polls_the_remote_and_ends_when_all_is_done(all_taken, alice, bob, line, monkeypatch):

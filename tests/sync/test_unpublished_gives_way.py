@@ -57,6 +57,17 @@ def test_a_forced_release(hub, alice, offline_bob, write, outcome):
     assert status_of(alice) == outcome
 
 
+@pytest.mark.parametrize("done", [True, False])
+@pytest.mark.parametrize("rival", [lambda api: api.claim("T001", offline=True), lambda api: api.delete_task("T001")])
+def test_a_claim_or_deletion_to_a_closing(hub, alice, bob, rival, done):
+    bob.go_offline()
+    rival(bob.api)
+    alice.api.close_task("T001", "not needed", done)
+    settle(hub, bob, alice)
+    assert status_of(alice) == ("done" if done else "closed")
+    assert alice.api.status(ended_claims=False)["claims"] == []
+
+
 def test_a_release_with_no_rival_stands(hub, alice, offline_bob):
     offline_bob.api.release("T001", force=True)
     alice.note("one event on")
