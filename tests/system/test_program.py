@@ -19,10 +19,6 @@ def value(number):
     return number + sum(map(value, IMPORTS[number]))
 
 
-def needed_for(number):
-    return {number}.union(*map(needed_for, IMPORTS[number]))
-
-
 def name(number):
     return f"T{number:03}"
 
@@ -84,14 +80,11 @@ class BesideAnvil:
         )
 
 
-@pytest.mark.parametrize(
-    ("team", "last"), [(Alone, 12), (BesideAnvil, 4), pytest.param(BesideAnvil, 12, marks=LONG_FORM)]
-)
-def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team, last):
-    modules = {number: IMPORTS[number] for number in sorted(needed_for(last))}
-    team = team(Hub(tmp_path / "hub.git"), modules)
+@pytest.mark.parametrize("team", [Alone, pytest.param(BesideAnvil, marks=LONG_FORM)])
+def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team):
+    team = team(Hub(tmp_path / "hub.git"), IMPORTS)
     lead, started, approved = team.lead, [], []
-    while not (lead.path / f"m{last}.py").exists():
+    while not (lead.path / "m12.py").exists():
         submitted = [number for agent in list(team.agents) if (number := work(team, agent, started))]
         assert submitted or approved or started[-1] == AGENT_DIES, "the fleet has stalled"
         lead("anvil-merge sync && git fetch -q")
@@ -105,11 +98,9 @@ def test_no_agent_starts_without_the_code_that_it_builds_on(tmp_path, team, last
             lead(f"anvil-merge release {name(AGENT_DIES)} --force --reason 'it died'")
         lead("anvil-merge sync")
 
-    assert lead(f"python -Bc 'import m{last}; print(m{last}.VALUE)'").stdout == f"{value(last)}\n"
-    assert sorted(started) == sorted([*modules, *modules.keys() & {WRONG_AT_FIRST, AGENT_DIES}])
-    assert [(task["status"], task["landed"]) for task in lead.json("status")["tasks"]] == [("done", True)] * len(
-        modules
-    )
+    assert lead("python -Bc 'import m12; print(m12.VALUE)'").stdout == f"{value(12)}\n"
+    assert sorted(started) == sorted([*IMPORTS, WRONG_AT_FIRST, AGENT_DIES])
+    assert [(task["status"], task["landed"]) for task in lead.json("status")["tasks"]] == [("done", True)] * 12
 
 
 def work(team, agent, started):
