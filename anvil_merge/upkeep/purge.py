@@ -120,6 +120,8 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
     secrets = {*texts, *(finding.secret for finding in found if len(finding.secret) >= SHORTEST)}
     spellings = Spellings(secrets)
     _check_other_files(store, base.version, spellings, policy)
+    if not (secrets or found or base.was_undone):
+        return Purged([], [], False, []), secrets
     rewrite = Rewrite(base.log)
     if secrets or found:
         rewrite.apply(history.redacting(secrets, policy))

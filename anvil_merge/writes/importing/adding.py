@@ -11,16 +11,20 @@ from anvil_merge.results import Imported
 from anvil_merge.state.model import State, key_of
 from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage.transaction import Transaction
-from anvil_merge.writes.importing import checklist, trackers
 from anvil_merge.writes.importing.issues import BadRecord, Issue, TaskList
 
 _JSON = re.compile(r"\s*(\{|\[\s*(\{|\]\s*$))")
 
 
 def read(source: str) -> TaskList:
+    """Read a task list. One reader loads pydantic and the other markdown-it, so only the one in use is imported."""
     source = source.removeprefix("\ufeff")
     if _JSON.match(source):
+        from anvil_merge.writes.importing import trackers
+
         return trackers.read(source)
+    from anvil_merge.writes.importing import checklist
+
     if (found := checklist.read(source)).issues:
         return found
     raise Refusal(
