@@ -2,7 +2,7 @@
 
 import sys
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if sys.platform == "win32":
     raise SystemExit("anvil-merge: Windows is not supported. WSL is: install anvil-merge and clone the project there.")

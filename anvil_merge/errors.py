@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
-    """Why a command did nothing. docs/errors.md says what a loop should do about each."""
+    """Why a command did nothing. docs/reference/conventions.md says what a loop should do about each."""
 
     REFUSED = "refused"  # for any reason that has no code of its own
     UNKNOWN = "unknown"

@@ -4,6 +4,7 @@ Run `.venv/bin/python scripts/generate_commands.py` after a change to a command.
 """
 
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,8 +20,8 @@ OPENING = """\
 
 <!-- scripts/generate_commands.py writes this page from the commands' help. Do not edit it. -->
 
-`anvil-merge COMMAND --help` gives the same text, with examples. See also [Output, errors and variables](conventions.md).
-These options mean the same wherever a command has them:"""
+`anvil-merge COMMAND --help` gives the same text, with examples.
+See also [Output, errors and variables](conventions.md). These options mean the same wherever a command has them:"""
 
 
 @click.command(add_help_option=False)
@@ -40,10 +41,10 @@ def leaves(name: str, command: click.Command) -> Iterator[tuple[str, click.Comma
 
 
 def options(command: click.Command) -> list[tuple[str, str]]:
-    """Return each option's form and meaning, as --help prints them."""
+    """Return each option's form and meaning, as --help prints them, but for the bounds of a number."""
     context = click.Context(command)
     records = (param.get_help_record(context) for param in command.params if isinstance(param, click.Option))
-    return [record for record in records if record]
+    return [(form, re.sub(r" *\[\d+<=x<=\d+\]", "", meaning)) for form, meaning in filter(None, records)]
 
 
 def bullets(records: list[tuple[str, str]]) -> str:

@@ -17,7 +17,10 @@ from anvil_merge.errors import Refusal
 @click.argument("theirs")
 @click.argument("path", required=False)
 def driver(base: str, ours: str, theirs: str, path: str | None) -> None:
-    """Merge three logs into OURS. Exit 3 is a conflict."""
+    """Merge three logs into OURS. Exit 3 is a conflict.
+
+    PATH is the file's name in the repository, which tells a log from an archive.
+    """
     from anvil_merge.cli.driver import run
 
     sys.exit(run(base, ours, theirs, *filter(None, [path])))

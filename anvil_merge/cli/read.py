@@ -37,7 +37,10 @@ _COUNT = click.IntRange(0, 2**62)
 @click.option("--search", metavar="TEXT", help="Only tasks with this in their ids, title, labels or description.")
 @json_option
 def status(everywhere: bool, as_json: bool, **filters: Any) -> None:
-    """List tasks, active claims, features and PRDs."""
+    """List tasks, active claims, features and PRDs.
+
+    It opens with what needs you, and also lists work that was set aside on open tasks.
+    """
     from anvil_merge.cli import status_text
 
     result = open_project().status(ended_claims=as_json, everywhere=everywhere, **filters)
@@ -75,7 +78,10 @@ def next_tasks(limit: int | None, actor: str | None, here: bool, as_json: bool, 
 @all_option
 @json_option
 def show(id: str, everywhere: bool, as_json: bool) -> None:
-    """Describe a task, claim, submission, feature, PRD or event."""
+    """Describe a task, claim, submission, feature, PRD or event.
+
+    An id that is not here is looked for in the clone's other worktrees and branches.
+    """
     from anvil_merge.cli import details_text
 
     result = open_project().show(id, everywhere)
@@ -89,7 +95,7 @@ def show(id: str, everywhere: bool, as_json: bool) -> None:
 @click.option("--actor", help="Only this actor's events.")
 @click.option("--action", help="Only this action, or all that start with this word.")
 @click.option("-n", "--limit", type=_COUNT, help="Only the latest so many.")
-@click.option("--graph", is_flag=True, help="Draw where the history forks.")
+@click.option("--graph", is_flag=True, help="Draw where the history forks, with x for what is set aside.")
 @json_option
 def log(id: str | None, actor: str | None, action: str | None, limit: int | None, graph: bool, as_json: bool) -> None:
     """List events, oldest first: all, or those about ID."""
@@ -108,7 +114,8 @@ def log(id: str | None, actor: str | None, action: str | None, limit: int | None
 def diff(revisions: str | None, form: str, as_json: bool) -> None:
     """Summarise how the state changed between two commits.
 
-    A...B starts where the two fork. A alone ends at this worktree. With neither, it is what is not committed yet.
+    A...B starts where the two fork. A alone ends at this worktree. With neither, it is what is not committed yet,
+    or in shared state not published.
     """
     from anvil_merge.cli import diff_text
 
@@ -129,7 +136,7 @@ def diff(revisions: str | None, form: str, as_json: bool) -> None:
 def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -> None:
     """Explain what merges set aside, who won, and why.
 
-    With BRANCH, say what merging it would set aside, and change nothing.
+    With BRANCH, say what merging it would set aside, and change nothing. Markdown has a diagram for each task.
     """
     from anvil_merge.cli import markdown
     from anvil_merge.state import conflict_text

@@ -15,10 +15,17 @@ from anvil_merge.results import Check
 
 
 @click.command(epilog="Example: git clone URL app && cd app && anvil-merge install")
-@click.option("--diff/--no-diff", default=None, help="Show events as readable lines in `git diff` and `git log -p`.")
+@click.option(
+    "--diff/--no-diff",
+    default=None,
+    help="Show events as readable lines in `git diff` and `git log -p`. Such a diff cannot be applied.",
+)
 @click.option("--hook-files", is_flag=True, help="Also serve a git older than 2.54, such as an editor's own.")
 def install(diff: bool | None, hook_files: bool) -> None:
-    """Register the merge driver and hooks in this clone."""
+    """Register the merge driver and hooks in this clone.
+
+    It checks that the secret gate runs, and joins shared state if a remote has any.
+    """
     result = open_project().install(diff, hook_files)
     if faults := result["faults"]:
         lines = [f"{check['name']}: {check['fault']}." for check in faults]
@@ -29,13 +36,16 @@ def install(diff: bool | None, hook_files: bool) -> None:
 
 @click.command(epilog="Example: anvil-merge guide >> AGENTS.md")
 def guide() -> None:
-    """Print the loop that an agent should follow in this project."""
+    """Print the loop that an agent should follow in this project.
+
+    It is Markdown for AGENTS.md, and fits the project's set-up.
+    """
     out(["", *open_project().guide().splitlines()])  # the file that it is added to may lack a last line break
 
 
 @click.command(epilog="Example: anvil-merge uninstall")
 def uninstall() -> None:
-    """Undo `install`."""
+    """Undo `install`. The project's data stays."""
     out([f"Removed the merge driver and hooks from {open_project().uninstall()}."])
 
 
@@ -43,7 +53,10 @@ def uninstall() -> None:
 @click.option("--fix", is_flag=True, help="Install again where that mends a fault.")
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
-    """Check that git really uses the driver and hooks."""
+    """Check that git really uses the driver and hooks.
+
+    It also checks what is tracked and ignored. Each fault names its fix. A note is advice, and no fault.
+    """
     result, installed_again = open_project().doctor(fix)
     if installed_again:
         say("installed again.")

@@ -15,7 +15,7 @@ since_option = click.option("--since", metavar="REV", help="Also look for events
 @click.command(epilog="Example: anvil-merge rebuild")
 @json_option
 def rebuild(as_json: bool) -> None:
-    """Make the projection again from the log."""
+    """Make the projection again from the log. Reads do this when they need to."""
 
     events = open_project().rebuild()
     if as_json:
@@ -66,7 +66,7 @@ def verify(since: str | None, strict: bool, signed: bool, as_json: bool) -> None
 @dry_run_option
 @json_option
 def repair(since: str | None, dry_run: bool, as_json: bool) -> None:
-    """Mend markers, broken lines, duplicates and order."""
+    """Mend markers, broken lines, duplicates and order, after a backup."""
 
     results = open_project().repair(since, dry_run)
     if as_json:

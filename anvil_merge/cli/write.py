@@ -320,7 +320,7 @@ def prd() -> None:
 @prd_option
 @writes
 def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
-    """Create a PRD from a Markdown file. This makes no tasks."""
+    """Create a PRD from a Markdown file. Its first # heading is the title. This makes no tasks."""
     return project.parse_prd(file.read(), prd_id)
 
 
@@ -329,7 +329,7 @@ def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
 @prd_option
 @writes
 def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
-    """Replace a PRD's text with a Markdown file."""
+    """Replace a PRD's text with a Markdown file. Any change but the title makes it a draft again."""
     return project.revise_prd(file.read(), prd_id)
 
 

@@ -1,4 +1,4 @@
-"""An agent's loop, for each set-up of a project. `guide`, the MCP server and the docs all give this text."""
+"""An agent's loop, for each set-up of a project. `guide` and the MCP server both give this text."""
 
 from enum import Enum, auto
 

@@ -68,7 +68,8 @@ def _why_no_claim(problem: Refusal, may_arrive: bool) -> str:
     if problem.code == Code.UNREACHABLE:
         words += " Try again later. `claim --offline` makes a claim that gives way to any published one."
     if problem.code == Code.REJECTED:
-        words += " An agent that may push only its own branch needs a dispatcher: see docs/code.md of anvil-merge."
+        words += " An agent that may push only its own branch needs a dispatcher:"
+        words += " see docs/reference/landing.md of anvil-merge."
     return words
 
 

@@ -71,7 +71,9 @@ def test_every_pair_opens_and_agrees_with_us(merges, request, sample):
     assert [name for name, counts in results.items() if not counts["driver", "right"]] == []
     unhealed = [name for name, counts in results.items() if not counts["union, reconcile", "right"]]
     bundle_proofs = ("+0 | bundle, complete +50", "+0 | bundle, finish +50")
-    assert [name for name in unhealed if not name.endswith(bundle_proofs)] == [], "only the limit in docs/conflicts.md"
+    assert [name for name in unhealed if not name.endswith(bundle_proofs)] == [], (
+        "only the limit in docs/reference/conflicts.md"
+    )
     undone = [name for name, counts in results.items() if counts["driver", "undid finished work"]]
     print(*undone, sep="\n")
     assert [name for name in undone if not is_a_contested_review(name)] == []

@@ -51,5 +51,6 @@ def test_a_project_with_no_open_task_is_all_done(tmp_path):
 
 
 def test_the_docs_list_every_code():
-    rows = re.findall(r"(?m)^\| (`.*?) \|", (Path(__file__).parents[2] / "docs/errors.md").read_text())
+    page = (Path(__file__).parents[2] / "docs/reference/conventions.md").read_text()
+    rows = re.findall(r"(?m)^\| (`.*?) \|", re.search(r"(?s)## Errors(.*?)## ", page)[1])
     assert set(re.findall(r"\w+", " ".join(rows))) == set(Code)

@@ -245,7 +245,7 @@ def test_every_method_is_a_described_and_documented_tool(alice):
     for_people |= {"guide", "config", "recover"}
     for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "purge", "board"}
     assert methods - {tool.name for tool in tools} <= {"batch", "answering", *for_people}
-    page = (CHECKOUT / "docs/mcp.md").read_text()
+    page = (CHECKOUT / "docs/reference/mcp.md").read_text()
     for tool in tools:
         assert f"`{tool.name}`" in page
         assert all(parameter.get("description") for parameter in tool.inputSchema["properties"].values()), tool.name

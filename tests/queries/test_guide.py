@@ -1,14 +1,12 @@
-"""The guide's loop works when its commands are run as they are printed, and the docs hold the same text."""
+"""The guide's loop works when its commands are run as they are printed."""
 
 import json
 import re
 
 import pytest
 
-from anvil_merge.queries import guide
-
 from support.anvil import Anvil
-from support.shell import CHECKOUT, Clone, run
+from support.shell import Clone, run
 
 
 class Agent:
@@ -107,8 +105,3 @@ def test_the_loop_beside_anvil(tmp_path, monkeypatch):
 def test_anvils_log_on_branches_gets_anvils_commands(tmp_path):
     text = Anvil.create(tmp_path / "app")("anvil-merge guide").stdout
     assert "`anvil claim TASK --worktree`" in text and "git add .anvil" in text and "sync" not in text
-
-
-@pytest.mark.parametrize(("page", "set_up"), [("tasks", guide.SetUp.SHARED), ("anvil", guide.SetUp.ANVIL_SHARED)])
-def test_the_docs_quote_the_guide(page, set_up):
-    assert f"```markdown\n{guide.text(set_up)}```" in (CHECKOUT / f"docs/{page}.md").read_text()

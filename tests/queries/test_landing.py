@@ -289,7 +289,7 @@ def test_a_dispatcher_acts_for_an_agent_that_may_push_only_its_branch(hub, lead,
     lead.api.add_task("spare")
     lead.sync()
     hosted("anvil-merge sync", HOSTED="1")
-    assert "docs/code.md" in hosted("anvil-merge claim --next", code=1, HOSTED="1").stderr
+    assert "docs/reference/landing.md" in hosted("anvil-merge claim --next", code=1, HOSTED="1").stderr
 
     submit = "git fetch -q && anvil-merge submit T001 --actor hosted-1 --branch work"
     assert "no branch work" in lead(submit, code=1).stderr

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 from collections import Counter
 
 import anyio
@@ -10,7 +9,6 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from support.anvil import Anvil
 from support.fleet import free, worktree
-from support.shell import CHECKOUT, Clone
 
 
 def plan(lead, size):
@@ -80,15 +78,6 @@ def test_agents_in_worktrees_finish_a_plan_through_mcp(alice, request):
     assert [claim["status"] for claim in status["claims"]] == ["released"] * tasks
     assert alice.api.conflicts() == [] and len(finished) > 1
     alice("anvil-merge verify --strict")
-
-
-def test_the_page_on_worktrees_runs(tmp_path):
-    plan, loop, accept = re.findall(r"(?ms)^```sh\n(.*?)^```", (CHECKOUT / "docs/worktrees.md").read_text())
-    lead = Clone.init(tmp_path / "lead")
-    lead("anvil-merge init && anvil-merge install")
-    done = lead("bash -e", stdin=f"{plan}({loop})\n{accept}")
-    assert "numbers and names work" in done.stdout and "Submitted\n  T001 Write the lexer (agent-1)" in done.stdout
-    assert free(lead.api) == ["T002", "T003"] and lead.is_clean
 
 
 def test_beside_anvil_next_looks_elsewhere_and_a_commit_warns(tmp_path):

@@ -1,7 +1,7 @@
 """The README's and the guides' own code blocks run, in order, in scratch repositories.
 
-Each command of an `sh` block must succeed. A `console` block must print what it shows, apart from ids and times, and with
-any text for `...`. An id that it shows stands for the real one in the blocks after it.
+Each command of an `sh` block must succeed. A `console` block must print what it shows, apart from ids and times, and
+with any text for `...`. An id that it shows stands for the real one in the blocks after it.
 """
 
 import json
@@ -17,6 +17,12 @@ PROJECT = "anvil-merge init\nanvil-merge install\n"
 TASKS = "anvil-merge task add 'Write the lexer'\nanvil-merge task add 'Write the parser' {}\n"
 PUSH = "git add .anvil\ngit commit -qm plan\ngit push -q\n"
 PLANNED = PROJECT + TASKS.format("") + PUSH
+
+
+def pattern_of(shown):
+    """Return a pattern for the output that a page shows, with a group for each id."""
+    pattern = re.sub(ID, lambda _: f"({ID})", re.escape(shown).replace("\\-", "-").replace("\\ ", " "))
+    return re.sub(r" ?\\\.\\\.\\\. ?", ".*?", re.sub(TIME, lambda _: TIME, pattern))
 
 
 class Reader:
@@ -44,12 +50,7 @@ class Reader:
         commands = re.findall(r"(?m)^\$ (.*)", block)
         shown = re.sub(r"(?m)^\$ .*\n", "", block).strip()
         printed = self.type("\n".join(commands), code=None)
-        parts = re.split(rf"({ID}|{TIME}| ?\.\.\. ?)", shown)
-        pattern = "".join(
-            re.escape(part) if index % 2 == 0 else f"({ID})" if re.match(ID, part) else TIME if re.match(TIME, part) else ".*?"
-            for index, part in enumerate(parts)
-        )
-        found = re.search(pattern, printed, re.DOTALL)
+        found = re.search(pattern_of(shown), printed, re.DOTALL)
         assert found, f"{commands} printed:\n{printed}"
         self.real_ids.update(zip(re.findall(ID, shown), found.groups(), strict=True))
 
@@ -71,7 +72,9 @@ class Reader:
 @pytest.fixture
 def reader(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.com\n")  # anvil's git reads only this
+    (tmp_path / ".gitconfig").write_text(
+        "[user]\nname = test\nemail = test@example.com\n"
+    )  # anvil's git reads only this
     return Reader(tmp_path)
 
 
@@ -82,7 +85,10 @@ GUIDES = {
     "share": (PLANNED, ["claimed agent-2", "claimed agent-1", "ready"]),
     "review": ("anvil-merge share\n" + TASKS.format("--depends-on T001"), ["done", "ready"]),
     "anvil": ("anvil init --with-sample", ["claimed agent-1"]),
-    "collisions": (PLANNED + "git clone -q ../hub.git ../bob\n(cd ../bob; anvil-merge install)", ["claimed bob", "ready"]),
+    "collisions": (
+        PLANNED + "git clone -q ../hub.git ../bob\n(cd ../bob; anvil-merge install)",
+        ["claimed bob", "ready"],
+    ),
     "secrets": (PLANNED, ["ready", "ready"]),
     "repair": (PLANNED, ["ready", "ready", "ready"]),
 }

@@ -53,7 +53,7 @@ class Alone:
 
 
 class BesideAnvil:
-    """The loop of docs/anvil.md."""
+    """The loop of docs/guides/anvil.md."""
 
     def __init__(self, hub, modules):
         tasks = (

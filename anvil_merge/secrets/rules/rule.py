@@ -1,7 +1,8 @@
 """A rule: where to look, what to match, how to vet a match, and samples that prove it.
 
 Samples are templates, so that no secret-shaped text is stored. `<a20>` stands for 20 random characters of alphabet `a`,
-and a leak has its secret between « and ». docs/secret-rules.md lists the alphabets. One test runs every sample.
+and a leak has its secret between « and ». docs/reference/secret-rules.md lists the alphabets.
+One test runs every sample.
 """
 
 import re
