@@ -1,7 +1,8 @@
 """The README's and the guides' own code blocks run, in order, in scratch repositories.
 
 Each command of an `sh` block must succeed. A `console` block must print what it shows, apart from ids and times, and
-with any text for `...`. An id that it shows stands for the real one in the blocks after it.
+with any text for `...`. An id that it shows stands for the real one in the blocks after it. A comment in the page can
+stage an accident, which a reader should not copy.
 """
 
 import json
@@ -55,13 +56,13 @@ class Reader:
         self.real_ids.update(zip(re.findall(ID, shown), found.groups(), strict=True))
 
     def follow(self, text):
-        """Run a page's blocks, and return what the last `sh` block printed."""
+        """Run a page's blocks, and the accidents between them."""
+        text = re.sub(r"<!-- the test first runs: (.*) -->", r"```sh\n\1\n```", text)
         for language, block in re.findall(r"(?ms)^```(sh|console)\n(.*?)^```", text):
             if language == "sh":
-                printed = self.type(block)
+                self.type(block)
             else:
                 self.compare(block)
-        return printed
 
     def tasks(self):
         """Return each task's status and holder, as the clone that the reader is in has them."""
