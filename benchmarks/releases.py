@@ -11,14 +11,8 @@ SIZE = 1_000
 
 def _runs(stage: Stage, release: Release) -> dict[str, Run]:
     """Return each row's command, with what puts the repository in the state for it."""
-    stage.reset("main", ":")
-    branch, task = stage.author.fork("long"), stage.author.ready[-1]
-    for _ in range(50):
-        with (stage.repo / LOG).open("ab") as log:
-            log.write(branch.work(5).take())
-        stage.sh(f"{NO_HOOKS} commit -qam step")
-    stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
-    stage.objects = set(stage.repo.glob(".git/objects/*/*"))
+    stage.add_long_branch(50)
+    task = stage.author.ready[-1]
     (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse ours')} refs/heads/x {'0' * 40}\n")
     (stage.folder / "more").write_bytes((stage.folder / "ours").read_bytes() + stage.author.fork("x").work(20).take())
 

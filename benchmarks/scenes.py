@@ -74,6 +74,17 @@ class Stage:
         for path in set(self.repo.glob(".git/objects/*/*")) - self.objects:
             path.unlink()
 
+    def add_long_branch(self, commits: int) -> None:
+        """Make the branch `long` from `main`, with five events in each commit."""
+        self.reset("main", ":")
+        branch = self.author.fork("long")
+        for _ in range(commits):
+            with (self.repo / LOG).open("ab") as log:
+                log.write(branch.work(5).take())
+            self.sh(f"{NO_HOOKS} -c core.compression=1 commit -qam step")
+        self.sh("git branch long && git update-ref refs/remotes/origin/main main")
+        self.objects = set(self.repo.glob(".git/objects/*/*"))
+
     def drive(self, name: str, base: str, ours: str, theirs: str) -> None:
         copy = f"cp {ours} merged"
         peer = Run(f"git merge-file --union merged {base} {theirs}", self.folder, copy, name="git merge-file --union")
@@ -178,14 +189,7 @@ def other_commands(stage: Stage) -> None:
 def long_branches(stage: Stage) -> None:
     if not stage.table.wants("pre-push, 200 commits", "rebase, 50 commits"):
         return
-    stage.reset("main", ":")
-    branch = stage.author.fork("long")
-    for _ in range(200):
-        with (stage.repo / LOG).open("ab") as log:
-            log.write(branch.work(5).take())
-        stage.sh(f"{NO_HOOKS} -c core.compression=1 commit -qam step")
-    stage.sh("git branch long && git update-ref refs/remotes/origin/main main")
-    stage.objects = set(stage.repo.glob(".git/objects/*/*"))
+    stage.add_long_branch(200)
     (stage.folder / "push").write_text(f"refs/heads/x {stage.sh('git rev-parse long')} refs/heads/x {'0' * 40}\n")
     stage.table.row("pre-push, 200 commits", stage.run("sh -c '.git/hooks/pre-push origin . <../push'"))
     if stage.size > 10_000:  # git alone takes minutes to compress 50 versions of such a log
