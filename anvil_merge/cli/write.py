@@ -26,10 +26,10 @@ from anvil_merge.cli.output import (
 from anvil_merge.cli.receipt_text import sentence
 from anvil_merge.cli.text import count, out, say
 from anvil_merge.errors import Refusal
-from anvil_merge.queries.availability import PRIORITIES
 from anvil_merge.results import Imported, Receipt, Submitted
 from anvil_merge.state import conflict_text
 from anvil_merge.state.fields import DEFAULT_PRD
+from anvil_merge.state.statuses import PRIORITIES
 
 lease_option = click.option("--lease", type=float, default=LEASE_MINUTES, show_default=True, metavar="MINUTES")
 description_option = click.option("--description", default="")
@@ -320,7 +320,7 @@ def prd() -> None:
 @prd_option
 @writes
 def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
-    """Create a PRD from a Markdown file. This makes no tasks."""
+    """Create a PRD from a Markdown file. Its first # heading is the title. This makes no tasks."""
     return project.parse_prd(file.read(), prd_id)
 
 
@@ -329,7 +329,7 @@ def parse_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
 @prd_option
 @writes
 def revise_prd(project: Project, file: TextIO, prd_id: str) -> Receipt:
-    """Replace a PRD's text with a Markdown file."""
+    """Replace a PRD's text with a Markdown file. Any change but the title makes it a draft again."""
     return project.revise_prd(file.read(), prd_id)
 
 
