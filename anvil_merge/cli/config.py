@@ -1,9 +1,6 @@
 """config get, config set and config edit."""
 
-import tempfile
-
 import click
-import yaml
 
 from anvil_merge import system
 from anvil_merge.cli.output import examples, json_option, open_project, print_json
@@ -24,6 +21,8 @@ def config() -> None:
 @json_option
 def get_setting(key: str | None, as_json: bool) -> None:
     """Print a setting, or all of them. Exit 1 if it is not set."""
+    import yaml
+
     value = open_project().config().get(key)
     if as_json:
         return print_json({"value": value})
@@ -43,6 +42,8 @@ def set_setting(key: str, value: str) -> None:
 @config.command("edit", epilog="Example: EDITOR=nano anvil-merge config edit")
 def edit_settings() -> None:
     """Open the team's settings in your editor, and check them afterwards."""
+    import tempfile
+
     settings = open_project(attended=True).config()
     old = system.contents(path := settings.file())
     if (new := click.edit(old, extension=".yaml", require_save=False)) is None or new == old:

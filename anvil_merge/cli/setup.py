@@ -9,7 +9,6 @@ from anvil_merge.api.project import Project
 from anvil_merge.cli.config import config as config
 from anvil_merge.cli.output import actor_option, dry_run_option, json_option, open_project, print_json
 from anvil_merge.cli.text import count, out, say
-from anvil_merge.install.doctor import INSTALL
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 
@@ -26,6 +25,8 @@ def install(diff: bool | None, hook_files: bool) -> None:
 
     It checks that the secret gate runs, and joins shared state if a remote has any.
     """
+    from anvil_merge.install.doctor import INSTALL
+
     result = open_project().install(diff, hook_files)
     if faults := result["faults"]:
         lines = [f"{check['name']}: {check['fault']}." for check in faults]

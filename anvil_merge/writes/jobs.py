@@ -2,7 +2,7 @@
 
 import json
 from functools import partial
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Any, NamedTuple, cast
 
 from anvil_merge.errors import Code, Refusal
@@ -47,7 +47,8 @@ class Job(NamedTuple):
     @classmethod
     def from_json(cls, text: str) -> "Job":
         def write(name: str, arguments: dict[str, Any]) -> Write:
-            return partial(resolve_name(_PACKAGE + name), **arguments)
+            module, _, function = name.partition(":")
+            return partial(getattr(import_module(_PACKAGE + module), function), **arguments)
 
         writes, is_claim, next_claim = json.loads(text)
         return cls([write(*call) for call in writes], is_claim, next_claim and write(*next_claim))

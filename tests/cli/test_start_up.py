@@ -4,7 +4,12 @@ import re
 
 import pytest
 
-SLOW = {"click", "detect_secrets", "mcp", "orjson", "pydantic", "requests", "rich", "yaml"}
+SLOW = {"click", "detect_secrets", "jinja2", "markdown_it", "mcp", "orjson", "pydantic", "requests", "rich", "yaml"}
+SLOW |= {"concurrent.futures", "pkgutil", "random", "tempfile", "urllib.parse"}
+
+
+def ours(*names):
+    return {f"anvil_merge.{name}" for name in names}
 
 
 def imported(clone, command):
@@ -15,19 +20,34 @@ def imported(clone, command):
 @pytest.mark.parametrize(
     ("command", "allowed", "also_slow"),
     [
-        ("driver base ours theirs", set(), {"anvil_merge.state.replay", "hashlib", "sqlite3", "subprocess"}),
-        ("hook post-merge 0", set(), set()),
-        ("hook pre-commit", set(), set()),
-        ("status", {"click"}, {"anvil_merge.sync.workspace", "anvil_merge.secrets"}),
-        ("task add more", {"click", "orjson"}, {"anvil_merge.sync.workspace", "concurrent.futures", "tempfile"}),
+        ("driver base ours theirs", set(), ours("state.replay") | {"hashlib", "sqlite3", "subprocess"}),
+        ("hook post-merge 0", set(), ours("secrets", "queries", "sync")),
+        ("hook pre-commit", set(), ours("storage.stores", "state.model") | {"sqlite3"}),
+        ("hook pre-push origin . </dev/null", set(), ours("storage.stores", "state.model")),
+        ("status", {"click"}, ours("sync.workspace", "secrets", "state.actions")),
+        ("next", {"click"}, ours("sync.workspace", "secrets", "queries.status")),
+        ("guide", {"click"}, ours("install.doctor")),
+        ("task add more", {"click", "orjson"}, ours("sync.workspace", "queries.status")),
+        ("import list.md --dry-run", {"click", "markdown_it", "urllib.parse"}, set()),
     ],
-    ids=["driver", "post-merge", "pre-commit", "status", "a write"],
+    ids=["driver", "post-merge", "pre-commit", "pre-push", "status", "next", "guide", "a write", "a checklist"],
 )
 def test_a_command_imports_nothing_slow_that_it_does_not_need(alice, command, allowed, also_slow):
-    alice("cp .anvil/events.jsonl base && cp base theirs")
+    alice("cp .anvil/events.jsonl base && cp base theirs && echo '- [ ] more' >list.md")
     alice.api.claim("T001")
     alice("cp .anvil/events.jsonl ours && git add .anvil")
     imported(alice, command)  # fills the caches
     modules = imported(alice, command)
     assert "anvil_merge.log.event" in modules
     assert modules & (SLOW - allowed | also_slow) == set()
+
+
+@pytest.mark.real_start
+@pytest.mark.parametrize(("command", "most"), [("status", 0), ("task add more", 1), ("claim T002", 6)])
+def test_a_command_starts_git_only_a_few_times(alice, tmp_path, command, most):
+    alice("anvil-merge claim T001")  # fills the caches
+    (trace := tmp_path / "trace").touch()
+    alice(f"env -u ANVIL_ACTOR GIT_TRACE={trace} anvil-merge {command}")
+    started = re.findall(r"built-in: (git .*)", trace.read_text())
+    assert started.count("git config user.name") == min(most, 1)
+    assert len(started) <= most, started
