@@ -5,9 +5,11 @@ They outlast the projection in a file of their own, which only grows: one "alias
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from operator import itemgetter
 
 from anvil_merge import system
 from anvil_merge.errors import NoLocks, Refusal
@@ -17,6 +19,7 @@ from anvil_merge.storage.locks import Lock
 
 _NAME = "aliases"
 _UNSAVED = "unsaved"
+_AS_WRITTEN = re.compile(rb"(?:[!-~]++ [!-~]++\n)*+")
 
 
 class _Names:
@@ -38,6 +41,17 @@ class _Names:
                 self.counts[alias[0]] += 1
                 added.append((alias, entity_id))
         return added
+
+    def load(self, data: bytes) -> None:
+        """Take the pairs in a file's text. One that is as we write it is taken whole, which is far quicker."""
+        words = data.decode(errors="replace").split()
+        aliases, ids = words[::2], words[1::2]
+        if not self.by_id and _AS_WRITTEN.fullmatch(data):
+            used, by_id = set(aliases), dict(zip(ids, aliases, strict=True))
+            if len(used) == len(by_id) == len(ids):
+                self.used, self.by_id, self.counts = used, by_id, Counter(map(itemgetter(0), aliases))
+                return
+        self.add(_pairs(data))
 
     def number(self, ids: Iterable[str], taken: set[str]) -> Iterator[tuple[str, str]]:
         """Offer each id that has no alias the next free number of its kind."""
@@ -127,7 +141,7 @@ def _read(folder: Folder) -> _Names:
         names = _Names()
     with suppress(FileNotFoundError, PermissionError), open(path(folder), "rb") as file:
         file.seek(int(names.mark.partition(" ")[0] or 0))
-        names.add(_pairs(file.read()))
+        names.load(file.read())
     return names
 
 
