@@ -182,7 +182,7 @@ class Sync:
         except Refusal:  # as by the secret gate, before anything was sent
             queue.turned_down()
             raise
-        if pushed.outcome in (PushOutcome.BEATEN, PushOutcome.REFUSED):
+        if pushed.problem and (pushed.outcome is not PushOutcome.INTERRUPTED or pushed.problem.is_final):
             queue.turned_down()
         return pushed
 

@@ -52,7 +52,7 @@ def add(work: Transaction, listed: TaskList) -> Imported:
         try:
             work.add(f"{kind}.created", kind, payload["id"], payload)
         except Refusal as refusal:
-            raise BadRecord(issue.line, f"{issue.old_id[:40]} {refusal}".lstrip()) from None
+            raise BadRecord(issue.line, f"{issue.old_id} {refusal}".lstrip()) from None
     tasks = [issue for issue in new if not issue.is_feature]
     return Imported(
         format=listed.format,
@@ -81,7 +81,7 @@ def _by_key(issues: list[Issue]) -> dict[str, Issue]:
     for issue in issues:
         first = by_key.setdefault(issue.key, issue)
         if first is not issue and first._replace(line=issue.line) != issue:
-            raise BadRecord(issue.line, f"{issue.old_id[:40]} is also on line {first.line}, and the two differ")
+            raise BadRecord(issue.line, f"{issue.old_id} is also on line {first.line}, and the two differ")
     return by_key
 
 
@@ -125,7 +125,7 @@ def _dependencies(state: State, issues: dict[str, Issue], left_out: Counter[str]
         TopologicalSorter({task.key: found[task.key] for task in tasks if task.status != TaskStatus.DONE}).prepare()
     except CycleError as error:
         cycle = [issues[key] for key in error.args[1]]
-        names = " and ".join(one.old_id[:40] or f"line {one.line}" for one in cycle[1:6])
+        names = " and ".join(one.old_id or f"line {one.line}" for one in cycle[1:6])
         raise BadRecord(cycle[0].line, f"this task would wait for itself, through {names}") from None
     return found
 

@@ -139,7 +139,7 @@ def _checked(model: type[R], line: int, record: Any, found: TaskList, place: str
         if error["type"] == "missing" and model is GitHubIssue:
             message += f". Export with `{_GH_COMMAND}`"
         raise BadRecord(line, f"{place}{'.'.join(map(str, error['loc'])) or 'the record'}: {message}") from None
-    found.left_out.update(f"the field {key[:40]}" for key, value in (checked.model_extra or {}).items() if value)
+    found.left_out.update(f"the field {key}" for key, value in (checked.model_extra or {}).items() if value)
     return checked
 
 
@@ -208,7 +208,7 @@ def _from_bead(line: int, bead: Bead, by_id: dict[str, Bead], found: TaskList) -
     epic = _epic_above(bead, by_id)
     for link in bead.dependencies:
         if link.type != "blocks" and (link.type not in _PARENT_LINKS or link.depends_on_id != epic or _is_epic(bead)):
-            found.left_out[f"links of type {link.type[:40]}"] += 1
+            found.left_out[f"links of type {link.type}"] += 1
     labels = [*bead.labels, bead.issue_type] if bead.issue_type not in ("task", "epic", "") else [*bead.labels]
     word = bead.status or "open"
     if word in ("closed", "done"):
@@ -219,7 +219,7 @@ def _from_bead(line: int, bead: Bead, by_id: dict[str, Bead], found: TaskList) -
     else:  # deferred, pinned or a team's own: Beads offers none of them to an agent
         status = TaskStatus.CLOSED
         labels.append(word)
-        found.left_out[f"the status {word[:40]}, so the task is closed, with that label, until it is reopened"] += 1
+        found.left_out[f"the status {word}, so the task is closed, with that label, until it is reopened"] += 1
     parts = {"Design": bead.design, "Acceptance criteria": bead.acceptance_criteria, "Notes": bead.notes}
     parts["Why it was closed"] = bead.close_reason
     sections = [bead.description, *(f"## {heading}\n\n{text}" for heading, text in parts.items() if text)]
