@@ -61,6 +61,8 @@ class Sync:
                     if republish:
                         self.branch.republish()
                     self._serve(Queue(self.store, request), request)
+        if request:  # whose caller should not wait long for a running anvil command
+            return auto_import.pass_on(self.store)
         with self._noting_problems():
             if anvil := auto_import.workspace_peer(self.store):
                 self.conflicts += anvil.push().conflicts

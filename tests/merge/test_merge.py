@@ -277,10 +277,11 @@ def test_colliding_local_mode_ids_are_a_conflict(sides):
     ("payload", "limit"),
     [
         (b"[" * 257 + b"]" * 257, "256 levels"),
-        (b"[" * 10**6, "256 levels"),
+        (b"[" * 10**5, "256 levels"),
+        (b"[" * 10**6, "1,000,000 values"),
         (b'"' + b"x" * (64 << 20) + b'"', "64 MiB"),
     ],
-    ids=["deep", "endless", "long"],
+    ids=["deep", "deeper", "endless", "long"],
 )
 def test_a_line_past_a_limit_is_refused(sides, payload, limit):
     base, ours, theirs = sides

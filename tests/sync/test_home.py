@@ -166,7 +166,9 @@ def test_no_kind_of_clone_claims_from_the_frozen_log(hub, alice, options):
     if options == "--bare":
         bob("git worktree add -q ../job main")
         bob = Machine(bob.path.parent / "job")
+    bob.go_offline()
     assert refusal(bob.api.claim_next).code is Code.NOT_JOINED
+    bob.go_online(hub)
     bob.api.install()
     assert refusal(lambda: bob.api.claim("T001")).code is Code.TAKEN
 

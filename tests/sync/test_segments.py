@@ -1,5 +1,6 @@
 """The branch's format."""
 
+import json
 import random
 import subprocess
 from pathlib import Path
@@ -81,5 +82,7 @@ def test_the_golden_log_is_published_as_the_golden_branch(hub):
     alice.log.write_bytes(golden_files()["events-000001.jsonl"])
     alice.commit()
     alice.share()
-    assert {name: hub.file(name) for name in hub.entries} == golden_files()
+    published, golden = {name: hub.file(name) for name in hub.entries}, golden_files()
+    assert json.loads(published.pop("state.json")).items() > json.loads(golden.pop("state.json")).items()
+    assert published == golden
     assert subprocess.run(["git", "merge-base", "main", BRANCH], cwd=hub.path).returncode == 1

@@ -430,7 +430,7 @@ def test_no_way_to_publish_skips_the_gate(hub, alice):
     assert not holds_secret(hub)
 
 
-def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
+def test_a_secret_does_not_return_to_a_branch_that_was_deleted_and_scrubbed_by_hand(hub, alice, bob):
     leak(alice)
     alice.note("after the leak")
     hub.edit({"events-000001.jsonl": alice.live})
@@ -439,13 +439,15 @@ def test_a_published_secret_is_purged_as_the_manual_says(hub, alice, bob):
     bob.note("bob's own")
     bob("git fetch -q")
     alice(f"git push -q origin --delete {BRANCH}", ANVIL_MERGE_ALLOW_STATE_PUSH="1")
-    for machine in (alice, bob):
-        with pytest.raises(SyncFailed, match="republish"):
-            machine.sync()
-        with pytest.raises(SyncFailed, match="secret"):
-            machine.sync(republish=True)
-        machine("anvil-merge status && anvil-merge scrub")
-        machine.sync()
+    with pytest.raises(SyncFailed, match="republish"):
+        alice.sync()
+    with pytest.raises(SyncFailed, match="secret"):
+        alice.sync(republish=True)
+    alice("anvil-merge status && anvil-merge scrub")
+    alice.sync()
+    with pytest.raises(SyncFailed, match="republish"):
+        bob.sync()
+    bob.sync(republish=True)  # which takes the scrubbed event in place of his own
     assert token().encode() not in hub.git("log", "-p", BRANCH)
     assert (hub.log.count(b"after the leak"), hub.log.count(b"bob's own")) == (1, 1)
 

@@ -73,7 +73,9 @@ def test_a_forged_device_fails_on_shared_state(laptops):
     omar("anvil-merge verify --signed")
     assert omar.api.show(claim["event_id"])["commit"]["signer"] == lena.email
 
+    omar("git config remote.origin.receivepack false")  # so that the forgery is not published at once
     omar("anvil-merge release T001", ANVIL_MERGE_DEVICE=lena.device)
+    omar("git config --unset remote.origin.receivepack")
     assert "`anvil-merge sync`" in messages(omar)[0]
     omar.api.sync(), lena.api.sync(), lena("git fetch -q")
     for since in ("", "--since origin/anvil-state~1"):

@@ -18,9 +18,9 @@ from support.shell import LOG, Clone, tree
 
 
 def status_of(clone):
-    """The time left on a lease differs from one reading to the next."""
+    """The time left on a lease differs from one reading to the next, and what has landed is for git to say."""
     status = clone.api.status()
-    return status | {"tasks": [task | {"lease_seconds_left": None} for task in status["tasks"]]}
+    return status | {"tasks": [task | {"lease_seconds_left": None, "landed": None} for task in status["tasks"]]}
 
 
 def rewrite(clone, change):

@@ -7,7 +7,7 @@ import pytest
 from anvil_merge.api import Project, Refusal
 from anvil_merge.state.action import Field
 from anvil_merge.state.actions import ACTIONS
-from anvil_merge.state.payloads import _TYPES
+from anvil_merge.state.payloads import _CHECKS
 from anvil_merge.state.write_checks import admit
 
 from support.events import Branch, merged, state_of
@@ -94,7 +94,7 @@ def test_a_claim_that_spans_repositories_is_left_to_anvil(alice):
 
 
 def test_every_declared_field_has_a_type():
-    assert set(_TYPES) == set(Field)
+    assert set(_CHECKS) == set(Field)
     assert all(action.effect for action in ACTIONS.values() if action.restate or action.when_set_aside)
 
 
