@@ -6,7 +6,7 @@ A rule gets an object whose fields each have the right type. It returns what is 
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from anvil_merge.anvil.shapes import Rule
+from anvil_merge.anvil.json_shapes import Rule
 from anvil_merge.log.event import Payload
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD
 

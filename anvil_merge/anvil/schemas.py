@@ -8,24 +8,24 @@ import json
 import os
 from typing import Any
 
-from anvil_merge.anvil import shapes
+from anvil_merge.anvil import json_shapes
 from anvil_merge.anvil.cross_field_rules import RULES
-from anvil_merge.anvil.shapes import Fault, Shape
+from anvil_merge.anvil.json_shapes import Fault, Shape
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, decode
 
 _Spec = dict[str, Any]  # one field's entry in the file
 
 _PLAIN_TYPES = {
-    "anything": shapes.ANYTHING,
-    "object": shapes.OBJECT,
-    "text": shapes.TEXT,
-    "name": shapes.NAME,
-    "flag": shapes.FLAG,
-    "time": shapes.TIME,
-    "time_as_text": shapes.TIME_AS_TEXT,
-    "digest": shapes.DIGEST,
-    "commit": shapes.COMMIT,
+    "anything": json_shapes.ANYTHING,
+    "object": json_shapes.OBJECT,
+    "text": json_shapes.TEXT,
+    "name": json_shapes.NAME,
+    "flag": json_shapes.FLAG,
+    "time": json_shapes.TIME,
+    "time_as_text": json_shapes.TIME_AS_TEXT,
+    "digest": json_shapes.DIGEST,
+    "commit": json_shapes.COMMIT,
 }
 
 with open(os.path.join(os.path.dirname(__file__), "schemas.json"), "rb") as _file:
@@ -37,14 +37,14 @@ def faults(event: Event) -> list[Fault]:
     if event.action not in PAYLOADS:
         return []
     payload = {key: value for key, value in event.payload.items() if key != DEVICE_KEY}
-    in_payload = shapes.faults(payload, PAYLOADS[event.action], ("payload_json",))
-    return shapes.faults(decode(event.line), _ENVELOPE) + in_payload
+    in_payload = json_shapes.faults(payload, PAYLOADS[event.action], ("payload_json",))
+    return json_shapes.faults(decode(event.line), _ENVELOPE) + in_payload
 
 
 def _record(name: str, section: str = "records") -> Shape:
     specs: dict[str, _Spec] = _GENERATED[section][name]
     other_names = {key: spec["also_named"] for key, spec in specs.items() if "also_named" in spec}
-    return shapes.record({key: _field(spec) for key, spec in specs.items()}, RULES.get(name), other_names)
+    return json_shapes.record({key: _field(spec) for key, spec in specs.items()}, RULES.get(name), other_names)
 
 
 def _field(spec: _Spec) -> Shape:
@@ -56,31 +56,31 @@ def _type(spec: _Spec) -> Shape:
         case "record":
             return _record(spec["name"])
         case "union":
-            return shapes.chosen_by(spec["key"], {value: _record(name) for value, name in spec["records"].items()})
+            return json_shapes.chosen_by(spec["key"], {value: _record(name) for value, name in spec["records"].items()})
         case "operation":
-            return shapes.chosen_by("action", {action: _operation(action) for action in spec["actions"]})
+            return json_shapes.chosen_by("action", {action: _operation(action) for action in spec["actions"]})
         case "list":
-            return shapes.list_of(_field(spec["items"]), filled=bool(spec.get("least")))
+            return json_shapes.list_of(_field(spec["items"]), filled=bool(spec.get("least")))
         case "one_of":
-            return shapes.one_of(*spec["values"])
+            return json_shapes.one_of(*spec["values"])
         case "integer":
-            return shapes.integer(spec.get("least"), spec.get("most"))
+            return json_shapes.integer(spec.get("least"), spec.get("most"))
         case plain:
             return _PLAIN_TYPES[plain]
 
 
 def _operation(action: str) -> Shape:
     """Describe one step of a planning batch, which has the payload that its action has as an event."""
-    target = dict.fromkeys(("target_kind", "target_id"), shapes.NAME)
-    return shapes.record({"action": shapes.ANYTHING, **target, "payload_json": _record(action, "payloads")})
+    target = dict.fromkeys(("target_kind", "target_id"), json_shapes.NAME)
+    return json_shapes.record({"action": json_shapes.ANYTHING, **target, "payload_json": _record(action, "payloads")})
 
 
 PAYLOADS = {action: _record(action, "payloads") for action in _GENERATED["payloads"]}
-_ENVELOPE = shapes.record(
+_ENVELOPE = json_shapes.record(
     {
-        **dict.fromkeys(("id", "actor", "action", "target_kind", "target_id"), shapes.TEXT),
-        **dict.fromkeys(("parent_event_id", "lamport"), shapes.ANYTHING._replace(may_be_absent=True)),
-        "timestamp": shapes.TIME,
-        "payload_json": shapes.OBJECT._replace(may_be_absent=True),
+        **dict.fromkeys(("id", "actor", "action", "target_kind", "target_id"), json_shapes.TEXT),
+        **dict.fromkeys(("parent_event_id", "lamport"), json_shapes.ANYTHING._replace(may_be_absent=True)),
+        "timestamp": json_shapes.TIME,
+        "payload_json": json_shapes.OBJECT._replace(may_be_absent=True),
     }
 )

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from anvil_merge.anvil import digests, proofs
+from anvil_merge.anvil import digests, uncheckable_proofs
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.ids import envelope, sequence_id
@@ -21,7 +21,16 @@ CONTENT_ACTIONS = ("prd.parsed", "prd.revised")
 
 _OWN_DIGESTS = ("source_sha256", "material_sha256")
 # What may differ between the two forms of one event, besides redacted text.
-_VARYING_KEYS = ("event_id", "sha256", "digest", "size_bytes", "base64", "source_text", "title", *proofs.ADAPTED_KEYS)
+_VARYING_KEYS = (
+    "event_id",
+    "sha256",
+    "digest",
+    "size_bytes",
+    "base64",
+    "source_text",
+    "title",
+    *uncheckable_proofs.ADAPTED_KEYS,
+)
 
 
 class Translator(Rewriter):

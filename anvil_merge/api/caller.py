@@ -118,8 +118,8 @@ class Caller:
 
     def outcome_of(self, sync: "Sync", task: str | None = None) -> Synced:
         """Return what a sync did, with who holds a task, or raise SyncFailed."""
-        from anvil_merge.queries import briefing, holding
-        from anvil_merge.sync import requests
+        from anvil_merge.queries import claim_briefing, task_holder
+        from anvil_merge.sync import request_queue
 
         result, advice = sync.result(), sync.advice()
         if task is not None:
@@ -127,12 +127,12 @@ class Caller:
             asking = sync.store, task, Actor(name, *self.device), self.clock()
             if sync.problem:
                 with suppress(Refusal):  # why the sync failed matters more
-                    advice += self.read(lambda view: holding.still_held(view, *asking))
+                    advice += self.read(lambda view: task_holder.still_held(view, *asking))
             else:
-                result["task"] = held = self.read(lambda view: holding.holding(view, *asking))
+                result["task"] = held = self.read(lambda view: task_holder.holding(view, *asking))
                 if held["held"] and held["holder"]:
-                    requests.mark_heard(sync.store, held["holder"]["claim_id"])
-                self.read(lambda view: briefing.add_to_holding(Landing(self.store, view), held))
+                    request_queue.mark_heard(sync.store, held["holder"]["claim_id"])
+                self.read(lambda view: claim_briefing.add_to_holding(Landing(self.store, view), held))
         elif not sync.problem:
             with self.store.reporter.reporting_errors():
                 self.store.query(self.hear_of_rework)

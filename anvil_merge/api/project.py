@@ -48,9 +48,9 @@ if TYPE_CHECKING:
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
     from anvil_merge.upkeep.configuration import Configuration
+    from anvil_merge.upkeep.lost_events import ReconcileReport
     from anvil_merge.upkeep.migrate import Migrated
     from anvil_merge.upkeep.purge import Purged
-    from anvil_merge.upkeep.recovery import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
 
@@ -667,9 +667,9 @@ class Project:
 
     def reconcile(self, dry_run: bool = False) -> "ReconcileReport":
         """Settle a merge that no driver saw."""
-        from anvil_merge.upkeep import recovery
+        from anvil_merge.upkeep import lost_events
 
-        return recovery.reconcile(self.store, dry_run)
+        return lost_events.reconcile(self.store, dry_run)
 
     def repair(self, since: str | None = None, dry_run: bool = False) -> "list[Repaired]":
         """Mend markers, broken lines, duplicates and order."""

@@ -18,7 +18,7 @@ from anvil_merge.sync import auto_import
 from anvil_merge.writes.jobs import Job, claims_in, repeat
 
 if TYPE_CHECKING:
-    from anvil_merge.sync.requests import OwnRequest
+    from anvil_merge.sync.request_queue import OwnRequest
 
 T = TypeVar("T")
 
@@ -152,7 +152,7 @@ class Writer:
 
     def _request(self, store: SharedStore, job: Job) -> list[Receipt]:
         from anvil_merge.sync import publishing
-        from anvil_merge.sync.requests import OwnRequest
+        from anvil_merge.sync.request_queue import OwnRequest
 
         assert self._unanswered is not None
         request = OwnRequest(store, self.author, job)
@@ -232,11 +232,11 @@ class Writer:
 
     def brief(self, claim: Receipt) -> None:
         """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
-        from anvil_merge.queries import briefing
+        from anvil_merge.queries import claim_briefing
 
         with self._caller.store.reporter.reporting_errors():  # the claim is made, and must not look as if it had failed
             self._caller.read(
-                lambda view: briefing.add_to_receipt(Landing(self._caller.store, view), claim), tell=False
+                lambda view: claim_briefing.add_to_receipt(Landing(self._caller.store, view), claim), tell=False
             )
         claim["notices"] += self._caller.store.reporter.take()
 

@@ -225,12 +225,12 @@ def _scrub(folder: Folder) -> None:
 
 
 def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:
-    from anvil_merge.gates import state_gate
-    from anvil_merge.gates.push_destination import Destination
+    from anvil_merge.gates import state_push_guard
+    from anvil_merge.gates.already_pushed import Destination
     from anvil_merge.gates.push_gate import check_push, updates_in, way_out
 
     updates, environment = sys.stdin.read(), os.environ
-    if remote and not environment.get(ALLOW_STATE) and (why := state_gate.objection(repo, remote, url, updates)):
+    if remote and not environment.get(ALLOW_STATE) and (why := state_push_guard.objection(repo, remote, url, updates)):
         return say(why, [f"If you mean to do that, push with {ALLOW_STATE}=1 in the environment."])
     if not remote:  # the pre-commit framework reads stdin itself, and passes this on instead
         remote, url = environment.get("PRE_COMMIT_REMOTE_NAME", "origin"), environment.get("PRE_COMMIT_REMOTE_URL", "")

@@ -15,7 +15,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.results import Synced, SyncFailed
 from anvil_merge.state import conflict_text
 from anvil_merge.storage.state_branch import THIS_CLONE, place
-from anvil_merge.sync.old_log import is_blank
+from anvil_merge.sync.retired_log import is_blank
 
 
 @click.command(epilog="Example: anvil-merge share --remote upstream")

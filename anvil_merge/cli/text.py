@@ -11,7 +11,7 @@ from anvil_merge.wording import span as span
 
 if TYPE_CHECKING:
     from anvil_merge.secrets.findings import Finding
-    from anvil_merge.storage.masking import Mask
+    from anvil_merge.storage.output_masking import Mask
 
 _PASSAGE = 2000  # lines that are read together
 
@@ -19,7 +19,7 @@ _PASSAGE = 2000  # lines that are read together
 @cache
 def mask() -> "Mask":
     """Return what takes the secrets out of this command's output. Everything that is printed goes through it."""
-    from anvil_merge.storage.masking import Mask
+    from anvil_merge.storage.output_masking import Mask
 
     return Mask(".")
 

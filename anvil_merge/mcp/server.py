@@ -21,11 +21,11 @@ from anvil_merge.api.project import Project
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
-from anvil_merge.mcp import approvals, pages
+from anvil_merge.mcp import paging, self_approval
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import TOOLS, WORKER_TOOLS, Effect
 from anvil_merge.queries import guide
-from anvil_merge.storage.masking import Mask
+from anvil_merge.storage.output_masking import Mask
 from anvil_merge.sync.time_limit import TimeLimit
 
 _SECONDS_FOR_A_CALL = 57.0  # clients give up after 60
@@ -62,7 +62,7 @@ class Calls:
             signature = self.signatures[name]
             arguments = signature.checked(given)
             project = self._project(signature, arguments, limit)
-            approvals.refuse_own(project, name, arguments, self.actor)
+            self_approval.refuse_own(project, name, arguments, self.actor)
             with project.answering() as never_arrived:
                 result = _call(project, signature, arguments, mask)
                 if limit.is_cancelled:  # so nobody will read the result
@@ -72,7 +72,7 @@ class Calls:
             return _failure(problem, project, mask)
         if project.notices:
             result["notices"] = [*result.get("notices", []), *map(mask.text, project.notices)]
-        text = _encodable(pages.as_text(result))
+        text = _encodable(paging.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
 
@@ -130,16 +130,16 @@ def _call(project: Project, signature: ToolSchema, arguments: JsonObject, mask: 
     """Return the answer to a call. Its secrets go before it is cut into pages."""
     tool, cursor = signature.tool, arguments.pop("cursor", None)
     if tool.name == "log":
-        return dict(mask.value(pages.log_page(project, cursor, **arguments)))
+        return dict(mask.value(paging.log_page(project, cursor, **arguments)))
     returned = mask.value(getattr(project, tool.name)(**arguments))
     result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
-    return pages.page(result, cursor) if signature.reads else result
+    return paging.page(result, cursor) if signature.reads else result
 
 
 def _failure(problem: Refusal | OSError, project: Project | None, mask: Mask) -> types.CallToolResult:
     """Return an error with its code, and with the notices so far, as some of those are given only once."""
     text = mask.text("\n".join([errors.describe(problem), *(project.notices if project else [])]))
-    error = json.loads(_encodable(pages.as_text(mask.value(errors.as_json(problem)))))
+    error = json.loads(_encodable(paging.as_text(mask.value(errors.as_json(problem)))))
     content = types.TextContent(type="text", text=_encodable(text))
     return types.CallToolResult(content=[content], structuredContent=error, isError=True)
 

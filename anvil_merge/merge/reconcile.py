@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Set
 from typing import NamedTuple
 
-from anvil_merge.anvil import outcome_lines
+from anvil_merge.anvil import replayable_lines
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event
@@ -88,7 +88,7 @@ def _until_stable(
             continue
         if not fold.state.dialect.uses_carriers:
             return Reconciled(lines, fold.state, settled)
-        rendered = outcome_lines.render(lines, fold)
+        rendered = replayable_lines.render(lines, fold)
         if rendered == lines or (outcome := frozenset(line.id for line in rendered)) in tried:
             newly_carried = {event.id for event in fold.events if event.carrier} - carried_before
             return Reconciled(lines, fold.state, settled | newly_carried)

@@ -10,7 +10,7 @@ from anvil_merge.errors import Unknown
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.log.lines import UTF16_MARKS
-from anvil_merge.queries import briefing, event_origins, events, submitted_code, task_rows
+from anvil_merge.queries import claim_briefing, event_origins, events, submitted_code, task_rows
 from anvil_merge.queries.landing import Landed, Landing
 from anvil_merge.results import Details, EventRow, Note
 from anvil_merge.state.fields import loose, objects, tasks_defined
@@ -135,7 +135,7 @@ def of_task(view: Projection, task: Task) -> dict[str, Any]:
 
 def _of_code(landing: Landing, task: Task) -> dict[str, Any]:
     """Describe a task's attempts, and the code and output of the submission that stands."""
-    found, attempts = landing.of(task), briefing.with_branches(landing, task.id)
+    found, attempts = landing.of(task), claim_briefing.with_branches(landing, task.id)
     fields: dict[str, Any] = {**found.fields(), "diff_command": _diff_command(landing, found), "attempts": attempts}
     if task.status in HELD:
         fields["branch"] = next((one["branch"] for one in attempts if one["claim_id"] == task.claim_id), "")

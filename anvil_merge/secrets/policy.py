@@ -27,9 +27,9 @@ class Policy(NamedTuple):
         """Add the contents of a config.yaml, an allowed-findings and a .secrets.baseline."""
         rules, allow = list(self.rules), list(self.allow)
         if may_have_section(config):
-            from anvil_merge.secrets import team  # YAML and RE2 take longer to import than a commit takes to scan
+            from anvil_merge.secrets import team_rules  # YAML and RE2 take longer to import than a commit takes to scan
 
-            section = team.read(config, config_name)
+            section = team_rules.read(config, config_name)
             rules += [TeamRule(pattern.name, pattern.spans) for pattern in section.rules]
             allow += [pattern.matches_all_of for pattern in section.allow]
             # config.yaml is scanned too, where `acme-key: 'Zq\w{30}'` reads as a key and its value.

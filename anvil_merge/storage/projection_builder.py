@@ -14,7 +14,7 @@ from typing import Any
 
 from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_for, dialect_of, has_plain_verdict
-from anvil_merge.anvil.outcome_lines import carrier_for
+from anvil_merge.anvil.replayable_lines import carrier_for
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, bulk, clock, expect, parse
 from anvil_merge.log.log import Log

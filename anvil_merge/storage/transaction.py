@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from anvil_merge.anvil.dialect import ALWAYS_CARRIED, dialect_of
-from anvil_merge.anvil.outcome_lines import carrier_for
+from anvil_merge.anvil.replayable_lines import carrier_for
 from anvil_merge.errors import Refusal
 from anvil_merge.log import local_mode
 from anvil_merge.log.actors import Actor, Device

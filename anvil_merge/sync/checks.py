@@ -16,7 +16,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
-from anvil_merge.sync import old_log
+from anvil_merge.sync import retired_log
 from anvil_merge.sync.branch_peer import BranchPeer, Rewound
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 
@@ -42,7 +42,7 @@ def advice(start: str) -> list[str]:
     """Return what is worth knowing, and is no fault."""
     store = stores.find(start)
     is_tracked_by_anvil = store and not isinstance(store, SharedStore) and Log.opening_of(store.folder.log).is_anvils
-    if isinstance(store, SharedStore) and old_log.lacks_marker(store):
+    if isinstance(store, SharedStore) and retired_log.lacks_marker(store):
         return [f"a shallow clone can still claim from the old log. Run `anvil-merge share`, and commit {MARKER}."]
     return [_TRACKED_LOG_LIMITS] if is_tracked_by_anvil else []
 
@@ -54,7 +54,7 @@ def _shared_state(store: SharedStore) -> Iterator[Check]:
     if remote.name == THIS_CLONE and remote.remotes.names:
         fault, fix = "the state is shared by this clone alone, which has a remote", "anvil-merge share"
     yield check("shared state", not fault, fault, fix)
-    for folder in old_log.untracked(store):
+    for folder in retired_log.untracked(store):
         yield check("old log", False, f"`git add -A` would commit {shown(folder.log)}", "anvil-merge share")
     refused = store.database.get(Fact.REFUSED_PUSH)
     yield check("last push", not refused, refused or "", "get the host to allow this push, then: anvil-merge sync")

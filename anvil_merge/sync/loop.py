@@ -22,8 +22,8 @@ from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.merging import VERDICTS
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable
-from anvil_merge.sync.requests import OwnRequest, Queue
-from anvil_merge.sync.target_branch import TargetBranch
+from anvil_merge.sync.request_queue import OwnRequest, Queue
+from anvil_merge.sync.target_fetch import TargetBranch
 from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
@@ -71,10 +71,10 @@ class Sync:
         for peer in filter(None, (auto_import.workspace_peer(self.store), TrackedPeer(self.store))):
             self.conflicts += peer.pull().conflicts
         if self.store.is_anvils:
-            from anvil_merge.sync import code_notes
+            from anvil_merge.sync import anvil_submission_code
 
             with self.store.reporter.reporting_errors():
-                code_notes.add(self.store)
+                anvil_submission_code.add(self.store)
 
     def result(self) -> Synced:
         """Return what was done, with the notices so far. The user then counts as told of its conflicts."""

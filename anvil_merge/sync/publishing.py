@@ -6,7 +6,7 @@ from anvil_merge.storage import transaction
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync import auto_import, merging
 from anvil_merge.sync.loop import Sync
-from anvil_merge.sync.requests import OwnRequest
+from anvil_merge.sync.request_queue import OwnRequest
 from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.writes.jobs import Job, claims_in, set_next
 

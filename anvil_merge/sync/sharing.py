@@ -24,7 +24,7 @@ from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
-from anvil_merge.secrets import history
+from anvil_merge.secrets import history_rewrite
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import home as homes
 from anvil_merge.storage import ignores, purge_record, state_branch, stores, unjoined_clone
@@ -36,7 +36,7 @@ from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, PURGES, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.sync import auto_import, merging, moving, old_log, settings
+from anvil_merge.sync import auto_import, merging, moving_home, retired_log, settings
 from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
 from anvil_merge.sync.remote import NoRoute, Rejected, Remote, Unreachable
@@ -77,14 +77,14 @@ def share(
     as_created = store.stamp()
     try:
         with store.syncing(PATIENCE_SECONDS):
-            sync.sent += moving.move(sync.branch, remote_name, hidden)
+            sync.sent += moving_home.move(sync.branch, remote_name, hidden)
         sync.run()
         if isinstance(sync.problem, Rejected) and is_new and not store.head and store.stamp() == as_created:
             _undo(store, was_installed)
             raise sync.problem
     except Rejected as refusal:
         raise Rejected(f"{str(refusal).rstrip('.')}. Nothing was changed.") from None
-    old_log.retire(store)
+    retired_log.retire(store)
     if workspaces.points_at_tracked_log(store.folder.root):
         store.reporter.say("unset ANVIL_STATE_LAYOUT and ANVIL_ROOT, so that anvil works from its own workspace.")
     return sync
@@ -107,7 +107,7 @@ def _create(
     except Unreachable:  # the sync that follows says so, and the state goes out later
         if not ours.data and not workspace.exists:  # the team may have a project
             raise
-    if tip and not workspace.exists and (not ours.data or old_log.is_blank(ours)):
+    if tip and not workspace.exists and (not ours.data or retired_log.is_blank(ours)):
         named = _store_for(store.repo, tip)
         return _join(store if named.folder.path == store.folder.path else named, remote, tip, project.root)
     if not tip:
@@ -118,10 +118,10 @@ def _create(
     version = branch.read_version(tip, Version())
     with bulk():
         theirs = Log(b"".join(branch.checked_segments(version, Version())))
-        ours = Log() if tip and old_log.is_blank(ours) else ours
+        ours = Log() if tip and retired_log.is_blank(ours) else ours
         check_same_project(ours, theirs, BRANCH)
         if PURGES in version.other_files:
-            ours = history.in_present_form(ours, theirs, policy_of(project))
+            ours = history_rewrite.in_present_form(ours, theirs, policy_of(project))
         log = _merged(ours, theirs, tip, shown(project.log))
         seeds = [name for name in _seeds_for(log) if name not in version.other_files]
         gate.check(log, theirs, settings.of_folder(project, seeds))
@@ -327,7 +327,7 @@ def _join(store: SharedStore, remote: Remote, tip: str, start: str) -> SharedSto
         try:
             with system.replacing(draft) as file:
                 file.writelines(branch.checked_segments(version, Version()))
-            if not old_log.is_blank(ours := Log.opening_of(store.folder.dot_anvil.log)):
+            if not retired_log.is_blank(ours := Log.opening_of(store.folder.dot_anvil.log)):
                 check_same_project(ours, Log.opening_of(draft), BRANCH)
             if shared_prefix.check(system.mapped(draft), version.size).size != version.size:  # it was edited by hand
                 system.replace(draft, _merged(Log(), Log(system.contents(draft)), tip, BRANCH).data)
@@ -337,7 +337,7 @@ def _join(store: SharedStore, remote: Remote, tip: str, start: str) -> SharedSto
         finally:
             system.remove(draft)
         store.refresh()
-    old_log.give_way(store, start)
+    retired_log.give_way(store, start)
     return store
 
 
@@ -404,7 +404,7 @@ def leave(store: LogStore) -> Left:
         successor = workspaces.find(store.folder.root).log if store.is_anvils else _write_back(store)
         store.database.set(Fact.LEFT, True)
         _remove(store)
-    old_log.thaw(store)
+    retired_log.thaw(store)
     installer.restore_if_installed(store.repo)  # the hook that took in fetches goes
     return Left(successor, backup)
 

@@ -13,7 +13,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging, old_log, settings
+from anvil_merge.sync import merging, retired_log, settings
 from anvil_merge.sync.branch_peer import check_same_project
 from anvil_merge.sync.peer import Pulled, Pushed
 
@@ -57,7 +57,7 @@ class TrackedPeer:
                 if not log.is_anvils:  # anvil's own, under its local layout, comes through the bridge
                     self.store.reporter.say(f"{name} is in local mode, so its events are not shared.")
                 return Pulled()
-            if shared.data and old_log.is_blank(log):
+            if shared.data and retired_log.is_blank(log):
                 return Pulled()
             check_same_project(shared, log, name)
             lines = Log(join(log.lines)).lines_not_in(shared)

@@ -9,12 +9,12 @@ from anvil_merge.gates import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.log import Log
-from anvil_merge.secrets import findings, history, redaction
+from anvil_merge.secrets import findings, history_rewrite, redaction
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.history import Overlay
-from anvil_merge.secrets.originals import Originals
+from anvil_merge.secrets.history_rewrite import Overlay
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.spans import MARKER_START
+from anvil_merge.secrets.unredaction import Originals
 from anvil_merge.storage import scrub_records, secret_policy
 from anvil_merge.storage.scrub_records import Scrub
 from anvil_merge.storage.secret_policy import policy_of
@@ -69,7 +69,7 @@ def _restore_published(store: SharedStore) -> list[bytes]:
     """Put the text that is now allowed back in the published events, and return the lines that have changed."""
     originals, redacted = (
         Originals(scrub_records.originals(store.folder)),
-        history.redacting((), policy_of(store.folder)),
+        history_rewrite.redacting((), policy_of(store.folder)),
     )
 
     def edit(event: Event) -> Payload:

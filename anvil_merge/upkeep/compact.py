@@ -14,7 +14,7 @@ from anvil_merge.storage import archives
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import snapshot_stubs
-from anvil_merge.upkeep.recovery import todays_archive
+from anvil_merge.upkeep.lost_events import todays_archive
 from anvil_merge.upkeep.scrub import uncommitted_findings
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 from typing import Any, NamedTuple
 
 from anvil_merge import system
-from anvil_merge.anvil import outcome_lines
+from anvil_merge.anvil import replayable_lines
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, Unreadable, clock, exact, expect, is_derived, parse
@@ -87,7 +87,7 @@ class Survey:
         """
         lacking = any(event.parent not in self.lamports for _, event in self._orphans)
         if lacking and dialect_of(lines).uses_carriers:
-            pending = {*pending, *(outcome_lines.carrier_for(line).id for line in lines)}
+            pending = {*pending, *(replayable_lines.carrier_for(line).id for line in lines)}
         for where, event in self._orphans:
             if event.parent in self.lamports:
                 self._check_lamport(where, event, self.lamports[event.parent])

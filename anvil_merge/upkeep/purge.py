@@ -11,9 +11,9 @@ from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.lines import join, split, text_of
 from anvil_merge.log.log import Log
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.secrets import findings, history
+from anvil_merge.secrets import findings, history_rewrite
 from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.history import SHORTEST, Edit, Rewrite
+from anvil_merge.secrets.history_rewrite import SHORTEST, Edit, Rewrite
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import purge_record, state_branch
@@ -124,9 +124,9 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
         return Purged([], [], False, []), secrets
     rewrite = Rewrite(base.log)
     if secrets or found:
-        rewrite.apply(history.redacting(secrets, policy))
+        rewrite.apply(history_rewrite.redacting(secrets, policy))
     log = _checked(rewrite)
-    if stuck := [line.id for line in log.lines if any(history.stands_in(text, line.line) for text in secrets)]:
+    if stuck := [line.id for line in log.lines if any(history_rewrite.stands_in(text, line.line) for text in secrets)]:
         raise Refusal(f"nothing was purged, as that text is part of an id or a name in {stuck[0]}.")
     is_needed = bool(rewrite.edited or found) or base.was_undone or any(map(spellings.are_in, past))
     if is_needed and not dry_run:
@@ -144,7 +144,7 @@ def _base(branch: BranchPeer) -> _Base:
     except PurgeUndone:  # keep what was written on top of the old history
         version, ours = branch.read_version(tip, Version()), store.recorded()
         theirs = Log(b"".join(branch.checked_segments(version, Version())))
-        theirs = history.in_present_form(theirs, ours, policy_of(store.folder))
+        theirs = history_rewrite.in_present_form(theirs, ours, policy_of(store.folder))
         merged = merging.merge_whole(theirs, ours, tip, BRANCH)
         return _Base(version, Log(theirs.data[: merged.keep] + merged.end), was_undone=True)
     return _Base(store.published, store.recorded(), was_undone=False)

@@ -20,7 +20,7 @@ from anvil_merge.state.fields import loose
 from anvil_merge.storage import archives, evidence_buffer, stores
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
-from anvil_merge.upkeep import recovery, snapshot_stubs
+from anvil_merge.upkeep import lost_events, snapshot_stubs
 from anvil_merge.upkeep.id_conversion import CREATIONS, convert
 
 
@@ -39,7 +39,7 @@ class _Mended(NamedTuple):
 
 def repair_above(start: str, since: str | None = None, dry_run: bool = False) -> list[Repaired]:
     """Repair the project that holds a path, also if all that is left of it is its pending events."""
-    if not Folder.find(start) and (revived := recovery.revive(start, dry_run)):
+    if not Folder.find(start) and (revived := lost_events.revive(start, dry_run)):
         folder, events = revived
         return [Repaired(folder.log, "", {"pending events restored": events}, [])]
     return repair(stores.open_store(start), since, dry_run)
@@ -71,11 +71,11 @@ def _mend(store: LogStore, texts: dict[str, bytes], since: str | None) -> dict[s
     written = {path: _recover(data, done[path]) for path, data in texts.items()}
     live = written.pop(folder.log)
     held = {event.id for events in [live, *written.values()] for event in events}
-    if found := recovery.once_archived(store, snapshots.covered(snapshots.find(live)) - held):
-        path = recovery.todays_archive(folder)
+    if found := lost_events.once_archived(store, snapshots.covered(snapshots.find(live)) - held):
+        path = lost_events.todays_archive(folder)
         written[path] = written.get(path, []) + found
         done[path]["archived events restored"] = len(found)
-    lost = recovery.vanished(store, since, Log(*texts.values(), join(found))) if since else []
+    lost = lost_events.vanished(store, since, Log(*texts.values(), join(found))) if since else []
     done[folder.log]["vanished events restored"] = len(lost)
     live += lost
 

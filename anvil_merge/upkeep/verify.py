@@ -22,7 +22,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep.line_checks import RECONCILE, Survey, Surveyed, error, warning
-from anvil_merge.upkeep.recovery import vanished
+from anvil_merge.upkeep.lost_events import vanished
 from anvil_merge.upkeep.verify_signed import faults
 
 

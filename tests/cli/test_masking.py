@@ -6,7 +6,7 @@ import pytest
 
 from anvil_merge.log.ids import issue
 from anvil_merge.secrets.rules.catalogue import all_rules
-from anvil_merge.storage.masking import Mask
+from anvil_merge.storage.output_masking import Mask
 
 from support.events import token
 from support.secret_samples import leak

@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from anvil_merge.api import Project
-from anvil_merge.mcp.pages import PAGE_CHARACTERS
+from anvil_merge.mcp.paging import PAGE_CHARACTERS
 from anvil_merge.mcp.server import Calls, described
 from anvil_merge.mcp.tools import TOOLS
 

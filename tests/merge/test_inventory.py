@@ -1,6 +1,6 @@
 """The forms in which a log still holds an event, by which the gate tells a drop or new text."""
 
-from anvil_merge.anvil.outcome_lines import carrier_for
+from anvil_merge.anvil.replayable_lines import carrier_for
 from anvil_merge.log.log import Log
 
 from support.events import Branch, edited, respelled

@@ -2,7 +2,7 @@
 
 import pytest
 
-from anvil_merge.anvil.outcome_lines import carrier_for
+from anvil_merge.anvil.replayable_lines import carrier_for
 from anvil_merge.log.lines import in_clock_order, join
 from anvil_merge.log.log import Log
 from anvil_merge.merge import shared_prefix

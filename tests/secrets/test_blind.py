@@ -1,9 +1,10 @@
-"""The two sets of cases that were written without sight of the rules."""
+"""The sets of cases that were written without sight of the rules."""
 
 import json
 
 import blind_cases
 import pytest
+import second_blind_cases
 import unseen_cases
 
 from anvil_merge.secrets.payload import find, redact
@@ -40,3 +41,12 @@ def test_no_run_of_a_secret_survives_redaction(name):
 def test_a_lookalike_passes(name):
     for cases in LOOKALIKES:
         assert find(cases[name]) == []
+
+
+def test_the_second_blind_set_has_one_miss_and_one_false_alarm():
+    def survives(text, secret):
+        redacted = redact({"notes": text}, {hit.secret: hit.kind for hit in find({"notes": text})})["notes"]
+        return any(secret[start : start + RUN] in redacted for start in range(max(len(secret) - RUN + 1, 1)))
+
+    assert [name for name, *case in second_blind_cases.LEAKS if survives(*case)] == ["docker_login_trace"]
+    assert [name for name, text in second_blind_cases.LOOKALIKES if find({"notes": text})] == ["helm_template"]

@@ -108,7 +108,7 @@ def test_a_pattern_that_would_backtrack_for_ever_does_not():
 
 
 def test_a_pattern_that_rereads_the_text_is_stopped(monkeypatch):
-    monkeypatch.setattr("anvil_merge.secrets.team._MAX_CPU_SECONDS", 0.05)
+    monkeypatch.setattr("anvil_merge.secrets.team_rules._MAX_CPU_SECONDS", 0.05)
     with pytest.raises(Refusal, match="slow takes too long"):
         found_in("a" * 500_000, team("secrets: {rules: {slow: 'a.*z|a'}}"))
 

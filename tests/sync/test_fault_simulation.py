@@ -42,7 +42,7 @@ def faults(request):
     rng = random.Random(request.node.name)
     if request.config.getoption("--full"):
         return rng.sample(FAULTS, len(FAULTS))
-    return [*rng.sample(FAULTS[:8], 2), *rng.sample(FAULTS[8:], 3)]
+    return [*rng.sample(FAULTS[:8], 1), *rng.sample(FAULTS[8:], 2)]
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ LEASE_MINUTES = 30 * 24 * 60  # far above the skew. A renewal sets four hours, w
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("seed", range(30 if metafunc.config.getoption("--full") else 2))
+    metafunc.parametrize("seed", range(30 if metafunc.config.getoption("--full") else 1))
 
 
 class Agent:

@@ -78,7 +78,7 @@ def test_install_sh_registers_the_clone_that_it_is_run_from(user, source, alice)
     clone("anvil-merge doctor", **user[0])
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git URL"])
+@pytest.mark.parametrize("kind", ["wheel", pytest.param("git URL", marks=LONG_FORM)])
 def test_the_demo_runs_from(user, source, tmp_path, kind):
     run(f"python -m hatchling build -t wheel -d {tmp_path}", source)
     what = f"{tmp_path}/*.whl" if kind == "wheel" else f"git+{source.as_uri()}"

@@ -7,12 +7,12 @@ import pytest
 from support.anvil import PRD, Anvil, task_text
 from support.bridged import Laptop
 from support.hub import Hub
+from support.sizes import LONG_FORM
 
 # Module N's value is N plus the values of the modules that it imports.
 IMPORTS = {1: [], 2: [], 3: [1], 4: [1, 2], 5: [2], 6: [3, 4], 7: [4, 5], 8: [5], 9: [6, 7], 10: [7, 8], 11: [9]}
 IMPORTS[12] = [10, 11]
 WRONG_AT_FIRST, AGENT_DIES = 4, 7
-LONG_FORM = pytest.mark.skipif("not config.getoption('--full')", reason="runs with --full")
 
 
 def value(number):

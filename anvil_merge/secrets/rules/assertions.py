@@ -2,7 +2,7 @@
 
 import re
 
-from anvil_merge.secrets import labels, name_roles
+from anvil_merge.secrets import distant_labels, name_roles
 from anvil_merge.secrets.name_roles import NameRole
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule
 
@@ -15,8 +15,8 @@ _TITLE = r"(?i)FAIL|●|✕|\btest_|\bTest[A-Z]|panicked"
 
 def _role_in(line: str) -> NameRole | None:
     """Return the role of what a line compares, unless that is a digest or an id of it."""
-    words = [word for word in labels.words_of(line) if not word.lower().startswith("test")]
-    if any(map(labels.is_other_thing, words[-1:])) or re.search(_DERIVED, line):
+    words = [word for word in distant_labels.words_of(line) if not word.lower().startswith("test")]
+    if any(map(distant_labels.is_other_thing, words[-1:])) or re.search(_DERIVED, line):
         return None
     roles = [
         role
@@ -37,13 +37,14 @@ def _is_compared_secret(match: re.Match[str]) -> bool:
     nearest_first = sorted([*enumerate(reversed(before)), *enumerate(after)], key=lambda entry: entry[0])
     for line in [own, *(line for _, line in nearest_first)]:
         if re.search(_ASSERTION, line) and (role := _role_in(line)):
-            return labels.is_value_of(role, value)
-    if labels.is_id(value) or re.fullmatch("[0-9a-fA-F]+", value):
+            return distant_labels.is_value_of(role, value)
+    if distant_labels.is_id(value) or re.fullmatch("[0-9a-fA-F]+", value):
         return False
     titles = (re.sub("_|(?<=[a-z])(?=[A-Z])", " ", line) for line in [own, *before, *after] if re.search(_TITLE, line))
-    found = (labels.last_label(labels.words_of(title)) for title in titles)
+    found = (distant_labels.last_label(distant_labels.words_of(title)) for title in titles)
     return any(
-        label and label[1] is not NameRole.MAYBE and labels.is_generated(value, NameRole.ENV_KEY) for label in found
+        label and label[1] is not NameRole.MAYBE and distant_labels.is_generated(value, NameRole.ENV_KEY)
+        for label in found
     )
 
 
@@ -53,9 +54,9 @@ def _compared_secrets(matches: Matches) -> Found:
 
 RULES = (
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=_TRIGGERS,
-        pattern=rf"""(?:["'<\[]|got:? |actual *: |received: )(?P<secret>{labels.CANDIDATE})(?=["'>\],]|\s*$)""",
+        pattern=rf"""(?:["'<\[]|got:? |actual *: |received: )(?P<secret>{distant_labels.CANDIDATE})(?=["'>\],]|\s*$)""",
         check=_compared_secrets,
         leaks=[
             ">       assert settings.api_key == 'test'\nE       AssertionError: assert '«<h32>»' == 'test'",

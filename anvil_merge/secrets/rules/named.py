@@ -5,7 +5,7 @@ These rules have no kind of their own. They report the one that the name suggest
 
 import re
 
-from anvil_merge.secrets import labels, name_roles
+from anvil_merge.secrets import distant_labels, name_roles
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole
 from anvil_merge.secrets.rules.checks import (
     Reading,
@@ -45,7 +45,7 @@ def _role_of(name: str, before: str) -> NameRole | None:
 
 def _is_public_id(match: re.Match[str], name: str, before: str) -> bool:
     """Tell whether the value is a digest, or the id of a commit or of an OpenPGP key."""
-    if labels.is_in_digest_column(match.string, match.end()):
+    if distant_labels.is_in_digest_column(match.string, match.end()):
         return True
     value = re.compile(r"""["'`]?(?:0x)?([0-9a-fA-F]{7,40})\b(?!-)""").match(match.string, match.end())
     if not value or 16 < len(value[1]) < 40:

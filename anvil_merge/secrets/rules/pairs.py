@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anvil_merge.secrets import labels, value_checks
+from anvil_merge.secrets import distant_labels, value_checks
 from anvil_merge.secrets.randomness import roughness
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 from anvil_merge.secrets.spans import marker
@@ -29,7 +29,7 @@ class Pair(NamedTuple):
                 return
             # A word before a tab or a comma is another column, such as a user called "build", and labels nothing.
             label = re.search(r"\b([A-Za-z_-]{2,24})[\"':= ]{1,6}$", text[max(0, match.start() - 32) : match.start()])
-            if label and labels.is_other_thing(label[1]):
+            if label and distant_labels.is_other_thing(label[1]):
                 continue
             if value_checks.is_token(match[0]) and roughness(match[0])[1] >= 0.4:
                 yield match.span()

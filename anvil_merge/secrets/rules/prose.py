@@ -2,7 +2,7 @@
 
 import re
 
-from anvil_merge.secrets import labels
+from anvil_merge.secrets import distant_labels
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole, wordset
 from anvil_merge.secrets.randomness import looks_random
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
@@ -24,23 +24,23 @@ def _introduced_role(before: str) -> tuple[NameRole, bool] | None:
     """Return the role that a sentence gives the value that follows, and whether they share a clause."""
     before = before.rstrip("`\"'* ")
     *earlier, last = re.split(_CLAUSE_END, before + " ")
-    words = labels.words_of(last)
+    words = distant_labels.words_of(last)
     has_link = before.endswith((":", "->", "→")) or (bool(words) and words[-1].lower() in _LINKS)
-    if label := labels.last_label(words):
+    if label := distant_labels.last_label(words):
         rest = [word.lower() for word in words[label[0] + 1 :]]
         goes_on = not rest or rest[0] in _PREPOSITIONS or rest[0] in _SAME_SUBJECT or rest[0] in ("has", "had")
         # In "the token for the build user is X" a preposition keeps the build and the user from being the subject.
-        has_other_subject = any(map(labels.is_other_thing, rest[-2:])) and rest[0] not in _PREPOSITIONS
+        has_other_subject = any(map(distant_labels.is_other_thing, rest[-2:])) and rest[0] not in _PREPOSITIONS
         is_plain = re.search(r"[=(){}\[\]]", last[last.rfind(words[label[0]]) :]) is None
-        is_named = bool(rest) and labels.is_other_thing(rest[-1])
+        is_named = bool(rest) and distant_labels.is_other_thing(rest[-1])
         if has_link and goes_on and is_plain and len(rest) <= 10 and not has_other_subject and not is_named:
             return label[1], True
         return None
     if not earlier or not _SAME_SUBJECT.issuperset(word.lower() for word in words) or (words and not has_link):
         return None
-    previous = labels.words_of(" ".join(earlier[-2:]))
-    label = labels.last_label(previous)
-    if label is None or any(map(labels.is_other_thing, previous[label[0] + 1 :])):
+    previous = distant_labels.words_of(" ".join(earlier[-2:]))
+    label = distant_labels.last_label(previous)
+    if label is None or any(map(distant_labels.is_other_thing, previous[label[0] + 1 :])):
         return None
     is_aside = not words and label[0] == len(previous) - 1 and len(previous) > 2  # "the new API key (X)"
     return (label[1], False) if words or is_aside else None
@@ -50,7 +50,7 @@ def _role_that_follows(after: str) -> NameRole | None:
     """Read "X as the password" and "X is the new API key"."""
     phrase = re.match(r"[`\"'*]* (?:is|as) (?:the|your|our|my|its|an?)((?: [\w-]+){1,5})", after)
     words = phrase[1].split() if phrase else []
-    label = labels.last_label(words)
+    label = distant_labels.last_label(words)
     if label and _PREPOSITIONS.isdisjoint(words[: label[0]]):
         rest = words[label[0] + 1 :]
         if not rest or rest[0] in _PREPOSITIONS or rest[0] in ("and", "when", "until"):
@@ -63,15 +63,15 @@ def _speaks_for_itself(value: str, before: str) -> bool:
 
     That is enough for a value that hardly anything else looks like.
     """
-    words = labels.words_of(before)[-8:]
-    label = labels.last_label(words)
-    if label is None or label[1] is NameRole.MAYBE or any(map(labels.is_other_thing, words[label[0] :])):
+    words = distant_labels.words_of(before)[-8:]
+    label = distant_labels.last_label(words)
+    if label is None or label[1] is NameRole.MAYBE or any(map(distant_labels.is_other_thing, words[label[0] :])):
         return False
-    if re.search(r'[={}\[\]]|\w\(|", ?"|\w\. ', before[before.rfind(words[label[0]]) :]) or labels.is_id(value):
+    if re.search(r'[={}\[\]]|\w\(|", ?"|\w\. ', before[before.rfind(words[label[0]]) :]) or distant_labels.is_id(value):
         return False  # the next value in code has a name of its own, and the next sentence a subject
     if label[1].is_chosen and re.fullmatch(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)\w+[!@#$%^&*][\w!@#$%^&*]*", value):
-        return labels.is_value_of(label[1], value)
-    return labels.is_generated(value, NameRole.MAYBE)
+        return distant_labels.is_value_of(label[1], value)
+    return distant_labels.is_generated(value, NameRole.MAYBE)
 
 
 def _is_spoken_secret(match: re.Match[str]) -> bool:
@@ -82,7 +82,7 @@ def _is_spoken_secret(match: re.Match[str]) -> bool:
     if " " not in before.strip() and not match.string.startswith((" is ", "` is ", " as ", "` as "), match.end()):
         return False
     role, is_close = _introduced_role(before) or (None, False)
-    if role is None and not any(map(labels.is_other_thing, labels.words_of(before)[-1:])):
+    if role is None and not any(map(distant_labels.is_other_thing, distant_labels.words_of(before)[-1:])):
         role, is_close = _role_that_follows(match.string[match.end() : match.end() + 100]), True
     if role is None:
         return _speaks_for_itself(value, before)
@@ -91,8 +91,10 @@ def _is_spoken_secret(match: re.Match[str]) -> bool:
             len(value) == 40 and bool(re.search(r"\b(?:is|is now)[ :`\"']+$", before)) and "fix" not in before.lower()
         )
     if role.is_chosen and not value.islower():
-        return labels.is_value_of(role, value)
-    return labels.is_generated(value, role) and (is_close or role is not NameRole.MAYBE or not labels.is_id(value))
+        return distant_labels.is_value_of(role, value)
+    return distant_labels.is_generated(value, role) and (
+        is_close or role is not NameRole.MAYBE or not distant_labels.is_id(value)
+    )
 
 
 def _spoken_secrets(matches: Matches) -> Found:
@@ -101,13 +103,13 @@ def _spoken_secrets(matches: Matches) -> Found:
 
 def _is_announced_secret(match: re.Match[str]) -> bool:
     line, value = match["label"].strip(" \t\r|│┃║*#[]=-"), match["secret"]
-    words, between = labels.words_of(line), labels.words_of(match["between"])
-    label = labels.last_label(words)
+    words, between = distant_labels.words_of(line), distant_labels.words_of(match["between"])
+    label = distant_labels.last_label(words)
     if label is None or re.search(r"[={}]|\w\(|^[$+]|[A-Za-z0-9+/]{48}", line):  # code, a command or base64
         return False
     index, role = label
     # Whatever is named last before the value is what the value is.
-    if any(map(labels.is_other_thing, (words[index + 1 :] + between)[-3:])) or "BEGIN" in between:
+    if any(map(distant_labels.is_other_thing, (words[index + 1 :] + between)[-3:])) or "BEGIN" in between:
         return False
     is_heading = index == len(words) - 1 and len(words) <= 4
     is_announced = line.endswith(":") or re.search(_ANNOUNCING, line + match["between"]) is not None
@@ -115,13 +117,13 @@ def _is_announced_secret(match: re.Match[str]) -> bool:
         return False
     if re.match(r"[\w.-]{3,}[=:][^=]", value) and not value.startswith("base64:"):  # it has a name of its own
         return False
-    is_about_it = "fix" not in line.lower() and not any(map(labels.is_other_thing, words[:1]))
+    is_about_it = "fix" not in line.lower() and not any(map(distant_labels.is_other_thing, words[:1]))
     is_about_it = is_about_it and (index >= len(words) - 1 or words[index + 1].lower() in _PREPOSITIONS | _LINKS)
-    if labels.is_id(value) and not (is_about_it and (line.endswith(":") or is_heading)):
+    if distant_labels.is_id(value) and not (is_about_it and (line.endswith(":") or is_heading)):
         return False
     if role.is_chosen and line.endswith(":") and not value.islower():
-        return labels.is_value_of(role, value)
-    return (is_heading or is_announced) and labels.is_generated(value, role)
+        return distant_labels.is_value_of(role, value)
+    return (is_heading or is_announced) and distant_labels.is_generated(value, role)
 
 
 def _announced_secrets(matches: Matches) -> Found:
@@ -130,9 +132,9 @@ def _announced_secrets(matches: Matches) -> Found:
 
 RULES = (
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=KEYWORDS,
-        pattern=rf"""(?<![^\s`"'(*])(?P<secret>{labels.CANDIDATE})(?![^\s`"'),;.*])""",
+        pattern=rf"""(?<![^\s`"'(*])(?P<secret>{distant_labels.CANDIDATE})(?![^\s`"'),;.*])""",
         check=_spoken_secrets,
         leaks=[
             "Replaced the search API key; the new one is `«<a32>»`. Told the team.",
@@ -158,10 +160,10 @@ RULES = (
         ],
     ),
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=KEYWORDS,
         pattern=r"(?P<label>[^\n]{3,300}+)\n(?P<between>(?:[^\n]{0,200}+\n){0,4}?)"
-        rf"{_FRAME}{{0,80}}+(?P<secret>{labels.CANDIDATE}){_FRAME}{{0,80}}+\r?(?![^\n])",
+        rf"{_FRAME}{{0,80}}+(?P<secret>{distant_labels.CANDIDATE}){_FRAME}{{0,80}}+\r?(?![^\n])",
         scope=Scope.LINE_START,
         check=_announced_secrets,
         leaks=[

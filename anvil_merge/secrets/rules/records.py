@@ -7,7 +7,7 @@ name and the value names something else: there are only wrappers such as `Some(`
 import re
 from string import ascii_letters, digits
 
-from anvil_merge.secrets import labels, name_roles
+from anvil_merge.secrets import distant_labels, name_roles
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole, wordset
 from anvil_merge.secrets.randomness import looks_random
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
@@ -30,7 +30,7 @@ _DETAILS = _VALUE_WORDS | wordset(
     "type kind msg message reason error code description sensitive secure required origin source scope expected rule "
     "constraint location protected masked encrypted version line column col min max minimum maximum length reg sz"
 )
-_VALUE = rf"""(?<![^\s`"'(\[<>=:])(?P<secret>{labels.CANDIDATE})(?![^\s`"'),;\]<>}}])"""
+_VALUE = rf"""(?<![^\s`"'(\[<>=:])(?P<secret>{distant_labels.CANDIDATE})(?![^\s`"'),;\]<>}}])"""
 _MEMBER = r"""([A-Za-z_][\w-]*)["']?[ \t]*(?:=>?|:(?!:)|[|│])|<([A-Za-z][\w-]*)>"""
 _STRING = r"""(?<=[\s:=(\[,])(["'])(?:(?!\1)[^\n ])* (?:(?!\1)[^\n])*\1"""  # a message, whose words are no members
 _NAMING = "(?:name|key|field|property|param|parameter|setting|variable|path|loc)"
@@ -58,7 +58,9 @@ def _only_wraps(gap: str) -> bool:
         return False
     for word, bracket in re.findall(r"(?<![\w$])([A-Za-z_]\w*)( ?[({<]|::)?", gap):
         is_type = (
-            bracket and not word.islower() and labels.OTHER_THINGS.isdisjoint(map(str.lower, name_roles.words(word)))
+            bracket
+            and not word.islower()
+            and distant_labels.OTHER_THINGS.isdisjoint(map(str.lower, name_roles.words(word)))
         )
         if not is_type and not _is_made_of(word, _WRAPPERS):
             return False
@@ -74,7 +76,7 @@ def _leads_to_its_value(head: str, gap: str) -> bool:
         return False
     if own[1] in ("to", "from", "s", "new", "old", "was") and not own[0].startswith(":", len(own[1])):
         return False
-    if labels.is_other_thing(" ".join(labels.words_of(gap[: -len(own[0])].rpartition("\n")[2]))):
+    if distant_labels.is_other_thing(" ".join(distant_labels.words_of(gap[: -len(own[0])].rpartition("\n")[2]))):
         return False
     first, *lines = re.sub(_STRING, "", gap).split("\n")
     if re.search(r"}|ENC\[|\n\s*\n\s*\n", gap) or re.match(r"""["']?\s*[:=]\s*[^\s{(\[]+,?\s*$""", first):
@@ -105,14 +107,14 @@ def _value_below(text: str, end: int, head: str, name: str, role: NameRole) -> F
         if gap.count("\n") > _MOST_LINES or value.end() == end + _REACH or "\\n" in gap:
             return
         is_code = "_" in secret and not looks_random(secret) and not role.is_chosen  # as most candidates are
-        if is_code or not re.search(_SET_OFF, gap[-20:]) or not labels.is_value_of(role, secret):
+        if is_code or not re.search(_SET_OFF, gap[-20:]) or not distant_labels.is_value_of(role, secret):
             continue
         # The argument of get_token("tenant") is no token, and what follows a flag in a list is its value.
         is_call = gap.startswith("(") and not name.lower().startswith(("set", "with"))
         gap = gap.replace(",", "", 1) if head.endswith(f"--{name}") else gap
         if (not is_call and _only_wraps(gap)) or _leads_to_its_value(head, gap):
             yield start, value.end(), ""
-        elif labels.is_generated(secret, role):
+        elif distant_labels.is_generated(secret, role):
             return
 
 
@@ -121,7 +123,7 @@ def _value_above(text: str, end: int, role: NameRole) -> Found:
     start = max(text.rfind(opening, max(0, end - _REACH), end) for opening in ("{", "- "))
     record = text[start:end] if start >= 0 else ""
     value = re.search(rf"""(?i)\b(?:value|input|received)["']? ?[:=] ?["']?{_VALUE}""", record)
-    if value and not re.search(r"}|\\n", record) and labels.is_value_of(role, value["secret"]):
+    if value and not re.search(r"}|\\n", record) and distant_labels.is_value_of(role, value["secret"]):
         *members, last = _members(re.sub(_STRING, "", record))
         if re.fullmatch(f"(?i){_NAMING}", last) and all(_is_made_of(name, _DETAILS) for name in members):
             yield start + value.start("secret"), start + value.end("secret"), ""
@@ -134,8 +136,8 @@ def _values_apart(matches: Matches) -> Found:
         name = head[len(head.rstrip(_NAME_CHARACTERS)) :]
         if name_roles.role(name) is None:
             continue
-        words, following = labels.words_of(head), re.compile(r" ([A-Za-z]+)").match(text, end)
-        role = labels.role_at([*words, following[1]] if following else words, len(words) - 1)
+        words, following = distant_labels.words_of(head), re.compile(r" ([A-Za-z]+)").match(text, end)
+        role = distant_labels.role_at([*words, following[1]] if following else words, len(words) - 1)
         # In a sentence, a plain word such as "token" is seldom the name of a field.
         is_in_sentence = re.search(r"(?:^| )[A-Za-z][a-z]+$", head[-40:]) and (following or len(words) > 4)
         if role and role is not NameRole.MAYBE and not is_in_sentence:
@@ -146,7 +148,7 @@ def _values_apart(matches: Matches) -> Found:
 
 RULES = (
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=KEYWORDS,
         pattern=rf"(?:{'|'.join(KEYWORDS)})[\w-]{{0,48}}+(?!\.\w|/)",
         scope=Scope.TRIGGER,

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from anvil_merge.secrets import labels
+from anvil_merge.secrets import distant_labels
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 
@@ -45,16 +45,16 @@ def _cells(line: str, layout: str) -> list[_Cell]:
 def _in_row(cells: list[_Cell], layout: str) -> Iterator[_Cell]:
     """Yield the values in a row whose first or second cell names a secret."""
     for index, cell in enumerate(cells[:2]):
-        role = labels.role_of_heading(cell.text)
+        role = distant_labels.role_of_heading(cell.text)
         if role is None or layout == _IN_COMMAS:
             continue
         # `auth` or `db-secret` may as well be an image or a branch, in a row with its id.
         is_variable = role is not NameRole.MAYBE and (cell.text.isupper() or " " in cell.text or "_" in cell.text)
         for distance, value in enumerate(cells[index + 1 :]):
             if distance == 0 and (is_variable or (layout == _IN_BARS and cell.text.lower() in _PLAIN_LABELS)):
-                if labels.is_value_of(role, value.text):
+                if distant_labels.is_value_of(role, value.text):
                     yield value
-            elif labels.is_generated(value.text, role) and not labels.is_id(value.text):
+            elif distant_labels.is_generated(value.text, role) and not distant_labels.is_id(value.text):
                 yield value
 
 
@@ -89,34 +89,36 @@ def _tabled_secrets(matches: Matches) -> Found:
         cells = _cells(match[0], layout)
         for value in _in_row(cells, layout):
             start = match.start() + value.start
-            if not labels.is_in_digest_column(match.string, start):
+            if not distant_labels.is_in_digest_column(match.string, start):
                 yield start, start + len(value.text), ""
         if match.start() < done or not all(re.fullmatch(_HEADING, cell.text) for cell in cells):
             continue
-        columns = {index: role for index, cell in enumerate(cells) if (role := labels.role_of_heading(cell.text))}
+        columns = {
+            index: role for index, cell in enumerate(cells) if (role := distant_labels.role_of_heading(cell.text))
+        }
         if not columns:
             continue
         for offset, row in _rows(match.string, match.end() + 1, layout):
             done = offset + 1
             for index, role in columns.items():
                 for value in _under(index, cells, row):
-                    if labels.is_value_of(role, value.text):
+                    if distant_labels.is_value_of(role, value.text):
                         yield offset + value.start, offset + value.start + len(value.text), ""
 
 
 def _inserted_secrets(matches: Matches) -> Found:
     """Match the values of an SQL `INSERT` with its columns."""
     for match in matches:
-        roles = [labels.role_of_heading(column.strip(' `"[]\n')) for column in match["columns"].split(",")]
+        roles = [distant_labels.role_of_heading(column.strip(' `"[]\n')) for column in match["columns"].split(",")]
         for number, value in enumerate(re.finditer(_SQL_VALUE, match["rows"])):
             role = roles[number % len(roles)]
-            if role and value[1] and labels.is_value_of(role, value[1]):
+            if role and value[1] and distant_labels.is_value_of(role, value[1]):
                 yield match.start("rows") + value.start(1), match.start("rows") + value.end(1), ""
 
 
 RULES = (
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=["insert into "],
         pattern=r"insert into [^\s(]{1,100}+ ?\((?P<columns>[^()]{1,1000}+)\)\s{1,40}values(?P<rows>[^;]{1,8000}+)",
         scope=Scope.TRIGGER,
@@ -125,7 +127,7 @@ RULES = (
         lookalikes=["INSERT INTO users (password, id) VALUES ('$2b$12$<a53>', '<a24>');"],
     ),
     Rule(
-        kind=labels.KIND,
+        kind=distant_labels.KIND,
         triggers=KEYWORDS,
         pattern=rf"(?=[ \t]*+(?:[^\n{_BARS}]{{0,200}}+[{_BARS}]|(?:[^\s=(]++ ){{0,3}}[^\s=(]++(?:\t|  )[ \t]*+[^\s#=]"
         rf"|[\w\"][\w \"-]{{0,40}}+[,;][\w\"]))[^\n]{{1,{_WIDEST}}}+(?![^\n])",

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from anvil_merge.secrets import labels, name_roles, value_checks
+from anvil_merge.secrets import distant_labels, name_roles, value_checks
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole, wordset
 from anvil_merge.secrets.rules.rule import Found, Matches, Rule, Scope
 from anvil_merge.secrets.value_checks import Style
@@ -99,8 +99,10 @@ def _pipeline_prints(pipeline: str) -> _Printed | None:
     if re.search(_PRINTS_IDS, command):
         return None
     is_store = re.search(_STORES, command) is not None
-    selected = [word for selector in re.findall(_SELECTOR, command)[-1:] for word in labels.words_of(selector)[-1:]]
-    if selected and labels.is_other_thing(selected[0]):
+    selected = [
+        word for selector in re.findall(_SELECTOR, command)[-1:] for word in distant_labels.words_of(selector)[-1:]
+    ]
+    if selected and distant_labels.is_other_thing(selected[0]):
         return None
     words = re.findall(r"[A-Za-z][\w.-]*", command)
     roles = [role for word in words if word != "auth" and (role := name_roles.role(word.removesuffix(".txt")))]
@@ -130,12 +132,12 @@ def _is_the_secret(value: str, printed: _Printed, is_first: bool) -> bool:
     if re.match(r"[A-Za-z_.-]{3,}=[^=]", value):  # a variable, which its own name speaks for
         return False
     if printed.is_guess:
-        return is_first and labels.is_generated(value, printed.role) and not labels.is_id(value)
+        return is_first and distant_labels.is_generated(value, printed.role) and not distant_labels.is_id(value)
     if not is_first:
-        return labels.is_generated(value, printed.role)
+        return distant_labels.is_generated(value, printed.role)
     if (printed.role.is_chosen or printed.is_store) and re.fullmatch("[A-Za-z]+(?:-[A-Za-z]+){3,}", value):
         return value_checks.fits(NameRole.PASSWORD, value, Style.BARE)
-    return labels.is_value_of(printed.role, value)
+    return distant_labels.is_value_of(printed.role, value)
 
 
 def _in_line(line: str, printed: _Printed, is_first: bool) -> Iterator[tuple[int, int]]:
@@ -145,17 +147,17 @@ def _in_line(line: str, printed: _Printed, is_first: bool) -> Iterator[tuple[int
         return
     if printed.is_guess:
         return
-    for word in re.finditer(rf"""(?<![^\s"'|│]){labels.CANDIDATE}(?![^\s"',|│])""", line[:8192]):
-        label = "".join(labels.words_of(line[max(0, word.start() - 60) : word.start()])[-1:])
+    for word in re.finditer(rf"""(?<![^\s"'|│]){distant_labels.CANDIDATE}(?![^\s"',|│])""", line[:8192]):
+        label = "".join(distant_labels.words_of(line[max(0, word.start() - 60) : word.start()])[-1:])
         if label.lower() in ("value", "data", "plaintext"):
-            if labels.is_value_of(printed.role, word[0]):
+            if distant_labels.is_value_of(printed.role, word[0]):
                 yield word.span()
-        elif printed.is_store and not labels.is_other_thing(label) and _is_unmistakable(word[0]):
+        elif printed.is_store and not distant_labels.is_other_thing(label) and _is_unmistakable(word[0]):
             yield word.span()
 
 
 def _is_unmistakable(value: str) -> bool:
-    return not labels.is_id(value) and labels.is_generated(value, NameRole.ENV_KEY)
+    return not distant_labels.is_id(value) and distant_labels.is_generated(value, NameRole.ENV_KEY)
 
 
 def _printed_secrets(matches: Matches) -> Found:
@@ -168,7 +170,7 @@ def _printed_secrets(matches: Matches) -> Found:
         for offset, line in _output(match.string, match.end()):
             done = offset
             for start, end in _in_line(line, printed, is_first=offset == match.end()):
-                if not (has_ids and labels.is_id(line[start:end])):
+                if not (has_ids and distant_labels.is_id(line[start:end])):
                     yield offset + start, offset + end, ""
 
 

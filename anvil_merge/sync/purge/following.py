@@ -11,8 +11,8 @@ from anvil_merge.log.event import SYSTEM_ACTOR, Event, parse
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets import history
-from anvil_merge.secrets.history import Comparison, Rewrite
+from anvil_merge.secrets import history_rewrite
+from anvil_merge.secrets.history_rewrite import Comparison, Rewrite
 from anvil_merge.storage import aliases, evidence_buffer, projection, purge_record
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.locks import Lock
@@ -36,7 +36,9 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
     withheld = withheld_events.events(store)
     ours, is_purge = Log(join([*store.load_file().lines, *withheld])), purge_record.has(new_lines, Kind.PURGE)
     may_restore = purge_record.has(new_lines, Kind.RESTORE)
-    compared = history.compare(ours, theirs, policy_of(store.folder), may_restore, cleaning.pending(store).secrets)
+    compared = history_rewrite.compare(
+        ours, theirs, policy_of(store.folder), may_restore, cleaning.pending(store).secrets
+    )
     rewrite, lost = compared.rewrite, _lost(store, compared)
     if not accept:
         _check(version, compared, lost)

@@ -20,7 +20,7 @@ from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import redaction
-from anvil_merge.secrets.history import with_texts
+from anvil_merge.secrets.history_rewrite import with_texts
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.storage import config, device, evidence_buffer, scrub_records
 from anvil_merge.storage.database import Fact

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from anvil_merge.anvil import proofs
+from anvil_merge.anvil import uncheckable_proofs
 from anvil_merge.anvil.translation import (
     REDACTED,
     Translator,
@@ -15,7 +15,7 @@ from anvil_merge.anvil.translation import (
 )
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.lines import join
-from anvil_merge.secrets.originals import Originals
+from anvil_merge.secrets.unredaction import Originals
 from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
 from anvil_merge.state.model import PrdFact, ProjectRecord
 from anvil_merge.state.prd_facts import KINDS
@@ -107,18 +107,20 @@ class _Adapter:
         trimmed = validation.without_unknown_keys(event, self._ids)
         if (title := self._titles.get(event.id)) is not None:
             return retitled(trimmed or exact(event.line), title)
-        if event.action not in proofs.ACTIONS or not (event.payload.get("proofs") or event.payload.get("issuer")):
+        if event.action not in uncheckable_proofs.ACTIONS or not (
+            event.payload.get("proofs") or event.payload.get("issuer")
+        ):
             return trimmed
         fields: Payload = trimmed or exact(event.line)
-        proofs.without_untrusted_signatures(fields["payload_json"], self._trusted)
+        uncheckable_proofs.without_untrusted_signatures(fields["payload_json"], self._trusted)
         claim = self._shared.state.claims[claim_named(event)]
         if claim and claim.bundle_claim_id and claim.task_id in self._redacted_tasks:
-            proofs.without_attribution(fields["payload_json"])
+            uncheckable_proofs.without_attribution(fields["payload_json"])
         return fields
 
     @cached_property
     def _trusted(self) -> set[str]:
-        return proofs.trusted_issuers()
+        return uncheckable_proofs.trusted_issuers()
 
     @cached_property
     def _redacted_tasks(self) -> set[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 from anvil_merge.anvil import schemas
-from anvil_merge.anvil.shapes import UNKNOWN_KEY, Fault
+from anvil_merge.anvil.json_shapes import UNKNOWN_KEY, Fault
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.prd_facts import KINDS

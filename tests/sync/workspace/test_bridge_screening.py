@@ -11,7 +11,7 @@ from anvil.state import models as entities
 from anvil.state.snapshot import serialize_state
 from pydantic import BaseModel, TypeAdapter
 
-from anvil_merge.anvil import schemas, shapes
+from anvil_merge.anvil import json_shapes, schemas
 from anvil_merge.log.event import encode, exact, parse
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join, read
@@ -181,7 +181,7 @@ def departures(shape, models, place):
             inner = inner or UNTYPED.get(key, [])
             for at in set.intersection(*(accepted_by(model, key) for model in holders)):
                 is_for_inner = inner and isinstance(PROBES[at], list | dict)
-                if not is_for_inner and shapes.faults(PROBES[at], field):
+                if not is_for_inner and json_shapes.faults(PROBES[at], field):
                     yield f"{place}.{key} is refused"
             yield from departures(field, inner, f"{place}.{key}") if inner else ()
 

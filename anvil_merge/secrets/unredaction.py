@@ -8,7 +8,7 @@ from anvil_merge.anvil import digests
 from anvil_merge.anvil.translation import content_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, exact
-from anvil_merge.secrets.history import Overlay
+from anvil_merge.secrets.history_rewrite import Overlay
 from anvil_merge.secrets.spans import MARKER_START
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from anvil_merge.anvil import digests, proofs
+from anvil_merge.anvil import digests, uncheckable_proofs
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers
@@ -247,7 +247,7 @@ def _rebind(old: Payload, edited: Payload, renames: dict[str, str]) -> None:
     old_proofs, new_proofs = (objects(nested(fields, "payload_json"), "proofs") for fields in (unsigned, edited))
     for before, after in zip(old_proofs, new_proofs, strict=False):
         if before != after:
-            proofs.without_untrusted_signatures({"proofs": [before, after]}, set())
+            uncheckable_proofs.without_untrusted_signatures({"proofs": [before, after]}, set())
     digests.rebind(unsigned, edited, renames)
     if unsigned != old:
         renames[digests.evidence_digest(old)] = digests.evidence_digest(edited)

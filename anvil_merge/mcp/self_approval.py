@@ -5,7 +5,7 @@ from typing import Any
 
 from anvil_merge.api.project import Project
 from anvil_merge.errors import Refusal, Unknown
-from anvil_merge.mcp.pages import as_text
+from anvil_merge.mcp.paging import as_text
 
 _MAY_FINISH_A_TASK = ("task.applied", "task.status_changed", "task.synced_from_remote", "planning.batch_applied")
 
