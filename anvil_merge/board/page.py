@@ -18,7 +18,7 @@ from anvil_merge.board.facts import Board
 from anvil_merge.errors import Refusal
 from anvil_merge.log.paths import shown
 from anvil_merge.queries import attempts, details, needs_you
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import BOARD, Folder
 from anvil_merge.wording import count, safe, span
 
 _FILES = Path(__file__).parent
@@ -28,7 +28,7 @@ _LONGEST_VALUE = 300
 
 def write(board: Board, folder: Folder, path: str | None, refresh_seconds: float) -> str:
     """Write the page, by default among the clone's own data, and return its path. It replaces only another board."""
-    path = os.path.abspath(path) if path else os.path.join(folder.make_data(), "board.html")
+    path = os.path.abspath(path) if path else os.path.join(folder.make_data(), BOARD)
     if os.path.exists(path) and not (os.path.isfile(path) and system.read_range(path, 0, len(_START)) in (_START, b"")):
         raise Refusal(f"{shown(path)} exists, and is not a board. Name another file, or delete that one.")
     if not os.path.isdir(os.path.dirname(path)):

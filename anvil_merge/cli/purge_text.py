@@ -4,13 +4,18 @@ from collections.abc import Iterator
 
 from anvil_merge.cli.text import count, finding_lines
 from anvil_merge.storage.state_branch import BRANCH
+from anvil_merge.sync.purge.copies import names_commits
 from anvil_merge.upkeep.purge import Purged
 
 _ROTATE = "Rotate the secret. Anyone who could read the repository may have it."
 _ASK_THE_HOST = (
     "Ask the host to drop the unreachable commits, which it still serves by id. Forks and mirrors keep theirs."
 )
-_FILTER = "`git filter-repo --replace-text FILE` rewrites commits; then force-push, and have everyone clone again."
+_BOARDS = "Delete each board that was exported to a file or published, as it may show the secret."
+_DELETE = "Take the secret out of each file below, or delete the file if it is a leftover."
+_FILTER = (
+    "Rewrite the commits below with `git filter-repo --replace-text FILE`, force-push, and have everyone clone again."
+)
 
 
 def of_shared_state(result: Purged, dry_run: bool) -> Iterator[str]:
@@ -24,9 +29,11 @@ def of_shared_state(result: Purged, dry_run: bool) -> Iterator[str]:
         yield f"Would replace {BRANCH}, with new text in {count(len(result.events), 'event')}. Nothing was purged."
     else:
         yield f"Replaced {BRANCH} and cleaned this clone. Each other clone follows at its next sync."
-        steps = [_ROTATE, _ASK_THE_HOST]
-    if result.left:
-        steps.append(f"Deal with the copies below, which are not ours to change. {_FILTER}")
+        steps = [_ROTATE, _ASK_THE_HOST, _BOARDS]
+    if not all(map(names_commits, result.left)):
+        steps.append(_DELETE)
+    if any(map(names_commits, result.left)):
+        steps.append(_FILTER)
     yield from _steps(steps, result.left)
 
 
@@ -35,8 +42,7 @@ def of_branches(result: Purged) -> Iterator[str]:
     if not result.left:
         yield "No commit or file holds a secret that the rules know or that you gave."
         return
-    steps = [
-        _ROTATE,
+    rewriting = [
         "Merge what is open, and copy the log and its archives out of the repository. Then take them out of every "
         "commit: `git filter-repo --invert-paths --path-glob '*.anvil/events*.jsonl'`.",
         "Copy them back, add a rule that finds the secret if none does, run `anvil-merge scrub`, and commit.",
@@ -44,6 +50,7 @@ def of_branches(result: Purged) -> Iterator[str]:
         "Force-push every branch, and have everyone clone again.",
         _ASK_THE_HOST,
     ]
+    steps = [_ROTATE, *(rewriting if any(map(names_commits, result.left)) else [_DELETE]), _BOARDS]
     yield from _steps(steps, result.left)
 
 

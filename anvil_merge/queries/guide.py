@@ -57,7 +57,8 @@ _SUBMIT = "hand it in.\nUse {submit}."
 _GO_ON = "If the answer's `next` is not null, you hold `next.task.id`: go to step 2. Otherwise go to step 1."
 _COMMIT_LOG = 'Commit the log with `git add .anvil && git commit -m "Submit TASK"`.'
 _REFUSALS = """\
-A refusal has an `error.code`. On `all_done`, stop. On `nothing_free`, `busy`, `crowded` or `unreachable`, try again.
+A refusal has an `error.code`. On `all_done`, stop. On `nothing_free`, `busy` or `crowded`, try again.
+On `unreachable`, wait a minute, and then try again.
 On `not_holder`, leave that task and go to step 1. On `not_joined`, run {sync}.
 On any other, do as its message says, or tell a person."""
 

@@ -12,6 +12,7 @@ from anvil_merge.storage.locks import Lock, Locks
 BUFFER = ".evidence-buffer"
 LOCAL = ".local"
 
+BOARD = "board.html"  # in the clone's data, unless the user names another file
 MARKER = "state-moved"  # beside a log that `share` has frozen. It reaches the clones whose fetches leave the state out.
 
 COMMITTED = (

@@ -80,8 +80,11 @@ def _from_fetched_branch(store: SharedStore, may_fetch: bool) -> None:
 
 
 def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
-    """Merge a fetched commit. A fault in it is reported once, as trying again at every read would slow them all."""
-    from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone, Rewound
+    """Merge a fetched commit. A fault in it is reported once, as trying again at every read would slow them all.
+
+    A purge is reported at every read, as the clone is out of date until it syncs.
+    """
+    from anvil_merge.sync.branch_peer import BranchPeer, PurgeAhead, PurgeUndone, Rewound
     from anvil_merge.sync.remote import Remote
 
     branch = BranchPeer(store, Remote.of(store))
@@ -99,7 +102,7 @@ def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
             PurgeUndone,
         ):  # it may be just older than the last sync, and if it is a rewind the next sync says so
             return
-        except (MissingFile, Busy):
+        except (MissingFile, Busy, PurgeAhead):
             raise
         except Refusal as problem:
             store.reporter.say(str(problem))

@@ -3,10 +3,12 @@
 Use it under the sync lock. The log's lock is never held across the network, so writers go on meanwhile.
 """
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from anvil_merge import system
+from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.log import local_mode
@@ -23,6 +25,7 @@ from anvil_merge.storage.state_branch import BRANCH, CONFIG, HEADER, BadBranch, 
 from anvil_merge.sync import merging, settings
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
+from anvil_merge.wording import count
 
 _MOST_SHOWN = 3
 _CHECKED_AT_ONCE = 1 << 19  # bytes, which is more than nearly every segment has
@@ -33,10 +36,11 @@ class Rewound(Refusal):
 
     code = Code.REWOUND
 
-    def __init__(self, how: str, otherwise: str = "To take it as it is, run `anvil-merge sync --accept`.") -> None:
+    def __init__(self, how: str, otherwise: str = "", lacks: str = "what it lacks") -> None:
+        otherwise = otherwise or f"Only if it was meant, run `anvil-merge sync --accept`, which drops {lacks}."
         super().__init__(
             f"{BRANCH} {how}. This clone still has every event, and sent none. Ask whoever did that why. "
-            f"To restore it from this clone, run `anvil-merge sync --republish`. {otherwise}"
+            f"To restore it from this clone, run `anvil-merge sync --republish`, which loses nothing. {otherwise}"
         )
 
 
@@ -53,7 +57,29 @@ class PurgeAhead(Refusal):
     """The branch was rewritten. Following that cleans git's objects, so it waits for a sync."""
 
     def __init__(self) -> None:
-        super().__init__(f"the history of {BRANCH} was rewritten. Run `anvil-merge sync` to follow it.")
+        super().__init__(
+            f"the history of {BRANCH} was rewritten, so this clone is out of date. Run `anvil-merge sync`."
+        )
+
+
+class OtherProject(Refusal):
+    """The branch holds another project, as when someone ran `share` while it was deleted."""
+
+    def __init__(self, fault: str, branch: "BranchPeer") -> None:
+        store, remote = branch.store, branch.remote
+        folder = (
+            workspaces.find(store.folder.root).path if store.exists and store.is_anvils else store.folder.dot_anvil.path
+        )
+        leave = "run `anvil-merge share --off`, " if store.exists else ""
+        restore = "anvil-merge sync --republish" if store.exists else "anvil-merge share"
+        delete = f"git push {shlex.quote(remote.name)} --delete {remote.home.ref}"
+        self.fix = f"ANVIL_MERGE_ALLOW_STATE_PUSH=1 {delete} && {restore}"
+        self.choice = (
+            f"{fault}. They were not merged. Have a person say which is the team's. If it is the branch's, "
+            f"{leave}move {shown(folder)} out of the way, and run `anvil-merge share`. "
+            "Only if it is this clone's, replace the branch"
+        )
+        super().__init__(f"{self.choice} with `{self.fix}`.")
 
 
 class Staged(NamedTuple):
@@ -94,7 +120,7 @@ class BranchPeer:
         version = self.read_version(commit, self.store.published)
         with self.store.locked(), bulk():
             theirs = Log(b"".join(self.checked_segments(version, Version())))
-            check_same_project(Log.opening_of(self.store.folder.log), theirs, BRANCH)
+            self.check_project(Log.opening_of(self.store.folder.log), theirs)
             pulled = following.follow(self.store, version, theirs, accept)
         self.learn_project(commit)
         prd_headings.learn(self.store.worktree, pulled.events)
@@ -137,7 +163,7 @@ class BranchPeer:
             start = version.size_shared_with(known, limit=common)
             theirs = Log(b"".join(self.checked_segments(version, known, start)))
             if not start:
-                check_same_project(Log.opening_of(store.folder.log), theirs, BRANCH)
+                self.check_project(Log.opening_of(store.folder.log), theirs)
                 if known.segments and theirs.is_anvils and not store.is_anvils:  # a merge would set every task aside
                     raise BadBranch(commit, f"holds {ANVIL_MARK}, which only anvil's own projects have")
             if version != known:
@@ -177,7 +203,23 @@ class BranchPeer:
 
     def republish(self) -> None:
         """Make the next push restore the branch from this clone. What else it holds of the project is kept."""
-        self.start_over(self.remote.fetch())
+        tip = self.remote.fetch()
+        is_lost = self._has_lost_events(tip)
+        self.start_over(tip)
+        if is_lost:
+            synced = self.store.database.get(Fact.LAST_SYNC)
+            when = f"last synced at {synced['at']}" if synced else "has no record of its last sync"
+            self.store.reporter.say(
+                f"restoring {BRANCH} from this clone, which {when}. Other clones may have later events, so have "
+                "every one run `anvil-merge sync --republish` before anyone claims."
+            )
+
+    def _has_lost_events(self, tip: str) -> bool:
+        try:
+            self.examine(tip)
+        except Refusal as problem:
+            return isinstance(problem, Rewound | BadBranch)
+        return False
 
     def accept(self) -> Pulled:
         """Take the branch as it is. The events that it has lost go to a backup, and unpublished ones stay."""
@@ -192,7 +234,7 @@ class BranchPeer:
         with store.locked(), bulk():
             store.in_common()
             old, theirs = store.load_file(), Log(b"".join(self.checked_segments(version, Version())))
-            check_same_project(old, theirs, BRANCH)
+            self.check_project(old, theirs)
             own = [event for event in store.unpublished() if event.actor != SYSTEM_ACTOR]
             ours = Log(join(theirs.missing(own)))
             merged = merging.merge_whole(ours, theirs, tip, shown(store.folder.log))
@@ -261,6 +303,11 @@ class BranchPeer:
             )
         return version
 
+    def check_project(self, ours: Log, theirs: Log) -> None:
+        """Refuse a branch that holds another project, with a way out for each side."""
+        if fault := _other_project(ours, theirs, BRANCH):
+            raise OtherProject(fault, self)
+
     def checked_segments(self, version: Version, known: Version, start: int = 0) -> Iterator[bytes]:
         """Yield the text of each segment from an offset on. Refuse a new one that is damaged."""
         checked = set(known.segments)
@@ -306,16 +353,22 @@ class BranchPeer:
             raise Rewound("was rewound") from None
         if missing := [event for event in before.events_not_in(theirs) if event.actor != SYSTEM_ACTOR]:
             some = ", ".join(f"{event.action} by {event.actor} ({event.id})" for event in missing[-_MOST_SHOWN:])
-            raise Rewound(f"was rewound: it lacks {len(missing):,} of the events that it held, ending with {some}")
+            how = f"was rewound: it lacks {len(missing):,} of the events that it held, ending with {some}"
+            raise Rewound(how, lacks=count(len(missing), "event"))
         for line in before.lines_not_in(theirs):
             if line.actor != SYSTEM_ACTOR and not theirs.has_text_of(line):
                 raise Rewound(f"was rewritten: {line.action} by {line.actor} ({line.id}) has another text there")
 
 
 def check_same_project(ours: Log, theirs: Log, their_name: str) -> None:
+    if fault := _other_project(ours, theirs, their_name):
+        raise Refusal(f"{fault}. They were not merged.")
+
+
+def _other_project(ours: Log, theirs: Log, their_name: str) -> str:
     mine, yours = ours.project_id, theirs.project_id
-    if mine and yours and mine != yours:
-        raise Refusal(f"{their_name} holds the project {yours!r}, and this clone has {mine!r}. They were not merged.")
+    differ = mine and yours and mine != yours
+    return f"{their_name} holds the project {yours!r}, and this clone has {mine!r}" if differ else ""
 
 
 def _first_id(log: str) -> str:

@@ -17,7 +17,7 @@ from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
 from anvil_merge.sync import retired_log
-from anvil_merge.sync.branch_peer import BranchPeer, Rewound
+from anvil_merge.sync.branch_peer import BranchPeer, OtherProject, Rewound
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 
 _TIMEOUT_SECONDS = 10.0
@@ -28,10 +28,11 @@ _TRACKED_LOG_LIMITS = (
 )
 
 
-def examine(repo: Repo, start: str) -> Iterator[Check]:
+def examine(repo: Repo, start: str, notes: list[str]) -> Iterator[Check]:
+    """Yield each check, and add to `notes` what could not be checked."""
     has_left = any(store.has_left for store in stores.shared_stores(repo.top))  # and so meant nothing to travel
     if shared := stores.shared_in_clone(repo.top):
-        yield from _shared_state(shared)
+        yield from _shared_state(shared, notes)
     if not has_left and any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
         fault = f"the team shares its state on {BRANCH}, and this clone does not"
         yield check("shared state", False, fault, "anvil-merge sync")
@@ -47,10 +48,10 @@ def advice(start: str) -> list[str]:
     return [_TRACKED_LOG_LIMITS] if is_tracked_by_anvil else []
 
 
-def _shared_state(store: SharedStore) -> Iterator[Check]:
+def _shared_state(store: SharedStore, notes: list[str]) -> Iterator[Check]:
     remote = Remote.of(store)
     remote.timeout = min(remote.timeout, _TIMEOUT_SECONDS)
-    fault, fix = _fault_of_branch(BranchPeer(store, remote))
+    fault, fix = _fault_of_branch(BranchPeer(store, remote), notes)
     if remote.name == THIS_CLONE and remote.remotes.names:
         fault, fix = "the state is shared by this clone alone, which has a remote", "anvil-merge share"
     yield check("shared state", not fault, fault, fix)
@@ -62,7 +63,7 @@ def _shared_state(store: SharedStore) -> Iterator[Check]:
     yield check("shared log", not missing, f"it lacks {len(missing):,} of the published events", "anvil-merge sync")
 
 
-def _fault_of_branch(branch: BranchPeer) -> tuple[str, str]:
+def _fault_of_branch(branch: BranchPeer, notes: list[str]) -> tuple[str, str]:
     """Return what would stop a sync, and the command for it. A remote that is silent just now is no fault."""
     try:
         with branch.store.syncing(wait=0):
@@ -71,8 +72,12 @@ def _fault_of_branch(branch: BranchPeer) -> tuple[str, str]:
         if home := branch.remote.home.repository:
             return f"its home is {home}, and no remote of this clone leads there", "git remote add home URL"
         return "this clone has lost track of its home", "anvil-merge share --remote NAME"
-    except (Unreachable, Busy, ReadOnly):
+    except Unreachable as silence:
+        notes.append(f"could not reach the remote, so {BRANCH} was not checked: {silence}")
+    except (Busy, ReadOnly):
         pass
+    except OtherProject as problem:
+        return problem.choice, problem.fix
     except Refusal as problem:
         fix = "anvil-merge sync --republish" if isinstance(problem, Rewound | BadBranch) else "anvil-merge sync"
         return str(problem).partition(". ")[0], fix

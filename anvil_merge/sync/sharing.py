@@ -119,7 +119,7 @@ def _create(
     with bulk():
         theirs = Log(b"".join(branch.checked_segments(version, Version())))
         ours = Log() if tip and retired_log.is_blank(ours) else ours
-        check_same_project(ours, theirs, BRANCH)
+        branch.check_project(ours, theirs)
         if PURGES in version.other_files:
             ours = history_rewrite.in_present_form(ours, theirs, policy_of(project))
         log = _merged(ours, theirs, tip, shown(project.log))
@@ -328,7 +328,7 @@ def _join(store: SharedStore, remote: Remote, tip: str, start: str) -> SharedSto
             with system.replacing(draft) as file:
                 file.writelines(branch.checked_segments(version, Version()))
             if not retired_log.is_blank(ours := Log.opening_of(store.folder.dot_anvil.log)):
-                check_same_project(ours, Log.opening_of(draft), BRANCH)
+                branch.check_project(ours, Log.opening_of(draft))
             if shared_prefix.check(system.mapped(draft), version.size).size != version.size:  # it was edited by hand
                 system.replace(draft, _merged(Log(), Log(system.contents(draft)), tip, BRANCH).data)
             _prepare(branch, version, Log.opening_of(draft))

@@ -72,9 +72,10 @@ def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
     if installed_again := fix and any(check["fix"] == examination.INSTALL for check in found):
         installer.install(repo)
         found = examination.examine(repo)
-    found += checks.examine(repo, os.path.abspath(start))
+    unchecked: list[str] = []
+    found += checks.examine(repo, os.path.abspath(start), unchecked)
     store = stores.find(start)
     for left in removed_worktrees.stranded(store) if store else []:
         found.append(examination.check("pending writes", False, str(left), "anvil-merge recover"))
-    remarks = [*examination.advice(repo), *checks.advice(os.path.abspath(start))]
+    remarks = [*unchecked, *examination.advice(repo), *checks.advice(os.path.abspath(start))]
     return Examined(ok=all(check["ok"] for check in found), checks=found, advice=remarks), installed_again

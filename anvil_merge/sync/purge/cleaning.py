@@ -17,6 +17,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, prd_headings, projection, scrub_records, state_branch
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.elsewhere import line_cache
+from anvil_merge.storage.layout import BOARD
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync.purge import copies
@@ -58,6 +59,7 @@ def finish(store: SharedStore, tracking_ref: str) -> list[str]:
 def _clean_files(store: SharedStore, spellings: Spellings) -> list[str]:
     folder, workspace = store.folder, workspaces.find(store.folder.root)
     line_cache.forget(folder)
+    system.remove(os.path.join(folder.data, BOARD))  # unsearched, as a page escapes and shortens its text
     for worktree in store.worktree.all():
         projection.remove(folder.in_worktree(worktree))  # that of a tracked log which `share` froze
     with folder.locks.hold(Lock.PROJECTION):

@@ -107,3 +107,8 @@ def in_commits(repo: Repo, blobs: Collection[str], paths: dict[str, str], spelli
         if spellings.are_in(entry):
             places.append(f"the message of the commit {entry.partition(b' ')[0].decode()}")
     return places
+
+
+def names_commits(place: str) -> bool:
+    """Tell whether a place is in commits, as `in_commits` words it."""
+    return re.search(r"( in the commits|^the message of the commit) [0-9a-f]{4}", place) is not None
