@@ -56,6 +56,7 @@ class TaskRow(TaskCode):
     labels: list[str]
     old_id: str  # in the tracker that it was imported from
     blocked_by: list[str]  # the dependencies that are not done
+    awaits_merge: list[str]  # from `status` in shared state: those that are done, but whose code has not landed
     holder: str  # who has claimed it, or whose submission awaits review. It has a label if two devices use the name.
     machine: str  # the holder's device, by its label, or "" if its claim records none
     lease_seconds_left: float | None  # below zero once the lease has ended
@@ -123,7 +124,9 @@ class Status(TypedDict):
     set_aside: list[Conflict]  # claims and submissions that do not count, on tasks that are not done
     notices: list[str]  # such as a branch that could not be read
     shared: NotRequired[Standing]  # only in shared state
-    aliases: NotRequired[dict[str, str]]  # with a filter: of the tasks in `blocked_by` that it leaves out
+    aliases: NotRequired[
+        dict[str, str]
+    ]  # with a filter: of the tasks in `blocked_by` or `awaits_merge` that it leaves out
 
 
 class Waiting(TypedDict):

@@ -68,8 +68,8 @@ def _here(task: TaskRow, alias: dict[str, str]) -> list[str]:
     left = task["lease_seconds_left"]
     if left is not None and left <= 0:
         row.append(_lease(left))
-    elif task["blocked_by"]:
-        row.append(_blocked(task, alias))
+    elif blocked := _blocked(task, alias):
+        row.append(blocked)
     elif words := _OUT_OF_STEP.get((task["status"], task["landed"])):
         row.append(words)
     return row
@@ -79,8 +79,8 @@ def _across_the_clone(task: TaskRow, alias: dict[str, str]) -> list[str]:
     note = task["note"] or ""
     if sys.stdout.isatty():
         note = shortened(note, _NOTE_WIDTH, "...")
-    if task["blocked_by"] and not task["holder"]:
-        note = _blocked(task, alias)
+    if not task["holder"]:
+        note = _blocked(task, alias) or note
     whereabouts = [task["holder"], task["place"], _lease(task["lease_seconds_left"]), note, task["machine"]]
     return [*_named(task), *whereabouts]
 
@@ -114,7 +114,9 @@ def _print_standing(shared: Standing) -> None:
 
 
 def _blocked(task: TaskRow, alias: dict[str, str]) -> str:
-    return f"blocked by {', '.join(alias[key] for key in task['blocked_by'])}"
+    waits = [alias[key] for key in task["blocked_by"]]
+    waits += [f"{alias[key]} (approved, not merged)" for key in task["awaits_merge"]]
+    return f"blocked by {', '.join(waits)}" if waits else ""
 
 
 def _lease(seconds_left: float | None) -> str:

@@ -60,6 +60,12 @@ def find(repo: Repo, branch: str = "", home: str = "") -> Target:
     return next((Target("", name, (tip,)) for name in names if (tip := tips.get(f"refs/heads/{name}"))), Target())
 
 
+def is_known(repo: Repo, branch: str) -> bool:
+    """Tell whether this clone has a branch, as its own or as a remote's."""
+    names = {f"refs/heads/{branch}", *(f"refs/remotes/{remote}/{branch}" for remote in repo.ask("remote").split())}
+    return not names.isdisjoint(refs(repo, ["refs/heads", "refs/remotes"]))
+
+
 def refs(repo: Repo, patterns: Iterable[str]) -> dict[str, str]:
     """Return the commit of each ref that matches a pattern."""
     listing = repo.ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns)

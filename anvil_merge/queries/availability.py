@@ -189,9 +189,9 @@ class Availability:
         for key, found in self.landing.dependencies([task]).items():
             if found.landed is False:
                 name = self.view.alias(key)
-                reason = f"depends on {name}, which is done, but {self.landing.why_not(found)}"
-                advice = f"Merge it, or use --force. If it is merged, run `anvil-merge task landed {name}`."
-                return Obstacle(Hindrance.UNMERGED_CODE, reason, advice)
+                by_hand = f"If it is merged, run `anvil-merge task landed {name}`"
+                reason = f"depends on {name}, which is done, but {self.landing.why_not(found)}. {by_hand}"
+                return Obstacle(Hindrance.UNMERGED_CODE, reason, "Otherwise merge it, or use --force.")
         return None
 
     def _waiting_for(self, needed_id: str) -> Obstacle:

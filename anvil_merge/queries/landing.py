@@ -3,6 +3,7 @@
 Landing decides what is offered, and never which events count.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -152,21 +153,23 @@ class Landing:
         by_task = defaultdict(list)
         for one in submissions:
             by_task[one.task_id].append(one)
-        # anvil records a commit alone, which tells nothing unless this clone has it.
-        bare = {one.code.change.commit for one in wanted if self.view.state.dialect.anvil and not one.code.change.start}
+        # anvil records a commit alone, and so does a clone that lacks the target. The commit gives the rest.
+        bare = {one.code.change.commit for one in wanted if not one.code.change.start}
         commits = patch_ids.resolve(self.repo, bare)
+        untold = bare - commits.keys() if self.view.state.dialect.anvil else set()
         queries = {}
         for one in wanted:
             code, change = one.code, one.code.change
             is_on_target = code.uncommitted and code.branch == self.target.branch and not change.patch_id
-            if is_on_target or (change.commit in bare and change.commit not in commits):
+            if is_on_target or change.commit in untold:
                 continue
             self._known[one.task_id] = Landed(code, False)
-            if not self._is_current(_key(one)):
+            key = _key(one) + commits.get(change.commit, "")  # so the search starts afresh once the commit is fetched
+            if not self._is_current(key):
                 if change.commit in commits:
                     with suppress(Refusal):
                         change = patch_ids.describe(self.repo, commits[change.commit], self.tip)
-                queries[_key(one)] = one, _query(one, change, by_task[one.task_id])
+                queries[key] = one, _query(one, change, by_task[one.task_id])
         self._ask(queries)
         if missed := [one for one in wanted if self._known[one.task_id].landed is False and one.code.branch]:
             branches = target.refs(self.repo, ["refs/heads", f"refs/remotes/{self.target.remote}"])
@@ -205,11 +208,21 @@ class Landing:
         """Ask for a later commit of a submission's branch, provided that it carries the submitted work."""
         code, change = submission.code, Change(start=self.tip)
         with suppress(Refusal):
-            if patch_ids.is_ancestor(self.repo, code.change.commit, tip):
-                changed = self.repo.names("diff-tree", "-r", "-z", "--name-only", code.change.commit, tip)
-                if not code.uncommitted or set(changed) & set(code.uncommitted):
-                    change = patch_ids.describe(self.repo, tip, self.tip)
+            is_later = patch_ids.is_ancestor(self.repo, code.change.commit, tip)
+            if is_later and (not code.uncommitted or self._committed_since(code, tip) & set(code.uncommitted)):
+                change = patch_ids.describe(self.repo, tip, self.tip)
         return Query(change.commit, change.patch_id, change.parts, "", frozenset(), change.start, _time(submission))
+
+    def _committed_since(self, code: Code, tip: str) -> set[str]:
+        """Return the files that a branch's own commits changed after its submission.
+
+        A commit that the target has may have come from there, unless a merge that names the branch brought it in.
+        """
+        merges = self.repo.ask("rev-list", "--merges", "--parents", "-F", f"--grep={code.branch}", self.tip, f"^{tip}")
+        before = next((ids[1] for ids in map(str.split, merges.splitlines()) if tip in ids[2:]), self.tip)
+        own = self.repo.run("rev-list", "--no-merges", tip, f"^{code.change.commit}", f"^{before}")
+        files = self.repo.run("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-commit-id", stdin=own)
+        return set(os.fsdecode(files).split("\0"))
 
 
 def _key(submission: Submission) -> str:

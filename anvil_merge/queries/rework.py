@@ -5,8 +5,10 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from anvil_merge.anvil import workspace as workspaces
+from anvil_merge.errors import Refusal
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.queries import attempts
+from anvil_merge.queries.landing import target_of
 from anvil_merge.storage import device
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
@@ -43,17 +45,20 @@ def tell_author(
         for event_id in store.database.unreported(_AUDIENCE, on_this_device):
             claim_id, task_id, author, authors_device, ender = on_this_device[event_id]
             if author == actor() or (is_nameless and authors_device and ender != actor()):
-                notices[event_id] = _what_happened(view, task_id, claim_id)
+                notices[event_id] = _what_happened(store, view, task_id, claim_id)
         store.reporter.say_once(_AUDIENCE, notices)
 
 
-def _what_happened(view: Projection, task_id: str, claim_id: str) -> str:
+def _what_happened(store: LogStore, view: Projection, task_id: str, claim_id: str) -> str:
     attempt = next(one for one in attempts.of_task(view, task_id) if one["claim_id"] == claim_id)
     task, alias = view.state.tasks[task_id], view.alias(task_id)
     assert task
     advice = "Stop work on it, unless you claim it again."
     if attempt["outcome"] == "rejected":
         advice = f"Do not merge {attempt['branch'] or 'it'} as it is."
+        with suppress(Refusal):  # a bad setting is no reason to withhold the news
+            if attempt["branch"] and attempt["branch"] == target_of(store).branch:
+                advice = f"It was submitted from {attempt['branch']}, so fix it or undo it there."
     if task.claim_id != claim_id and (successor := view.state.claims[task.claim_id]):
         advice += f" {successor.claimed_by} has claimed it since."
     ending = attempts.ending_in_words(attempt).removesuffix(".")

@@ -47,7 +47,7 @@ def narrowed(
             descriptions = _descriptions(whole)
         rows = [row for row in rows if search.casefold() in _text(row, descriptions.get(row["id"], "")).casefold()]
     kept = {row["id"] for row in rows}
-    blocking = {key for row in rows for key in row["blocked_by"]} - kept
+    blocking = {key for row in rows for key in row["blocked_by"] + row["awaits_merge"]} - kept
     found["aliases"] = {row["id"]: row["alias"] for row in found["tasks"] if row["id"] in blocking}
     found["tasks"] = rows
     found["needs_you"] = [need for need in found["needs_you"] if need["task_id"] in kept or not need["task_id"]]
@@ -60,8 +60,9 @@ def narrowed(
 
 
 def shown_status(row: TaskRow) -> str:
-    """Return a task's status as people read it: one that waits for another is blocked, and not ready."""
-    return TaskStatus.BLOCKED.value if row["status"] == TaskStatus.READY and row["blocked_by"] else row["status"]
+    """Return a task's status as people read it: one that waits for another, or for its merge, is blocked."""
+    waits = row["blocked_by"] or row["awaits_merge"]
+    return TaskStatus.BLOCKED.value if row["status"] == TaskStatus.READY and waits else row["status"]
 
 
 def _text(row: TaskRow, description: str) -> str:

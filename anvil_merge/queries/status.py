@@ -9,7 +9,7 @@ from anvil_merge.queries.landing import Landing
 from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status, TaskRow
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
-from anvil_merge.state.statuses import HELD
+from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
@@ -64,7 +64,11 @@ def _rows(view: Projection, table: str, row: type, condition: str = "1") -> list
 def _add_code(landing: Landing, rows: list[TaskRow]) -> None:
     submitted = landing.load(landing.view.state.tasks.all())
     of_held = attempts.of_tasks(landing.view, [row["id"] for row in rows if row["status"] in HELD])
+    done = {row["id"] for row in rows if row["status"] == TaskStatus.DONE}
+    unmerged = {key for key, found in submitted.items() if found.landed is False and key in done}
     for row in rows:
+        if isinstance(landing.store, SharedStore) and row["status"] not in ENDED:
+            row["awaits_merge"] = [key for key in row["dependencies"] if key in unmerged]
         if found := submitted.get(row["id"]):
             row["landed"] = found.landed if found.is_sure else None
             row["branch"], row["commit"], row["pr"] = found.code.branch, found.code.change.commit, found.code.pr

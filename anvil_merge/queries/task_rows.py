@@ -23,6 +23,7 @@ def row(state: State, task: Task, alias: str, now: datetime) -> TaskRow:
         labels=list(task.labels),
         old_id=task.old_id,
         blocked_by=[],
+        awaits_merge=[],
         holder="",
         machine="",
         lease_seconds_left=None,

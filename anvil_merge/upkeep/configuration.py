@@ -4,6 +4,7 @@ That is `.anvil/config.yaml` for a tracked log, and the shared folder's in share
 does not travel is in its workspace's.
 """
 
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -13,6 +14,8 @@ from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
+from anvil_merge.git import target
+from anvil_merge.git.repo import Repo
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import stores, team_settings
@@ -70,6 +73,7 @@ class Configuration:
         """Check the new text of one of the files, and write it. In shared state, publish it. Return the notices."""
         store, name = self._store, shown(path)
         settings = team_settings.checked(new, name)
+        self._check_target(settings.get("target_branch"), old)
         if not isinstance(store, SharedStore) or path != store.folder.config:
             system.replace(path, new)
             return []
@@ -87,6 +91,19 @@ class Configuration:
         if sync.problem:
             store.reporter.say(f"the change counts here, and goes out with the next sync: {sync.problem}")
         return store.reporter.take()
+
+    def _check_target(self, branch: object, old: bytes) -> None:
+        """Refuse a change to a target that this clone lacks, as no work could be seen to land there."""
+        if not (branch and self._store and (worktree := self._store.folder.worktree)):
+            return
+        with suppress(Refusal):  # the old text may be what is being repaired
+            if team_settings.parse(old, CONFIG).get("target_branch") == branch:
+                return
+        if not target.is_known(Repo(worktree.top), str(branch)):
+            raise Refusal(
+                f"target_branch cannot be {branch}: this clone has no such branch, of its own or of a remote. "
+                "Check the name, which has no remote in front. Or create and push the branch, or fetch it, first."
+            )
 
 
 def _path(key: str) -> list[str]:

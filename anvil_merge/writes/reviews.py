@@ -84,7 +84,8 @@ def review(work: Transaction, task: str, approve: bool, notes: str | None) -> Re
     if submission and (commit := submission.code.change.commit):
         receipt["commit"], branch = commit, submission.code.branch
         what = f"{work.view.alias(judged.id)} ({judged.title}) at commit {commit[:12]}"
-        receipt["notices"].append(f"you judged {what}{f' of {branch}' if branch else ''}.")
+        verdict = "approved" if approve else "rejected"
+        receipt["notices"].append(f"you {verdict} {what}{f' of {branch}' if branch else ''}.")
     return receipt
 
 

@@ -95,13 +95,17 @@ def test_a_task_waits_until_its_dependency_is_merged(hub, lead, dev, how):
     lead("git push -q")
     assert (landed(lead), free(lead)) == (False, [])
     assert f"its code (work {dev.head[:12]}) is not merged into origin/main" in lead.api.next()["why_none"]
+    assert "task landed T001" in lead.api.next()["why_none"]
     assert "approved, not merged" in lead("anvil-merge status").stdout
+    assert lead.api.status(statuses=["ready"])["tasks"] == []
+    assert "blocked by T001 (approved, not merged)" in lead("anvil-merge status --status blocked").stdout
     with pytest.raises(Refusal, match="task landed T001") as refusal:
         lead.api.claim("T002")
     assert refusal.value.code == Code.NOT_READY
 
     merge(lead, how)
     assert (landed(lead), free(lead)) == (True, ["T002"])
+    assert [task["alias"] for task in lead.api.status(statuses=["ready"])["tasks"]] == ["T002"]
     fresh = hub.member("fresh")
     assert (landed(fresh), free(fresh)) == (True, ["T002"])
     assert "parse()" in fresh(fresh.api.show("T001")["diff_command"]).stdout
@@ -214,6 +218,44 @@ def test_uncommitted_work_lands_with_its_branch_and_not_with_its_start(lead, dev
     assert landed(lead) is True
 
 
+def test_uncommitted_work_does_not_land_by_the_targets_change_to_its_file(lead, dev):
+    dev.write("notes.txt", LINES.replace("line 9", "nine"))
+    dev.api.submit("T001")
+    approve(lead)
+    move_on(lead)
+    lead("git push -q")
+    dev("git pull -q --ff-only --autostash origin main && git push -q origin HEAD")
+    dev.sync()
+    assert landed(dev) is False
+    dev.commit()
+    dev("git push -q origin HEAD")
+    lead(f"git fetch -q && {MERGES['merge']} && git push -q")
+    assert landed(lead) is True
+
+
+def test_a_target_must_exist_and_work_submitted_without_it_still_lands(lead, dev):
+    assert "or fetch it" in dev("anvil-merge config set target_branch mian", code=1).stderr
+    dev("git branch mian && anvil-merge config set target_branch mian")
+    work(dev)
+    dev.api.submit("T001")
+    assert b"patch_id" not in dev.live
+    dev("anvil-merge config set target_branch main")
+    dev("git checkout -q main && git merge -q --squash work && git commit -qm squashed && git push -q origin main")
+    lead.sync()
+    assert landed(lead) is False  # it lacks the commit
+    approve(lead)
+    assert (landed(lead), free(lead)) == (True, ["T002"])
+
+
+def test_a_rejection_of_work_on_the_target_does_not_speak_of_merging_it(lead, dev):
+    dev("git checkout -q main")
+    work(dev)
+    dev.api.submit("T001")
+    lead.sync()
+    assert "you rejected T001" in lead("anvil-merge review T001 --reject --reason slow").stderr
+    assert "submitted from main, so fix it" in dev("anvil-merge sync").stderr
+
+
 def test_a_submission_with_no_code_holds_nothing_up(lead, dev):
     assert "no task will wait" in dev.api.submit("T001")["notices"][0]
     approve(lead)
@@ -246,7 +288,7 @@ def test_a_reviewer_elsewhere_sees_the_code_and_the_output_that_was_shared(lead,
     assert (task["branch"], task["commit"], task["pr"]) == ("work", dev.head, "https://example.com/pull/7")
     assert task["output"].endswith("3 passed\n") and len(task["output"]) == 4000 and secret.encode() not in lead.live
     assert "+++ b/extra.py" in lead(task["diff_command"]).stdout
-    assert f"T001 (parser) at commit {dev.head[:12]}" in lead("anvil-merge review T001 --approve").stderr
+    assert f"you approved T001 (parser) at commit {dev.head[:12]}" in lead("anvil-merge review T001 --approve").stderr
 
 
 def test_output_stays_in_the_clone_unless_the_project_shares_it(dev):
