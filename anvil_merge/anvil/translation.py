@@ -11,8 +11,8 @@ from typing import Any
 from anvil_merge.anvil import digests, uncheckable_proofs
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import envelope, sequence_id
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state.fields import BATCH, content_operation, loose, nested, objects
 
 HELPER = "anvil-merge.bridge"  # the actor of a line that only one workspace needs, and that is never sent

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Refusal
 from anvil_merge.log.actors import Actor, Device
-from anvil_merge.queries import rework
+from anvil_merge.queries import rework_notices
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import (
     Synced,
@@ -102,7 +102,7 @@ class Caller:
         self.hear_of_rework(view)
 
     def hear_of_rework(self, view: Projection) -> None:
-        rework.tell_author(self.store, view, lambda: self.actor)
+        rework_notices.tell_author(self.store, view, lambda: self.actor)
 
     @cached_property
     def device(self) -> Device:

@@ -128,7 +128,7 @@ class Project:
         `search` text in their ids, title, labels or description.
         """
         from anvil_merge.queries import status as listing
-        from anvil_merge.queries.selection import narrowed, selected
+        from anvil_merge.queries.task_filters import narrowed, selected
         from anvil_merge.storage import removed_worktrees
 
         if everywhere:
@@ -157,7 +157,7 @@ class Project:
         `labels` and `feature` filter as in `status`.
         """
         from anvil_merge.queries import availability
-        from anvil_merge.queries.selection import selected
+        from anvil_merge.queries.task_filters import selected
 
         _check_count("limit", limit)
         is_beside_anvil = self._caller.shared and self._caller.shared.is_anvils
@@ -449,7 +449,7 @@ class Project:
         """
         from anvil_merge.queries import worktree_code
         from anvil_merge.writes import claims, reviews
-        from anvil_merge.writes.jobs import Job
+        from anvil_merge.writes.command_writes import Job
 
         code, notices = self._caller.read(
             lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
@@ -479,7 +479,7 @@ class Project:
     def review_all(self, tasks: Sequence[str], approve: bool, notes: str | None = None) -> list[Receipt]:
         """Give several submitted tasks one decision, in one push. If any is refused, none is reviewed."""
         from anvil_merge.writes import lookup, reviews
-        from anvil_merge.writes.jobs import Job
+        from anvil_merge.writes.command_writes import Job
 
         names = lookup.listed(tasks, "tasks")
         writes = [partial(reviews.review, task=task, approve=approve, notes=notes) for task in names]

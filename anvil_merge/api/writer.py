@@ -15,7 +15,7 @@ from anvil_merge.storage import config, evidence_buffer, unjoined_clone
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author, Transaction, Write, add_aliases, begin
 from anvil_merge.sync import auto_import
-from anvil_merge.writes.jobs import Job, claims_in, repeat
+from anvil_merge.writes.command_writes import Job, claims_in, repeat
 
 if TYPE_CHECKING:
     from anvil_merge.sync.request_queue import OwnRequest

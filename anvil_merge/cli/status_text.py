@@ -8,7 +8,7 @@ from itertools import groupby
 from anvil_merge.cli.output import table
 from anvil_merge.cli.text import count, out, say, shortened, span
 from anvil_merge.log.actors import Actor, Names
-from anvil_merge.queries.selection import shown_status
+from anvil_merge.queries.task_filters import shown_status
 from anvil_merge.results import Need, Standing, Status, TaskRow
 from anvil_merge.state.fields import instant
 from anvil_merge.state.statuses import ENDED

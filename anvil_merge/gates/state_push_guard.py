@@ -2,11 +2,11 @@
 
 from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import CloneDatabase
-from anvil_merge.storage.home import Address, Home, Remotes
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.project_home import Address, Home, Remotes
 from anvil_merge.storage.state_branch import BRANCH
 
 

@@ -3,7 +3,7 @@
 import os
 
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import scripts
+from anvil_merge.install import hook_scripts
 
 _PREFIX = "anvil-merge-"
 
@@ -38,19 +38,19 @@ def name_of(event: str) -> str:
 
 
 def attach(repo: Repo) -> None:
-    present, wanted = _ours(repo), scripts.wanted(repo)
-    for event in scripts.HOOKS:
+    present, wanted = _ours(repo), hook_scripts.wanted(repo)
+    for event in hook_scripts.HOOKS:
         if event not in wanted:
             if f"hook.{name_of(event)}.command" in present:
                 repo.run("config", "--local", "--remove-section", f"hook.{name_of(event)}")
             continue
-        command = f'anvil_hook={scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
-        if event == scripts.ON_FETCH:
+        command = f'anvil_hook={hook_scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
+        if event == hook_scripts.ON_FETCH:
             command = f'[ "$1" = committed ] || exit 0; {command}'
         for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
             if present.get(name := f"hook.{name_of(event)}.{key}") != value:
                 repo.run("config", "--local", "--replace-all", name, value)
-    scripts.write(scripts.home(repo, "in-config"), b"")  # tells a hook file that it may be the second to run
+    hook_scripts.write(hook_scripts.home(repo, "in-config"), b"")  # tells a hook file that it may be the second to run
 
 
 def detach(repo: Repo) -> None:

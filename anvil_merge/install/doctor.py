@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, installer, scripts, selftest
+from anvil_merge.install import config_hooks, hook_scripts, installer, selftest
 from anvil_merge.install.hook_stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
@@ -34,7 +34,7 @@ def examine(repo: Repo) -> list[Check]:
     for path in [repo.relative(folder.log) for folder in folders] or [f"{paths.FOLDER}/{paths.LOG}"]:
         value = repo.names("check-attr", "-z", "merge", "--", path)[2]
         checks.append(check(f"merge attribute of {path}", value == installer.NAME, f"it is {value}"))
-    checks.append(check("hook scripts", scripts.are_current(repo), "they are missing, damaged or out of date"))
+    checks.append(check("hook scripts", hook_scripts.are_current(repo), "they are missing, damaged or out of date"))
     checks += gate(repo)
     if not Folder.find(repo.top) and (why := repo.why_absent(repo.top)):
         fault, fix, _ = why.split("`", 2)
@@ -55,7 +55,7 @@ def gate(repo: Repo) -> list[Check]:
 
 def unserved_git(repo: Repo) -> list[str]:
     """Name an older git on this machine that would run none of our hooks."""
-    only_in_config = os.path.isdir(scripts.home(repo)) and not installer.uses_hook_files(repo)
+    only_in_config = os.path.isdir(hook_scripts.home(repo)) and not installer.uses_hook_files(repo)
     if not only_in_config or not config_hooks.are_supported(repo) or not (program := config_hooks.older_git(repo)):
         return []
     return [

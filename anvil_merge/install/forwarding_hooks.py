@@ -11,7 +11,7 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import hook_files, scripts
+from anvil_merge.install import hook_files, hook_scripts
 
 # Forwarded even while absent, so that one added later runs.
 _EVERYDAY = (
@@ -47,7 +47,7 @@ def hooks_paths(worktree: Repo) -> list[HooksPath]:
 
 
 def is_attached(repo: Repo) -> bool:
-    return os.path.isdir(scripts.home(repo, "forward"))
+    return os.path.isdir(hook_scripts.home(repo, "forward"))
 
 
 def attach(repo: Repo) -> bool:
@@ -74,9 +74,9 @@ def attach(repo: Repo) -> bool:
     folders = [*(of_clone if whole_clone else []), *of_worktree.values()]
     present = {name for folder in folders if os.path.isdir(folder) for name in os.listdir(folder)}
     _write_folder(
-        repo, {*scripts.wanted(repo), *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own
+        repo, {*hook_scripts.wanted(repo), *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own
     )
-    absolute = _write_config(repo, "absolute.config", {"core.hooksPath": scripts.home(repo, "forward")})
+    absolute = _write_config(repo, "absolute.config", {"core.hooksPath": hook_scripts.home(repo, "forward")})
     if whole_clone:
         last = [[path for path in paths if path.scope != "worktree"][-1:] for paths in settings.values()]
         in_force = all(paths and paths[0].is_ours for paths in last)
@@ -95,11 +95,11 @@ def detach(repo: Repo) -> None:
     _exclude(repo, _config_of_clone(repo))
     for git_dir in repo.worktree.git_dirs():
         _exclude(repo, os.path.join(git_dir, "config.worktree"))
-    shutil.rmtree(scripts.home(repo, "forward"), ignore_errors=True)
+    shutil.rmtree(hook_scripts.home(repo, "forward"), ignore_errors=True)
 
 
 def _write_folder(repo: Repo, names: set[str], theirs: str) -> None:
-    folder = scripts.home(repo, "forward")
+    folder = hook_scripts.home(repo, "forward")
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         path, rightful = os.path.join(folder, name), os.path.join(theirs, name)
         if not os.path.isfile(path):
@@ -111,11 +111,11 @@ def _write_folder(repo: Repo, names: set[str], theirs: str) -> None:
             # A hook manager took this for the clone's hooks folder. Its hook goes where it would have gone.
             os.makedirs(theirs, exist_ok=True)
             shutil.move(path, f"{rightful}.new" if os.path.lexists(rightful) else rightful)
-    shebang, rest = scripts.shipped("forward").split(b"\n", 1)
+    shebang, rest = hook_scripts.shipped("forward").split(b"\n", 1)
     for name in names:
-        ours = marked_block.block(hook_files.call(name)) if name in scripts.HOOKS else b""
+        ours = marked_block.block(hook_files.call(name)) if name in hook_scripts.HOOKS else b""
         text = shebang + b"\n" + ours + rest + hook_files.lfs_call(name).encode()
-        scripts.write(os.path.join(folder, name), text, executable=True)
+        hook_scripts.write(os.path.join(folder, name), text, executable=True)
 
 
 def _clone_include(repo: Repo, absolute: str, present: set[str]) -> str:
@@ -130,7 +130,7 @@ def _clone_include(repo: Repo, absolute: str, present: set[str]) -> str:
 
 
 def _write_config(repo: Repo, name: str, settings: dict[str, str]) -> str:
-    path = scripts.home(repo, name)
+    path = hook_scripts.home(repo, name)
     for key, value in settings.items():
         if repo.ask("config", "--file", path, key) != value:
             repo.run("config", "--file", path, key, value)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import scripts
+from anvil_merge.install import hook_scripts
 from anvil_merge.install.hook_stamp import PROBE
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
@@ -19,7 +19,7 @@ SUFFIXES = ("", ".legacy", ".old")
 LFS_HOOKS = ("pre-push", "post-merge", "post-checkout", "post-commit")
 
 _MOVED = "hooks.anvil-merge"  # as deep as `hooks`, so that a relative link still leads to its target
-_READ_STDIN = ("pre-push", scripts.ON_FETCH)
+_READ_STDIN = ("pre-push", hook_scripts.ON_FETCH)
 _SAVE_STDIN = 'anvil_refs=$(while IFS= read -r line; do printf "%s\\n" "$line"; done)'
 _RESTORE_STDIN = 'if [ -n "$anvil_refs" ]; then exec <<EOF\n$anvil_refs\nEOF\nfi'
 _FETCHED_STATE = '[ "$1" = committed ] && [ "${anvil_refs#*/anvil-state}" != "$anvil_refs" ]'
@@ -38,11 +38,11 @@ def own_folder(repo: Repo) -> str:
 def call(name: str) -> str:
     """Return the shell text that runs one of our hooks, and leaves arguments and stdin as they were."""
     run = '[ ! -f "$anvil_hook" ] || ANVIL_MERGE_FROM_FILE=1 /bin/sh "$anvil_hook" "$@"'
-    on_failure = "exit" if name in scripts.GATES else ":"
-    lines = [f"anvil_hook={scripts.locate(name)}"]
+    on_failure = "exit" if name in hook_scripts.GATES else ":"
+    lines = [f"anvil_hook={hook_scripts.locate(name)}"]
     if name in _READ_STDIN:
         lines += [f"{run} <<EOF || {on_failure}", "$anvil_refs", "EOF"]
-        if name == scripts.ON_FETCH:  # git runs it for every change of a ref, so it must cost little
+        if name == hook_scripts.ON_FETCH:  # git runs it for every change of a ref, so it must cost little
             lines = [f"if {_FETCHED_STATE}; then", *lines, "fi"]
         lines = [_SAVE_STDIN, *lines, _RESTORE_STDIN]
     else:
@@ -75,12 +75,12 @@ def reaches_ours(path: str, name: str) -> bool:
 
 
 def are_attached(repo: Repo) -> bool:
-    return any(marked_block.body(path) is not None for name in scripts.HOOKS for path in _candidates(repo, name))
+    return any(marked_block.body(path) is not None for name in hook_scripts.HOOKS for path in _candidates(repo, name))
 
 
 def attach(repo: Repo) -> None:
-    wanted = scripts.wanted(repo)
-    for name in scripts.HOOKS:
+    wanted = hook_scripts.wanted(repo)
+    for name in hook_scripts.HOOKS:
         if name not in wanted:
             _detach_one(repo, name)
             continue
@@ -97,7 +97,7 @@ def attach(repo: Repo) -> None:
 
 
 def detach(repo: Repo) -> None:
-    for name in scripts.HOOKS:
+    for name in hook_scripts.HOOKS:
         _detach_one(repo, name)
     _link_neighbours(repo)
 
@@ -166,12 +166,12 @@ def _link_neighbours(repo: Repo) -> None:
     """
     if not os.path.isdir(_moved(repo)):
         return
-    moved = {name for name in scripts.HOOKS if _is_moved(repo, name)}
+    moved = {name for name in hook_scripts.HOOKS if _is_moved(repo, name)}
     wanted = {}
     for name in set(os.listdir(own_folder(repo))) - moved if moved else ():
         path = os.path.join(own_folder(repo), name)
         # A link to a moved hook must lead to that hook, and not back to the script that stands in for it.
-        leads_to_moved = name not in scripts.HOOKS and os.path.islink(path) and os.readlink(path) in moved
+        leads_to_moved = name not in hook_scripts.HOOKS and os.path.islink(path) and os.readlink(path) in moved
         wanted[name] = os.readlink(path) if leads_to_moved else f"../hooks/{name}"
     for name in set(os.listdir(_moved(repo))) - moved:
         if os.path.islink(link := _moved(repo, name)) and os.readlink(link) != wanted.get(name):

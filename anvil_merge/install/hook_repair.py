@@ -32,20 +32,20 @@ def mend(start: str = ".", writing: bool = False) -> str:
 
 def _check(worktree: Worktree) -> str:
     from anvil_merge.git.repo import Repo
-    from anvil_merge.install import config_hooks, installer, scripts
+    from anvil_merge.install import config_hooks, hook_scripts, installer
 
     repo = Repo(worktree.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
         return ""
     with installer.locked(repo, wait=0):
         with suppress(OSError):  # a reader may have no right to write here
-            scripts.record_interpreter(repo, first=False)
+            hook_scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
         read, before = hook_stamp.sign(installer.read_paths(repo)), hook_stamp.sign(written)
         was_in_config_alone = not installer.uses_hook_files(repo)
         installer.restore(repo)
         mended = hook_stamp.sign(written) != before
-        for event in scripts.GATES if config_hooks.are_supported(repo) else ():
+        for event in hook_scripts.GATES if config_hooks.are_supported(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
         if was_in_config_alone and installer.uses_hook_files(repo):

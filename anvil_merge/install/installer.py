@@ -12,9 +12,9 @@ from anvil_merge.errors import Refusal
 from anvil_merge.gates import document_secrets
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, forwarding_hooks, hook_files, hook_stamp, scripts
+from anvil_merge.install import config_hooks, forwarding_hooks, hook_files, hook_scripts, hook_stamp
 from anvil_merge.log import paths
-from anvil_merge.storage import ignores, prd_headings, projection, unmigrated_log
+from anvil_merge.storage import gitignore, prd_headings, projection, unmigrated_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock, Locks
 
@@ -38,7 +38,7 @@ def driver_command() -> str:
     direct = f"[ -x {shlex.quote(sys.executable)} ] && {_us()}".replace("%", "%%")
     return (
         f"{direct} driver -- %O %A %B %P; {outcome}; "
-        f"/bin/sh {scripts.locate('driver')} %O %A %B %P; {outcome}; "
+        f"/bin/sh {hook_scripts.locate('driver')} %O %A %B %P; {outcome}; "
         "git merge-file --union %A %O %B || { echo; git stripspace <%B; } >>%A; "
         "echo 'anvil-merge: the merge driver did not finish, so the log holds both sides unsorted. "
         "Run install.sh or `anvil-merge install` again, then `anvil-merge repair`.' >&2; exit 1"
@@ -52,8 +52,8 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
     if diff is None:
         diff = _has_readable_diffs(repo)
     with locked(repo):
-        repo.worktree.make_folder(scripts.home(repo))
-        scripts.record_interpreter(repo, first=True)
+        repo.worktree.make_folder(hook_scripts.home(repo))
+        hook_scripts.record_interpreter(repo, first=True)
         _register_driver(repo)
         if diff:
             show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
@@ -62,7 +62,7 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
             repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
         _attach_hooks(repo, files_too)
         document_secrets.start_list(repo)
-        ignores.exclude(repo)
+        gitignore.exclude(repo)
         for folder in projects(repo, "--others"):
             unmigrated_log.protect(folder)
         _put_attributes(repo, diff)
@@ -70,17 +70,17 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
 
 def restore(repo: Repo) -> None:
     """Put back what has been undone, or what an upgrade has outdated. A driver that another machine set stays."""
-    if not scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
+    if not hook_scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
         _register_driver(repo)
     _attach_hooks(repo)
-    if not os.path.exists(scripts.home(repo, prd_headings.NAME)):
+    if not os.path.exists(hook_scripts.home(repo, prd_headings.NAME)):
         document_secrets.start_list(repo)
-    ignores.exclude(repo)
+    gitignore.exclude(repo)
     _put_attributes(repo, _has_readable_diffs(repo))
 
 
 def restore_if_installed(repo: Repo) -> None:
-    if os.path.isdir(scripts.home(repo)):
+    if os.path.isdir(hook_scripts.home(repo)):
         with locked(repo):
             restore(repo)
 
@@ -116,10 +116,10 @@ def written_paths(repo: Repo) -> list[str]:
         os.path.join(repo.common_dir, "config"),
         repo.git_path("config.worktree"),
         _info(repo, "attributes"),
-        *(scripts.home(repo, name) for name in ("absolute.config", "relative.config")),
-        *(scripts.home(repo, "hooks", name) for name in scripts.NAMES),
-        *(scripts.home(repo, "forward", name) for name in scripts.HOOKS),
-        *(os.path.join(own, name + suffix) for name in scripts.HOOKS for suffix in ("", ".legacy")),
+        *(hook_scripts.home(repo, name) for name in ("absolute.config", "relative.config")),
+        *(hook_scripts.home(repo, "hooks", name) for name in hook_scripts.NAMES),
+        *(hook_scripts.home(repo, "forward", name) for name in hook_scripts.HOOKS),
+        *(os.path.join(own, name + suffix) for name in hook_scripts.HOOKS for suffix in ("", ".legacy")),
     ]
 
 
@@ -133,16 +133,16 @@ def read_paths(repo: Repo) -> list[str]:
         os.path.join(user, "git", "config"),
         *(path.folder for path in forwarding_hooks.hooks_paths(repo)),
         hook_files.own_folder(repo),
-        scripts.home(repo, "hooks", "python"),
-        *(os.path.join(scripts.SHIPPED, name) for name in scripts.NAMES),
+        hook_scripts.home(repo, "hooks", "python"),
+        *(os.path.join(hook_scripts.SHIPPED, name) for name in hook_scripts.NAMES),
         hook_stamp.git_program(),
-        *(folder + os.sep for folder in scripts.fetch_hook_marks(repo)),
+        *(folder + os.sep for folder in hook_scripts.fetch_hook_marks(repo)),
     ]
     return list(dict.fromkeys(paths))
 
 
 def uses_hook_files(repo: Repo) -> bool:
-    marked = os.path.exists(scripts.home(repo, _USES_FILES))
+    marked = os.path.exists(hook_scripts.home(repo, _USES_FILES))
     return marked or forwarding_hooks.is_attached(repo) or hook_files.are_attached(repo)
 
 
@@ -153,12 +153,12 @@ def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
     goes in the clone's own hooks folder, or in a forwarding folder where git looks elsewhere. Once a clone has those
     files it keeps them, as the older git may come back.
     """
-    scripts.copy(repo)
+    hook_scripts.copy(repo)
     if config_hooks.are_supported(repo):
         config_hooks.attach(repo)
         if not files_too and not uses_hook_files(repo):
             return
-    scripts.write(scripts.home(repo, _USES_FILES), b"")
+    hook_scripts.write(hook_scripts.home(repo, _USES_FILES), b"")
     if forwarding_hooks.attach(repo):
         hook_files.detach(repo)
     else:
@@ -172,7 +172,7 @@ def _detach_hooks(repo: Repo) -> None:
     hook_files.detach(repo)
     if stood_in_for_lfs and not os.path.lexists(repo.git_path("hooks/pre-push")):
         repo.ask("lfs", "update")  # or the next push would leave its objects behind
-    shutil.rmtree(scripts.home(repo), ignore_errors=True)
+    shutil.rmtree(hook_scripts.home(repo), ignore_errors=True)
 
 
 def _require_recent_git(repo: Repo) -> None:

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, hook_files, installer, scripts
+from anvil_merge.install import config_hooks, hook_files, hook_scripts, installer
 from anvil_merge.install.hook_stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
@@ -25,9 +25,9 @@ def faults(worktree: Repo) -> dict[str, str]:
     """Return what is wrong with each of our hooks in a worktree: "" for one that works."""
     in_config = config_hooks.are_supported(worktree)
     in_files = not in_config or installer.uses_hook_files(worktree)
-    found = {name: _unreached(worktree, name, in_config, in_files) for name in scripts.wanted(worktree)}
+    found = {name: _unreached(worktree, name, in_config, in_files) for name in hook_scripts.wanted(worktree)}
     with tempfile.TemporaryDirectory(prefix="anvil-merge-") as scratch:
-        for name in (name for name in scripts.GATES if not found[name]):
+        for name in (name for name in hook_scripts.GATES if not found[name]):
             try:
                 trial = _Trial(worktree, os.path.join(scratch, name), name)
                 if in_config:
@@ -53,7 +53,7 @@ class _Trial:
     def __init__(self, worktree: Repo, scratch: str, hook: str) -> None:
         self.worktree, self.hook, self.stdin = worktree, hook, os.path.join(scratch, "stdin")
         objects = os.path.join(scratch, "objects")
-        scripts.write(os.path.join(objects, "info", "alternates"), os.fsencode(worktree.git_path("objects")))
+        hook_scripts.write(os.path.join(objects, "info", "alternates"), os.fsencode(worktree.git_path("objects")))
         self.env = {"GIT_INDEX_FILE": os.path.join(scratch, "index"), "GIT_OBJECT_DIRECTORY": objects}
         self.env |= {f"GIT_{role}_{part}": "trial" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
         self.env[PROBE] = "1"
@@ -65,7 +65,7 @@ class _Trial:
         if hook == "pre-push":
             commit = self._git("commit-tree", "--no-gpg-sign", "-m", "trial", self._git("write-tree"))
             self.arguments, updates = [scratch, scratch], f"{commit} {commit} refs/heads/trial {'0' * len(commit)}\n"
-        scripts.write(self.stdin, updates.encode())
+        hook_scripts.write(self.stdin, updates.encode())
 
     def through_config(self) -> str:
         names = [entry.rpartition("\t")[2] for entry in config_hooks.listed(self.worktree, self.hook)]

@@ -12,7 +12,7 @@ from anvil_merge.errors import Code
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries import task_rows
 from anvil_merge.queries.landing import Landing
-from anvil_merge.queries.selection import EVERY_TASK, Selection
+from anvil_merge.queries.task_filters import EVERY_TASK, Selection
 from anvil_merge.results import Next, Waiting
 from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle

@@ -15,9 +15,9 @@ from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, exact
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.known_secrets import Occurrences

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from anvil_merge.anvil import digests
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import is_sequence_id
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.secrets import findings
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.findings import Finding

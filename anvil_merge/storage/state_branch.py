@@ -1,6 +1,6 @@
 """The format of the branch `anvil-state`: reading a commit of it, and writing the next.
 
-    state.json              which project this is, and where its home is: see home.py
+    state.json              which project this is, and where its home is: see project_home.py
     events-000001.jsonl     the log, in segments that concatenate to an ordinary log
     events-000002.jsonl
     config.yaml, id_mapping.json, allowed-findings, purges, README.md
@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import OFFLINE, Repo, blob_id, reason
 from anvil_merge.log.event import MAX_LINE_BYTES
-from anvil_merge.storage import segments
-from anvil_merge.storage.segments import Segment
+from anvil_merge.storage import branch_segments
+from anvil_merge.storage.branch_segments import Segment
 
 BRANCH = "anvil-state"
 # A sync keeps a ref of its own. If it moved origin/anvil-state while the user's `git pull` did, the pull would fail.
@@ -199,7 +199,7 @@ def stable_segments(parent: Version, unchanged: int) -> Version:
     """Return the leading segments that the next commit keeps, if so many bytes of the log are unchanged."""
     kept, size = [], 0
     for segment in parent.segments[:-1]:  # the last one ended only because the log did
-        if size + segment.size > unchanged or segment.size < segments.WHOLE.least:
+        if size + segment.size > unchanged or segment.size < branch_segments.WHOLE.least:
             break
         kept.append(segment)
         size += segment.size
@@ -209,7 +209,7 @@ def stable_segments(parent: Version, unchanged: int) -> Version:
 def write_version(repo: Repo, parent: Version, kept: Version, end: bytes, new_files: Mapping[str, bytes]) -> Version:
     """Write the blobs for a log that is some kept segments and then an end. The version has no commit yet."""
     known, stored = {segment.blob for segment in parent.segments}, list(kept.segments)
-    for text in segments.cut(end):
+    for text in branch_segments.cut(end):
         blob = blob_id(text, like=parent.commit)
         stored.append(Segment(blob if blob in known else _write_blob(repo, text), len(text)))
     written = {name: _write_blob(repo, text) for name, text in new_files.items()}

@@ -18,7 +18,7 @@ from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage import device, evidence_buffer, ignores, projection
+from anvil_merge.storage import device, evidence_buffer, gitignore, projection
 from anvil_merge.storage.database import CloneDatabase
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
@@ -116,7 +116,7 @@ class LogStore:
             if on_disk:  # with no stamp in it, one log always gives the same rows
                 source = source._replace(stamp=system.RACY)
             view = projection_builder.rebuilt(source, self.reporter.progress, on_disk, in_memory=not is_locked)
-        ignores.exclude_if_loose(self.folder, projection.databases(self.folder))
+        gitignore.exclude_if_loose(self.folder, projection.databases(self.folder))
         return view
 
     @contextmanager

@@ -9,7 +9,7 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import CloneDatabase, Fact
 from anvil_merge.storage.layout import MARKER, Folder

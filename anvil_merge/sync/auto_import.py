@@ -9,7 +9,7 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Busy, Refusal
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import MissingFile, tracking_ref

@@ -17,12 +17,12 @@ from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, prd_headings, purge_record, secret_policy, state_branch
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, HEADER, BadBranch, MissingFile, Revision, Version
-from anvil_merge.sync import merging, settings
+from anvil_merge.sync import merging, settings_merge
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
 from anvil_merge.wording import count
@@ -138,7 +138,7 @@ class BranchPeer:
                 return self.follow_purge(commit)
             if not revision:
                 return Pulled()
-            settings.take_in(store, revision.version, store.published)
+            settings_merge.take_in(store, revision.version, store.published)
             pulled = merging.take_in(store, revision)
         self.learn_project(commit)
         prd_headings.learn(store.worktree, pulled.events)
@@ -176,7 +176,7 @@ class BranchPeer:
         with store.locked() as file:
             kept = state_branch.stable_segments(parent, store.in_common())
             whole_lines = (end := file.read(kept.size))[: end.rfind(b"\n") + 1]
-            log, other_files = Log(whole_lines + join(drafted)), settings.outgoing(store, parent)
+            log, other_files = Log(whole_lines + join(drafted)), settings_merge.outgoing(store, parent)
             staged = Staged(parent, kept, log, store.published_from(kept.size), other_files, file.stamp)
             return staged._replace(other_files={**other_files, **self._new_header(staged)})
 
@@ -243,7 +243,7 @@ class BranchPeer:
                 backup = shown(evidence_buffer.back_up(store.folder, old.data))
                 store.reporter.say(f"{len(dropped):,} of this clone's events are dropped. The old log is {backup}.")
                 store.database.set(Fact.DROPPED, [*(store.database.get(Fact.DROPPED) or ()), *dropped])
-            settings.take_in(store, version, store.published)
+            settings_merge.take_in(store, version, store.published)
             store.replace(old, new.data)  # first, so that after a kill no dropped event passes for unpublished
             self.set_published(version)
         self.learn_project(tip)
@@ -251,7 +251,7 @@ class BranchPeer:
 
     def start_over(self, tip: str) -> None:
         """Take only what a tip holds for published. One that holds no state, or a damaged one, will be replaced."""
-        settings.catch_up(self.store)
+        settings_merge.catch_up(self.store)
         store, own_settings = self.store, system.contents(self.store.folder.config)
         before = store.published
         self.set_published(Version())

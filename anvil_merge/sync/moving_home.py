@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import Log, without
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import Fact
-from anvil_merge.storage.home import Route
+from anvil_merge.storage.project_home import Route
 from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE, Version
 from anvil_merge.sync import auto_import, merging
 from anvil_merge.sync.branch_peer import BranchPeer

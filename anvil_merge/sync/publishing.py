@@ -8,7 +8,7 @@ from anvil_merge.sync import auto_import, merging
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.request_queue import OwnRequest
 from anvil_merge.sync.time_limit import TimeLimit
-from anvil_merge.writes.jobs import Job, claims_in, set_next
+from anvil_merge.writes.command_writes import Job, claims_in, set_next
 
 _OUT_OF_REACH = (Code.UNREACHABLE, Code.CROWDED, Code.BUSY)
 

@@ -14,9 +14,9 @@ from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import TimedOut, reason
 from anvil_merge.git.target import Target
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import CloneDatabase
-from anvil_merge.storage.home import Address, Home, Remotes, Route
+from anvil_merge.storage.project_home import Address, Home, Remotes, Route
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, HIDDEN_REF, OUR_REF, THIS_CLONE, place
 from anvil_merge.sync.peer import Pushed, PushOutcome

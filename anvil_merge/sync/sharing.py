@@ -17,7 +17,7 @@ from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import installer, scripts
+from anvil_merge.install import hook_scripts, installer
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
 from anvil_merge.log.log import Log, without
@@ -26,17 +26,17 @@ from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.secrets import history_rewrite
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import home as homes
-from anvil_merge.storage import ignores, purge_record, state_branch, stores, unjoined_clone
+from anvil_merge.storage import gitignore, purge_record, state_branch, stores, unjoined_clone
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
-from anvil_merge.storage.home import Home, Remotes
 from anvil_merge.storage.layout import MARKER, Folder
+from anvil_merge.storage.project_home import Home, Remotes
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, ID_MAPPING, PURGES, THIS_CLONE, Version, place
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.sync import auto_import, merging, moving_home, retired_log, settings
+from anvil_merge.sync import auto_import, merging, moving_home, retired_log, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer, check_same_project
 from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
 from anvil_merge.sync.remote import NoRoute, Rejected, Remote, Unreachable
@@ -63,7 +63,7 @@ def share(
         raise Refusal(f"there is no remote {remote_name!r}. `git remote -v` lists them.")
     store = SharedStore(Folder.find(start) or Folder(os.path.join(repo.top, FOLDER)), repo.worktree)
     store = _follow_renamed_folder(store) or _declare_renamed_folder(repo, start) or store
-    gate, was_installed = PublishGate(store.folder.dot_anvil), os.path.isdir(scripts.home(repo))
+    gate, was_installed = PublishGate(store.folder.dot_anvil), os.path.isdir(hook_scripts.home(repo))
     with store.syncing(PATIENCE_SECONDS):
         if is_new := not store.exists:
             store = _create(store, remotes, remote_name, hidden, attended, gate)
@@ -124,7 +124,7 @@ def _create(
             ours = history_rewrite.in_present_form(ours, theirs, policy_of(project))
         log = _merged(ours, theirs, tip, shown(project.log))
         seeds = [name for name in _seeds_for(log) if name not in version.other_files]
-        gate.check(log, theirs, settings.of_folder(project, seeds))
+        gate.check(log, theirs, settings_merge.of_folder(project, seeds))
     _prepare(branch, version, log if log.data or workspace.exists else None)
     store.create(log.data)
     return store
@@ -197,10 +197,10 @@ def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:
     shutil.rmtree(store.folder.path, ignore_errors=True)  # what a start that was killed left
     system.make_folder(store.folder.path)
     seeds = [CONFIG] if opening is None else _seeds_for(opening)
-    settings.apply(store.folder, settings.of_folder(project, seeds))
+    settings_merge.apply(store.folder, settings_merge.of_folder(project, seeds))
     if CONFIG not in seeds and os.path.isfile(project.config):
         anvil_config.offer(Workspace(project.path), store.folder)
-    settings.take_in(store, version, Version())
+    settings_merge.take_in(store, version, Version())
     purge_record.keep(store, version)
     with store.database.transaction():
         store.database.forget(Fact.LEFT, *_FACTS_OF_SHARING)
@@ -208,9 +208,9 @@ def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:
     branch.remote.remember_in(store.database)
     branch.learn_project(version.commit)
     if CONFIG not in seeds:
-        system.make_folder(store.folder.file(scripts.BESIDE_ANVIL))
+        system.make_folder(store.folder.file(hook_scripts.BESIDE_ANVIL))
     if store.repo.is_partial:
-        system.make_folder(store.folder.file(scripts.IN_PARTIAL_CLONE))
+        system.make_folder(store.folder.file(hook_scripts.IN_PARTIAL_CLONE))
     installer.install(store.repo)
 
 
@@ -414,9 +414,9 @@ def _write_back(store: SharedStore) -> str:
     shared, project = store.load_file(), store.folder.dot_anvil
     tracked = stores.in_worktree(project)
     system.make_folder(project.path)
-    settings.apply(project, settings.of_folder(store.folder))
+    settings_merge.apply(project, settings_merge.of_folder(store.folder))
     if not tracked.exists:
-        ignores.write(project, Repo.find(project.root))
+        gitignore.write(project, Repo.find(project.root))
         tracked.create()
     archived = {event.id for path in project.archives() for event in Log.load_file(path).events}
     lines = without(shared.lines, archived)

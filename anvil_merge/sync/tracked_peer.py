@@ -13,7 +13,7 @@ from anvil_merge.storage.database import Fact
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging, retired_log, settings
+from anvil_merge.sync import merging, retired_log, settings_merge
 from anvil_merge.sync.branch_peer import check_same_project
 from anvil_merge.sync.peer import Pulled, Pushed
 
@@ -66,7 +66,7 @@ class TrackedPeer:
         if lines := without(lines, scrubbed.union(self.store.database.get(Fact.DROPPED) or ())):
             reverted = merged_view.reverted(tracked)
             lines = [line for line in lines if line.id not in reverted]
-        settings.apply(self.store.folder, settings.of_folder(tracked.folder, seeds=()))
+        settings_merge.apply(self.store.folder, settings_merge.of_folder(tracked.folder, seeds=()))
         return merging.absorb(self.store, lines)
 
 

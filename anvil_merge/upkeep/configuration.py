@@ -23,7 +23,7 @@ from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import CONFIG
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.team_settings import OURS, TRAVELLING, travelling
-from anvil_merge.sync import settings as shared_settings
+from anvil_merge.sync import settings_merge as shared_settings
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.workspace import anvil_config
 

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.log.rewrite import Rewriter
+from anvil_merge.log.id_rewrite import Rewriter
 
 
 class _NotPlain(Exception):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, clock, encode, exact, parse
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import digest
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.state.actions import ACTIONS
 from anvil_merge.state.fields import BATCH, content_operation, loose, nested
 from anvil_merge.upkeep import fast_hashing

@@ -15,7 +15,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import ARCHIVE_PREFIX
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage import archives, config, ignores, reconciling, stores
+from anvil_merge.storage import archives, config, gitignore, reconciling, stores
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
@@ -86,7 +86,7 @@ def revive(start: str, dry_run: bool = False) -> tuple[Folder, int] | None:
             if not dry_run:
                 os.makedirs(folder.path, exist_ok=True)
                 config.set_storage(folder, "git")
-                ignores.write(folder, Repo.find(folder.root))
+                gitignore.write(folder, Repo.find(folder.root))
                 store.create(join(events))
             return folder, len(events)
     return None

@@ -20,7 +20,7 @@ from anvil_merge.secrets import findings
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import archives, config, evidence_buffer, ignores, unmigrated_log
+from anvil_merge.storage import archives, config, evidence_buffer, gitignore, unmigrated_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -54,7 +54,7 @@ def migrate(store: LogStore, dry_run: bool = False) -> Migrated:
     if dry_run:
         return Migrated(count)
     config.set_storage(folder, "git")
-    outside = ignores.write(folder, repo)
+    outside = gitignore.write(folder, repo)
     if repo:
         installer.install(repo)
         if rule := repo.ignoring(repo.relative(folder.log)):

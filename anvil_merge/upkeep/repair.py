@@ -8,11 +8,11 @@ from anvil_merge import system
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event, clock, encode, exact, parse, same_content
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import hash_id, is_sequence_id, reissue, sequence_id
 from anvil_merge.log.lines import UTF16_MARKS, is_marker, join, read, salvage, split
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict

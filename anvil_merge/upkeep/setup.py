@@ -10,10 +10,10 @@ from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.results import Examined, Installed
-from anvil_merge.storage import config, ignores, removed_worktrees, stores, unjoined_clone
+from anvil_merge.storage import config, gitignore, removed_worktrees, stores, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import place
-from anvil_merge.sync import checks, sharing
+from anvil_merge.sync import doctor_checks, sharing
 
 
 def create_project(path: str, local: bool) -> Folder:
@@ -38,7 +38,7 @@ def create_project(path: str, local: bool) -> Folder:
     if local:
         system.replace(folder.file(".gitignore"), b"*\n")
     else:
-        ignores.write(folder, repo)
+        gitignore.write(folder, repo)
     stores.in_worktree(folder, local=False).create()  # which also sets an earlier log's pending events aside
     return folder
 
@@ -73,9 +73,9 @@ def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
         installer.install(repo)
         found = examination.examine(repo)
     unchecked: list[str] = []
-    found += checks.examine(repo, os.path.abspath(start), unchecked)
+    found += doctor_checks.examine(repo, os.path.abspath(start), unchecked)
     store = stores.find(start)
     for left in removed_worktrees.stranded(store) if store else []:
         found.append(examination.check("pending writes", False, str(left), "anvil-merge recover"))
-    remarks = [*unchecked, *examination.advice(repo), *checks.advice(os.path.abspath(start))]
+    remarks = [*unchecked, *examination.advice(repo), *doctor_checks.advice(os.path.abspath(start))]
     return Examined(ok=all(check["ok"] for check in found), checks=found, advice=remarks), installed_again

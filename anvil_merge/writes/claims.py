@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.queries import selection, task_rows
+from anvil_merge.queries import task_filters, task_rows
 from anvil_merge.queries.availability import Availability, is_on_another_device
 from anvil_merge.results import Receipt
 from anvil_merge.state.actions.claims import next_generation
@@ -54,7 +54,7 @@ def claim_next(
     """Claim the first task that `next` lists, or say why none is free."""
     with availability(work, here) as available:
         lease = _lease_end(work, lease_minutes)
-        available.wanted = selection.selected(work.view, labels, feature)
+        available.wanted = task_filters.selected(work.view, labels, feature)
         for held in _unheard(work):
             if available.is_wanted(lookup.task(work, held.task_id)):
                 return _give_back(work, held, lease_minutes)

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import hook_files, installer, scripts
+from anvil_merge.install import hook_files, hook_scripts, installer
 from anvil_merge.install.hook_repair import mend
 
 from support.gate import assert_gate_works, leak, path_with_git
@@ -147,7 +147,7 @@ def test_the_hooks_run_under(alice, bob, monkeypatch, shell, hooks_path):
 
 def test_no_script_has_a_case_inside_a_command_substitution():
     """macOS's sh is bash 3.2, which takes the first `)` of a pattern for the end of the substitution."""
-    texts = [path.read_text() for path in (CHECKOUT / HOOKS).iterdir()] + list(map(hook_files.call, scripts.HOOKS))
+    texts = [path.read_text() for path in (CHECKOUT / HOOKS).iterdir()] + list(map(hook_files.call, hook_scripts.HOOKS))
     for text in [*texts, installer.driver_command(), (CHECKOUT / "install.sh").read_text()]:
         while (simpler := re.sub(r"\$\(((?!\bcase\b)[^()])*\)", "", text)) != text:
             text = simpler

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anvil_merge.log.event import exact, parse
+from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import hash_id
-from anvil_merge.log.rewrite import Rewriter
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import fast_hashing

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from anvil_merge.secrets.rules.rule import Rule
 
-_FORMATS = ("stock", "cloud_tokens", "developer_tokens", "business_tokens")
+_FORMATS = ("via_detect_secrets", "cloud_tokens", "developer_tokens", "business_tokens")
 _LABEL_BESIDE = ("commands", "private_keys", "web", "files", "named")
 _LABEL_APART = ("pairs", "transcripts", "tables", "assertions", "prose", "records")
 # Where two rules find the same text, the earlier one names it.

@@ -3,19 +3,19 @@
 from anvil_merge.log.event import AUDIT_NOTE
 from anvil_merge.state.action import WrittenBy
 from anvil_merge.state.actions import (
+    audit_only,
     bundles,
     claims,
     closing,
     features,
     log_bookkeeping,
-    notes,
     plans,
     prds,
     reviews,
     tasks,
 )
 
-_MODULES = (bundles, claims, closing, features, notes, plans, prds, reviews, log_bookkeeping, tasks)
+_MODULES = (bundles, claims, closing, features, audit_only, plans, prds, reviews, log_bookkeeping, tasks)
 
 ACTIONS = {action.name: action for module in _MODULES for action in module.ACTIONS}
 EFFECTS = {name: action.effect for name, action in ACTIONS.items() if action.effect}

@@ -20,7 +20,7 @@ from anvil_merge.storage.purge_record import Kind, NotAPurge
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, MissingFile, Version
-from anvil_merge.sync import merging, settings
+from anvil_merge.sync import merging, settings_merge
 from anvil_merge.sync.peer import Pulled
 from anvil_merge.sync.purge import cleaning
 from anvil_merge.sync.workspace import withheld_events
@@ -56,7 +56,7 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
     mine = Log(join(without(rewrite.lines, {rewrite.new_form(event).id for event in [*withheld, *lost]})))
     merged = merging.merge_whole(mine, theirs, version.commit, shown(store.folder.log))
     new = Log(mine.data[: merged.keep] + merged.end)
-    settings.take_in(store, version, store.published)
+    settings_merge.take_in(store, version, store.published)
     _rename_in_clone(store, rewrite)
     with store.folder.locks.hold(Lock.PROJECTION):
         store.journal.rewrite(new.events_not_in(theirs))  # first, or the old forms would come back from it

@@ -10,7 +10,7 @@ from anvil_merge.secrets import redaction
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.state.fields import DEFAULT_PRD, loose
 from anvil_merge.state.prd_facts import KINDS
-from anvil_merge.sync.workspace.event_overlap import AffectedTasks
+from anvil_merge.sync.workspace.commuting_events import AffectedTasks
 from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 

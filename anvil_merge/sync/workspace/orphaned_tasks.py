@@ -18,7 +18,7 @@ from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, loose, objects
 from anvil_merge.state.model import PrdFact, Task
-from anvil_merge.sync.workspace import prd_files, prd_text
+from anvil_merge.sync.workspace import prd_files, prd_task_copy
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
@@ -39,7 +39,7 @@ def survey(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> dict[str, 
     state, tasks, lacks = shared.state, _survivors(shared), {}
     for prd_id in final_texts.keys() & {task.prd_id for task in tasks}:
         (text,) = _texts(shared, [final_texts[prd_id]])
-        lacking = [task for task in tasks if task.prd_id == prd_id and not prd_text.section(text, task.id)]
+        lacking = [task for task in tasks if task.prd_id == prd_id and not prd_task_copy.section(text, task.id)]
         if text and lacking:
             lost = [fact for fact in state.prd_facts.all() if fact.prd_id == prd_id and state.set_aside[fact.id]]
             sources = _texts(shared, sorted(lost, key=lambda fact: -fact.rank))
@@ -86,7 +86,7 @@ def _aim(step: Payload) -> tuple[str, str]:
 
 
 def _has(text: str, task: Task, id_in_text: str) -> bool:
-    return task.title in prd_text.section(text, id_in_text).partition("\n")[0]
+    return task.title in prd_task_copy.section(text, id_in_text).partition("\n")[0]
 
 
 def _texts(shared: SharedLogView, facts: list[PrdFact]) -> list[str]:
@@ -118,7 +118,7 @@ def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
     is_unedited = hashlib.sha256(own).hexdigest() == digest and not os.path.exists(f"{path}.incoming")
     text = own.decode() if is_unedited else lack.text
     for task, source, id_in_source in lack.orphans:
-        text = prd_text.with_task(text, task, source, id_in_source)
+        text = prd_task_copy.with_task(text, task, source, id_in_source)
     if system.contents(merged) != text.encode():
         system.replace(merged, text.encode())
 

@@ -5,9 +5,9 @@ import os
 from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.storage import home as homes
+from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
-from anvil_merge.storage.home import Home, Remotes
+from anvil_merge.storage.project_home import Home, Remotes
 from anvil_merge.storage.shared_store import SharedStore
 
 

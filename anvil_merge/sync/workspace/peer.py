@@ -13,7 +13,7 @@ from anvil_merge import system
 from anvil_merge.anvil.translation import are_twins
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
-from anvil_merge.install import scripts
+from anvil_merge.install import hook_scripts
 from anvil_merge.log.actors import Device, device_of
 from anvil_merge.log.event import ANVIL_MARK, Event, bulk
 from anvil_merge.log.ids import is_sequence_id
@@ -31,6 +31,7 @@ from anvil_merge.sync import merging
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.workspace import (
     anvil_config,
+    event_filter,
     from_anvil,
     id_map,
     orphaned_tasks,
@@ -39,7 +40,6 @@ from anvil_merge.sync.workspace import (
     root_sets,
     shared_log_view,
     to_anvil,
-    validation,
     withheld_events,
     workspace_lock,
 )
@@ -66,7 +66,7 @@ class WorkspaceSync:
 
     def pull(self) -> Pulled:
         with self.store.locked(self.wait):
-            system.make_folder(self._folder.file(scripts.BESIDE_ANVIL))
+            system.make_folder(self._folder.file(hook_scripts.BESIDE_ANVIL))
             earlier = self._pull_from_former()
             self._ids = id_map.load(self.store.database, self._key)
             pulled = self._pull()
@@ -159,7 +159,7 @@ class WorkspaceSync:
             scrub_records.keep(self._folder, outgoing.originals, outgoing.redaction)
         self._note_claims(outgoing.originals, made_in=self.workspace.path)
         pulled = merging.absorb(self.store, outgoing.events)
-        validation.learn(ids, lines)
+        event_filter.learn(ids, lines)
         ids.extend_over(rest)
         self._save(ids)
         self._reporter.say(*withheld_events.notices(outgoing, ids))
@@ -171,7 +171,7 @@ class WorkspaceSync:
         self._must_start_anew = True
         if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
             return Pulled()
-        validation.learn(self._ids, lines)
+        event_filter.learn(self._ids, lines)
         result = redaction.redact_events(lines, policy_of(self._folder))
         if result.bound:
             raise Refusal(f"{self.workspace.log} holds a secret, and {'; '.join(result.bound.values())}.")
@@ -203,7 +203,7 @@ class WorkspaceSync:
 
     def _plan(self) -> to_anvil.Incoming:
         def plan(shared: SharedLogView) -> to_anvil.Incoming:
-            shared, self._kept_from_anvil = validation.validate(shared, self._ids, fold)
+            shared, self._kept_from_anvil = event_filter.validate(shared, self._ids, fold)
             incoming = to_anvil.plan(self._ids, shared, self._folder, self._must_start_anew or self._is_outdated)
             self._warn_of_shared_names(incoming.new, shared)
             self._orphans = orphaned_tasks.survey(shared, incoming.final_texts)

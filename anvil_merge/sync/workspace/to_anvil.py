@@ -21,8 +21,8 @@ from anvil_merge.state.model import PrdFact, ProjectRecord
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.storage import scrub_records
 from anvil_merge.storage.layout import Folder
-from anvil_merge.sync.workspace import validation
-from anvil_merge.sync.workspace.event_overlap import AffectedTasks
+from anvil_merge.sync.workspace import event_filter
+from anvil_merge.sync.workspace.commuting_events import AffectedTasks
 from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
@@ -104,7 +104,7 @@ class _Adapter:
         self._shared, self._ids, self._titles = shared, id_map, titles
 
     def edited(self, event: Event) -> Payload | None:
-        trimmed = validation.without_unknown_keys(event, self._ids)
+        trimmed = event_filter.without_unknown_keys(event, self._ids)
         if (title := self._titles.get(event.id)) is not None:
             return retitled(trimmed or exact(event.line), title)
         if event.action not in uncheckable_proofs.ACTIONS or not (
