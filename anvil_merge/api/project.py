@@ -243,9 +243,7 @@ class Project:
             from anvil_merge.sync import loop
 
             self._caller.refuse_in_batch("sync")
-            (exchange := loop.Sync(store)).run()
-            if exchange.problem:
-                store.reporter.say(f"the last sync failed: {exchange.problem}")
+            loop.try_sync(store, "the last sync failed", limit=self._caller.limit)
         # An agent hears only once that its work has lost, so the board must not take that news.
         board = self._caller.read(lambda view: facts.gather(self.store, view, self._caller.clock()), tell=False)
         unjoined_clone.warn(self.store)

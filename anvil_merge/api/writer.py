@@ -177,17 +177,12 @@ class Writer:
 
     def try_sync(self) -> bool:
         """Sync if the state is shared, and tell whether that was done. A failure becomes a notice."""
-        from anvil_merge.sync.loop import Sync
+        from anvil_merge.sync import loop
 
         if not (self._caller.caught_up() and self._caller.shared):
             return False
-        sync = Sync(self._caller.shared, limit=self._caller.limit)
-        sync.run()
-        if sync.problem:
-            self._caller.store.reporter.say(
-                f"the sync failed, and until one works this gives way to a published rival: {sync.problem}"
-            )
-        return not sync.problem
+        words = "the sync failed, and until one works this gives way to a published rival"
+        return loop.try_sync(self._caller.shared, words, limit=self._caller.limit)
 
     def _again_if_corrupt(self, attempt: Callable[[], T]) -> T:
         """Make a write, and once more if it is the first to find the projection corrupt. It wrote nothing then."""

@@ -127,11 +127,10 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
 def _not_in_shared_log(repo: Repo, vanished: list[Event]) -> list[Event]:
     """Leave out the events that a frozen log loses and the shared one keeps, or has given up."""
     from anvil_merge.storage import stores  # this loads SQLite, which the usual commit does not need
-    from anvil_merge.storage.database import Fact
 
     if not (shared := stores.shared_in_clone(repo.top)):
         return vanished
-    kept, given_up = shared.read(), set(shared.database.get(Fact.DROPPED) or ())
+    kept, given_up = shared.read(), shared.dropped
     return [event for event in vanished if not kept.accounts_for(event) and event.id not in given_up]
 
 

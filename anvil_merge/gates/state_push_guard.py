@@ -31,11 +31,7 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     for sent, ref, replaced in rows:
         if ref in guarded and not sent.strip("0"):
             return f"this push would delete {BRANCH}, which holds the team's state."
-        if (
-            ref in guarded
-            and replaced.strip("0")
-            and repo.attempt("merge-base", "--is-ancestor", replaced, sent).returncode
-        ):
+        if ref in guarded and replaced.strip("0") and not repo.is_ancestor(replaced, sent):
             return (
                 f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
             )

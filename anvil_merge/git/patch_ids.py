@@ -80,10 +80,6 @@ def resolve(repo: Repo, names: Collection[str]) -> dict[str, str]:
     return {name: answer for name, answer in zip(names, answers.split("\n"), strict=False) if answer.isalnum()}
 
 
-def is_ancestor(repo: Repo, commit: str, of: str) -> bool:
-    return commit == of or not repo.attempt("merge-base", "--is-ancestor", commit, of, env=OFFLINE).returncode
-
-
 def search(repo: Repo, tip: str, queries: Mapping[str, Query], may_fetch: bool = False) -> dict[str, Answer]:
     """Look for changes in a commit's history. One reading of it, from the oldest start, answers most of them."""
     answers: dict[str, Answer] = {}

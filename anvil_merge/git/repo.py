@@ -203,6 +203,10 @@ class Repo:
         data = self.blob(name)
         return self.run("cat-file", "blob", name) if data is None else data
 
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        """Tell whether a commit is another, or is in its history. A partial clone fetches nothing to find out."""
+        return commit == of or not self.attempt("merge-base", "--is-ancestor", commit, of, env=OFFLINE).returncode
+
     def ask(self, *args: str) -> str:
         """Return git's answer, or "" where it has none."""
         try:

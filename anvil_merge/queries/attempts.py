@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from anvil_merge.queries import submitted_code
-from anvil_merge.queries.submitted_code import CODE_PHASE, LANDED_PHASE, Code, among, arguments, extract, text
+from anvil_merge.queries.submitted_code import CODE_PHASE, LANDED_PHASE, SubmittedCode, among, arguments, extract, text
 from anvil_merge.results import Attempt
 from anvil_merge.state.model import Claim, Evidence
 from anvil_merge.state.statuses import ClaimStatus
@@ -55,7 +55,7 @@ def of_tasks(
     found: dict[str, list[Attempt]] = defaultdict(list)
     for claim in sorted(claims, key=lambda one: (one.created_at, one.generation)):
         start, end = steps.get(claim.event_id), steps.get(claim.ended_by)
-        code = submissions[claim.evidence_id].code if claim.evidence_id in submissions else Code()
+        code = submissions[claim.evidence_id].code if claim.evidence_id in submissions else SubmittedCode()
         own_notes = [
             note
             for note in notes.get((claim.task_id, claim.claimed_by), ())

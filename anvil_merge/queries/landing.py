@@ -16,7 +16,7 @@ from anvil_merge.git.patch_ids import Change, Query
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.target import Target
 from anvil_merge.queries import submitted_code
-from anvil_merge.queries.submitted_code import Code, Submission
+from anvil_merge.queries.submitted_code import Submission, SubmittedCode
 from anvil_merge.results import TaskCode
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Task
@@ -33,7 +33,7 @@ _SUBMITTED = (TaskStatus.NEEDS_REVIEW, TaskStatus.DONE)
 class Landed(NamedTuple):
     """What is known of a task's code."""
 
-    code: Code = Code()
+    code: SubmittedCode = SubmittedCode()
     landed: bool | None = None  # None if there is no code to wait for
     found_in: str = ""  # a commit of the target that has it
     is_sure: bool = True  # False if this clone lacks the history that would tell
@@ -121,7 +121,7 @@ class Landing:
             return "".join(tips)
         if self._memory.get("tips") == list(tips):
             return str(self._memory["tip"])
-        return tips[1] if patch_ids.is_ancestor(self.repo, *tips) else tips[0]
+        return tips[1] if self.repo.is_ancestor(*tips) else tips[0]
 
     @cached_property
     def _memory(self) -> dict[str, Any]:
@@ -136,7 +136,7 @@ class Landing:
             return
         memory = self._memory
         if memory.get("tips") != list(self.target.tips):
-            if not memory or not patch_ids.is_ancestor(self.repo, memory["tip"], self.tip):  # it was rewritten
+            if not memory or not self.repo.is_ancestor(memory["tip"], self.tip):  # it was rewritten
                 memory |= {"found": {}, "sought": {}}
             memory |= {"tips": list(self.target.tips), "tip": self.tip, "is_new": True}
         if unknown := [one for one in wanted if _key(one) not in memory["found"]]:
@@ -198,7 +198,7 @@ class Landing:
     def _is_current(self, key: str) -> bool:
         return key in self._memory["sought"] and self._memory["sought"][key][0] == self.tip
 
-    def _later_tips(self, code: Code, branches: Mapping[str, str]) -> Collection[str]:
+    def _later_tips(self, code: SubmittedCode, branches: Mapping[str, str]) -> Collection[str]:
         """Return the commits that a submission's branch has moved on to."""
         names = (f"refs/remotes/{self.target.remote}/{code.branch}", f"refs/heads/{code.branch}")
         tips = {branches[name] for name in names if name in branches} - {code.change.commit}
@@ -208,12 +208,12 @@ class Landing:
         """Ask for a later commit of a submission's branch, provided that it carries the submitted work."""
         code, change = submission.code, Change(start=self.tip)
         with suppress(Refusal):
-            is_later = patch_ids.is_ancestor(self.repo, code.change.commit, tip)
+            is_later = self.repo.is_ancestor(code.change.commit, tip)
             if is_later and (not code.uncommitted or self._committed_since(code, tip) & set(code.uncommitted)):
                 change = patch_ids.describe(self.repo, tip, self.tip)
         return Query(change.commit, change.patch_id, change.parts, "", frozenset(), change.start, _time(submission))
 
-    def _committed_since(self, code: Code, tip: str) -> set[str]:
+    def _committed_since(self, code: SubmittedCode, tip: str) -> set[str]:
         """Return the files that a branch's own commits changed after its submission.
 
         A commit that the target has may have come from there, unless a merge that names the branch brought it in.

@@ -22,7 +22,7 @@ _FIELDS = ("branch", "pr_url", "commit_sha", "start_sha", "patch_id", "commit_pa
 _HASH = re.compile("[0-9a-f]{7,64}")
 
 
-class Code(NamedTuple):
+class SubmittedCode(NamedTuple):
     branch: str = ""
     pr: str = ""
     change: Change = Change()
@@ -40,7 +40,7 @@ class Submission(NamedTuple):
     task_id: str
     claimed_at: str
     is_rejected: bool
-    code: Code
+    code: SubmittedCode
     is_marked_landed: bool
 
 
@@ -99,10 +99,10 @@ def _notes(view: Projection, task_ids: Collection[str] | None) -> Iterator[tuple
     return ((task_id, json.loads(fields)) for task_id, fields in view.db.execute(query, arguments(task_ids)))
 
 
-def _code(branch: Any, pr: Any, commit: Any, start: Any, patch_id: Any, parts: Any, uncommitted: Any) -> Code:
+def _code(branch: Any, pr: Any, commit: Any, start: Any, patch_id: Any, parts: Any, uncommitted: Any) -> SubmittedCode:
     """Read fields that any writer may have chosen. What goes on to git as a commit must look like one."""
     change = Change(_hash(commit), _hash(start), text(patch_id), _texts(parts))
-    return Code(text(branch), text(pr), change, _texts(uncommitted))
+    return SubmittedCode(text(branch), text(pr), change, _texts(uncommitted))
 
 
 def _hash(value: object) -> str:

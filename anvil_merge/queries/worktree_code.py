@@ -11,7 +11,7 @@ from anvil_merge.git.patch_ids import Change
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.target import Target
 from anvil_merge.queries.landing import Landing, target_of
-from anvil_merge.queries.submitted_code import Code
+from anvil_merge.queries.submitted_code import SubmittedCode
 from anvil_merge.state.model import Task
 from anvil_merge.storage.store import LogStore
 
@@ -28,14 +28,16 @@ def work_branch(store: LogStore) -> str:
     return branch if branch and branch.isprintable() and branch != target_of(store).branch else ""
 
 
-def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequence[str]) -> tuple[Code, list[str]]:
+def to_submit(
+    landing: Landing, branch: str, commit: str, pr: str, files: Sequence[str]
+) -> tuple[SubmittedCode, list[str]]:
     """Describe the work on a branch, by default this worktree's. Also return what its author should be told."""
     if pr and not re.fullmatch(r"https?://\S+", pr):
         raise Refusal("the pull request must be given as its URL, which starts with https://.")
     if not landing.store.folder.worktree:
         if branch or commit:
             raise Refusal("this project is not in a git repository, so a submission can name no branch or commit.")
-        return Code(pr=pr), []
+        return SubmittedCode(pr=pr), []
     repo, goal = landing.repo, landing.target
     current = current_branch(repo)
     if branch and not repo.commit(f"refs/heads/{branch}"):
@@ -43,7 +45,7 @@ def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequen
     is_here = not commit and branch in ("", current)
     tip = repo.commit("HEAD") if is_here else _named_commit(repo, goal, branch, commit)
     if not tip:
-        return Code(current, pr), []
+        return SubmittedCode(current, pr), []
     if not branch and (is_here or tip == repo.commit("HEAD")):
         branch = current
     change = patch_ids.describe(repo, tip, landing.tip)
@@ -52,12 +54,12 @@ def to_submit(landing: Landing, branch: str, commit: str, pr: str, files: Sequen
         nothing = f"{branch or 'this worktree'} has no commit that {goal} lacks"
         if not is_here:
             raise Refusal(f"{nothing}. Wait for the work and fetch it. If it is merged already, give --commit.")
-        return Code(branch, pr), [f"{nothing}, so no task will wait for its code."]
-    code = Code(branch, pr, change, uncommitted)
+        return SubmittedCode(branch, pr), [f"{nothing}, so no task will wait for its code."]
+    code = SubmittedCode(branch, pr, change, uncommitted)
     return code, _warnings(repo, goal, code)
 
 
-def completed(landing: Landing, code: Code) -> Code | None:
+def completed(landing: Landing, code: SubmittedCode) -> SubmittedCode | None:
     """Describe the change of a submission that names only a branch or commit. Return None if there is none to add."""
     repo, commit = landing.repo, code.change.commit
     if code.change.start or not (commit or code.branch):
@@ -77,7 +79,7 @@ def branch_tip(repo: Repo, goal: Target, branch: str) -> str:
     """Return the tip of a local branch, or of the remote's if that is ahead or the only one."""
     names = f"refs/heads/{branch}", f"refs/remotes/{goal.remote}/{branch}"
     ours, theirs = (repo.commit(name) if branch.isprintable() else "" for name in names)
-    return theirs if theirs and (not ours or patch_ids.is_ancestor(repo, ours, theirs)) else ours
+    return theirs if theirs and (not ours or repo.is_ancestor(ours, theirs)) else ours
 
 
 def branch_named_for(landing: Landing, task_id: str, but: Collection[str]) -> str:
@@ -103,7 +105,7 @@ def lacking(landing: Landing, task: Task, branch: str = "") -> tuple[str, str] |
         for key, found in needed.items():
             own = "" if found.code.uncommitted else found.code.change.commit
             commits = filter(None, (found.found_in, own))
-            if found.found_in and not any(patch_ids.is_ancestor(repo, commit, head) for commit in commits):
+            if found.found_in and not any(repo.is_ancestor(commit, head) for commit in commits):
                 missing.append(landing.view.alias(key))
         # A task with no code of its own says nothing about the code below it.
         tasks = [one for key in needed if needed[key].landed is None and (one := landing.view.state.tasks[key])]
@@ -140,7 +142,7 @@ def _uncommitted(repo: Repo, prefix: str, files: Sequence[str], has_commits: boo
     return tuple(filter(str.isprintable, changed))[:_MOST_FILES]
 
 
-def _warnings(repo: Repo, goal: Target, code: Code) -> list[str]:
+def _warnings(repo: Repo, goal: Target, code: SubmittedCode) -> list[str]:
     if code.uncommitted:
         files = ", ".join(code.uncommitted[:3]) + (", ..." if code.uncommitted[3:] else "")
         return [f"some of the work is not committed ({files}). Commit it with a `Task: ID` line, and push it."]

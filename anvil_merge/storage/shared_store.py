@@ -17,7 +17,8 @@ from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import common_size, join
 from anvil_merge.log.log import Log
-from anvil_merge.storage import state_branch
+from anvil_merge.log.paths import shown
+from anvil_merge.storage import evidence_buffer, state_branch
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
@@ -71,6 +72,17 @@ class SharedStore(LogStore):
     def read(self) -> Log:
         with self._projection_locked(system.LOCK_WAIT_SECONDS):  # a sync rewrites the log's end under that lock
             return super().read()
+
+    @property
+    def dropped(self) -> set[str]:
+        """The ids of the events that `sync --accept` gave up. No old copy of the log may bring them back."""
+        return set(self.database.get(Fact.DROPPED) or ())
+
+    def note_dropped(self, count: int, forms: Iterable[Event], old_log: bytes) -> None:
+        """Back up a log that is about to lose some events, say so, and remember each form that they have had."""
+        backup = shown(evidence_buffer.back_up(self.folder, old_log))
+        self.reporter.say(f"{count:,} of this clone's events are dropped. The old log is {backup}.")
+        self.database.set(Fact.DROPPED, sorted(self.dropped | {event.id for event in forms}))
 
     def recorded(self) -> Log:
         return self.published_from(0)

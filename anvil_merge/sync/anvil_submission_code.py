@@ -6,7 +6,7 @@ from functools import partial
 
 from anvil_merge.queries import submitted_code, worktree_code
 from anvil_merge.queries.landing import Landing
-from anvil_merge.queries.submitted_code import Code
+from anvil_merge.queries.submitted_code import SubmittedCode
 from anvil_merge.state.model import Evidence
 from anvil_merge.storage import device
 from anvil_merge.storage.projection import Projection
@@ -29,7 +29,7 @@ def add(store: SharedStore) -> None:
             work.commit()
 
 
-def _unrecorded(store: SharedStore, view: Projection) -> list[tuple[Evidence, Code]]:
+def _unrecorded(store: SharedStore, view: Projection) -> list[tuple[Evidence, SubmittedCode]]:
     recent = view.select(view.state.evidence, _RECENT, json.dumps([event.id for event in store.unpublished()]))
     submissions = submitted_code.of_tasks(view, [evidence.task_id for evidence in recent])
     recent = [one for one in recent if one.id in submissions and not submissions[one.id].code.change.start]

@@ -90,7 +90,7 @@ def _take_in(store: SharedStore, commit: str, may_fetch: bool) -> None:
     branch = BranchPeer(store, Remote.of(store))
     if not branch.remote.is_fetched_by_user:  # the commit came from a fork or a mirror
         return
-    if store.head and not store.repo.attempt("merge-base", "--is-ancestor", commit, store.head).returncode:
+    if store.head and store.repo.is_ancestor(commit, store.head):
         return
     with store.syncing(wait=0):
         if may_fetch:

@@ -16,7 +16,7 @@ from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, prd_headings, purge_record, secret_policy, state_branch
+from anvil_merge.storage import prd_headings, purge_record, secret_policy, state_branch
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
@@ -119,7 +119,7 @@ class BranchPeer:
 
         version = self.read_version(commit, self.store.published)
         with self.store.locked(), bulk():
-            theirs = Log(b"".join(self.checked_segments(version, Version())))
+            theirs = self.read_log(version, Version())
             self.check_project(Log.opening_of(self.store.folder.log), theirs)
             pulled = following.follow(self.store, version, theirs, accept)
         self.learn_project(commit)
@@ -161,7 +161,7 @@ class BranchPeer:
             if version == known and common == known.size == log.size:
                 return None
             start = version.size_shared_with(known, limit=common)
-            theirs = Log(b"".join(self.checked_segments(version, known, start)))
+            theirs = self.read_log(version, known, start)
             if not start:
                 self.check_project(Log.opening_of(store.folder.log), theirs)
                 if known.segments and theirs.is_anvils and not store.is_anvils:  # a merge would set every task aside
@@ -233,16 +233,14 @@ class BranchPeer:
             return self.follow_purge(tip, accept=True)
         with store.locked(), bulk():
             store.in_common()
-            old, theirs = store.load_file(), Log(b"".join(self.checked_segments(version, Version())))
+            old, theirs = store.load_file(), self.read_log(version, Version())
             self.check_project(old, theirs)
             own = [event for event in store.unpublished() if event.actor != SYSTEM_ACTOR]
             ours = Log(join(theirs.missing(own)))
             merged = merging.merge_whole(ours, theirs, tip, shown(store.folder.log))
             new = Log(ours.data[: merged.keep] + merged.end)
-            if dropped := [event.id for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
-                backup = shown(evidence_buffer.back_up(store.folder, old.data))
-                store.reporter.say(f"{len(dropped):,} of this clone's events are dropped. The old log is {backup}.")
-                store.database.set(Fact.DROPPED, [*(store.database.get(Fact.DROPPED) or ()), *dropped])
+            if dropped := [event for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
+                store.note_dropped(len(dropped), dropped, old.data)
             settings_merge.take_in(store, version, store.published)
             store.replace(old, new.data)  # first, so that after a kill no dropped event passes for unpublished
             self.set_published(version)
@@ -307,6 +305,10 @@ class BranchPeer:
         """Refuse a branch that holds another project, with a way out for each side."""
         if fault := _other_project(ours, theirs, BRANCH):
             raise OtherProject(fault, self)
+
+    def read_log(self, version: Version, known: Version, start: int = 0) -> Log:
+        """Return a commit's log from an offset on. Refuse it if a segment that is not known is damaged."""
+        return Log(b"".join(self.checked_segments(version, known, start)))
 
     def checked_segments(self, version: Version, known: Version, start: int = 0) -> Iterator[bytes]:
         """Yield the text of each segment from an offset on. Refuse a new one that is damaged."""

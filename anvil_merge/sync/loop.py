@@ -232,6 +232,15 @@ class Sync:
             self.problem = self.problem or Refusal(describe(problem), Code.IO)
 
 
+def try_sync(store: SharedStore, if_it_fails: str, attended: bool = False, limit: TimeLimit | None = None) -> bool:
+    """Sync, and tell whether that was done. A failure becomes a notice, which opens with some words."""
+    sync = Sync(store, attended, limit)
+    sync.run()
+    if sync.problem:
+        store.reporter.say(f"{if_it_fails}: {sync.problem}")
+    return not sync.problem
+
+
 class _Failures:
     """Counts failures that may pass. A few are worth another try, but not after a connection has hung."""
 

@@ -7,7 +7,7 @@ confirmed there any more, and other clones follow. Running the same move again c
 from contextlib import suppress
 
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.log.log import Log, without
+from anvil_merge.log.log import without
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import Fact
@@ -122,8 +122,8 @@ def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
             return  # it is gone or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
         if version.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
-            late = Log(b"".join(branch.checked_segments(version, store.published))).lines_not_in(store.read())
-            merging.absorb(store, without(late, set(store.database.get(Fact.DROPPED) or ())))
+            late = branch.read_log(version, store.published).lines_not_in(store.read())
+            merging.absorb(store, without(late, store.dropped))
         if store.unpublished():  # a claim that was confirmed at the old home must be at the new one before anybody is
             branch.pull()
             if problem := branch.push().problem:

@@ -30,7 +30,7 @@ from anvil_merge.storage.transaction import Author, Draft, Transaction
 from anvil_merge.writes import claims
 from anvil_merge.writes.command_writes import Job, claims_in
 
-_FOLDER, _SUFFIX = "requests", ".jsonl"
+FOLDER, _SUFFIX = "requests", ".jsonl"
 
 Answer = list[Receipt] | Refusal
 
@@ -136,7 +136,7 @@ class OwnRequest(Request):
 
     def __init__(self, store: SharedStore, author: Author, job: Job) -> None:
         store.check_writable()
-        folder = system.make_folder(store.folder.file(_FOLDER))
+        folder = system.make_folder(store.folder.file(FOLDER))
         name = os.path.join(folder, f"{time.time_ns():020}-{os.urandom(4).hex()}")
         super().__init__(name + _SUFFIX)
         self._author = author
@@ -294,7 +294,7 @@ class Queue:
 
     def read(self) -> list[Request]:
         """Return the requests that wait. Those of another release or user are left to their own commands."""
-        folder = self._store.folder.file(_FOLDER)
+        folder = self._store.folder.file(FOLDER)
         waiting, self._abandoned = [], []
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             path = os.path.join(folder, name)

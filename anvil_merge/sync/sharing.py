@@ -117,7 +117,7 @@ def _create(
     branch = BranchPeer(store, remote)
     version = branch.read_version(tip, Version())
     with bulk():
-        theirs = Log(b"".join(branch.checked_segments(version, Version())))
+        theirs = branch.read_log(version, Version())
         ours = Log() if tip and retired_log.is_blank(ours) else ours
         branch.check_project(ours, theirs)
         if PURGES in version.other_files:

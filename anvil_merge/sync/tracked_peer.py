@@ -63,7 +63,7 @@ class TrackedPeer:
             lines = Log(join(log.lines)).lines_not_in(shared)
         # A tracked log keeps an event that was scrubbed from the shared one, and an old commit one that was reverted.
         scrubbed = {old_id for scrub in scrub_records.newest_first(self.store.folder) for old_id in scrub.renames}
-        if lines := without(lines, scrubbed.union(self.store.database.get(Fact.DROPPED) or ())):
+        if lines := without(lines, scrubbed | self.store.dropped):
             reverted = merged_view.reverted(tracked)
             lines = [line for line in lines if line.id not in reverted]
         settings_merge.apply(self.store.folder, settings_merge.of_folder(tracked.folder, seeds=()))

@@ -24,7 +24,7 @@ from anvil_merge.storage.state_branch import CONFIG
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.team_settings import OURS, TRAVELLING, travelling
 from anvil_merge.sync import settings_merge as shared_settings
-from anvil_merge.sync.loop import Sync
+from anvil_merge.sync.loop import try_sync
 from anvil_merge.sync.workspace import anvil_config
 
 _KINDS = {bool: "true or false", int: "a whole number", dict: "a mapping", list: "a list"}
@@ -86,10 +86,7 @@ class Configuration:
             system.replace(path, new)
         if kept := settings.keys() - travelling(settings).keys() - {"events_storage"}:
             store.reporter.say(f"these do not travel, and stay in this clone: {', '.join(sorted(map(str, kept)))}.")
-        sync = Sync(store, self._attended)
-        sync.run()
-        if sync.problem:
-            store.reporter.say(f"the change counts here, and goes out with the next sync: {sync.problem}")
+        try_sync(store, "the change counts here, and goes out with the next sync", self._attended)
         return store.reporter.take()
 
     def _check_target(self, branch: object, old: bytes) -> None:

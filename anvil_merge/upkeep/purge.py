@@ -143,7 +143,7 @@ def _base(branch: BranchPeer) -> _Base:
         branch.take_in(tip)
     except PurgeUndone:  # keep what was written on top of the old history
         version, ours = branch.read_version(tip, Version()), store.recorded()
-        theirs = Log(b"".join(branch.checked_segments(version, Version())))
+        theirs = branch.read_log(version, Version())
         theirs = history_rewrite.in_present_form(theirs, ours, policy_of(store.folder))
         merged = merging.merge_whole(theirs, ours, tip, BRANCH)
         return _Base(version, Log(theirs.data[: merged.keep] + merged.end), was_undone=True)

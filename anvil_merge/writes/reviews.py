@@ -29,7 +29,8 @@ def submit(
 ) -> Receipt:
     """Submit a task that you hold for review.
 
-    `sha256` is that of its output, of which only the `excerpt` goes into the log. `code` is from `Code.fields`.
+    `sha256` is that of its output, of which only the `excerpt` goes into the log.
+    `code` is from `SubmittedCode.fields`.
     """
     claim = lookup.active_claim(work, task)
     refuse_if_overtaken(work, claim)

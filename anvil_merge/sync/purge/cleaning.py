@@ -20,6 +20,7 @@ from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.layout import BOARD
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.sync import request_queue
 from anvil_merge.sync.purge import copies
 from anvil_merge.sync.purge.copies import Spellings
 from anvil_merge.sync.workspace.peer import WorkspaceSync
@@ -76,7 +77,7 @@ def _clean_files(store: SharedStore, spellings: Spellings) -> list[str]:
     for path in filter(spellings.are_in_file, ours):
         if b"\0" not in (text := system.contents(path)):
             system.replace(path, spellings.taken_out_of(text))
-    for path in copies.files_under(folder.file("requests"), spellings):
+    for path in copies.files_under(folder.file(request_queue.FOLDER), spellings):
         with open(path, "r+b") as file:  # a command that waits keeps its file locked, and reads on from an offset
             text = spellings.blanked_in(file.read())
             file.seek(0)
@@ -90,7 +91,7 @@ def _clean_git(store: SharedStore, spellings: Spellings, tracking_ref: str, old_
     old_commits = [*old_commits, *map(repo.commit, refs)]
     for ref in refs if store.head else ():
         old_commits += repo.ask("rev-list", "--walk-reflogs", ref).split()
-        if repo.attempt("merge-base", "--is-ancestor", store.head, ref).returncode:
+        if not repo.is_ancestor(store.head, ref):
             repo.run("update-ref", ref, store.head)
         repo.attempt("reflog", "expire", "--expire=all", ref)
     holders, reachable = copies.blobs_with(repo, spellings), copies.reachable(repo)

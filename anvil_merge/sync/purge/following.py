@@ -45,8 +45,7 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
     if is_purge:
         cleaning.schedule(store, compared.secrets)
     if lost:
-        backup = evidence_buffer.back_up(store.folder, join(rewrite.lines))
-        store.reporter.say(f"{len(lost):,} of this clone's events are dropped. The old log is {shown(backup)}.")
+        store.note_dropped(len(lost), [*lost, *map(rewrite.new_form, lost)], join(rewrite.lines))
     if rewrite.bound:
         backup = evidence_buffer.back_up(store.folder, join(ours.by_id[name] for name in rewrite.bound))
         store.reporter.say(
