@@ -326,16 +326,16 @@ class Project:
         Those that were imported before are passed over. In shared state the new ones are then published.
         """
         from anvil_merge.storage import transaction
-        from anvil_merge.writes.importing import adding
+        from anvil_merge.writes.importing import add_issues
 
         self._caller.refuse_in_batch("import")
         with refusing_bad_text():
-            listed = adding.read(source)
+            listed = add_issues.read(source)
             if dry_run:
                 with transaction.begin(self._caller.caught_up(), self._writer.author) as work:
-                    return adding.add(work, listed)
+                    return add_issues.add(work, listed)
             with self._writer.transaction() as work:
-                result = adding.add(work, listed)
+                result = add_issues.add(work, listed)
         if work.receipts:
             self._writer.try_sync()
             result["notices"] = work.receipts[-1]["notices"] + self.store.reporter.take()

@@ -98,7 +98,7 @@ def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
 def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
     from anvil_merge.storage import stores
-    from anvil_merge.storage.elsewhere.rival_claims import taken_claims
+    from anvil_merge.storage.elsewhere.taken_claim_warning import taken_claims
     from anvil_merge.upkeep.post_merge import news
 
     if not (store := stores.in_worktree(folder)).has_other_versions:
@@ -226,7 +226,7 @@ def _scrub(folder: Folder) -> None:
 
 def _pre_push(repo: Repo, remote: str = "", url: str = "") -> int:
     from anvil_merge.gates import state_push_guard
-    from anvil_merge.gates.already_pushed import Destination
+    from anvil_merge.gates.commits_on_remote import Destination
     from anvil_merge.gates.push_gate import check_push, updates_in, way_out
 
     updates, environment = sys.stdin.read(), os.environ

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from anvil_merge.gates import document_secrets
-from anvil_merge.gates.already_pushed import Destination
+from anvil_merge.gates.commits_on_remote import Destination
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo

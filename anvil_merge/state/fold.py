@@ -9,7 +9,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.state.claim_lookahead import Lookahead, outcome_of, reviews_of
 from anvil_merge.state.fields import claim_named, task_named
 from anvil_merge.state.model import Claim, Index, SetAside, State
-from anvil_merge.state.prd_policy import PrdPolicy
+from anvil_merge.state.prd_precedence import PrdPolicy
 from anvil_merge.state.precedence import Precedence, Work
 from anvil_merge.state.reasons import Cause, NeedsHistory, wording
 

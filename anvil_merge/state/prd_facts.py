@@ -8,7 +8,7 @@ from anvil_merge.log.ids import digest
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD, content_operation, loose, nested, number, objects
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import PrdFact
-from anvil_merge.state.prd_policy import PrdPolicy, content_ancestor
+from anvil_merge.state.prd_precedence import PrdPolicy, content_ancestor
 from anvil_merge.state.reasons import NeedsHistory, SetAsideKind
 from anvil_merge.state.statuses import FactKind
 

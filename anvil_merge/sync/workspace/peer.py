@@ -34,11 +34,11 @@ from anvil_merge.sync.workspace import (
     event_filter,
     from_anvil,
     id_map,
-    orphaned_tasks,
     ownership,
     prd_files,
     root_sets,
     shared_log_view,
+    tasks_missing_from_prd,
     to_anvil,
     withheld_events,
     workspace_lock,
@@ -60,7 +60,7 @@ class WorkspaceSync:
         self._data = b""  # the workspace's log, as last read
         self._must_start_anew = False  # that log cannot be continued
         self._is_outdated = False  # it holds a secret that was purged
-        self._orphans: dict[str, orphaned_tasks.Lack] = {}  # as of the last plan
+        self._orphans: dict[str, tasks_missing_from_prd.Lack] = {}  # as of the last plan
         self._kept_from_anvil: dict[str, str] = {}  # the same: a notice on each thing that is
         self._lost_reservations: set[str] = set()  # the same
 
@@ -141,7 +141,7 @@ class WorkspaceSync:
             if from_anvil.lacks_some(ids, shared):
                 from_anvil.match_again(read(self._data[: ids.size]).events, ids, shared)
             twins = from_anvil.find_twins(lines, ids, shared)
-            sparing, spared = orphaned_tasks.spare(lines, twins, shared)
+            sparing, spared = tasks_missing_from_prd.spare(lines, twins, shared)
             if spared:
                 ids.diverged, twins = True, from_anvil.find_twins(sparing, ids, shared)
                 self._reporter.say(*(f"{task.id} ({task.title}) stays: the plan never knew it." for task in spared))
@@ -206,7 +206,7 @@ class WorkspaceSync:
             shared, self._kept_from_anvil = event_filter.validate(shared, self._ids, fold)
             incoming = to_anvil.plan(self._ids, shared, self._folder, self._must_start_anew or self._is_outdated)
             self._warn_of_shared_names(incoming.new, shared)
-            self._orphans = orphaned_tasks.survey(shared, incoming.final_texts)
+            self._orphans = tasks_missing_from_prd.survey(shared, incoming.final_texts)
             self._lost_reservations = root_sets.lost_reservations(shared)
             return incoming
 
@@ -251,7 +251,7 @@ class WorkspaceSync:
 
     def _follow_prds(self, incoming: to_anvil.Incoming, log: list[bytes]) -> None:
         self._reporter.say(*prd_files.follow(self.workspace, incoming.ids, incoming.final_texts, log))
-        self._reporter.say(*orphaned_tasks.follow(self.workspace, incoming.ids, self._orphans))
+        self._reporter.say(*tasks_missing_from_prd.follow(self.workspace, incoming.ids, self._orphans))
 
     def _keep_local_mode(self) -> None:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", system.contents(self.workspace.config)):
