@@ -3,6 +3,7 @@
 git lets only one push move the branch from a given commit, and that is the lock between machines.
 """
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -125,7 +126,7 @@ class Sync:
     def _until_published(self, queue: Queue, request: OwnRequest | None) -> None:
         deadline, head = time.monotonic() + PATIENCE_SECONDS, self.store.head
         must_fetch = not (request and pacing.may_skip_fetch(self.store))
-        pushed, pushed_onto, failures = Pushed(), "", _Failures(self.limit)
+        pushed, pushed_onto, failures, round_trip = Pushed(), "", _Failures(self.limit), math.inf
         while True:
             if must_fetch:
                 queue.fetching()
@@ -161,7 +162,8 @@ class Sync:
             if pushed.outcome is PushOutcome.BEATEN:
                 self.retries += 1
                 if must_fetch:  # otherwise it lost no race, and was only behind
-                    pause = pacing.pause_after_loss(self.store, self.retries, time.monotonic() - started)
+                    round_trip = min(round_trip, time.monotonic() - started)  # a busy machine adds to the others
+                    pause = pacing.pause_after_loss(self.store, self.retries, round_trip)
                     self.limit.sleep(min(pause, self.limit.left / 4))
             must_fetch = True
 

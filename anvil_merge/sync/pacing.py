@@ -14,13 +14,14 @@ from anvil_merge.storage.shared_store import SharedStore
 
 _ROUND_TRIPS_A_RIVAL = 1.5
 _RIVALS_SINCE = timedelta(minutes=1)
+_MOST_UNSEEN_RIVALS = 8
 _LOSSES_BEFORE_HURRYING = 5
 _JUST_PUBLISHED_SECONDS = 1.0
 
 
 def pause_after_loss(store: SharedStore, losses: int, round_trip: float) -> float:
     """Choose a pause. It grows while the crowd is unknown, and then shrinks, so that nobody loses for ever."""
-    crowd = max(recent_writers(store), 2 ** min(losses, _LOSSES_BEFORE_HURRYING))
+    crowd = max(recent_writers(store), min(2**losses, _MOST_UNSEEN_RIVALS))
     hurry = min(_LOSSES_BEFORE_HURRYING / losses, 1) ** 2
     return random.uniform(0, _ROUND_TRIPS_A_RIVAL * round_trip * crowd * hurry)
 
