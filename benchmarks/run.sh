@@ -4,5 +4,5 @@ set -eu
 cd -- "$(dirname -- "$0")/.."
 
 scripts/make-venv.sh .venv-benchmark
-.venv-benchmark/bin/python -m pip install --quiet --disable-pip-version-check '.[mcp]' anvil-state==0.6.16
+.venv-benchmark/bin/python -m pip install --quiet --disable-pip-version-check '.[mcp]' anvil-state==0.6.16 playwright
 exec .venv-benchmark/bin/python -m benchmarks.main "$@"
