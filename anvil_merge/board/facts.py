@@ -14,7 +14,7 @@ from anvil_merge.log.actors import Names, machine_names
 from anvil_merge.queries import attempts, details, status_everywhere
 from anvil_merge.queries.availability import Availability, Hindrance
 from anvil_merge.results import Need, NeedKind, Note, Standing, Status, TaskRow, Waiting
-from anvil_merge.state.statuses import ENDED, PRIORITIES, TaskStatus
+from anvil_merge.state.statuses import ENDED, TaskStatus, rank_of
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
@@ -152,7 +152,7 @@ def _in_order(view: Projection, tasks: dict[str, TaskRow]) -> list[TaskRow]:
     def rank(task: TaskRow) -> tuple[bool, int]:
         if task["status"] in ENDED:
             return True, -last_event.get(task["id"], 0)
-        return False, PRIORITIES.index(task["priority"] if task["priority"] in PRIORITIES else "medium")
+        return False, rank_of(task["priority"])
 
     return sorted(tasks.values(), key=rank)
 

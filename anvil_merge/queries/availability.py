@@ -18,7 +18,7 @@ from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.statuses import ENDED, PRIORITIES, ClaimStatus, Decision, TaskStatus
+from anvil_merge.state.statuses import ENDED, ClaimStatus, Decision, TaskStatus, rank_of
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
@@ -228,7 +228,7 @@ def _urgency(task: Task) -> tuple[int, float, int, str]:
 
     anvil makes a plan's tasks at one instant, and numbers them in the order of the plan.
     """
-    rank = PRIORITIES.index(task.priority if task.priority in PRIORITIES else "medium")
+    rank = rank_of(task.priority)
     created = instant(task.created_at)
     return rank, created.timestamp() if created else 0.0, len(task.id), task.id
 

@@ -60,3 +60,8 @@ class FactKind(StrEnum):
     PLAN = "plan"
     REVIEW = "review"
     APPROVAL = "approval"
+
+
+def rank_of(priority: str) -> int:
+    """Return a priority's place, most urgent first. One that we do not know counts as medium."""
+    return PRIORITIES.index(priority if priority in PRIORITIES else "medium")

@@ -188,7 +188,7 @@ class BranchPeer:
         self.gate.check(staged.log, staged.published, staged.other_files)
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
         version = state_branch.write_version(repo, parent, staged.kept, staged.log.data, staged.other_files)
-        subject = f"Publish {len(events):,} event{'' if len(events) == 1 else 's'}"
+        subject = f"Publish {count(len(events), 'event')}"
         # A branch that was reset to the code is replaced, so that the two never share a history.
         is_child = HEADER in parent.other_files or (parent.commit and state_branch.is_state(repo, parent.commit))
         version = self.commit(version, parent.commit if is_child else "", subject)
@@ -238,7 +238,7 @@ class BranchPeer:
             own = [event for event in store.unpublished() if event.actor != SYSTEM_ACTOR]
             ours = Log(join(theirs.missing(own)))
             merged = merging.merge_whole(ours, theirs, tip, shown(store.folder.log))
-            new = Log(ours.data[: merged.keep] + merged.end)
+            new = merged.applied_to(ours)
             if dropped := [event for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
                 store.note_dropped(len(dropped), dropped, old.data)
             settings_merge.take_in(store, version, store.published)

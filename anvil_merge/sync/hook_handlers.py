@@ -7,6 +7,7 @@ from anvil_merge.storage.state_branch import place
 from anvil_merge.sync import auto_import
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.time_limit import TimeLimit
+from anvil_merge.wording import count
 
 _SECONDS_ON_PUSH = 10.0  # the user is waiting for their own push
 
@@ -31,7 +32,7 @@ def on_push(start: str) -> list[str]:
         return [f"the shared state was not published: {describe(problem)}"]
     lines = store.reporter.take()
     if sync.sent:
-        lines.append(f"published {sync.sent:,} event{'' if sync.sent == 1 else 's'} to {place(remote.name)}.")
+        lines.append(f"published {count(sync.sent, 'event')} to {place(remote.name)}.")
     if sync.conflicts:
         lines.append("competing work was settled. `anvil-merge conflicts` says who lost.")
     if sync.problem:

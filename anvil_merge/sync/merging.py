@@ -36,6 +36,10 @@ class MergedEnd(NamedTuple):
     end: bytes
     conflicts: Sequence[Conflict] = ()
 
+    def applied_to(self, ours: Log) -> Log:
+        """Return the whole merged log."""
+        return Log(ours.data[: self.keep] + self.end)
+
 
 def take_in(store: SharedStore, revision: Revision) -> Pulled:
     """Merge a commit of the branch into the live log. The caller holds the log's lock."""

@@ -1,7 +1,7 @@
 """When to talk to the remote: how long to pause after a lost race, and when to skip the fetch.
 
 Of the machines that push on one commit, one wins. So the pushes that are wasted stay few only if about one machine
-tries in each round trip, and a loser pauses for up to one round trip for each rival.
+tries in each round trip. A loser's random pause therefore grows with the round trip and with its rivals.
 """
 
 import random

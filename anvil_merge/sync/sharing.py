@@ -185,7 +185,7 @@ def _merged(ours: Log, theirs: Log, commit: str, name: str) -> Log:
     if not theirs.data:
         return ours
     merged = merging.merge_whole(ours, theirs, commit, name)
-    return Log(ours.data[: merged.keep] + merged.end)
+    return merged.applied_to(ours)
 
 
 def _prepare(branch: BranchPeer, version: Version, opening: Log | None) -> None:

@@ -146,7 +146,7 @@ def _base(branch: BranchPeer) -> _Base:
         theirs = branch.read_log(version, Version())
         theirs = history_rewrite.in_present_form(theirs, ours, policy_of(store.folder))
         merged = merging.merge_whole(theirs, ours, tip, BRANCH)
-        return _Base(version, Log(theirs.data[: merged.keep] + merged.end), was_undone=True)
+        return _Base(version, merged.applied_to(theirs), was_undone=True)
     return _Base(store.published, store.recorded(), was_undone=False)
 
 

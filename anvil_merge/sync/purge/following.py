@@ -54,7 +54,7 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
         )
     mine = Log(join(without(rewrite.lines, {rewrite.new_form(event).id for event in [*withheld, *lost]})))
     merged = merging.merge_whole(mine, theirs, version.commit, shown(store.folder.log))
-    new = Log(mine.data[: merged.keep] + merged.end)
+    new = merged.applied_to(mine)
     settings_merge.take_in(store, version, store.published)
     _rename_in_clone(store, rewrite)
     with store.folder.locks.hold(Lock.PROJECTION):
