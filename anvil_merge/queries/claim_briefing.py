@@ -3,7 +3,7 @@
 from anvil_merge.queries import attempts, worktree_code
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Attempt, Holding, Receipt
-from anvil_merge.state.fields import loose
+from anvil_merge.state.fields import instant, loose
 from anvil_merge.state.model import Task
 
 _MOST_TOLD = 3
@@ -35,10 +35,11 @@ def add_to_holding(landing: Landing, holding: Holding) -> None:
 def with_branches(landing: Landing, task_id: str) -> list[Attempt]:
     """List a task's attempts. If the last unsubmitted one recorded no branch, look for one named after the task."""
     found = attempts.of_task(landing.view, task_id)
-    ended = [attempt for attempt in found if attempt["outcome"] in ("released", "forced", "expired")]
-    if ended and not ended[-1]["branch"] and landing.store.folder.worktree:
+    ended = [at for at, attempt in enumerate(found) if attempt["outcome"] in ("released", "forced", "expired")]
+    if ended and not found[last := ended[-1]]["branch"] and landing.store.folder.worktree:
         taken = {attempt["branch"] for attempt in found}
-        ended[-1]["branch"] = worktree_code.branch_named_for(landing, task_id, but=taken)
+        next_began = instant(found[last + 1]["started_at"]) if found[last + 1 :] else None
+        found[last]["branch"] = worktree_code.branch_named_for(landing, task_id, but=taken, until=next_began)
     return found
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Sequence
+from datetime import datetime
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import patch_ids, target
@@ -82,12 +83,19 @@ def branch_tip(repo: Repo, goal: Target, branch: str) -> str:
     return theirs if theirs and (not ours or repo.is_ancestor(ours, theirs)) else ours
 
 
-def branch_named_for(landing: Landing, task_id: str, but: Collection[str]) -> str:
-    """Return the latest branch in this clone that has a task's id in its name and is not among some, or ""."""
+def branch_named_for(landing: Landing, task_id: str, but: Collection[str], until: datetime | None) -> str:
+    """Return the latest branch with a task's id in its name and with unmerged work, or "".
+
+    Those in `but` are passed over, and so is any with a commit after the time `until`.
+    """
     prefixes = ("refs/heads/", f"refs/remotes/{landing.target.remote}/")
     named = re.compile(rf"(?i)\b{re.escape(task_id)}\b")
-    for ref in landing.repo.ask("for-each-ref", "--sort=-committerdate", "--format=%(refname)", *prefixes).split("\n"):
-        if named.search(name := ref.removeprefix(prefixes[0]).removeprefix(prefixes[1])) and name not in but:
+    options = ["--sort=-committerdate", "--format=%(committerdate:unix) %(refname)"]
+    unmerged = [f"--no-merged={landing.tip}"] if landing.tip else []
+    for line in landing.repo.ask("for-each-ref", *options, *unmerged, *prefixes).splitlines():
+        committed, _, ref = line.partition(" ")
+        name = ref.removeprefix(prefixes[0]).removeprefix(prefixes[1])
+        if named.search(name) and name not in but and not (until and int(committed or 0) > until.timestamp()):
             return name
     return ""
 

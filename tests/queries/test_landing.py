@@ -322,6 +322,16 @@ def test_the_author_and_the_next_agent_hear_how_an_attempt_ended(lead, dev, endi
     assert why not in dev("anvil-merge sync && anvil-merge status").stderr + lead("anvil-merge status").stderr
 
 
+def test_the_next_agents_own_branch_is_not_taken_for_an_earlier_attempts(lead, dev):
+    task = dev.api.show("T001")["id"]
+    long_ago, to_come = ({"GIT_COMMITTER_DATE": f"{year}-01-01T00:00:00Z"} for year in (2001, 2090))
+    dev(f"git checkout -qb first/{task} && git commit -q --allow-empty -m begun && git push -q origin HEAD", **long_ago)
+    lead("anvil-merge release T001 --force && git fetch -q && anvil-merge claim T001")
+    for step in (f"git checkout -qb again/{task}", "git commit -q --allow-empty -m more"):
+        lead(step, **to_come)
+        assert lead.json("show T001")["attempts"][0]["branch"] == f"first/{task}"
+
+
 def test_a_dispatcher_acts_for_an_agent_that_may_push_only_its_branch(hub, lead, dev):
     dev.api.release()
     dev.sync()
