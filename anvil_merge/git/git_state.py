@@ -3,10 +3,14 @@
 import os
 import time
 from collections.abc import Collection
+from contextlib import suppress
+from typing import BinaryIO
 
 from anvil_merge import system
+from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree import Worktree
+from anvil_merge.log.paths import shown
 
 # What git keeps in its folder while an operation is under way, or has stopped for the user.
 _SIGNS = {
@@ -23,6 +27,14 @@ _SIGNS = {
 _SIGNS_THAT_ARE_REFS = ("MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _BRIEF_SECONDS = 0.5  # an editor's `git status` holds index.lock for less than this
 _WRITING_SECONDS = 2.0
+_MOST_LOOKS = 3
+
+
+class Gone(Refusal):
+    """A file that was there a moment ago is missing."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{shown(path)} is gone, as while git replaces it. Nothing was written.")
 
 
 def under_way(worktree: Worktree) -> str:
@@ -84,6 +96,16 @@ def wait_until_written(worktree: Worktree, path: str) -> None:
         and system.read_range(path, -1) != b"\n"
     ):
         time.sleep(0.005)
+
+
+def open_when_written(worktree: Worktree | None, path: str) -> BinaryIO:
+    """Open a file for reading, once git has written it. git may unlink it just after any look, so look again."""
+    for _ in range(_MOST_LOOKS):
+        if worktree:
+            wait_until_written(worktree, path)
+        with suppress(FileNotFoundError):
+            return open(path, "rb")
+    raise Gone(path)
 
 
 def head_stamp(worktree: Worktree) -> str:

@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
+from anvil_merge.git import git_state
 from anvil_merge.log.lines import read
 from anvil_merge.log.local_mode import STRAY_ACTION
 from anvil_merge.log.local_mode import is_local as has_sequence_ids
@@ -18,7 +19,7 @@ def is_local(folder: Folder) -> bool:
 
     The log's first event tells the mode. The config speaks only for a log that has none.
     """
-    with open(folder.log, "rb") as file:
+    with git_state.open_when_written(folder.worktree, folder.log) as file:
         local = has_local_ids(file)
     return storage(folder) == "local" if local is None else local
 

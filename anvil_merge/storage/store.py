@@ -246,10 +246,8 @@ class LogStore:
     @contextmanager
     def _source(self) -> Iterator[Source]:
         """Open what the projection is built from, once git has finished writing it."""
-        if self.folder.worktree:
-            git_state.wait_until_written(self.folder.worktree, self.folder.log)
         now = system.file_clock(self.folder.path)
-        with open(self.folder.log, "rb") as file:
+        with git_state.open_when_written(self.folder.worktree, self.folder.log) as file:
             settled = system.stamp([file.fileno()], before=now)
             yield Source(self.folder, file, system.stamp([file.fileno()]), self._projection_stamp(settled))
 

@@ -7,7 +7,6 @@ from anvil_merge.anvil.workspace import advice_if_unshared, named_root
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git import git_state
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.paths import FOLDER, LOG
 from anvil_merge.storage import config, unjoined_clone
 from anvil_merge.storage.layout import Folder
@@ -29,12 +28,6 @@ def open_store(start: str) -> LogStore:
         store = _named_by_anvil_root() or store
     if store:
         return store
-    if worktree := Worktree.holding(start):
-        for candidate in Folder.candidates(start):  # git may be replacing the log at this very moment
-            if os.path.isdir(candidate.path):
-                git_state.wait_until_written(worktree, candidate.log)
-    if store := find(start):
-        return store
     if not shared_in_clone(start) and any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
         raise NoProject(unjoined_clone.HOW_TO_JOIN, Code.NOT_JOINED)
     raise NoProject(_why_there_is_none(start))
@@ -42,6 +35,11 @@ def open_store(start: str) -> LogStore:
 
 def find(start: str) -> LogStore | None:
     """Return the store of the nearest project at or above a path, if there is one."""
+    for candidate in Folder.candidates(start):  # git may be replacing a log at this very moment
+        if candidate.is_frozen or os.path.exists(candidate.log):
+            break
+        if candidate.worktree and os.path.isdir(candidate.path):
+            git_state.wait_until_written(candidate.worktree, candidate.log)
     folder = Folder.find(start)
     if folder and folder.worktree and folder.path == folder.shared_location:
         return SharedStore(folder, folder.worktree)

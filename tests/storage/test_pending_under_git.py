@@ -1,9 +1,13 @@
 """Writers append all through a run of random git operations in their worktree."""
 
+import itertools
 import random
 import subprocess
 import sys
+import threading
 from collections import Counter
+
+import pytest
 
 WRITER = """
 import os, sys, time
@@ -70,3 +74,22 @@ def test_every_acknowledged_event_is_there_once(alice, bob, request):
     print(f"{len(acknowledged)} events, {succeeded.total()} of {steps} operations succeeded: {succeeded}")
     assert codes == [0, 0] and len(acknowledged) > steps / 4 and succeeded.total() > steps / 2
     assert [event_id for event_id in acknowledged if in_log[event_id] != 1] == []
+
+
+@pytest.mark.parametrize("use", [lambda project: project.status(), lambda project: project.note("T001", "step")])
+@pytest.mark.parametrize("opening", range(1, 4))
+def test_git_may_unlink_the_log_just_before_any_opening(alice, monkeypatch, use, opening):
+    project, log, lock = alice.api, alice.path / ".anvil/events.jsonl", alice.path / ".git/index.lock"
+    text, openings, really_open = log.read_bytes(), itertools.count(1), open
+    finishing = threading.Timer(0.02, lambda: (log.write_bytes(text), lock.unlink()))
+
+    def open_as_git_replaces(path, *rest, **more):
+        if path == str(log) and next(openings) == opening:
+            lock.touch()
+            log.unlink()
+            finishing.start()
+        return really_open(path, *rest, **more)
+
+    monkeypatch.setattr("builtins.open", open_as_git_replaces)
+    assert use(project)
+    finishing.join()
