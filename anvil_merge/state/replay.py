@@ -37,6 +37,8 @@ def resume(state: State, events: list[Event], undone: Sequence[Event] = (), cont
     changed = [*undone, *events]
     if reopen_the_past(state, changed, ROLES) or any(event.action == ANVIL_MARK for event in changed):
         raise NeedsHistory
+    if rulings.choices_reach_back(state, changed):
+        raise NeedsHistory
     return _fold(state, events, True, context, any(event.action in prd_facts.KINDS for event in changed))
 
 

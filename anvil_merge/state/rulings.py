@@ -5,15 +5,17 @@ fold lets alice's claim count, and sets bob's aside with alice's as its blocker.
 the fold starts again. Rulings are only ever added, so this ends.
 """
 
+from anvil_merge.log.event import Event
 from anvil_merge.state import id_collisions
 from anvil_merge.state.claim_lookahead import Lookahead, Role, creation_of, outcome_of, reviews_of
-from anvil_merge.state.fields import loose
+from anvil_merge.state.fields import CHOICE, loose
 from anvil_merge.state.fold import Fold, Rulings
-from anvil_merge.state.model import IdCollision, key_of
+from anvil_merge.state.model import IdCollision, State, key_of
 from anvil_merge.state.precedence import Precedence, Rank, Work
 from anvil_merge.state.reasons import Cause, NeedsHistory, Reason, SetAsideKind
 
 _COUNTS = (SetAsideKind.REDUNDANT, SetAsideKind.RESTATED)
+_RULED = (Reason.BEATEN_BY_CHOICE.code, Reason.BEATEN_BY_ACCEPTED_WORK.code)
 
 
 def written_in(lookahead: Lookahead, precedence: Precedence) -> Rulings:
@@ -31,6 +33,23 @@ def written_in(lookahead: Lookahead, precedence: Precedence) -> Rulings:
     for loser, rival in precedence.gave_way.items():
         rulings.overruled.setdefault(loser, Cause(Reason.BEATEN_BY_PUBLISHED, (rival,), blockers=(rival,)))
     return rulings
+
+
+def choices_reach_back(state: State, events: list[Event]) -> bool:
+    """Tell whether the choices among some events could change an outcome in the state that those events follow.
+
+    The choice of a claim that is itself among them cannot, if that state took one pass: `rule_on` asks for history
+    before it overrules an earlier event. With more passes, the choice might have been the first to rule on one.
+    """
+    choices = [event.payload for event in events if event.action == CHOICE]
+    if not choices:
+        return False
+    claims = {event.id for event in events if event.action == "claim.created"}
+    if any(loose(choice, "event_id") not in claims or choice.get("new_task_id") for choice in choices):
+        return True
+    if state.dialect.uses_carriers or state.id_collisions.all():
+        return True
+    return any(aside.code in _RULED for aside in state.set_aside.all())
 
 
 def rule_on(fold: Fold) -> bool:

@@ -8,7 +8,7 @@ import json
 import marshal
 import os
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
@@ -44,6 +44,7 @@ PIECE_BYTES = 1 << 23  # parsed, they take about seven times as much memory
 _LONGEST_TAIL_BYTES = 1 << 26  # that is folded at once. More than that means a rebuild, in pieces.
 _LONG_WORK_BYTES = 1 << 24
 UNDO_DEPTH = 5000  # events that can be taken back; a change further back means a replay
+_REWINDS = (200, 1000, UNDO_DEPTH)  # how many are taken back, in turn, when a change bears on earlier events
 
 
 def caught_up(source: Source, wait: float = 1) -> Projection | None:
@@ -96,12 +97,35 @@ def with_archives(folder: Folder, data: bytes) -> Projection:
         )
 
 
+def rewound(db: sqlite3.Connection, meta: dict[str, Any], seq: int = 0) -> Iterator[tuple[int, State, list[Event]]]:
+    """Yield ever earlier places before `seq` or the end, each with the state there and the events after it.
+
+    Most disputes are recent, so a fold that needs history can usually resume from one of these.
+    """
+    first, last = db.execute("SELECT coalesce(min(seq), 1), coalesce(max(seq), 0) FROM undo").fetchone()
+    places = {max((seq or last) - count, first - 1) for count in _REWINDS} if _holds_history(meta) else set()
+    query = "SELECT CAST(line AS BLOB), carrier_id FROM events WHERE seq > ? ORDER BY seq"
+    for place in sorted(places, reverse=True):
+        if 0 < place < (seq or last):
+            state = projection_schema.stored_state(db, projection_schema.dialect_in(meta))
+            _rewind(db, state, place, last - place)
+            yield place, state, [_as_carried(parse(line), by) for line, by in db.execute(query, [place])]
+
+
+def state_with(view: Projection, more: Sequence[Event]) -> State:
+    """Fold some more events, with as little of a projection's history as they need, or raise NeedsHistory."""
+    for _, state, events in rewound(view.db, view.meta):
+        with suppress(NeedsHistory):
+            return resume(state, [*events, *more]).state
+    return refolded(view.db, view.meta, more).state
+
+
 def refolded(db: sqlite3.Connection, meta: Mapping[str, Any], more: Sequence[Event] = ()) -> Fold:
     """Replay the events that a projection holds, and some more, or raise NeedsHistory if that takes the log itself.
 
     Most events have no effect, and they are not parsed.
     """
-    if meta["local"] or meta["untidy"] or meta["compacted"]:
+    if not _holds_history(meta):
         raise NeedsHistory
     query = """
         SELECT CAST(line AS BLOB), carrier_id FROM events
@@ -116,6 +140,10 @@ def refolded(db: sqlite3.Connection, meta: Mapping[str, Any], more: Sequence[Eve
             raise NeedsHistory
         parents = "SELECT id, nullif(parent_event_id, '') FROM events"
         return replay(events, dialect, Context(other_parents=lambda: dict(db.execute(parents))))
+
+
+def _holds_history(meta: Mapping[str, Any]) -> bool:
+    return not (meta["local"] or meta["untidy"] or meta["compacted"])
 
 
 def _as_carried(event: Event, carrier_id: str) -> Event:
@@ -303,16 +331,14 @@ def _replace_tail(db: sqlite3.Connection, source: Source, meta: dict[str, Any], 
     db.execute("DELETE FROM blocks WHERE stop > ?", [restart.stop])
     _save_blocks(db, projection_blocks.cut(data, log.written, events, restart.stop, restart.seq))
     try:
-        state = projection_schema.stored_state(db, dialect)
-        _rewind(db, state, seq, len(undone))
-        fold = resume(state, added, undone)
+        fold, seq = _resumed(db, meta, seq, added, undone)
     except NeedsHistory:
         if source.unchanged:  # a writer leaves the replay to the next reader, as verdicts usually follow
             raise
         fold, seq = refolded(db, meta), 0
-        state = fold.state
-        for name in state.tables:
+        for name in fold.state.tables:
             db.execute(f"DELETE FROM {name}")
+    state = fold.state
     for table in state.tables.values():
         projection_schema.save(db, table, {key for changed, key, _ in state.journal if changed is table})
     _save_undo(db, fold, seq)
@@ -322,6 +348,20 @@ def _replace_tail(db: sqlite3.Connection, source: Source, meta: dict[str, Any], 
     if nameless:
         named = aliases.assign(folder, nameless)
         db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
+
+
+def _resumed(
+    db: sqlite3.Connection, meta: dict[str, Any], seq: int, added: list[Event], undone: list[Event]
+) -> tuple[Fold, int]:
+    """Fold the events after a place, or else after an earlier one. Return that place too, or raise NeedsHistory."""
+    state = projection_schema.stored_state(db, projection_schema.dialect_in(meta))
+    _rewind(db, state, seq, len(undone))
+    with suppress(NeedsHistory):
+        return resume(state, added, undone), seq
+    for place, state, events in rewound(db, meta, seq):
+        with suppress(NeedsHistory):
+            return resume(state, events, undone), place
+    raise NeedsHistory
 
 
 def _tidy(log: Log | None, dialect: Dialect) -> Log:

@@ -1,13 +1,18 @@
 """Reconciling a live log: writing the verdicts and carriers that a merge without the driver left out."""
 
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join
-from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
+from anvil_merge.log.log import Log
+from anvil_merge.merge import shared_prefix
+from anvil_merge.merge.reconcile import UNKNOWN_SIDES, reconcile, reconcile_after, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage import archives
+from anvil_merge.state.reasons import NeedsHistory
+from anvil_merge.storage import archives, projection_builder
+from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
 
@@ -29,3 +34,30 @@ def settle(store: LogStore, dry_run: bool = False, wait: float = system.LOCK_WAI
                 store.replace(log, text)
             store.reporter.mark_shown(conflicts)
     return Settled(text != log.data, conflicts)
+
+
+def settle_after_write(store: LogStore) -> None:
+    """Do as `settle` does. If the projection has followed the last write, fold only the end of the log."""
+    with store.locked(), bulk():
+        if view := store.view_if_current():
+            with suppress(NeedsHistory):
+                return _settle_end(store, view)
+        settle(store)
+
+
+def _settle_end(store: LogStore, view: Projection) -> None:
+    with closing(view):
+        data = store.file.read()
+        if view.state.dialect.uses_carriers or not shared_prefix.check(data, len(data)).size:
+            raise NeedsHistory
+        for _, state, events in projection_builder.rewound(view.db, view.meta):
+            with suppress(NeedsHistory):
+                if data.endswith(old_end := join(events)):
+                    result = reconcile_after(state, events, UNKNOWN_SIDES)
+                    new_end, conflicts = join(result.lines), result.conflicts()
+                    break
+        else:
+            raise NeedsHistory
+    if new_end != old_end:
+        store.replace(Log(data), data.removesuffix(old_end) + new_end)
+    store.reporter.mark_shown(conflicts)

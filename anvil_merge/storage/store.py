@@ -94,12 +94,17 @@ class LogStore:
 
     def view(self, wait: float = system.LOCK_WAIT_SECONDS, refresh: bool = True) -> Projection:
         """Open the projection, brought up to date. Where it cannot be written, it is made in memory."""
-        with self._projection_locked(wait):
-            if view := self._view_if_current():
-                return view
+        if view := self.view_if_current(wait):
+            return view
         if refresh:
             self.refresh()
         return self.view_if_it_catches_up(wait) or self.rebuild(wait)
+
+    def view_if_current(self, wait: float = system.LOCK_WAIT_SECONDS) -> Projection | None:
+        """Open the projection, unless that takes a reading of the log."""
+        with self._projection_locked(wait):
+            log_stamp = system.stamp([self.folder.log])
+            return projection.if_current(self.folder, log_stamp, self._projection_stamp(log_stamp))
 
     def view_if_it_catches_up(self, wait: float = system.LOCK_WAIT_SECONDS) -> Projection | None:
         """Open the projection, unless that takes a rebuild."""
@@ -250,10 +255,6 @@ class LogStore:
         with git_state.open_when_written(self.folder.worktree, self.folder.log) as file:
             settled = system.stamp([file.fileno()], before=now)
             yield Source(self.folder, file, system.stamp([file.fileno()]), self._projection_stamp(settled))
-
-    def _view_if_current(self) -> Projection | None:
-        log_stamp = system.stamp([self.folder.log])
-        return projection.if_current(self.folder, log_stamp, self._projection_stamp(log_stamp))
 
     @contextmanager
     def _projection_locked(self, wait: float) -> Iterator[bool]:

@@ -30,7 +30,7 @@ from anvil_merge.storage import archives, config, device, scrub_records
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.projection import Projection
-from anvil_merge.storage.projection_builder import refolded, stored_event
+from anvil_merge.storage.projection_builder import state_with, stored_event
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.store import LogStore
 
@@ -212,7 +212,7 @@ class Transaction:
     def _apply(self, event: Event) -> None:
         def replay_all() -> State:
             with suppress(NeedsHistory):
-                return refolded(self.view.db, self.view.meta, [*self._draft.events, event]).state
+                return state_with(self.view, [*self._draft.events, event])
             written = Log.load(self.store.read().data, shown(self.store.folder.log)).events
             events = [*written, *self._draft.events, event]
             dialect = dialect_of(events, self.state.dialect.local)
