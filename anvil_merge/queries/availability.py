@@ -18,7 +18,7 @@ from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.actions.claims import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
-from anvil_merge.state.statuses import ENDED, ClaimStatus, Decision, TaskStatus, rank_of
+from anvil_merge.state.statuses import ENDED, OPEN_IN_SQL, ClaimStatus, Decision, TaskStatus, rank_of
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
@@ -27,7 +27,6 @@ from anvil_merge.storage.store import LogStore
 
 NOBODY = Actor("")  # for whom every held file is in the way
 _MOST_EXPLAINED = 3
-_OPEN = "status NOT IN ('done', 'closed')"
 
 
 class Hindrance(StrEnum):
@@ -101,7 +100,7 @@ class Availability:
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are open and wanted, by priority and then age."""
-        tasks = sorted(filter(self.is_wanted, self.view.load(self.state.tasks, _OPEN)), key=_urgency)
+        tasks = sorted(filter(self.is_wanted, self.view.load(self.state.tasks, OPEN_IN_SQL)), key=_urgency)
         if self.landing:  # one search of git's history serves them all
             self.landing.dependencies(tasks)
         return tasks
@@ -121,7 +120,7 @@ class Availability:
         if agent:
             free.sort(key=lambda task: (_urgency(task)[0], hashlib.sha256(os.fsencode(f"{agent} {task.id}")).digest()))
         if merged := self.elsewhere.view:
-            for task in merged.select(merged.state.tasks, _OPEN):
+            for task in merged.select(merged.state.tasks, OPEN_IN_SQL):
                 if self.is_wanted(task) and (place := self.only_elsewhere(task.id)):
                     waiting.append(_waiting(merged, task, Obstacle(Hindrance.NOT_HERE, f"is only in {place}")))
         return Next(

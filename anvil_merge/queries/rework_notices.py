@@ -9,20 +9,21 @@ from anvil_merge.errors import Refusal
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.queries import attempts
 from anvil_merge.queries.landing import target_of
+from anvil_merge.state.statuses import OPEN_IN_SQL
 from anvil_merge.storage import device
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
 _AUDIENCE = "authors"
 _STILL_NEWS = timedelta(days=7)  # on a task that has ended by now
-_ENDINGS = """
+_ENDINGS = f"""
     SELECT events.id, claims.id, claims.task_id, claims.claimed_by, claims.device, events.actor FROM (
         SELECT claim_id, review_event_id AS ending FROM evidence WHERE decision = 'rejected'
         UNION ALL SELECT id, ended_by FROM claims WHERE evidence_id = '' AND ended_by != ''
     ) AS ended CROSS JOIN claims ON claims.id = ended.claim_id CROSS JOIN events ON events.id = ending
     CROSS JOIN tasks ON tasks.id = claims.task_id
     WHERE (events.actor != claims.claimed_by OR events.device != claims.device)
-    AND (tasks.status NOT IN ('done', 'closed') OR events.timestamp > ?)
+    AND (tasks.{OPEN_IN_SQL} OR events.timestamp > ?)
 """
 
 

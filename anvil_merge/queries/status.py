@@ -9,7 +9,7 @@ from anvil_merge.queries.landing import Landing
 from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing, Status, TaskRow
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
-from anvil_merge.state.statuses import ENDED, HELD, TaskStatus
+from anvil_merge.state.statuses import ENDED, HELD, OPEN_IN_SQL, TaskStatus
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
@@ -95,8 +95,7 @@ def _work_set_aside(view: Projection) -> list[Conflict]:
     """List the submissions and beaten claims that do not count, on tasks that someone could still do twice."""
     on_open_tasks = view.select(
         view.state.set_aside,
-        "action IN ('claim.created', 'evidence.submitted') "
-        "AND task_id IN (SELECT id FROM tasks WHERE status NOT IN ('done', 'closed'))",
+        f"action IN ('claim.created', 'evidence.submitted') AND task_id IN (SELECT id FROM tasks WHERE {OPEN_IN_SQL})",
     )
     found = conflicts.explain(view.state, on_open_tasks)
     return [conflict for conflict in found if conflict["winner"] or conflict["action"] == "evidence.submitted"]

@@ -18,6 +18,7 @@ class TaskStatus(StrEnum):
 
 
 ENDED = (TaskStatus.DONE, TaskStatus.CLOSED)  # any other task is open
+OPEN_IN_SQL = f"status NOT IN ({', '.join(repr(status.value) for status in ENDED)})"
 HELD = (TaskStatus.CLAIMED, TaskStatus.IN_PROGRESS, TaskStatus.BLOCKED)  # under an active claim
 PRIORITIES = ("critical", "high", "medium", "low")  # most urgent first
 

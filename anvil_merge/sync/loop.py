@@ -3,7 +3,7 @@
 git lets only one push move the branch from a given commit, and that is the lock between machines.
 """
 
-import math
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -21,15 +21,15 @@ from anvil_merge.storage.state_branch import THIS_CLONE, place
 from anvil_merge.sync import auto_import, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.merging import VERDICTS
+from anvil_merge.sync.pacing import PATIENCE_SECONDS as PATIENCE_SECONDS
+from anvil_merge.sync.pacing import Retries
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
-from anvil_merge.sync.remote import NoAnswer, Rejected, Remote, Unreachable
+from anvil_merge.sync.remote import Rejected, Remote, Unreachable
 from anvil_merge.sync.request_queue import OwnRequest, Queue
 from anvil_merge.sync.target_fetch import TargetBranch
 from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
-PATIENCE_SECONDS = 300.0  # for a turn on a busy branch
-_MOST_TRIES = 5  # at a fetch, or at a push, that fails for a passing reason
 _POLL_SECONDS = 0.05
 
 
@@ -124,11 +124,11 @@ class Sync:
             self._note_success()
 
     def _until_published(self, queue: Queue, request: OwnRequest | None) -> None:
-        deadline, head = time.monotonic() + PATIENCE_SECONDS, self.store.head
-        must_fetch = not (request and pacing.may_skip_fetch(self.store))
-        pushed, pushed_onto, failures, round_trip = Pushed(), "", _Failures(self.limit), math.inf
-        while True:
-            if must_fetch:
+        """Fetch, draft and push, until the remote takes a push or this command's request is answered."""
+        first_head, pushed, retries = self.store.head, Pushed(), Retries(self.store, self.limit)
+        skips_first_fetch = request is not None and pacing.may_skip_fetch(self.store)
+        for number in itertools.count():
+            if has_fetched := number > 0 or not skips_first_fetch:
                 queue.fetching()
                 self._count(self._pull(), ours=pushed.events)
             queue.answer_arrivals()
@@ -137,50 +137,45 @@ class Sync:
                 return queue.accepted()
             if request and request.answer:
                 return
-            if pushed.problem and (pushed.outcome is PushOutcome.INTERRUPTED or self.store.head == pushed_onto):
-                failures.pause_or_raise(pushed.problem)  # it lost no race: the connection or the host failed
-            elif pushed.problem and time.monotonic() > deadline:
-                raise self._crowded()
-            self._use_time_left()
-            with self.store.locked():
-                drafted = queue.draft()
-                staged = None if drafted is None else self.branch.stage(drafted)
-            if staged is None:
-                if request and request.answer:
-                    return
-                pushed, must_fetch = Pushed(), True
-                continue
-            started, pushed_onto = time.monotonic(), staged.parent.commit
-            pushed = self._push(staged, queue)
-            if not pushed.problem:
-                return self._after_push(queue, pushed, must_fetch, met_others=pushed_onto != head)
-            if pushed.outcome is PushOutcome.REFUSED:
-                if not must_fetch:
-                    self._pull()  # which tells a remote that is out of reach from one that refuses pushes
-                self._note_refusal(pushed.problem)
-                raise pushed.problem
-            if pushed.outcome is PushOutcome.BEATEN:
-                self.retries += 1
-                if must_fetch:  # otherwise it lost no race, and was only behind
-                    round_trip = min(round_trip, time.monotonic() - started)  # a busy machine adds to the others
-                    pause = pacing.pause_after_loss(self.store, self.retries, round_trip)
-                    self.limit.sleep(min(pause, self.limit.left / 4))
-            must_fetch = True
+            self._pause_or_give_up(pushed, retries)
+            staged = self._stage(queue)
+            if staged is None and request and request.answer:
+                return
+            pushed = self._push(staged, queue) if staged else Pushed()
+            if pushed.problem:
+                self._after_failed_push(pushed, has_fetched, retries)
+            elif staged:
+                return self._after_push(queue, pushed, has_fetched, met_others=pushed.onto != first_head)
+
+    def _pause_or_give_up(self, pushed: Pushed, retries: Retries) -> None:
+        """Judge the last push, now that a fetch has shown whether the branch has moved since."""
+        if pushed.problem and (pushed.outcome is PushOutcome.INTERRUPTED or self.store.head == pushed.onto):
+            retries.after_failure(pushed.problem)  # it lost no race: the connection or the host failed
+        elif pushed.problem and retries.is_out_of_patience:
+            raise self._crowded()
+
+    def _stage(self, queue: Queue) -> Staged | None:
+        """Draft the waiting jobs after what is unpublished. Return None if nothing may be pushed before a fetch."""
+        self._use_time_left()
+        with self.store.locked():
+            drafted = queue.draft()
+            return None if drafted is None else self.branch.stage(drafted)
 
     def _pull(self) -> Pulled:
-        failures = _Failures(self.limit)
+        retries = Retries(self.store, self.limit)
         while True:
             self._use_time_left()
             try:
                 return self._target.pull_with(self.branch)
             except Unreachable as problem:
-                failures.pause_or_raise(problem)
+                retries.after_failure(problem)
 
     @cached_property
     def _target(self) -> TargetBranch:
         return TargetBranch(self.store, self.branch.remote)
 
     def _push(self, staged: Staged, queue: Queue) -> Pushed:
+        started = time.monotonic()
         try:
             pushed = self.branch.push(staged)
         except Refusal:  # as by the secret gate, before anything was sent
@@ -188,7 +183,7 @@ class Sync:
             raise
         if pushed.problem and (pushed.outcome is not PushOutcome.INTERRUPTED or pushed.problem.is_final):
             queue.turned_down()
-        return pushed
+        return pushed._replace(onto=staged.parent.commit, seconds=time.monotonic() - started)
 
     def _use_time_left(self) -> None:
         """Let the next connection last no longer than the caller will wait."""
@@ -199,18 +194,27 @@ class Sync:
     def _crowded(self) -> Crowded:
         return Crowded(f"other machines kept pushing {place(self.branch.remote.name)} first. Try again.")
 
-    def _after_push(self, queue: Queue, pushed: Pushed, fetched: bool, met_others: bool) -> None:
+    def _after_push(self, queue: Queue, pushed: Pushed, has_fetched: bool, met_others: bool) -> None:
         self.sent += len(pushed.events)
         self.conflicts += pushed.conflicts
         if pushed.outcome is PushOutcome.ACCEPTED:
             queue.accepted()
             with self.store.reporter.reporting_errors():
                 self.store.database.forget(Fact.REFUSED_PUSH)
-                pacing.note_push(self.store, fetched, met_others)
+                pacing.note_push(self.store, has_fetched, met_others)
 
-    def _note_refusal(self, problem: Refusal) -> None:
-        with self.store.reporter.reporting_errors():
-            self.store.database.set(Fact.REFUSED_PUSH, str(problem))
+    def _after_failed_push(self, pushed: Pushed, has_fetched: bool, retries: Retries) -> None:
+        """Raise a refusal, or pause after a lost race."""
+        if pushed.problem and pushed.outcome is PushOutcome.REFUSED:
+            if not has_fetched:
+                self._pull()  # which tells a remote that is out of reach from one that refuses pushes
+            with self.store.reporter.reporting_errors():
+                self.store.database.set(Fact.REFUSED_PUSH, str(pushed.problem))
+            raise pushed.problem
+        if pushed.outcome is PushOutcome.BEATEN:
+            self.retries += 1
+            if has_fetched:  # otherwise it lost no race, and was only behind
+                retries.after_loss(self.retries, pushed.seconds)
 
     def _count(self, pulled: Pulled, ours: Sequence[Event]) -> None:
         """Count what a pull brought, and say who lost a contest that another machine settled."""
@@ -241,18 +245,3 @@ def try_sync(store: SharedStore, if_it_fails: str, attended: bool = False, limit
     if sync.problem:
         store.reporter.say(f"{if_it_fails}: {sync.problem}")
     return not sync.problem
-
-
-class _Failures:
-    """Counts failures that may pass. A few are worth another try, but not after a connection has hung."""
-
-    def __init__(self, limit: TimeLimit) -> None:
-        self._limit = limit
-        self._count = 0
-
-    def pause_or_raise(self, problem: Refusal) -> None:
-        self._count += 1
-        is_hopeless = problem.is_final or isinstance(problem, NoAnswer)
-        if is_hopeless or self._count == _MOST_TRIES or not self._limit.left:
-            raise problem
-        self._limit.sleep(pacing.pause_after_failure(self._count))

@@ -1,22 +1,73 @@
-"""When to talk to the remote: how long to pause after a lost race, and when to skip the fetch.
+"""When to talk to the remote: whether to try again, after what pause, and when to skip the fetch.
 
 Of the machines that push on one commit, one wins. So the pushes that are wasted stay few only if about one machine
 tries in each round trip. A loser's random pause therefore grows with the round trip and with its rivals.
 """
 
+import math
 import random
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.state_branch import BRANCH
+from anvil_merge.sync.remote import NoAnswer
+from anvil_merge.sync.time_limit import TimeLimit
 
+PATIENCE_SECONDS = 300.0  # for a turn on a busy branch
+_MOST_FAILURES = 5  # of a fetch, or of a push, for a passing reason
 _ROUND_TRIPS_A_RIVAL = 1.5
 _RIVALS_SINCE = timedelta(minutes=1)
 _MOST_UNSEEN_RIVALS = 8
 _LOSSES_BEFORE_HURRYING = 5
 _JUST_PUBLISHED_SECONDS = 1.0
+_LONGEST_ROUND_TRIP_SECONDS = 1.0  # the rest of a slow attempt is its own work
+
+T = TypeVar("T")
+
+
+class Retries:
+    """One exchange's failures and lost races, which decide whether it tries again, and when."""
+
+    def __init__(self, store: SharedStore, limit: TimeLimit | None = None) -> None:
+        self._store, self._limit = store, limit or TimeLimit()
+        self._deadline = time.monotonic() + PATIENCE_SECONDS
+        self._failures = 0
+        self._round_trip = math.inf
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def after_failure(self, problem: Refusal) -> None:
+        """Pause, or raise the problem. A few are worth another try, but not after a connection has hung."""
+        self._failures += 1
+        is_hopeless = problem.is_final or isinstance(problem, NoAnswer)
+        if is_hopeless or self._failures == _MOST_FAILURES or not self._limit.left:
+            raise problem
+        self._limit.sleep(pause_after_failure(self._failures))
+
+    def after_loss(self, losses: int, round_trip: float) -> None:
+        """Pause after another machine has pushed first."""
+        self._round_trip = min(self._round_trip, round_trip)  # a busy machine adds to all but the quickest
+        self._limit.sleep(min(pause_after_loss(self._store, losses, self._round_trip), self._limit.left / 4))
+
+
+def until_first(store: SharedStore, attempt: Callable[[], T | None]) -> T:
+    """Repeat a push that replaces the state, such as a purge's, while `attempt` returns None for a lost race."""
+    retries, losses = Retries(store), 0
+    while True:
+        started = time.monotonic()
+        if (result := attempt()) is not None:
+            return result
+        if retries.is_out_of_patience:
+            raise Refusal(f"other machines kept pushing {BRANCH} first, so it is as it was. Try again.", Code.CROWDED)
+        retries.after_loss(losses := losses + 1, min(time.monotonic() - started, _LONGEST_ROUND_TRIP_SECONDS))
 
 
 def pause_after_loss(store: SharedStore, losses: int, round_trip: float) -> float:

@@ -29,6 +29,8 @@ class Pushed(NamedTuple):
     events: Sequence[Event] = ()  # that were sent
     conflicts: Sequence[Conflict] = ()
     problem: Refusal | None = None  # what to report, if it was not accepted
+    onto: str = ""  # the commit that it was to follow
+    seconds: float = 0.0  # how long it took
 
 
 class Peer(Protocol):

@@ -32,7 +32,7 @@ def publish(store: SharedStore, request: OwnRequest, job: Job, limit: TimeLimit)
 
 
 def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, problem: Refusal) -> list[Receipt]:
-    may_arrive = next((attempt for attempt in reversed(request.unanswered) if attempt.parent == store.head), None)
+    may_arrive = next((pushed for pushed in reversed(request.unanswered) if pushed.parent == store.head), None)
     if not request.claim_ids() or (problem.code == Code.REJECTED and not may_arrive):
         request.delete()
     if problem is request.answer and problem.code not in _OUT_OF_REACH:

@@ -49,12 +49,12 @@ class PushedDraft(NamedTuple):
 
 
 class Request:
-    """One command's file in the queue: the job on its first line, and then attempts and the answer."""
+    """One command's file in the queue: the job on its first line, and then its pushed drafts and the answer."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.header: dict[str, Any] = {}
-        self.attempts: list[PushedDraft] = []
+        self.drafts: list[PushedDraft] = []
         self.unanswered: list[PushedDraft] = []  # those that the remote was not heard to turn down
         self.answer: Answer | None = None
         self._size = 0
@@ -82,25 +82,25 @@ class Request:
             return False
 
     def arrived(self, store: SharedStore) -> PushedDraft | None:
-        """Return the attempt that the clone knows to be published, if there is one.
+        """Return the draft that the clone knows to be published, if there is one.
 
         A purge may have given its events other ids, and then only its claim shows that.
         """
-        for attempt in self.attempts:
-            if store.has_published(attempt.events):
-                return attempt
-            for event in (event for event in attempt.events if event.action == "claim.created"):
+        for pushed in self.drafts:
+            if store.has_published(pushed.events):
+                return pushed
+            for event in (event for event in pushed.events if event.action == "claim.created"):
                 claim = store.query(partial(_claim, event.target_id))
                 if claim and claim.event_id not in {unpublished.id for unpublished in store.unpublished()}:
-                    return attempt
+                    return pushed
         return None
 
     def claim_ids(self) -> set[str]:
-        return {claim["id"] for attempt in self.attempts for claim in claims_in(attempt.receipts)}
+        return {claim["id"] for pushed in self.drafts for claim in claims_in(pushed.receipts)}
 
-    def note(self, attempt: PushedDraft) -> None:
-        """Put an attempt on the disk, before it is pushed."""
-        self._append({"attempt": attempt})
+    def note(self, pushed: PushedDraft) -> None:
+        """Put a draft on the disk, before it is pushed."""
+        self._append({"draft": pushed})
 
     def note_turned_down(self) -> None:
         with suppress(OSError):
@@ -118,9 +118,9 @@ class Request:
             system.append(file, f"\n{json.dumps(entry)}\n".encode())
 
     def _take(self, entry: dict[str, Any]) -> None:
-        if "attempt" in entry:
-            self.attempts.append(PushedDraft(*entry["attempt"]))
-            self.unanswered.append(self.attempts[-1])
+        if "draft" in entry:
+            self.drafts.append(PushedDraft(*entry["draft"]))
+            self.unanswered.append(self.drafts[-1])
         elif "turned_down" in entry:
             del self.unanswered[-1:]
         elif "refusal" in entry:
@@ -166,7 +166,7 @@ class OwnRequest(Request):
     def restore(self) -> None:
         """Put a claim that was answered back on record, as abandoned."""
         if isinstance(self.answer, list) and claims_in(self.answer):
-            entries = self.header, {"attempt": PushedDraft("", [], 0, claims_in(self.answer))}
+            entries = self.header, {"draft": PushedDraft("", [], 0, claims_in(self.answer))}
             lines = "".join(f"{json.dumps(entry)}\n" for entry in entries)
             system.replace(self.path, lines.encode(), mode=system.PRIVATE)
 
@@ -189,8 +189,8 @@ class Queue:
     def answer_arrivals(self) -> None:
         """Answer the requests whose push arrived although nobody heard so."""
         for request in self.read():
-            if attempt := request.arrived(self._store):
-                self._confirm(request, attempt.receipts)
+            if pushed := request.arrived(self._store):
+                self._confirm(request, pushed.receipts)
 
     def draft(self) -> list[Event] | None:
         """Check each waiting job against the log, in order of arrival. The caller holds the log's lock.
@@ -201,28 +201,28 @@ class Queue:
         if not (waiting := self.read()):
             self._forget_abandoned(None)
             return []
-        attempts: dict[Request, PushedDraft] = {}
+        drafts: dict[Request, PushedDraft] = {}
         with transaction.begin(self._store, waiting[0].author()) as work:
             work.unheard_claims, work.is_publishing = self._forget_abandoned(work), True
             for request in waiting:
                 try:
                     with work.savepoint():
-                        attempts[request] = self._attempt(work, request)
-                    self._round[request] = attempts[request].receipts
+                        drafts[request] = self._draft_job(work, request)
+                    self._round[request] = drafts[request].receipts
                 except Refusal as problem:
                     news = claims.about_unheard(work)
                     refusal = Refusal(" ".join([str(problem), *news]), problem.code) if news else problem
                     self._round[request] = refusal
-                    if not attempts and request in self._before_fetch:  # it rests on nothing unpublished
+                    if not drafts and request in self._before_fetch:  # it rests on nothing unpublished
                         request.reply(refusal)
                 except Exception:
                     if request is self._own:  # anyone else's command meets the fault itself, when its turn comes
                         raise
             draft = work.draft()
-        if self._own and (self._own.answer or not attempts or self._may_have_missed_a_task(self._own)):
+        if self._own and (self._own.answer or not drafts or self._may_have_missed_a_task(self._own)):
             return None
-        for request, attempt in attempts.items():
-            request.note(attempt)
+        for request, pushed in drafts.items():
+            request.note(pushed)
         self._drafts.append(draft)
         return draft.events
 
@@ -264,7 +264,7 @@ class Queue:
         found_none = isinstance(answer, list) and answer[-1].get("next", True) is None
         return found_none and request not in self._before_fetch
 
-    def _attempt(self, work: Transaction, request: Request) -> PushedDraft:
+    def _draft_job(self, work: Transaction, request: Request) -> PushedDraft:
         job, start = Job.from_json(request.header["job"]), len(work.draft().events)
         work.continue_as(request.author())
         receipts = job.write(work)
@@ -287,7 +287,7 @@ class Queue:
                 continue
             made = (work.state.claims[claim_id] for claim_id in claim_ids if work)
             held = {claim.id for claim in made if claim and claim.status == ClaimStatus.ACTIVE}
-            if not (held or (claim_ids and request.attempts[-1].parent == self._store.head)):
+            if not (held or (claim_ids and request.drafts[-1].parent == self._store.head)):
                 system.remove(request.path)
             unheard |= held
         return unheard

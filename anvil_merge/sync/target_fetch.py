@@ -2,6 +2,7 @@
 
 from anvil_merge.git.target import Target
 from anvil_merge.queries.landing import Landing, target_of
+from anvil_merge.state.statuses import OPEN_IN_SQL
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
@@ -53,5 +54,5 @@ class TargetBranch:
             self.target = target_of(self.store)
 
     def _can_tell(self, view: Projection) -> bool:
-        waiting = view.select(view.state.tasks, "status NOT IN ('done', 'closed') AND dependencies != '[]'")
+        waiting = view.select(view.state.tasks, f"{OPEN_IN_SQL} AND dependencies != '[]'")
         return all(found.is_sure for found in Landing(self.store, view, may_fetch=True).dependencies(waiting).values())

@@ -1,7 +1,7 @@
 """Taking secrets out of what is published, and putting back the text of a false alarm. Both rewrite the branch."""
 
-from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates import push_gate
@@ -23,17 +23,14 @@ from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, PURGES, Version
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging
+from anvil_merge.sync import merging, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone
-from anvil_merge.sync.loop import PATIENCE_SECONDS, Sync
+from anvil_merge.sync.loop import Sync
+from anvil_merge.sync.pacing import PATIENCE_SECONDS
 from anvil_merge.sync.peer import PushOutcome
 from anvil_merge.sync.purge import cleaning, copies
 from anvil_merge.sync.purge.copies import Spellings
 from anvil_merge.upkeep import scan
-
-T = TypeVar("T")
-
-_MOST_TRIES = 20
 
 
 class Purged(NamedTuple):
@@ -68,7 +65,7 @@ def purge(store: LogStore, texts: Collection[str], dry_run: bool, attended: bool
     sync = Sync(store, attended)
     sync.pull_from_this_clone()
     with store.syncing(PATIENCE_SECONDS), bulk():
-        purged, secrets = _retrying(lambda: _purge_branch(sync.branch, texts, dry_run))
+        purged, secrets = pacing.until_first(store, lambda: _purge_branch(sync.branch, texts, dry_run))
         if dry_run:
             return purged
         is_under_way = bool(store.database.get(Fact.PURGING))  # also if an earlier run was killed after its push
@@ -100,14 +97,7 @@ def restore(store: SharedStore, edit: Edit) -> list[Event]:
         return rewrite.edited
 
     with store.syncing(PATIENCE_SECONDS), bulk():
-        return _retrying(attempt)
-
-
-def _retrying(attempt: Callable[[], T | None]) -> T:
-    for _ in range(_MOST_TRIES):
-        if (result := attempt()) is not None:
-            return result
-    raise Refusal(f"other machines kept pushing {BRANCH} first, so it is as it was. Try again.", Code.CROWDED)
+        return pacing.until_first(store, attempt)
 
 
 def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> tuple[Purged, set[str]] | None:

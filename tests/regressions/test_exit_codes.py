@@ -7,7 +7,7 @@ import pytest
 from anvil_merge.api import Refusal
 from anvil_merge.log.log import Log
 from anvil_merge.storage.logfile import LogFile
-from anvil_merge.sync import hook_handlers, loop, merging
+from anvil_merge.sync import hook_handlers, merging, pacing
 from anvil_merge.sync.remote import Remote
 
 from support.faults import Line
@@ -31,7 +31,7 @@ def test_a_claim_that_loses_every_race_is_refused(alice, bob, monkeypatch):
         return push(remote, *arguments)
 
     monkeypatch.setattr(Remote, "push", push_after_alice)
-    monkeypatch.setattr(loop, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0)
     with pytest.raises(Refusal, match="kept pushing") as refused:
         bob.api.claim("T001")
     assert refused.value.code == "crowded" and bob.claims == []
