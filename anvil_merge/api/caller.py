@@ -18,7 +18,7 @@ from anvil_merge.results import (
     SyncFailed,
 )
 from anvil_merge.state import conflict_text
-from anvil_merge.storage import device, stores
+from anvil_merge.storage import claim_pause, device, stores
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
@@ -121,6 +121,11 @@ class Caller:
         from anvil_merge.queries import claim_briefing, task_holder
         from anvil_merge.sync import request_queue
 
+        if not sync.problem and claim_pause.is_on(sync.store.database):
+            if task is None:
+                sync.store.reporter.say(str(claim_pause.ClaimsPaused()))
+            else:
+                sync.problem = claim_pause.ClaimsPaused()
         result, advice = sync.result(), sync.advice()
         if task is not None:
             name = self.named or workspaces.named_actor() if sync.store.is_anvils else self.actor

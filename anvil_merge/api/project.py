@@ -590,11 +590,13 @@ class Project:
         left, self._caller.opened = sharing.leave(self._caller.caught_up()), None
         return left
 
-    def sync(self, task: str | None = None, republish: bool = False, accept: bool = False) -> Synced:
+    def sync(
+        self, task: str | None = None, republish: bool = False, accept: bool = False, resume: bool = False
+    ) -> Synced:
         """Exchange events with the team. Given a task, the result's `task.held` says whether it is yours.
 
         If the branch was deleted, reset or rewritten, `republish` restores it from this clone, and `accept` takes it
-        as it is.
+        as it is. A restoration pauses the team's claims, until someone gives `resume`.
         """
         from anvil_merge.sync import loop, sharing
 
@@ -607,6 +609,7 @@ class Project:
         self._caller.use(sync.store)
         if accept:
             sharing.accept(sync)
+        sync.branch.resumes_claims = resume
         sync.run(republish=republish)
         return self._caller.outcome_of(sync, task)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from anvil_merge.api.caller import Caller, refusing_bad_text
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.git.repo import Repo
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Receipt
 from anvil_merge.storage import config, evidence_buffer, unjoined_clone
+from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author, Transaction, Write, add_aliases, begin
 from anvil_merge.sync import auto_import
@@ -95,7 +95,7 @@ class Writer:
 
     def claim(self, write: Write, offline: bool) -> Receipt:
 
-        if not (offline or write.keywords["here"] or self._caller.shared or self._caller.batch):
+        if not (offline or write.keywords["here"] or merged_view.turned_off() or self._caller.shared):
             self._join_if_shared()
         with self.answering():
             receipt = self.write(write) if offline else self.run(Job([write], is_claim=True))[0]
@@ -112,7 +112,7 @@ class Writer:
         if unjoined_clone.should_ask_remote(store := self._caller.store):
             from anvil_merge.sync import sharing
 
-            if shared := sharing.join_if_shared(Repo.require(store.folder.root), store.folder.root):
+            if shared := sharing.ask_before_claim(store, may_join=not self._caller.batch):
                 self._caller.use(shared)
 
     def could_claim(self, write: Write) -> bool:

@@ -57,9 +57,10 @@ def share(remote: str | None, hidden: bool | None, off: bool, as_json: bool) -> 
 @click.argument("task", required=False)
 @click.option("--republish", is_flag=True, help="Restore a deleted, reset or rewritten branch from this clone.")
 @click.option("--accept", is_flag=True, help="Take such a branch as it is. What it lacks goes to a backup.")
+@click.option("--resume", is_flag=True, help="Allow claims again, once every clone has run --republish.")
 @click.option("--actor", help="Who should hold TASK. Default: ANVIL_ACTOR, else git's user.name.")
 @json_option
-def sync(task: str | None, republish: bool, accept: bool, actor: str | None, as_json: bool) -> None:
+def sync(task: str | None, republish: bool, accept: bool, resume: bool, actor: str | None, as_json: bool) -> None:
     """Exchange events with the team.
 
     With TASK, exit 0 only if you hold that task in the published log.
@@ -67,7 +68,7 @@ def sync(task: str | None, republish: bool, accept: bool, actor: str | None, as_
     project = open_project(actor, attended=True)
     is_joining = not project.is_shared
     with _reporting_failure(as_json):
-        result = project.sync(task, republish, accept)
+        result = project.sync(task, republish, accept, resume)
     if is_joining and not as_json:
         where = place(result["remote"] or THIS_CLONE)
         out([f"This clone uses the shared state of {where}, and has the hooks installed."])

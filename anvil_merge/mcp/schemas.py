@@ -20,7 +20,7 @@ JsonObject = dict[str, Any]
 
 _UNIONS = (Union, UnionType)
 # `before` is what the cursor of `log` stands for. What follows a rewind of the branch is for a person to decide.
-_NOT_FOR_AGENTS = ("self", "before", "republish", "accept")
+_NOT_FOR_AGENTS = ("self", "before", "republish", "accept", "resume")
 
 
 class _WithoutTitles(GenerateJsonSchema):

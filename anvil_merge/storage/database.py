@@ -42,12 +42,13 @@ class Fact(StrEnum):
     IN_COMMON = "in common"  # the shared log's stamp, and how many of its first bytes are the published log's
     UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed
     PURGING = "purging"  # the secrets and old commits of a purge, until this clone is clean of them
+    RESTORING = "restoring"  # the next push restores the branch, and so pauses claims
     LAST_SYNC = "last sync"
     LAST_PUSH = "last push"  # its commit, and until when the next push need not fetch first
     REFUSED_PUSH = "refused push"  # the host's words, until a push is accepted
     FETCHED = "fetched"  # the stamp of git's ref files, and the commit that the user's own fetch last brought
     IMPORTED = "imported"  # for each log that feeds the shared one, its stamp when it was last read
-    ASKED_REMOTE = "asked remote"  # when a clone that fetches only one branch last asked whether the state is shared
+    ASKED_REMOTE = "asked remote"  # when a clone that fetches only one branch last heard that the state is not shared
     LEFT = "left"  # this clone ran `share --off`
     ID_MAP = "id map"  # for each workspace of anvil
     MADE_IN = "made in"  # for each of this device's claims beside anvil, its workspace, or "" if another clone's

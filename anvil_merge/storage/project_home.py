@@ -34,6 +34,7 @@ class Home(NamedTuple):
     hidden: bool = False  # the state is on a ref outside refs/heads
     moves: int = 0  # how often the home has moved. Of two that are named, the later is the true one.
     is_signpost: bool = False  # this commit holds no state, and only says where that has gone
+    paused: bool = False  # no claim is confirmed: see claim_pause.py
 
     @property
     def ref(self) -> str:
@@ -44,7 +45,8 @@ class Home(NamedTuple):
     def text(self) -> bytes:
         keys = {"path": self.path, "id": self.project, "home": self.repository, "hidden": self.hidden}
         kind = {"format": _SIGNPOST_FORMAT, "signpost": True} if self.is_signpost else {"format": FORMAT}
-        return json.dumps(kind | keys | {"moves": self.moves}).encode() + b"\n"
+        pause = {"paused": True} if self.paused else {}
+        return json.dumps(kind | keys | {"moves": self.moves} | pause).encode() + b"\n"
 
     def is_other_project(self, other: "Home") -> bool:
         return bool(self.project and other.project) and self.project != other.project
@@ -59,7 +61,7 @@ def read(repo: Repo, commit: str) -> Home:
         if keys["format"] > (_SIGNPOST_FORMAT if keys.get("signpost") else FORMAT):
             raise Refusal(f"{BRANCH} is in format {keys['format']}. Upgrade anvil-merge to read it.")
         flags = bool(keys.get("hidden")), int(keys.get("moves", 0)), bool(keys.get("signpost"))
-        home = Home(keys["path"], keys.get("id", ""), keys.get("home", ""), *flags)
+        home = Home(keys["path"], keys.get("id", ""), keys.get("home", ""), *flags, bool(keys.get("paused")))
         if not (home.project + home.repository).isprintable():
             raise ValueError
         parts = {part.lower() for part in home.path.split("/")}

@@ -55,7 +55,7 @@ def is_same_project(shared: Log, folder: Folder) -> bool:
 
 
 def should_ask_remote(store: LogStore) -> bool:
-    """Tell whether a clone's own fetches would never bring the state, and it has not asked for an hour. Note the ask.
+    """Tell whether a clone's own fetches would never bring the state, and no remote has answered it for an hour.
 
     That is so in a shallow, single-branch or bare clone.
     """
@@ -64,10 +64,11 @@ def should_ask_remote(store: LogStore) -> bool:
     settings = system.contents(os.path.join(worktree.common_dir, "config"))
     if b"[remote " not in settings or b"refs/heads/*" in settings:
         return False
-    if time.time() - (store.database.get(Fact.ASKED_REMOTE) or 0) < _SECONDS_BETWEEN_ASKS:
-        return False
+    return bool(time.time() - (store.database.get(Fact.ASKED_REMOTE) or 0) >= _SECONDS_BETWEEN_ASKS)
+
+
+def note_unshared(store: LogStore) -> None:
     store.database.set(Fact.ASKED_REMOTE, time.time())
-    return True
 
 
 def warn(store: LogStore) -> None:

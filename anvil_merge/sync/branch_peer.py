@@ -16,7 +16,9 @@ from anvil_merge.log.event import ANVIL_MARK, SYSTEM_ACTOR, Event, bulk
 from anvil_merge.log.lines import chunks, join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import prd_headings, purge_record, secret_policy, state_branch
+from anvil_merge.state.actions import ROLES
+from anvil_merge.state.claim_lookahead import Role
+from anvil_merge.storage import claim_pause, prd_headings, purge_record, secret_policy, state_branch
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
@@ -102,6 +104,7 @@ class BranchPeer:
         self.store, self.remote = store, remote
         self.gate = PublishGate(store.folder)
         self.declares_path = False  # the next commit says that the project is in this folder, as after a rename
+        self.resumes_claims = False  # the next commit ends their pause
 
     def pull(self) -> Pulled:
         pulled = self.take_in(self.remote.fetch())
@@ -184,9 +187,11 @@ class BranchPeer:
         """Scan, commit and push what is staged, and record it as published if the remote takes it."""
         staged = staged or self.stage()
         if staged.is_empty:
+            self._end_restoring()
             return Pushed()
         self.gate.check(staged.log, staged.published, staged.other_files)
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
+        self._hold_back_claims(events)
         version = state_branch.write_version(repo, parent, staged.kept, staged.log.data, staged.other_files)
         subject = f"Publish {count(len(events), 'event')}"
         # A branch that was reset to the code is replaced, so that the two never share a history.
@@ -196,23 +201,28 @@ class BranchPeer:
         if pushed.outcome is PushOutcome.ACCEPTED:
             with self.store.reporter.reporting_errors():  # it is published, and the next pull brings it back
                 self.learn_project(version.commit)
+                self._end_restoring()
                 return pushed._replace(conflicts=self._record(version, staged).conflicts)
         return pushed
+
+    def _hold_back_claims(self, events: Sequence[Event]) -> None:
+        """Refuse to publish a new claim during a pause, as it would beat a confirmed one that is yet to be restored."""
+        database = self.store.database
+        is_held_back = claim_pause.is_on(database) and not (self.resumes_claims or database.get(Fact.RESTORING))
+        if is_held_back and any(ROLES.get(event.action) is Role.CLAIMS for event in events):
+            raise claim_pause.ClaimsPaused
+
+    def _end_restoring(self) -> None:
+        if self.store.database.get(Fact.RESTORING):
+            self.store.database.forget(Fact.RESTORING)
 
     # The two answers to a branch that is not what this clone last saw
 
     def republish(self) -> None:
         """Make the next push restore the branch from this clone. What else it holds of the project is kept."""
         tip = self.remote.fetch()
-        is_lost = self._has_lost_events(tip)
-        self.start_over(tip)
-        if is_lost:
-            synced = self.store.database.get(Fact.LAST_SYNC)
-            when = f"last synced at {synced['at']}" if synced else "has no record of its last sync"
-            self.store.reporter.say(
-                f"restoring {BRANCH} from this clone, which {when}. Other clones may have later events, so have "
-                "every one run `anvil-merge sync --republish` before anyone claims."
-            )
+        with claim_pause.restoring(self.store.database, self._has_lost_events(tip)):
+            self.start_over(tip)
 
     def _has_lost_events(self, tip: str) -> bool:
         try:
@@ -322,16 +332,19 @@ class BranchPeer:
         """Return state.json if the next commit changes it. One that 0.2.0 wrote waits for something else to publish."""
         store, parent, home = self.store, staged.parent, self.remote.home
         old = homes.read(store.repo, parent.commit) if HEADER in parent.other_files else None
-        if old and not old.repository and not home.moves and staged.is_empty:
+        paused = not self.resumes_claims and bool(store.database.get(Fact.RESTORING) or (old or home).paused)
+        if old and not old.repository and not home.moves and staged.is_empty and not paused:
             return {}
         path = old.path if old and not self.declares_path else store.folder.prefix
-        home = home._replace(path=path, project=home.project or (old and old.project) or _first_id(store.folder.log))
+        project = home.project or (old and old.project) or _first_id(store.folder.log)
+        home = home._replace(path=path, project=project, paused=paused)
         return {} if home == old else {HEADER: home.text}
 
     def learn_project(self, commit: str) -> None:
-        """Remember the id of the project in a commit that was taken in."""
+        """Remember the id of the project in a commit that was taken in, and whether its claims are paused."""
         if (named := homes.named_by(self.store.repo, commit)) and named.project:
-            self.remote.redirect(self.remote.route._replace(home=self.remote.home._replace(project=named.project)))
+            home = self.remote.home._replace(project=named.project, paused=named.paused)
+            self.remote.redirect(self.remote.route._replace(home=home))
 
     def commit(self, version: Version, parent: str, subject: str) -> Version:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase

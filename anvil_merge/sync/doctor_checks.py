@@ -11,7 +11,7 @@ from anvil_merge.log.event import SYSTEM_ACTOR
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
-from anvil_merge.storage import stores, unjoined_clone
+from anvil_merge.storage import claim_pause, stores, unjoined_clone
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
@@ -55,6 +55,9 @@ def _shared_state(store: SharedStore, notes: list[str]) -> Iterator[Check]:
     if remote.name == THIS_CLONE and remote.remotes.names:
         fault, fix = "the state is shared by this clone alone, which has a remote", "anvil-merge share"
     yield check("shared state", not fault, fault, fix)
+    if claim_pause.is_on(store.database):
+        fault = f"{claim_pause.WHY}. First have every other clone run `anvil-merge sync --republish`"
+        yield check("claims", False, fault, "anvil-merge sync --resume")
     for folder in retired_log.untracked(store):
         yield check("old log", False, f"`git add -A` would commit {shown(folder.log)}", "anvil-merge share")
     refused = store.database.get(Fact.REFUSED_PUSH)

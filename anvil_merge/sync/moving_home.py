@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import without
+from anvil_merge.storage import claim_pause, state_branch
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage import state_branch
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.project_home import Route
 from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE, Version
@@ -31,10 +31,12 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
     name = name or (remotes.default() if old.name == THIS_CLONE else None)
     if name is None and hidden is None:
         return 0
+    may_be_behind = bool(branch.store.head) and old.name != THIS_CLONE
     if _destination(old, name, hidden) != old.route:
         auto_import.catch_up(branch.store)
         with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
             branch.pull()
+            may_be_behind = False
     if (route := _destination(old, name, hidden)) == old.route:
         _close_earlier_homes(branch)
         return 0
@@ -45,7 +47,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
             new.redirect(route._replace(home=route.home._replace(hidden=named.hidden)))
         elif not new.was_named:
             raise NoRoute(named)
-    was_published, sent = old.home.project or branch.store.head, _publish_at(branch, new)
+    was_published, sent = old.home.project or branch.store.head, _publish_at(branch, new, may_be_behind)
     branch.remote = new
     if leaves_this_clone := old.name == THIS_CLONE != new.name:  # its branch would fall behind, and fail a `push --all`
         branch.store.repo.run("update-ref", "-d", old.home.ref)
@@ -61,7 +63,7 @@ def _destination(old: Remote, name: str | None, hidden: bool | None) -> Route:
     return old.remotes.named(name, home) if name else old.remotes.to(home, old.name, old.route.address.digest)
 
 
-def _publish_at(branch: BranchPeer, new: Remote) -> int:
+def _publish_at(branch: BranchPeer, new: Remote, may_be_behind: bool) -> int:
     """Send everything to a new home. If it refuses, the clone stays with the old one."""
     before, (tip, named) = branch.store.published, new.look()
     try:
@@ -71,9 +73,11 @@ def _publish_at(branch: BranchPeer, new: Remote) -> int:
         new.redirect(new.route._replace(home=new.home._replace(moves=moves)))
         there = BranchPeer(branch.store, new)
         there.gate = branch.gate
-        there.start_over(tip)
-        if problem := (pushed := there.push()).problem:
-            raise problem
+        is_there = bool(tip and named and not named.is_signpost and named.moves >= moves - 1)
+        with claim_pause.restoring(branch.store.database, may_be_behind and not is_there):
+            there.start_over(tip)
+            if problem := (pushed := there.push()).problem:
+                raise problem
     except Refusal:
         branch.set_published(before)
         _reset_our_ref(branch)
@@ -126,8 +130,9 @@ def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
             merging.absorb(store, without(late, store.dropped))
         if store.unpublished():  # a claim that was confirmed at the old home must be at the new one before anybody is
             branch.pull()
-            if problem := branch.push().problem:
-                raise Unreachable(str(problem))
+            with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
+                if problem := branch.push().problem:
+                    raise Unreachable(str(problem))
         files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
         pushed = old.push(branch.commit(signpost, tip, "The state has moved").commit, tip)

@@ -45,7 +45,7 @@ from anvil_merge.sync.workspace import anvil_config, ownership
 
 _FACTS_OF_SHARING = (
     *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
-    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH),
+    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH, Fact.RESTORING),
 )
 _TIMEOUT_ON_INSTALL_SECONDS = 10.0
 
@@ -267,6 +267,33 @@ def join_if_shared(repo: Repo, start: str) -> SharedStore | None:
         store = _join(_store_for(repo, state[1]), *state, start)
     _exchange_within_clone(store)
     return store
+
+
+def ask_before_claim(store: LogStore, may_join: bool) -> SharedStore | None:
+    """Ask the remotes for the state, and join it if there is any. Refuse if it is not known that there is none."""
+    repo = Repo.require(store.folder.root)
+    if _has_left(repo) or stores.shared_in_clone(repo.top):  # then what is shared is another project
+        return None
+    remotes = Remotes(repo)
+    try:
+        state = _find_state(remotes, timeout=_TIMEOUT_ON_INSTALL_SECONDS)
+    except NoRoute:
+        raise
+    except Unreachable as silence:
+        unjoined_clone.refuse_claim(store)
+        raise Unreachable(
+            "nothing was claimed. This clone fetches only some branches, so it must ask whether the team claims in "
+            f"shared state, but {str(silence).rstrip('.')}. Try again later, or use --offline.",
+            silence.is_final,
+        ) from None
+    if not state:
+        unjoined_clone.note_unshared(store)
+        return None
+    if not may_join:
+        raise Refusal(unjoined_clone.HOW_TO_JOIN, Code.NOT_JOINED)
+    shared = _join(_store_for(repo, state[1]), *state, store.folder.root)
+    _exchange_within_clone(shared)
+    return shared
 
 
 def _has_left(repo: Repo) -> bool:

@@ -14,8 +14,9 @@ from anvil_merge.state.actions.claims import next_generation
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
-from anvil_merge.storage import unjoined_clone
+from anvil_merge.storage import claim_pause, unjoined_clone
 from anvil_merge.storage.elsewhere import merged_view
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup
 
@@ -93,6 +94,8 @@ def release(work: Transaction, name: str | None, reason: str | None, force: bool
 def availability(work: Transaction, here: bool) -> Iterator[Availability]:
     """Yield what is free, and keep the clone's other worktrees from claiming until the transaction ends."""
     work.state.dialect.check_writable("claim.created")
+    if isinstance(work.store, SharedStore) and claim_pause.is_on(work.store.database):
+        raise claim_pause.ClaimsPaused
     if not (here := here or merged_view.turned_off()):
         unjoined_clone.refuse_claim(work.store)
     work.lock_clone()

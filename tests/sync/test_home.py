@@ -173,6 +173,21 @@ def test_no_kind_of_clone_claims_from_the_frozen_log(hub, alice, options):
     assert refusal(lambda: bob.api.claim("T001")).code is Code.TAKEN
 
 
+def test_a_shallow_clone_with_no_marker_claims_only_once_the_remote_has_answered(hub):
+    alice = hub.founder()
+    early, late = (hub.clone(name, "--depth 1") for name in ("early", "late"))
+    early.api.claim("T002"), early.go_offline(), early.api.claim("T003")
+    alice.share(), alice.api.claim("T001")
+    late.go_offline()
+    for _ in range(2):
+        assert refusal(lambda: late.api.claim("T001")).code is Code.UNREACHABLE
+    late.api.claim("T002", offline=True)
+    late.go_online(hub)
+    with (project := late.api).batch():
+        assert refusal(lambda: project.claim("T001")).code is Code.NOT_JOINED
+    assert refusal(lambda: late.api.claim("T001")).code is Code.TAKEN
+
+
 def test_install_joins_what_was_fetched_while_the_remote_is_away(hub, alice):
     bob, shallow = hub.clone("bob"), hub.clone("shallow", "--depth 1")
     hub.path.rename(hub.path.parent / "away")

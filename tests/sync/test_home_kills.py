@@ -42,6 +42,7 @@ def test_an_old_home_that_was_away_during_the_move_is_closed_later(hub, tmp_path
     (tmp_path / "away").rename(hub.path)
     bob.api.claim("T001")
     alice.share(remote="new")
+    alice.sync(resume=True)
     assert bob.sync("T001")["task"]["held"] and bob.live == new.log and alice.claims == [("bob", "active")]
 
 

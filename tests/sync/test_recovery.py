@@ -3,21 +3,74 @@
 import re
 from pathlib import Path
 
+import pytest
+
+from anvil_merge.results import SyncFailed
+
+from support import bridged
+from support.hub import Hub
+
 SECRET = "door" + "48151623"
 
 
-def test_a_restore_from_a_clone_that_is_behind_calls_on_the_others(hub, alice, bob):
+def code_of(machine, command):
+    return machine.json(command, code=1)["error"]["code"]
+
+
+def test_a_restore_from_a_clone_that_is_behind_pauses_claims_until_a_person_resumes(hub, alice, bob):
+    alice.api.claim("T003")
     bob.api.claim("T001")
-    bob.api.submit("T001", ["pytest"])
     hub.git("branch", "-D", "anvil-state")
-    said = alice("anvil-merge sync --republish").output
-    assert re.search(r"last synced at \d{4}-.* before anyone claims", said)
+    assert "sync --resume" in alice("anvil-merge sync --republish").output
+    for command in ("claim T001", "claim --next --offline", "sync T003 --actor alice"):
+        assert code_of(alice, command) == "rewound"
+    assert code_of(hub.member("newcomer"), "claim T001") == "rewound"
+    assert alice.api.submit("T003", next=True)["next"] is None
+    assert "sync --resume" in alice("anvil-merge doctor", code=1).output
+
     said = bob("anvil-merge sync", code=1).output
-    lacking = re.search(r"lacks (\d+) of", said)[1]
-    assert "--republish`, which loses nothing" in said and f"--accept`, which drops {lacking} events" in said
+    assert "--republish`, which loses nothing" in said and "--accept`, which drops 1 event" in said
     bob.sync(republish=True)
-    assert not alice.sync(republish=True)["notices"]
-    assert alice.live == bob.live == hub.log and b"pytest" in hub.log
+    assert code_of(bob, "claim T002") == "rewound"
+    bob("anvil-merge sync --resume")
+    assert code_of(alice, "claim T001") == "taken" and alice.api.claim("T002")["confirmed"]
+    assert not alice.sync(republish=True)["notices"] and bob.sync("T001")["task"]["held"]
+    assert alice.live == bob.live == hub.log
+
+
+def test_a_restore_that_another_command_completes_pauses_claims_too(hub, alice, bob):
+    bob.api.claim("T001")
+    hub.git("branch", "-D", "anvil-state")
+    hook = hub.hook("pre-receive", "exit 1")
+    alice("anvil-merge sync --republish", code=1)
+    hook.unlink()
+    assert code_of(alice, "claim T001") == "rewound"
+    alice.sync()
+    assert code_of(hub.member("newcomer"), "claim T001") == "rewound"
+
+
+def test_a_move_from_a_home_that_is_gone_pauses_claims(hub, alice, bob):
+    bob.api.claim("T001")
+    new = Hub(hub.path.with_name("new.git"))
+    hub.path.rename(hub.path.with_name("gone"))
+    for machine in (alice, bob):
+        machine(f"git remote add new {new.url}")
+        machine.share(remote="new")
+        assert code_of(machine, "claim T001") == "rewound"
+    alice.sync(resume=True)
+    assert code_of(alice, "claim T001") == "taken"
+
+
+def test_anvils_claim_during_the_pause_does_not_beat_one_that_was_confirmed(tmp_path):
+    hub, ann, ben = bridged.fresh_pair(tmp_path)
+    ben.claim("T001"), ben.sync()
+    hub.git("branch", "-D", "anvil-state")
+    ann("anvil-merge sync --republish")
+    ann.claim("T001")
+    with pytest.raises(SyncFailed, match="paused"):
+        ann.sync("T001")
+    ben("anvil-merge sync --republish --resume")
+    assert [laptop.sync("T001")["task"]["held"] for laptop in (ann, ben)] == [False, True]
 
 
 def test_each_side_gets_out_of_a_second_project(hub):
@@ -30,7 +83,7 @@ def test_each_side_gets_out_of_a_second_project(hub):
 
     fix = re.search(r"with `(\S+ git push .*)`", founder("anvil-merge sync", code=1).output)[1]
     assert fix in founder("anvil-merge doctor", code=1).output
-    founder(fix)
+    founder(f"{fix} && anvil-merge sync --resume")
     said = newcomer("anvil-merge doctor", code=1).output
     assert "run `anvil-merge share --off`, move .anvil out of the way, and run `anvil-merge share`" in said
     newcomer("anvil-merge share --off && mv .anvil ../stray && anvil-merge share && anvil-merge doctor")
