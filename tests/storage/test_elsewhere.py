@@ -171,7 +171,7 @@ def test_a_partial_clone_fetches_nothing(alice, left_out):
     assert free(bob.api) == ["T002", "T003"]
 
 
-@pytest.mark.parametrize("name", ["lines-1.db", "merged/state.db", "merged/events.jsonl"])
+@pytest.mark.parametrize("name", ["lines-2.db", "merged/state.db", "merged/events.jsonl"])
 def test_a_damaged_cache_is_made_again(alice, name):
     worktree(alice, "w1").api.claim("T001")
     free(alice.api)

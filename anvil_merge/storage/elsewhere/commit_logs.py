@@ -82,7 +82,8 @@ class Commits:
 
     def _contents(self, blobs: list[str]) -> Iterator[bytes | None]:
         """Nearly all of a first call is git inflating blobs, so several git processes take turns."""
-        if len(blobs) < _MANY_BLOBS:
+        is_long = bool(self.cache.start.size)
+        if len(blobs) < (2 if is_long else _MANY_BLOBS):
             yield from map(self.repo.blob, blobs)
             return
         from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed

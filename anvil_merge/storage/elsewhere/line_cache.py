@@ -17,13 +17,14 @@ from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event, expect
 from anvil_merge.log.lines import read, split
 from anvil_merge.state import snapshots
+from anvil_merge.storage.elsewhere.log_start import LogStart
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
 
 LineSet = int  # bit n is set if line n is in the set
 
 _CHUNK_BYTES = 1 << 15
-_DATABASE = "lines-1.db"  # a new schema takes a new name
+_DATABASE = "lines-2.db"  # a new schema takes a new name
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS lines (
@@ -32,6 +33,8 @@ CREATE TABLE IF NOT EXISTS lines (
 CREATE INDEX IF NOT EXISTS lines_by_id ON lines (id);
 CREATE TABLE IF NOT EXISTS versions (key TEXT PRIMARY KEY, stamp TEXT, lowest INTEGER, bits BLOB, fault TEXT);
 CREATE TABLE IF NOT EXISTS answers (question TEXT PRIMARY KEY, answer TEXT);
+CREATE TABLE IF NOT EXISTS start (size INTEGER, count INTEGER, stamp TEXT);
+CREATE TABLE IF NOT EXISTS start_ids (ids BLOB);
 """
 
 
@@ -103,11 +106,19 @@ class Cache:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.db = sqlite3.connect(system.make_file(os.path.join(path, _DATABASE)))
-        self.db.executescript(_SCHEMA)
+        self._open()
+        if self.start.is_lost:
+            self.close()
+            empty(path)
+            self._open()
         self._numbers: dict[bytes, int] = {}
         self._parsed = 0  # bytes
         self._chunks_at: dict[int, _Chunk] = {}  # by offset, from the logs read so far
+
+    def _open(self) -> None:
+        self.db = sqlite3.connect(system.make_file(os.path.join(self.path, _DATABASE)))
+        self.db.executescript(_SCHEMA)
+        self.start = LogStart(self.db, self.path)
 
     def close(self) -> None:
         self.db.close()
@@ -134,12 +145,12 @@ class Cache:
         self.db.execute("REPLACE INTO answers VALUES (?, ?)", (question, answer))
 
     def lines(self, wanted: LineSet) -> list[Line]:
-        """Return some lines in clock order."""
+        """Return some lines in clock order, but for those of `start`. They come before all others, in every log."""
         query = """
             SELECT number, id, target_id, lamport, instant, line FROM lines
             WHERE number IN (SELECT value FROM json_each(?))
         """
-        found = map(Line._make, self.db.execute(query, [str(numbers_in(wanted))]))
+        found = map(Line._make, self.db.execute(query, [str(numbers_in(wanted & ~self.start.lines))]))
         return sorted(found, key=lambda line: (line.lamport, line.instant, line.id))
 
     def has_twin(self, line: Line) -> bool:
@@ -147,9 +158,16 @@ class Cache:
         query = "SELECT 1 FROM lines WHERE id = ? AND number != ?"
         return self.db.execute(query, (line.id, line.number)).fetchone() is not None
 
-    def read(self, data: bytes) -> CachedLog:
-        """Number a log's lines. Only the chunks that no earlier log had are parsed."""
-        lines, start = 0, 0
+    def read(self, data: bytes, is_sound: bool = False) -> CachedLog:
+        """Number a log's lines. Only the chunks that no earlier log had are parsed.
+
+        `is_sound` says that the log is known to parse. If it is the first, even less of it is.
+        """
+        if is_sound and not self._last_number():
+            self.start.take_from(data)
+        if (shared := self.start.size_shared_with(data)) < self.start.size:
+            self._cut_start(shared)
+        lines, start = self.start.lines, self.start.size
         while start < len(data):
             chunk = self._chunks_at.get(start)
             if chunk is None or not data.startswith(chunk.text, start):
@@ -179,22 +197,31 @@ class Cache:
         # A last line that is cut short is being written just now, or was never acknowledged.
         if reading.damage or (reading.torn and not (is_last and reading.torn == texts[-1])):
             return None
-        self._add(reading.events)
+        # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
+        new = [one for one in reading.events if one.action != snapshots.ACTION and not local_mode.unmigrated([one])]
+        if not self.start.precedes(new):
+            self._cut_start(self.start.size)
+            return self._read_chunk(chunk, is_last)
+        self._add(new, self._last_number())
         numbers = [self._numbers[text] for text in texts if text in self._numbers]
         lowest = min(numbers, default=0)
         version = CachedLog(sum(1 << (number - lowest) for number in set(numbers)) << lowest)
         # The last chunk of a log differs after each write, so keeping it would only fill the cache.
         return version if is_last else self.keep(key, version)
 
-    def _add(self, events: list[Event]) -> None:
-        (number,), rows = self.db.execute("SELECT coalesce(max(number), 0) FROM lines").fetchone(), []
-        for event in events:
-            # The archives are read too, so a snapshot says nothing new. A local-mode line has no place in a merge.
-            if event.action != snapshots.ACTION and not local_mode.unmigrated([event]):
-                self._numbers[line := event.line] = number = number + 1
-                lamport = float(max(-(2**63), min(event.lamport, 2**63)))
-                clock = lamport, event.instant.timestamp()
-                rows.append((number, _digest(line), event.id, event.target_id, *clock, line))
+    def _cut_start(self, before: int) -> None:
+        events = self.start.cut_before(before)
+        self._add(events, self.start.count)
+
+    def _last_number(self) -> int:
+        return int(self.db.execute("SELECT coalesce(max(number), ?) FROM lines", [self.start.count]).fetchone()[0])
+
+    def _add(self, events: list[Event], after: int) -> None:
+        rows = []
+        for number, event in enumerate(events, after + 1):
+            self._numbers[event.line] = number
+            clock = float(max(-(2**63), min(event.lamport, 2**63))), event.instant.timestamp()
+            rows.append((number, _digest(event.line), event.id, event.target_id, *clock, event.line))
         self.db.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
 

@@ -155,7 +155,7 @@ def _locked_cache(folder: Folder, held: ExitStack) -> str:
 def _merge(store: LogStore, repo: Repo, path: str, head: str, worktrees: list[Place]) -> Elsewhere:
     folder = store.folder
     with closing(Cache(path)) as known, known.db:
-        here = _working_log(known, store)
+        here = _working_log(known, store, is_projected=True)
         if here.fault:
             raise Refusal(f"in this worktree, {here.fault}")
         # The worktrees come first. An event that is committed and then switched away from meanwhile is in a branch.
@@ -193,7 +193,7 @@ def _worktree_log(known: Cache, folder: Folder, place: Place) -> CachedLog:
         return CachedLog(fault=f"its log cannot be read: {error.strerror}")
 
 
-def _working_log(known: Cache, store: LogStore) -> CachedLog:
+def _working_log(known: Cache, store: LogStore, is_projected: bool = False) -> CachedLog:
     """Return what a worktree's log holds, with its pending events and its archives."""
     folder = store.folder
     archives = folder.archives()
@@ -201,8 +201,8 @@ def _working_log(known: Cache, store: LogStore) -> CachedLog:
     stamp = f"{store.stamp()}, {system.stamp(archives)}"
     if version := known.version(key, stamp):
         return version
-    texts = [store.read().data, *map(system.contents, archives)]
-    return known.keep(key, line_cache.together(map(known.read, texts)), stamp)
+    live = known.read(store.read().data, is_sound=is_projected)
+    return known.keep(key, line_cache.together([live, *map(known.read, map(system.contents, archives))]), stamp)
 
 
 def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -> None:
@@ -220,7 +220,7 @@ def _write_union(known: Cache, scratch: Folder, here: LineSet, added: LineSet) -
         for line in new:
             if line.id not in by_id or here >> line.number & 1:  # of two lines with one id, this worktree's stands
                 by_id[line.id] = line.text
-        system.replace(scratch.log, b"\n".join([*by_id.values(), b""]), durable=False)
+        system.replace(scratch.log, known.start.text, b"\n".join([*by_id.values(), b""]), durable=False)
     known.keep("union", CachedLog(wanted), system.stamp([scratch.log]))
     known.keep_answer("union ends at", f"{new[-1].lamport} {new[-1].instant}")
 
