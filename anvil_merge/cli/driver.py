@@ -7,7 +7,8 @@ from anvil_merge import system
 from anvil_merge.cli.text import count, repair_advice, say
 from anvil_merge.log.event import Event
 from anvil_merge.log.paths import FOLDER, LOG, is_archive
-from anvil_merge.merge.driver import merge_logs
+from anvil_merge.merge.driver import Outcome, merge_logs
+from anvil_merge.merge.shared_prefix import Buffer
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage.layout import Folder
 
@@ -20,9 +21,10 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
 
         return archives.in_any_commit(Folder(os.path.dirname(path)), wanted)
 
-    outcome = merge_logs(
-        system.mapped(base), system.mapped(ours), system.mapped(theirs), archive=is_archive(path), archives=archives
-    )
+    sides = system.mapped(ours), system.mapped(theirs)
+    outcome = merge_logs(system.mapped(base), *sides, archive=is_archive(path), archives=archives)
+    if outcome.conflicts:
+        outcome = _in_view_of_later_commits(outcome, sides, path)
     system.replace_end(ours, outcome.shared, outcome.rest)
     if damage := outcome.damage:
         remedy = f"Both sides are kept in the file. {repair_advice(path)}"
@@ -37,6 +39,18 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
     if outcome.conflicts:
         _tell(path, outcome.conflicts)
     return 0
+
+
+def _in_view_of_later_commits(outcome: Outcome, sides: tuple[Buffer, Buffer], path: str) -> Outcome:
+    from anvil_merge.git import git_state
+    from anvil_merge.git.repo import Repo
+    from anvil_merge.log.log import Log
+    from anvil_merge.merge.later_commits import without_early_verdicts
+
+    worktree = Folder(os.path.dirname(path)).worktree
+    if not worktree or not (last := git_state.last_to_replay(worktree)):
+        return outcome
+    return without_early_verdicts(outcome, sides, Log(Repo(worktree.top).blob(f"{last}:{path}") or b""))
 
 
 def _tell(path: str, conflicts: list[Conflict]) -> None:

@@ -77,6 +77,15 @@ def rebase(worktree: Worktree) -> tuple[str, str] | None:
     return None
 
 
+def last_to_replay(worktree: Worktree) -> str:
+    """Return the last commit that a running rebase or series of cherry-picks will apply, or ""."""
+    if rebasing := rebase(worktree):
+        return rebasing[0]
+    steps = system.contents(os.path.join(worktree.git_dir, "sequencer", "todo")).decode(errors="replace").splitlines()
+    command, commit, *_ = [*"".join(steps[-1:]).split(), "", ""]
+    return commit if command == "pick" and commit.isalnum() else ""
+
+
 def wait_for_brief_command(worktree: Worktree) -> None:
     """Let a git command that has only just taken index.lock finish."""
     deadline = time.monotonic() + _BRIEF_SECONDS

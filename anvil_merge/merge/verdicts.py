@@ -80,8 +80,8 @@ def _for_published_claims(fold: Fold, published: Container[str]) -> dict[str, Ev
         if event_id not in published or fold.lookahead.roles.get(claimed.action) is not Role.CLAIMS:
             continue
         winner = claims_made(claimed)[0]
-        if fold.lookahead.ending(winner) and not fold.lookahead.under(winner, Role.SUBMITS):
-            continue  # it was given up
+        if fold.lookahead.ends_undelivered(winner):
+            continue
         for blocker in cause.blockers:
             # A published claim that had expired does not win because a late submission turns up.
             stood = blocker in published and not fold.lookahead.ending(cause.winner)

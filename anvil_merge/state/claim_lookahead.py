@@ -93,6 +93,10 @@ class Lookahead:
         roles = (self.roles[event.action] for event in self._under.get(claim_id, ()))
         return next((ENDINGS[role] for role in roles if role in ENDINGS), None)
 
+    def ends_undelivered(self, claim_id: str) -> bool:
+        """Tell whether a claim is released or goes stale, with nothing submitted."""
+        return bool(self.ending(claim_id)) and not self.under(claim_id, Role.SUBMITS)
+
 
 def reopen_the_past(state: State, events: list[Event], roles: Roles) -> bool:
     """Tell whether adding or removing these events could change an outcome that the state already holds."""

@@ -61,6 +61,14 @@ def test_after_a_conflict_both_databases_open_and_work_goes_on(ann, ben, option)
     fresh("anvil-merge verify --strict")
 
 
+def test_in_a_rebase_a_claim_that_the_next_commit_releases_beats_nobody(ann, ben):
+    released, _ = ann.claim(), ann.commit()
+    live, _ = ben.claim(), ben.commit()
+    ann.anvil(f"release {released} --actor ann"), ann.commit()
+    ann("git pull --rebase ben main")
+    assert anvil_state(ann.log.read_bytes())["claims"] == {live} and ann.is_clean
+
+
 def test_work_on_the_surviving_t003_counts_after_the_merge(ann, ben):
     for clone in (ann, ben):
         histories.add_t003(clone), clone.replan()

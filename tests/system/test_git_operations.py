@@ -45,6 +45,20 @@ def test_unrelated_work_merges_in_silence(alice, bob, pull):
     assert bob.is_clean
 
 
+@pytest.mark.parametrize(
+    "replay", ["git rebase bob/main", "git checkout -q -b picked bob/main && git cherry-pick ..main"]
+)
+@pytest.mark.parametrize("ending", ["release", "submit"])
+def test_a_claim_that_a_later_commit_releases_beats_nobody(alice, bob, replay, ending):
+    compete(alice, bob)
+    alice.add("between")
+    getattr(alice.api, ending)("T001"), alice.commit()
+    told = alice(f"git fetch -q bob && {replay}").stderr
+    assert alice.claims == [("alice", "released"), ("bob", "active" if ending == "release" else "superseded")]
+    assert ("is superseded" in told) == (ending == "submit")
+    assert alice.is_clean and not alice.json("reconcile")["changed"]
+
+
 @pytest.mark.parametrize("option", ["--no-rebase", "--rebase"])
 def test_the_earlier_claim_wins_in_either_direction(alice, bob, option):
     compete(alice, bob)
