@@ -495,7 +495,7 @@ class Project:
         self._writer.try_sync()
         with refusing_bad_text(), self._writer.transaction() as work:
             kept = choices.keep(work, id)
-        reconciling.settle(self.store)
+        reconciling.settle_after_write(self.store)
         self.store.reporter.mark_shown(kept["set_aside"])
         if self._caller.shared:
             kept["confirmed"] = self._writer.try_sync()
