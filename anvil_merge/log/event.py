@@ -29,6 +29,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "lamport": (int, type(None)),
     "payload_json": (dict,),
 }
+_DEFAULTS = {"actor": "", "target_kind": "", "target_id": "", "parent_event_id": None, "lamport": None}
+_values_of = itemgetter(*_TYPES)
 
 _quick_loads: Callable[[bytes], Any] | None = None
 
@@ -82,7 +84,9 @@ def bulk() -> Iterator[None]:
 def instant_of(timestamp: str) -> datetime:
     """Read an ISO 8601 timestamp. One with no offset is UTC."""
     instant = datetime.fromisoformat(timestamp)
-    if instant.tzinfo is not UTC and instant.year in (MINYEAR, MAXYEAR):
+    if instant.tzinfo is UTC:
+        return instant
+    if instant.year in (MINYEAR, MAXYEAR):
         raise ValueError("it may fall outside the calendar in UTC")
     return instant if instant.tzinfo else instant.replace(tzinfo=UTC)
 
@@ -101,13 +105,12 @@ def parse(line: bytes) -> Event:
     if type(fields) is not dict:
         raise Unreadable("is JSON but not an object")
     try:
-        event_id, timestamp, action = fields["id"], fields["timestamp"], fields["action"]
-        actor, kind, target = fields.get("actor", ""), fields.get("target_kind", ""), fields.get("target_id", "")
-        parent, lamport, payload = (
-            fields.get("parent_event_id"),
-            fields.get("lamport") or 0,
-            fields.get("payload_json", {}),
-        )
+        try:
+            found = _values_of(fields)
+        except KeyError:
+            found = _values_of({**_DEFAULTS, "payload_json": {}, **fields})
+        event_id, timestamp, action, actor, kind, target, parent, lamport, payload = found
+        lamport = lamport or 0
         if type(lamport) is float:  # orjson rounds integers past 64 bits
             lamport = exact(line)["lamport"]
         if not (

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from mmap import mmap
+from operator import attrgetter
 from typing import NamedTuple
 
 from anvil_merge.log.event import Event, NotJson, Unreadable, clock, depths, encode, expect, parse, same_content
@@ -141,12 +142,12 @@ def in_clock_order(events: Iterable[Event]) -> list[Event]:
 
 
 def join(events: Iterable[Event]) -> bytes:
-    return b"\n".join([*(event.line for event in events), b""])
+    return b"\n".join([*map(attrgetter("line"), events), b""])
 
 
 def common_size(one: bytes | mmap, other: bytes | mmap, limit: int) -> int:
     """Return the size of the whole lines that open both buffers, up to a limit."""
-    size, step = 0, 1 << 18
+    size, step = 0, 1 << 16  # malloc would ask the kernel anew for each larger slice
     limit = min(limit, len(one), len(other))
     while step:
         stop = size + step

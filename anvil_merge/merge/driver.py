@@ -79,7 +79,9 @@ def _reconciled(division: Division, merged: Merged, published: bool, archives: A
     )
 
     simple = not merged.removed and not merged.forked
-    merged, revived = archived_lines.honour(merged, archives)
+    revived = 0
+    if merged.removed or division.has_snapshot:
+        merged, revived = archived_lines.honour(merged, archives)
     outcome = Outcome(merged.shared, b"", None, len(merged.removed), merged.torn, revived)
     if simple and independence.independent(*merged.sides, independence.grouping_events(division.ours, merged)):
         return outcome._replace(rest=join(merged.lines))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from anvil_merge.log import carriers, lines, local_mode
 from anvil_merge.log.event import SNAPSHOT, Event
-from anvil_merge.log.lines import Reading, dedupe, in_clock_order, read, split
+from anvil_merge.log.lines import Reading, dedupe, read, split
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.shared_prefix import Buffer
 
@@ -92,7 +92,7 @@ def merge(base: Buffer, division: Division) -> Merged:
         raise Unmergeable
     return Merged(
         shared=division.shared,
-        lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else in_clock_order(kept),
+        lines=sorted(kept, key=lambda event: (len(event.id), event.id)) if local else sorted(kept),  # no clocks tie
         sides=([e for e in mine if e.id not in in_theirs], [e for e in yours if e.id not in in_ours]),
         removed=removed,
         base=old,
