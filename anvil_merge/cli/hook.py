@@ -12,6 +12,7 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.install.hook_repair import mend
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import is_log, shown
+from anvil_merge.state.fields import BATCH
 from anvil_merge.storage.layout import Folder
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ def _refresh(folder: Folder, name: str) -> None:
     (outcome, conflicts), log = refresh(store, name), shown(folder.log)
     if outcome is LogCondition.RECONCILED:
         _say_conflicts(f"{log}: settled what the merge had left open. Commit the log.", conflicts)
+        _say_each(store.reporter.take())
     elif outcome is LogCondition.UNSETTLED:
         _say_conflicts(f"{log} holds a merge that is not settled. Run `anvil-merge reconcile`.", conflicts)
     elif conflicts:
@@ -152,12 +154,24 @@ def _pre_commit(repo: Repo) -> int:
     if any(codes):
         return 1
     for folder, events in inspection.added:
+        if any(event.action == BATCH for event in events) and _refuse_losses_to_a_plan(folder):
+            return 1
         # Our own `claim` has looked at the clone's other worktrees and branches already, and anvil's has not.
         if any(event.action == "claim.created" for event in events) and Log.opening_of(folder.log).is_anvils:
             _watch_claims(folder, events)
     if line := mend(repo.top):  # `git lfs update --force`, for one, replaces pre-push and leaves this hook
         say(line)
     return 0
+
+
+def _refuse_losses_to_a_plan(folder: Folder) -> int:
+    from anvil_merge.storage import plan_repairs, stores
+
+    store = stores.in_worktree(folder)
+    if folder.is_frozen or not store.exists or not store.query(plan_repairs.due):
+        return 0
+    remedy = f"Run `anvil-merge reconcile && git add {shlex.quote(shown(folder.log))}`, and commit again."
+    return say("this plan undoes an `anvil deps` edit, or deletes a task that it never knew.", [remedy])
 
 
 def _refuse_damage(inspection: "Inspection") -> int:

@@ -143,6 +143,10 @@ class BranchPeer:
                 return Pulled()
             settings_merge.take_in(store, revision.version, store.published)
             pulled = merging.take_in(store, revision)
+            if pulled.events and store.is_anvils:
+                from anvil_merge.storage import plan_repairs
+
+                plan_repairs.write_after(store, pulled.events)
         self.learn_project(commit)
         prd_headings.learn(store.worktree, pulled.events)
         return pulled

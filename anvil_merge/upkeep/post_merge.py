@@ -51,4 +51,10 @@ def news(store: LogStore) -> list[Conflict]:
 
 def _open_conflicts(view: Projection) -> list[Conflict] | None:
     """Return None if `reconcile` would change nothing. It may have work with no conflict, such as a duplicate line."""
-    return None if view.is_settled() else [found for found in view.conflicts() if not found["settled"]]
+    if not view.is_settled():
+        return [found for found in view.conflicts() if not found["settled"]]
+    if not view.state.dialect.uses_carriers:
+        return None
+    from anvil_merge.storage import plan_repairs
+
+    return [] if plan_repairs.due(view) else None

@@ -22,7 +22,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.secrets import redaction
 from anvil_merge.secrets.history_rewrite import with_texts
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage import config, device, evidence_buffer, scrub_records
+from anvil_merge.storage import config, device, evidence_buffer, plan_repairs, scrub_records
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
@@ -162,6 +162,7 @@ class WorkspaceSync:
         event_filter.learn(ids, lines)
         ids.extend_over(rest)
         self._save(ids)
+        plan_repairs.write_after(self.store, pulled.events)
         self._reporter.say(*withheld_events.notices(outgoing, ids))
         return pulled
 
