@@ -3,11 +3,14 @@
 A rule gets an object whose fields each have the right type. It returns what is wrong, or "".
 """
 
+import base64
 import hashlib
 from collections.abc import Iterable, Sequence
 
+from anvil_merge.anvil.digests import proof_digest
 from anvil_merge.anvil.json_shapes import Rule
 from anvil_merge.log.event import Payload
+from anvil_merge.log.ids import digest
 from anvil_merge.state.fields import BATCH, DEFAULT_PRD
 
 _SOURCE_KEYS = ("source_text", "source_sha256", "source_size_bytes", "source_encoding", "source_revision")
@@ -15,6 +18,12 @@ _CITATION_KEYS = ("revision", "content_event_id", "source_sha256", "material_sha
 _PARENT_KEYS = tuple(f"parent_{key}" for key in _CITATION_KEYS)
 _LIFECYCLE_KEYS = tuple(f"expected_lifecycle_{key}" for key in _CITATION_KEYS)
 _BINDING_KEYS = ("expected_revision", "expected_status", "source_sha256", "material_sha256", "content_event_id")
+_ATTESTED_KEYS = (
+    *("claim_id", "task_id", "claimed_by", "generation", "kind"),
+    *("repository_id", "claim_start_sha", "prd_id", "prd_revision", "task_revision"),
+)
+_ATTRIBUTION_DEFAULTS = {"schema_version": 1, "repository_id": None, "claim_start_sha": None}
+_FALSE_DIGEST = "does not fit its semantic_digest"
 
 
 def _lacking(value: Payload, keys: Iterable[str]) -> str:
@@ -40,8 +49,10 @@ def _check_prd_source(content: Payload) -> str:
         return "has a digest, size or revision that is not its source's"
     if not content.get("content_available"):
         return "has a source, and says that none is available"
-    if content.get("material_sha256") and content.get("title", "") not in content["source_text"]:
+    if content.get("material_sha256") and not ((title := content.get("title")) and title in content["source_text"]):
         return "has a title that is not its source's"
+    if content.get("expected_absent") is True and (lack := _lacking(content, ["material_sha256"])):
+        return lack
     if not content.get("lineage_version"):
         return ""
     return _lacking(content, [*_PARENT_KEYS, "material_sha256"]) or _partly_lacking(content, _LIFECYCLE_KEYS)
@@ -65,22 +76,64 @@ def _check_batch(batch: Payload) -> str:
 
 def _check_checkout(claim: Payload) -> str:
     checkout = claim.get("git_metadata") or claim
-    differing = (key for key in ("branch", "worktree_path") if claim.get(key) != checkout.get(key))
-    return next((f"has another {key} than its git_metadata" for key in differing), "")
+    return _differing(claim, checkout, ("branch", "worktree_path"), "its git_metadata")
 
 
 def _check_renewal(renewal: Payload) -> str:
     return _partly_lacking(renewal, ("attestation_digest", "attestation_generation", "attestation_trust_mode"))
 
 
+def _differing(value: Payload, other: Payload, keys: Iterable[str], name: str) -> str:
+    """Name the first of some keys that two objects do not agree on."""
+    return next((f"has another {key} than {name}" for key in keys if value.get(key) != other.get(key)), "")
+
+
 def _check_progress(progress: Payload) -> str:
-    return _lacking(
-        progress, ("commit_sha", "changed_paths") if progress["kind"] == "commit" else ("path", "file_sha256")
+    """Check an attestation against its digest, and against the two other copies of its fields."""
+    is_commit, core = progress["kind"] == "commit", {"prior_sha256": None} | progress["evidence_core"]
+    if lack := _lacking(progress, ("commit_sha", "changed_paths") if is_commit else ("path", "file_sha256")):
+        return lack
+    if progress["semantic_digest"] != digest("anvil.progress-attestation.v1", core):
+        return _FALSE_DIGEST
+    if is_commit and progress["changed_paths"] != [core["path"]]:
+        return "has other changed_paths than its evidence_core"
+    repeated = (*_ATTESTED_KEYS, *(["commit_sha"] if is_commit else ["path", "file_sha256"]))
+    return (
+        _differing(progress, core, repeated, "its evidence_core")
+        or _differing(core, progress["signed_payload"], core, "its signed_payload")
+        or _check_issuer(progress)
     )
 
 
+def _check_issuer(proof: Payload) -> str:
+    if proof["trust_mode"] == "claim_owner_self_attested":
+        return "has an issuer, and says that it has none" if proof.get("issuer") or proof.get("issuer_id") else ""
+    return _lacking(proof, ("issuer", "issuer_id"))
+
+
 def _check_command_proof(proof: Payload) -> str:
-    return _partly_lacking(proof, ("attribution", "semantic_digest"))
+    if (lack := _partly_lacking(proof, ("attribution", "semantic_digest"))) or not proof.get("attribution"):
+        return lack
+    captured_at = str(proof["captured_at"]).replace("+00:00", "Z")
+    whole = proof | {"attribution": _ATTRIBUTION_DEFAULTS | proof["attribution"], "captured_at": captured_at}
+    return "" if proof["semantic_digest"] == proof_digest(whole) else _FALSE_DIGEST
+
+
+def _check_imported_proof(proof: Payload) -> str:
+    core = proof["evidence_core"]
+    if proof["semantic_digest"] != proof_digest(proof):
+        return _FALSE_DIGEST
+    if base64.b64encode(proof["command"].encode()).decode() != core["command_base64"]:
+        return "has another command than its evidence_core"
+    return _differing(proof, core, ("exit_code", "output_sha256"), "its evidence_core") or _check_issuer(proof)
+
+
+def _check_submission(submission: Payload) -> str:
+    """Check that each proof is for this submission's claim."""
+    own = submission | {"claimed_by": submission["submitted_by"]}
+    bindings = (proof.get("attribution") or proof.get("evidence_core") for proof in submission.get("proofs") or ())
+    faults = (_differing(own, one, ("claim_id", "task_id", "claimed_by"), "a proof") for one in bindings if one)
+    return next(filter(None, faults), "")
 
 
 def _check_task_review(review: Payload) -> str:
@@ -109,5 +162,7 @@ RULES: dict[str, Rule] = {
     "progress.attested": _check_progress,
     "task.applied": _check_task_review,
     "sync_mapping.upserted": _check_tracker_link,
+    "evidence.submitted": _check_submission,
     "CommandProof": _check_command_proof,
+    "ClaimCommandProof": _check_imported_proof,
 }

@@ -55,17 +55,17 @@ def _rebind_proof(before: Payload, after: Payload) -> None:
         return
     if before.get("issuer"):
         raise Bound("a signature")
-    if before["semantic_digest"] != _proof_digest(before):
+    if before["semantic_digest"] != proof_digest(before):
         raise Bound("a proof's digest")
     if core := after.get("evidence_core"):
         if before["command"] != after["command"]:
             raise Bound("the task's list of required commands")
         output = base64.b64decode(core["output_base64"])
         after["output_sha256"] = core["output_sha256"] = hashlib.sha256(output).hexdigest()
-    after["semantic_digest"] = _proof_digest(after)
+    after["semantic_digest"] = proof_digest(after)
 
 
-def _proof_digest(proof: Payload) -> str:
+def proof_digest(proof: Payload) -> str:
     if core := proof.get("evidence_core"):
         return digest("anvil.command-proof.v1", {key: value for key, value in core.items() if key != "cwd_relative"})
     keys = ("attribution", "command", "exit_code", "output_sha256", "captured_at")

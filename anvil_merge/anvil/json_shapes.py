@@ -4,9 +4,10 @@ pydantic could do this, but importing it would double the time of the sync that 
 Where pydantic converts a value, as it reads "3" as 3, the shape takes it too: none may be stricter than anvil.
 """
 
+import copy
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -64,9 +65,22 @@ def faults(value: Any, shape: Shape, path: Path = ()) -> list[Fault]:
             found += faults(value[key], field, (*path, key))
         elif not field.may_be_absent:
             found.append(Fault((*path, key), "is missing"))
-    if shape.rule and all(fault.problem == UNKNOWN_KEY for fault in found) and (problem := shape.rule(value)):
-        found.append(Fault(path, problem))
+    if shape.rule and all(fault.problem == UNKNOWN_KEY for fault in found):
+        known = without_keys(value, [fault.path[len(path) :] for fault in found]) if found else value
+        if problem := shape.rule(known):
+            found.append(Fault(path, problem))
     return found + [Fault((*path, key), UNKNOWN_KEY) for key in value if key not in shape.fields]
+
+
+def without_keys(value: Payload, paths: Iterable[Path]) -> Payload:
+    """Return a copy of an object that lacks the keys at some paths."""
+    value = copy.deepcopy(value)
+    for *steps, key in paths:
+        holder: Any = value
+        for step in steps:
+            holder = holder[step]
+        holder.pop(key, None)
+    return value
 
 
 def record(

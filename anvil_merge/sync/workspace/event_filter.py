@@ -5,16 +5,20 @@ Any other fault keeps the whole event out. The shared log is not changed.
 """
 
 from collections.abc import Callable, Container, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from anvil_merge.anvil import schemas
-from anvil_merge.anvil.json_shapes import UNKNOWN_KEY, Fault
+from anvil_merge.anvil.json_shapes import UNKNOWN_KEY, Fault, without_keys
 from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.state.actions import EFFECTS
+from anvil_merge.state.fields import DEFAULT_PRD, loose, nested
+from anvil_merge.state.model import State
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.state.reasons import SetAsideKind
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
+
+_UNDER_A_PRD = ("bundle.created", "task.dependencies_batch_edited")
 
 
 class Validated(NamedTuple):
@@ -41,7 +45,7 @@ def validate(
     changes_state = any(shared.actions.get(name) in KINDS for name in refused)  # which can still retitle a PRD
     while True:
         for event in shared.events(name for name in shared.counting if name not in judged):
-            found = _faults(event, id_map)
+            found = _faults(event, id_map) + _false_references(event, shared.state)
             if fatal := [fault for fault in found if fault.problem != UNKNOWN_KEY]:
                 refused.add(event.id)
                 notes[event.id] = _kept_out(event.id, event.action, event.actor, str(fatal[0]))
@@ -59,15 +63,22 @@ def validate(
 def without_unknown_keys(event: Event, id_map: IdMap) -> Payload | None:
     """Return a copy of an event's fields that lacks the keys which anvil does not know, or None if it has none."""
     paths = [fault.path for fault in _faults(event, id_map) if fault.problem == UNKNOWN_KEY]
-    if not paths:
-        return None
-    fields: Payload = exact(event.line)
-    for *steps, key in paths:
-        holder: Any = fields
-        for step in steps:
-            holder = holder[step]
-        holder.pop(key, None)
-    return fields
+    return without_keys(exact(event.line), paths) if paths else None
+
+
+def _false_references(event: Event, state: State) -> list[Fault]:
+    """Return the faults in the references that anvil follows, and our fold does not."""
+    found, rejection = [], nested(event.payload, "rejection")
+    prd_id = loose(event.payload, "prd_id") or DEFAULT_PRD
+    if event.action in _UNDER_A_PRD and not state.prds[prd_id]:
+        found.append(Fault(("prd_id",), "names no PRD"))
+    is_second = event.action == "prd.parsed" and prd_id != DEFAULT_PRD and state.prds[DEFAULT_PRD]
+    if is_second and event.payload.get("is_default", True) is True:
+        found.append(Fault(("is_default",), "makes a second PRD the default one"))
+    judged = state.evidence[loose(rejection, "review_attempt_id")] if event.action == "task.applied" else None
+    if judged and loose(rejection, "claim_id") not in ("", judged.claim_id):
+        found.append(Fault(("rejection", "claim_id"), "is not the submission's"))
+    return found
 
 
 def _faults(event: Event, id_map: IdMap) -> list[Fault]:

@@ -264,4 +264,4 @@ def test_damage_is_kept_out_if_it_would_stop_anvil_and_only_then(tmp_path, machi
                 passed.append((kind, line.action, ".".join(path), error))
     print(f"{len(tried)} tried. These stop anvil: {dict(stopping)}. These reach it:", *sorted(passed), sep="\n")
     assert not needless
-    assert len(stopping) == 5 and len(passed) <= full * stopping.total() / 20
+    assert len(stopping) == 5 and not passed
