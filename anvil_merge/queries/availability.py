@@ -24,6 +24,7 @@ from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
+from anvil_merge.wording import span
 
 NOBODY = Actor("")  # for whom every held file is in the way
 _MOST_EXPLAINED = 3
@@ -60,6 +61,7 @@ class Availability:
 
     def __init__(self, store: LogStore, view: Projection, state: State, elsewhere: Elsewhere, now: datetime) -> None:
         self.view, self.state, self.elsewhere, self.now = view, state, elsewhere, now
+        self._store = store
         self.wanted = EVERY_TASK  # the tasks to offer
         # A tracked log travels with the code, so there a task that is done here has its code here.
         self.landing = Landing(store, view) if isinstance(store, SharedStore) else None
@@ -70,6 +72,8 @@ class Availability:
         if holder and holder.status == ClaimStatus.ACTIVE:
             if not holder.has_expired(self.now):
                 return self._claimed(task, holder, claimant)
+            if not force and (doubt := self.doubtful_end(holder)):
+                return Obstacle(Hindrance.CLAIMED, f"is claimed by {doubt}", "If this clock is right, use --force.")
         elif not self._is_ready(task):
             if verdict := self._reviewed_elsewhere(task):
                 return verdict
@@ -89,10 +93,21 @@ class Availability:
         if not force and (unmerged := self._unmerged_dependency(task)):
             return unmerged
         for key, other in self.clashing(task, claimant, force):
-            if not other.has_expired(self.now):
-                reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {_holding(other, claimant)}"
+            if holding := self.doubtful_end(other) if other.has_expired(self.now) else _holding(other, claimant):
+                reason = f"shares {key} with {self.view.alias(other.task_id)}, held by {holding}"
                 return Obstacle(Hindrance.SHARED_WORK, reason, "Wait, or use --force.")
         return None
+
+    def doubtful_end(self, claim: Claim) -> str:
+        """Name the holder of a lease that has ended only by our own clock, and say so. Return "" for any other."""
+        from anvil_merge.storage import clock_lead
+
+        if not (wait := clock_lead.doubt(self._store, self.view, claim, self.now)):
+            return ""
+        return (
+            f"{claim.holder.with_label()}, whose lease ended at {claim.lease_expires_at} by this machine's clock. "
+            f"No other confirms that yet, so it holds for up to {span(wait.total_seconds())} more"
+        )
 
     def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
         """Yield the active claims here on other tasks that cannot stand beside a claim on this one."""

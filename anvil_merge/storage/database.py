@@ -43,6 +43,7 @@ class Fact(StrEnum):
     UNPACKED = "unpacked"  # how many commits of the branch were taken in since its objects were packed
     PURGING = "purging"  # the secrets and old commits of a purge, until this clone is clean of them
     RESTORING = "restoring"  # the next push restores the branch, and so pauses claims
+    CLOCK_LEAD = "clock lead"  # the most seconds by which this clock can be ahead of the team's
     LAST_SYNC = "last sync"
     LAST_PUSH = "last push"  # its commit, and until when the next push need not fetch first
     REFUSED_PUSH = "refused push"  # the host's words, until a push is accepted

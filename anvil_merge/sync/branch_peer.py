@@ -5,6 +5,7 @@ Use it under the sync lock. The log's lock is never held across the network, so 
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -18,7 +19,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.state.actions import ROLES
 from anvil_merge.state.claim_lookahead import Role
-from anvil_merge.storage import claim_pause, prd_headings, purge_record, secret_policy, state_branch
+from anvil_merge.storage import claim_pause, clock_lead, prd_headings, purge_record, secret_policy, state_branch
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
@@ -30,6 +31,7 @@ from anvil_merge.sync.remote import Remote
 from anvil_merge.wording import count
 
 _MOST_SHOWN = 3
+_LATEST_EVENTS = 20
 _CHECKED_AT_ONCE = 1 << 19  # bytes, which is more than nearly every segment has
 
 
@@ -147,6 +149,8 @@ class BranchPeer:
                 from anvil_merge.storage import plan_repairs
 
                 plan_repairs.write_after(store, pulled.events)
+        if pulled.events:
+            clock_lead.observe(store, pulled.events[-_LATEST_EVENTS:], datetime.now(UTC))
         self.learn_project(commit)
         prd_headings.learn(store.worktree, pulled.events)
         return pulled

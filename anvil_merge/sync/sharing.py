@@ -9,6 +9,7 @@ import math
 import os
 import shutil
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -20,13 +21,14 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts, installer
 from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join as joined
+from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.secrets import history_rewrite
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import gitignore, purge_record, state_branch, stores, unjoined_clone
+from anvil_merge.storage import clock_lead, gitignore, purge_record, state_branch, stores, unjoined_clone
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.database import Fact
 from anvil_merge.storage.layout import MARKER, Folder
@@ -364,6 +366,7 @@ def _join(store: SharedStore, remote: Remote, tip: str, start: str) -> SharedSto
         finally:
             system.remove(draft)
         store.refresh()
+    clock_lead.observe(store, read(system.last_line(store.folder.log)).events, datetime.now(UTC))
     retired_log.give_way(store, start)
     return store
 

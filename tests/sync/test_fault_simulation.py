@@ -29,6 +29,7 @@ FAULTS = [
     *((kind, step) for kind in ("kill_at", "disk_full_at") for step in range(1, STEPS_OF_A_WRITE + 1)),
 ]
 WRITES = ["claim", "claim_next", "renew", "release", "submit", "submit_next", "approve", "reject"]
+WRITES_IF_FULL = ["close", "keep"]
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +88,12 @@ class Team:
         api = Project(self.worker.root, name)
         task, *_ = (self.lead.api.add_task(title)["id"] for title in "abcd")
         self.lead.sync()
-        if write not in ("claim", "claim_next"):
+        if write == "keep":
+            self.worker.sync()
+            rival, lost = self.lead.api.claim(task), api.claim(task, offline=True)
+            self.hear("lead", rival), self.worker.sync()
+            self.holders[lost["id"]] = name
+        elif write not in ("claim", "claim_next", "close"):
             self.hear(name, api.claim(task))
         if write in ("approve", "reject"):
             api.submit(task)
@@ -101,6 +107,8 @@ class Team:
             "submit_next": lambda: api.submit(task, next=True),
             "approve": lambda: api.review(task, approve=True),
             "reject": lambda: api.review(task, approve=False),
+            "close": lambda: api.close_task(task, "not needed"),
+            "keep": lambda: api.keep(lost["id"]),
         }[write]
 
     def run(self, write, fault, name, is_stale):
@@ -124,7 +132,7 @@ class Team:
     def check_what_failed(self, write, name, result):
         """A refusal has left nothing, or says that it may have. No write is made twice."""
         made = Counter(event["action"] for event in self.published() if event["actor"] == name)
-        before = {"claim": 0, "claim_next": 0, "approve": 2, "reject": 2}.get(write, 1)
+        before = {"claim": 0, "claim_next": 0, "close": 0, "approve": 2, "reject": 2}.get(write, 1)
         assert made.total() <= before + (2 if write == "submit_next" else 1), made
         if result and "error" in result and "If the push did arrive" not in result["error"]["message"]:
             assert made.total() == before, (result, made)
@@ -148,14 +156,17 @@ class Team:
         return [json.loads(line) for line in self.hub.log.splitlines()]
 
 
-@pytest.mark.parametrize("write", WRITES)
-def test_a_write_that_shares_a_push_meets_each_fault(hub, write, faults):
+@pytest.mark.parametrize("write", WRITES + WRITES_IF_FULL)
+def test_a_write_that_shares_a_push_meets_each_fault(hub, write, faults, request):
+    if write in WRITES_IF_FULL and not request.config.getoption("--full"):
+        pytest.skip("only with --full")
     team = Team(hub)
     for number, fault in enumerate(faults):
         print(fault)
         team.run(write, fault, f"agent-{number}", is_stale=number % 2)
     team.worker.sync()
-    assert team.worker.live == team.lead.live == hub.log and team.lead.api.conflicts() == []
+    assert team.worker.live == team.lead.live == hub.log
+    assert len(team.lead.api.conflicts()) == (len(faults) if write == "keep" else 0)
     team.worker("anvil-merge verify")
     print(f"\n{write}: {dict(team.tally)}")
 

@@ -264,6 +264,28 @@ def test_a_slow_clock_is_named_and_its_lease_lasts_for_the_others(alice, bob):
     assert instant(alice.api.show(receipt["id"])["lease_expires_at"]) < datetime.now(UTC) + timedelta(minutes=60)
 
 
+def test_a_fast_clock_takes_over_no_live_lease(hub, monkeypatch):
+    def in_hours(machine, hours):
+        return Project(machine.root, machine.name, clock=lambda: datetime.now(UTC) + timedelta(hours=hours))
+
+    ann = hub.clone("ann")
+    ann("git commit -q --allow-empty -m code && git push -q origin HEAD")
+    team = Project(ann.root, "ann", clock=lambda: datetime.now(UTC) - timedelta(hours=5), must_exist=False)
+    team.share()
+    for title in ("one", "two", "three"):
+        team.add_task(title, files=["a.py"] if title != "three" else [])
+    team.claim("T001", 60), team.claim("T003", 60)
+    monkeypatch.setenv("ANVIL_MERGE_DEVICE", "ben")
+    ben = hub.member("ben")  # whose clock is five hours ahead of the team's
+
+    for task in ("T001", "T002"):
+        assert "No other confirms" in str(refusal(ben.api.claim, task))
+    assert refusal(lambda: ben.api.close_task("T001", "stale")).code == "taken"
+    assert refusal(in_hours(ben, 0.9).claim_next).code == "nothing_free"
+    assert ben.api.claim("T003", force=True)["confirmed"]
+    assert in_hours(ben, 1.1).claim_next()["task"]["alias"] == "T001"
+
+
 # Sharing a push
 
 
