@@ -1,0 +1,304 @@
+"""Starting, joining, moving and leaving shared state: each refuses before it changes anything, and loses no event."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from anvil_merge.api import Project
+from anvil_merge.errors import Code
+from anvil_merge.install import installer
+from anvil_merge.log.lines import join
+from anvil_merge.storage import evidence_buffer, projection, stores
+from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.state_branch import BadBranch
+from anvil_merge.sync import merging, retired_log, settings_merge, sharing
+from anvil_merge.sync.remote import Remote, Unreachable
+from anvil_merge.sync.tracked_peer import TrackedPeer
+
+from support.events import Branch, ids_in, token
+from support.hub import BRANCH, MARKER, Hub, Machine
+from support.probes import failing, killed_before, locks_at, once_before, refusal
+from support.team import fresh_team
+
+SEGMENT = "events-000001.jsonl"
+LOCAL_MODE = (
+    b'{"timestamp":"2026-06-10T09:00:00Z","actor":"ann","action":"project.created","target_kind":"project",'
+    b'"target_id":"demo","payload_json":{"id":"demo"},"id":"E000001"}\n'
+)
+
+
+@pytest.fixture
+def team(tmp_path):
+    return fresh_team(tmp_path)
+
+
+@pytest.fixture
+def hub(team):
+    return team.hub
+
+
+@pytest.fixture
+def bob(team):
+    return team.bob
+
+
+@pytest.fixture
+def unjoined(bob):
+    """Bob as he was before he joined."""
+    shutil.rmtree(bob.path / ".git/anvil")
+    bob("git update-ref -d refs/anvil/state")
+    return bob
+
+
+@pytest.fixture
+def founder(hub, unjoined):
+    """Bob as he would be if nobody had shared."""
+    hub.git("branch", "-D", BRANCH)
+    unjoined("git fetch -q --prune")
+    return unjoined
+
+
+def is_shared(machine):
+    return Project(machine.root, must_exist=False).is_shared
+
+
+def backups(machine):
+    folder = Folder(str(machine.log.parent))
+    return [Path(path).read_bytes() for path in evidence_buffer.paths(folder, "backup-")]
+
+
+def note_after(log, text):
+    return Branch.after(log).note(text).line + b"\n"
+
+
+# Starting
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "id_mapping.json", "allowed-findings"])
+def test_a_secret_in_a_file_stops_a_start_before_anything_changes(hub, founder, name):
+    founder.write(f".anvil/{name}", f'{{"key": "{token()}"}}\n')
+    assert refusal(founder.share).code == Code.SECRET and not is_shared(founder) and not hub.tip
+
+
+def test_a_start_takes_along_a_pending_event_that_git_removed(hub, founder):
+    log = founder.log.read_bytes()
+    founder.note("pending")
+    founder.log.write_bytes(log)
+    founder.share()
+    assert b"pending" in hub.log and founder.log.read_bytes() == log
+
+
+def test_a_start_makes_its_log_last_and_under_the_sync_lock(founder):
+    folder = founder.folder
+    with killed_before(installer, "install"):
+        founder.share()
+    assert not is_shared(founder)
+    with locks_at(folder, SharedStore, "create") as held, killed_before(Remote, "push"):
+        founder.share()
+    assert "sync" in held[0]
+
+
+def test_a_refused_start_is_not_taken_back_over_a_write_that_came_meanwhile(hub, founder):
+    hub.hook("pre-receive", "exit 1")
+    with once_before(Remote, "push", lambda: founder.note("meanwhile")):
+        refusal(founder.share)
+    assert is_shared(founder) and b"meanwhile" in founder.live
+
+
+def test_a_refused_start_leaves_a_backup_and_the_hooks_that_were_there(hub, founder):
+    hub.hook("pre-receive", "exit 1")
+    refusal(founder.share)
+    assert not is_shared(founder) and backups(founder) == [founder.log.read_bytes()]
+    assert (founder.path / ".git/hooks/pre-commit").exists()
+
+
+def test_a_refused_push_does_not_end_the_sharing_of_a_clone_that_had_started(hub, founder):
+    with failing(Remote, "look", Unreachable("away", is_final=True)):
+        refusal(founder.share)
+    founder.note("only in the shared log"), hub.hook("pre-receive", "exit 1")
+    refusal(founder.share)
+    assert b"only in the shared log" in founder.live
+
+
+def test_no_project_is_started_while_the_remote_cannot_say_whether_it_has_one(unjoined):
+    shutil.rmtree(unjoined.log.parent)
+    unjoined.go_offline()
+    assert refusal(unjoined.share).code == Code.UNREACHABLE and not is_shared(unjoined)
+
+
+def test_a_remote_that_does_not_exist_is_refused(founder):
+    assert "no remote 'typo'" in str(refusal(founder.share, remote="typo")) and not is_shared(founder)
+
+
+# Joining
+
+
+def test_a_join_makes_its_log_under_the_sync_lock_and_never_over_one_that_is_there(unjoined):
+    folder = unjoined.folder
+
+    def another_joins():
+        sharing.join(str(unjoined.root))
+        unjoined.note("kept")
+
+    with once_before(SharedStore, "syncing", another_joins), locks_at(folder, installer, "install") as held:
+        sharing.join(str(unjoined.root))
+    assert b"kept" in unjoined.live and held == [{"sync"}]
+
+
+def test_a_damaged_branch_is_not_joined(hub, unjoined):
+    hub.edit({SEGMENT: hub.log + b"oops\n" + note_after(hub.log, "after")})
+    assert isinstance(refusal(sharing.join, str(unjoined.root)), BadBranch) and not is_shared(unjoined)
+
+
+def test_a_link_in_the_worktree_does_not_lead_a_join_out_of_the_clone(hub, unjoined, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (unjoined.path / "link").symlink_to(outside)
+    hub.edit({"state.json": json.dumps(json.loads(hub.file("state.json")) | {"path": "link"}).encode()})
+    assert isinstance(refusal(sharing.join, str(unjoined.root)), BadBranch) and not os.listdir(outside)
+
+
+@pytest.mark.parametrize("own", ["another project", "the same, beside its original"])
+def test_only_a_renamed_folder_is_given_the_clones_shared_log(bob, own):
+    other, shared = Machine(bob.path, "other"), bob.folder.log
+    other.write(".anvil/events.jsonl", bob.log.read_text())
+    if own == "another project":
+        other.log.write_bytes(Branch.with_tasks("T1").data), bob.log.unlink()
+    sharing.join(str(other.root))
+    assert os.path.exists(shared)
+    assert not isinstance(stores.find(str(other.root)), SharedStore)
+
+
+# The logs of the worktrees
+
+
+@pytest.mark.parametrize(
+    ("log", "notice"),
+    [(Branch.with_tasks("T1").data, "were not merged"), (LOCAL_MODE * 2, "local mode")],
+    ids=["another project", "local mode"],
+)
+def test_a_tracked_log_that_does_not_belong_is_left_out(bob, log, notice):
+    shared, store = bob.live, bob.store
+    bob.log.write_bytes(log)
+    assert not TrackedPeer(store).pull().events and bob.live == shared and notice in store.reporter.take()[0]
+
+
+def test_a_tracked_log_that_could_not_be_taken_in_is_tried_again(bob):
+    bob.append(note_after(bob.log.read_bytes(), "late"))
+    with failing(merging, "absorb", Unreachable("not now")):
+        TrackedPeer(bob.store).pull()
+    assert len(TrackedPeer(bob.store).pull().events) == 1
+
+
+def test_the_archives_and_false_alarms_of_any_worktree_are_taken_in(bob):
+    bob("git worktree add -q ../job")
+    job, log = Machine(bob.path.parent / "job"), bob.log.read_bytes()
+    job.write(".anvil/events-archive-1.jsonl", (log + note_after(log, "archived")).decode())
+    job.write(".anvil/allowed-findings", "0123456789ab\n")
+    job.log.write_bytes(log[: log.index(b"\n") + 1])
+    TrackedPeer(bob.store).pull()
+    assert b"archived" in bob.live and "0123456789ab" in Path(bob.folder.allowed).read_text()
+
+
+@pytest.mark.parametrize("more", [b"", b"unshared"])
+def test_an_uncommitted_log_is_moved_away_only_if_all_of_it_is_shared(bob, more):
+    bob("git checkout -q --orphan fresh")
+    bob.append(more and note_after(bob.live, "unshared"))
+    log, config = bob.log.read_bytes(), (bob.log.parent / "config.yaml").read_bytes()
+    tracked = stores.in_worktree(Folder(str(bob.log.parent)))
+    tracked.view().close()
+    retired_log.retire(bob.store)
+    assert bob.log.exists() == bool(more) == bool(projection.databases(tracked.folder))
+    assert set(backups(bob)) == (set() if more else {log, config})
+
+
+def test_a_committed_log_is_never_moved_away(bob):
+    bob.log.write_bytes(bob.live[: bob.live.index(b"\n") + 1]), bob.commit()
+    retired_log.give_way(bob.store, str(bob.root)), retired_log.retire(bob.store)
+    assert bob.changes == {MARKER}
+
+
+def test_a_folder_keeps_its_own_files_and_false_alarms(bob):
+    folder = Folder(str(bob.log.parent))
+    config = Path(folder.config).read_bytes()
+    Path(folder.allowed).write_text("own\nboth\n")
+    settings_merge.apply(folder, {"config.yaml": b"other: 1\n", "allowed-findings": b"theirs\r\nboth"})
+    assert Path(folder.config).read_bytes() == config and Path(folder.allowed).read_text() == "theirs\nboth\nown\n"
+
+
+# Leaving
+
+
+def test_leaving_keeps_every_event_in_the_log_and_in_a_backup(bob):
+    published = bob.live
+    bob.append(note_after(published, "only tracked"))
+    bob.note("only in the journal")
+    Path(bob.folder.log).write_bytes(published)
+    tracked, store = bob.log.read_bytes(), bob.store
+    with locks_at(store.folder, SharedStore, "back_up") as held:
+        left = sharing.leave(store)
+    log = bob.log.read_bytes()
+    assert b"only tracked" in log and b"only in the journal" in log and held[0] >= {"sync", "log"}
+    assert Path(left.backup).read_bytes() == log and tracked in backups(bob)
+
+
+@pytest.mark.parametrize("log", [Branch.with_tasks("T1").data, LOCAL_MODE], ids=["another project", "local mode"])
+def test_leaving_overwrites_no_other_log(bob, log):
+    bob.note("unpublished"), bob.log.write_bytes(log)
+    refusal(bob.api.leave)
+    assert bob.log.read_bytes() == log and b"unpublished" in bob.live
+
+
+def test_a_clone_that_left_keeps_the_teams_rules_and_marker_and_does_not_join_again(bob):
+    bob.write(MARKER, "moved\n"), bob("git rm -q .anvil/config.yaml"), bob.commit()
+    Path(bob.folder.config).write_text("secrets: {rules: {door: 'door[0-9]+'}}\n")
+    bob.api.leave()
+    assert bob.changes == {".anvil/config.yaml"} and bob.note("door" + "48151623")["redacted"]
+    bob.api.install()
+    assert "left" in str(refusal(bob.sync)) and not is_shared(bob)
+
+
+# Moving
+
+
+@pytest.fixture
+def new(hub, bob):
+    home = Hub(hub.path.with_name("new.git"))
+    bob(f"git remote add new {home.url}")
+    return home
+
+
+def test_the_state_does_not_move_onto_another_projects(hub, bob, new):
+    other = Branch.with_tasks("T1")
+    name = f"{new.path.parent.name}/new"
+    new.edit({"state.json": json.dumps({"format": 1, "path": "", "id": other.events[0].id, "home": name}).encode()})
+    tips = hub.tip, new.tip
+    assert "another project" in str(refusal(bob.share, remote="new")) and (hub.tip, new.tip) == tips
+
+
+def test_a_move_that_is_refused_leaves_the_clone_at_the_old_home(hub, bob, new):
+    new.hook("pre-receive", "exit 1")
+    tip = hub.tip
+    refusal(bob.share, remote="new")
+    assert bob.store.head == hub.tip == tip == bob("git rev-parse refs/anvil/state").stdout.strip()
+    assert bob.store.remote == "origin" and not bob.store.unpublished()
+
+
+def test_a_move_brings_no_dropped_event_back_and_keeps_the_old_homes_other_files(hub, bob, new):
+    log, late = hub.log, Branch.after(hub.log).note("given up")
+    bob.store.note_dropped(1, [late], b"")
+    with once_before(Remote, "push", lambda: hub.edit({SEGMENT: log + join([late]), "vercel.json": b"{}"})):
+        bob.share(remote="new")
+    assert new.log == bob.live == log and set(hub.entries) == {"state.json", "vercel.json"}
+
+
+def test_a_move_takes_nothing_from_an_old_home_that_has_not_followed_a_purge(hub, bob, new):
+    log = hub.log
+    hub.edit({"purges": b"2027-01-01T00:00:00Z purge 00\n"})
+    undo = {SEGMENT: log + note_after(log, "from before the purge"), "purges": None}
+    with once_before(Remote, "push", lambda: hub.edit(undo)):
+        bob.share(remote="new")
+    assert ids_in(new.log) == ids_in(bob.live) == ids_in(log)
