@@ -74,7 +74,7 @@ def test_a_request_is_private_and_its_attempt_is_on_the_disk_before_the_push(bob
     request = waiting("ann", claim("T001"))
 
     def is_on_record(*_):
-        return is_durable(request.path) and len(Request(request.path).read().attempts) == 1 and not answer(request)
+        return is_durable(request.path) and len(Request(request.path).read().drafts) == 1 and not answer(request)
 
     with flushes() as is_durable, before(Remote, "push", is_on_record) as noted:
         bob.sync()
@@ -122,7 +122,7 @@ def test_a_request_is_read_in_whole_lines_and_its_first_answer_stands(bob, waiti
         assert reader.read().answer is None
         print('"taken"]}\n{"attempt": ["killed in the mid', end="", file=file)
     Request(str(path)).reply([{"action": "claim.created"}])
-    assert reader.read().answer.code == Code.TAKEN and not reader.attempts
+    assert reader.read().answer.code == Code.TAKEN and not reader.drafts
 
 
 def test_an_answer_reaches_a_request_whose_last_writer_was_killed(waiting):
@@ -203,7 +203,7 @@ def test_an_attempt_whose_claim_is_only_in_this_clone_has_not_arrived(bob, waiti
         bob.sync()
     store = bob.store
     with store.locked():
-        store.append(request.read().attempts[0].events)
+        store.append(request.read().drafts[0].events)
     assert request.arrived(store) is None
 
 
