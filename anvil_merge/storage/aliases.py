@@ -6,6 +6,7 @@ They outlast the projection in a file of their own, which only grows: one "alias
 import json
 import os
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,8 @@ from anvil_merge.storage.locks import Lock
 
 _NAME = "aliases"
 _UNSAVED = "unsaved"
+_FEW = 8
+_LONG_BYTES = 1 << 16
 _AS_WRITTEN = re.compile(rb"(?:[!-~]++ [!-~]++\n)*+")
 
 
@@ -94,6 +97,20 @@ def assign(
         names.mark = mark(folder)
         _read_so_far[path(folder)] = names
     return names.by_id
+
+
+def assign_new(folder: Folder, ids: list[str]) -> Mapping[str, str]:
+    """Do as `assign` does, but return at least these ids' aliases. For a few new ids, the file is only searched."""
+    if len(ids) <= _FEW and path(folder) not in _read_so_far:
+        with _locked(folder) as writable:
+            if writable and system.size_of(path(folder)) > _LONG_BYTES:
+                text, names = b"\n" + system.contents(path(folder)).removeprefix(BOM_UTF8), _Names()
+                names.counts.update({kind: text.count(f"\n{kind}".encode()) for kind in {name[0] for name in ids}})
+                new = names.add(names.number(ids, set()))
+                if not any(word.encode() in text for pair in new for word in pair):
+                    _save(folder, new)
+                    return names.by_id
+    return assign(folder, ids)
 
 
 def mark(folder: Folder) -> str:

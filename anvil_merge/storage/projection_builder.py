@@ -346,7 +346,7 @@ def _replace_tail(db: sqlite3.Connection, source: Source, meta: dict[str, Any], 
         i for i in _hash_suffixed(state) if not db.execute("SELECT 1 FROM aliases WHERE id = ?", [i]).fetchone()
     ]
     if nameless:
-        named = aliases.assign(folder, nameless)
+        named = aliases.assign_new(folder, nameless)
         db.executemany("INSERT INTO aliases VALUES (?, ?)", [(entity_id, named[entity_id]) for entity_id in nameless])
 
 

@@ -12,6 +12,7 @@ from anvil_merge.log.event import Event
 from anvil_merge.state.dialect import Dialect
 from anvil_merge.state.fields import task_named
 from anvil_merge.state.model import Names, State, Table
+from anvil_merge.state.statuses import OPEN_IN_SQL
 
 APPLICATION_ID = int.from_bytes(b"AnMe")
 SCHEMA = 7  # raise it with any change to the tables or to the rules
@@ -30,13 +31,16 @@ CREATE TABLE id_mapping (old_id TEXT PRIMARY KEY, new_id TEXT) WITHOUT ROWID;
 CREATE TABLE blocks (stop INTEGER PRIMARY KEY, sha256 BLOB, seq INTEGER);
 CREATE TABLE undo (seq INTEGER PRIMARY KEY, changes BLOB);
 """
-INDEXES = """
+INDEXES = f"""
 CREATE UNIQUE INDEX events_by_id ON events (id);
 CREATE INDEX events_by_task ON events (task_id);
 CREATE INDEX notes_on_code ON events (task_id) WHERE action = 'progress.noted' AND instr(line, '"code ');
 CREATE INDEX claims_by_task ON claims (task_id);
 CREATE INDEX evidence_by_task ON evidence (task_id);
 CREATE INDEX active_claims ON claims (claimed_by) WHERE status = 'active';
+CREATE INDEX open_tasks ON tasks (id) WHERE {OPEN_IN_SQL};
+CREATE INDEX rejected_evidence ON evidence (id) WHERE decision = 'rejected';
+CREATE INDEX claims_given_up ON claims (id) WHERE evidence_id = '' AND ended_by != '';
 CREATE VIEW audit AS
     SELECT events.*, suppressed.reason AS suppressed FROM events LEFT JOIN suppressed USING (id);
 """
