@@ -16,7 +16,8 @@ from anvil_merge.git.repo import OFFLINE, Repo
 CODE = (":(top)", ":(top,exclude,glob)**/.anvil/**")  # a pathspec
 
 _DIFF = ("-c", "core.quotePath=true", "diff-tree", "--stdin", "-r", "-p", "-U0", "--no-renames", "--full-index")
-_DIFFS_AT_ONCE = 500
+_DIFFS_AT_ONCE = 1000
+_BATCHES_AT_ONCE = 2
 _MOST_PARTS = 100
 _TRAILER = re.compile(r"(?m)^[ \t]*([\w-]+):[ \t]*(\S+)[ \t\r]*$")
 
@@ -61,14 +62,20 @@ def describe(repo: Repo, commit: str, target: str) -> Change:
 
 def patch_ids(repo: Repo, commits: Sequence[str], may_fetch: bool = True) -> dict[str, str]:
     """Return the patch id of each commit that changes code. `COMMIT BASE` compares a commit with another parent."""
-    found = {}
-    for at in range(0, len(commits), _DIFFS_AT_ONCE):
-        batch = _lines(commits[at : at + _DIFFS_AT_ONCE])
-        diffs = repo.run(*_DIFF, "--", *CODE, stdin=batch, env=None if may_fetch else OFFLINE)
-        for line in repo.run("patch-id", "--stable", stdin=diffs).decode().splitlines():
-            patch_id, commit = line.split()
-            found[commit] = patch_id
-    return found
+    env = {**({} if may_fetch else OFFLINE), "GIT_FLUSH": "0"}  # or git would write to the pipe after each commit
+
+    def listing(batch: Sequence[str]) -> list[str]:
+        diffs = repo.run(*_DIFF, "--", *CODE, stdin=_lines(batch), env=env)
+        return repo.run("patch-id", "--stable", stdin=diffs, env=env).decode().splitlines()
+
+    batches = [commits[at : at + _DIFFS_AT_ONCE] for at in range(0, len(commits), _DIFFS_AT_ONCE)]
+    listings: Iterable[list[str]] = map(listing, batches)
+    if len(batches) > 1:
+        from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
+
+        with ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+            listings = list(pool.map(listing, batches))
+    return {commit: patch_id for lines in listings for patch_id, commit in map(str.split, lines)}
 
 
 def resolve(repo: Repo, names: Collection[str]) -> dict[str, str]:

@@ -61,9 +61,10 @@ def of_tasks(view: Projection, task_ids: Collection[str] | None = None) -> dict[
         {"LEFT JOIN events claimed ON claimed.id = claims.event_id" if view.state.dialect.anvil else ""}
         WHERE {among("evidence.task_id", task_ids)}
     """
-    found = {}
-    for key, task_id, claimed_at, decision, own, claimed in view.db.execute(query, arguments(task_ids)):
-        values = noted.get((task_id, key)) or json.loads(own)
+    found, rows = {}, view.db.execute(query, arguments(task_ids)).fetchall()
+    parsed = json.loads(f"[{','.join(row[4] for row in rows)}]")  # one call is several times as fast as one a row
+    for (key, task_id, claimed_at, decision, _, claimed), own in zip(rows, parsed, strict=True):
+        values = noted.get((task_id, key)) or own
         if claimed and not values[0]:
             values[0] = json.loads(claimed)[0]
         if any(values):
