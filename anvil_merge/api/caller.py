@@ -18,7 +18,7 @@ from anvil_merge.results import (
     SyncFailed,
 )
 from anvil_merge.state import conflict_text
-from anvil_merge.storage import claim_pause, device, stores
+from anvil_merge.storage import claim_pause, device, stores, unmigrated_log
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
@@ -75,6 +75,8 @@ class Caller:
         store.reporter.notices[:0] = self.notices
         store.reporter.progress = self._progress
         self.opened, self.path = store, store.folder.root
+        if type(store) is LogStore:  # which git does not carry, and so may overwrite
+            unmigrated_log.protect(store.folder)
         return store
 
     def caught_up(self) -> LogStore:
@@ -99,6 +101,7 @@ class Caller:
 
     def hear_of_losses(self, view: Projection) -> None:
         self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
+        self.store.reporter.say(*unmigrated_log.notices(self.store.folder))
         self.hear_of_rework(view)
 
     def hear_of_rework(self, view: Projection) -> None:

@@ -21,7 +21,17 @@ if TYPE_CHECKING:
     from anvil_merge.secrets.findings import Finding
     from anvil_merge.state.conflicts import Conflict
 
-HOOKS = ("pre-commit", "pre-push", "post-merge", "post-checkout", "post-rewrite", "publish", "take-in")
+HOOKS = (
+    "pre-commit",
+    "pre-push",
+    "post-merge",
+    "post-checkout",
+    "post-rewrite",
+    "publish",
+    "take-in",
+    "clean",
+    "smudge",
+)
 ALLOW_DROP = "ANVIL_MERGE_ALLOW_DROP"
 ALLOW_STATE = "ANVIL_MERGE_ALLOW_STATE_PUSH"
 FALSE_ALARM = "if one is a false alarm, run `anvil-merge allow FINGERPRINT`."
@@ -35,6 +45,13 @@ def run(name: str, arguments: list[str]) -> int:
         return _check_files(repo) if _is_run_by_hand() else _pre_commit(repo)
     if name == "pre-push":
         return _pre_push(repo, *arguments[:2])
+    if name == "clean" and arguments:
+        return _stand_in_for_hooks(repo, arguments[0])
+    if name == "smudge" and arguments:
+        from anvil_merge.storage import unmigrated_log
+
+        unmigrated_log.protect(Folder(os.path.dirname(arguments[0])))
+        return 0
     if name in ("publish", "take-in"):
         from anvil_merge.sync import hook_handlers
 
@@ -86,9 +103,7 @@ def _refresh(folder: Folder, name: str) -> None:
         _say_conflicts(f"{log} holds a merge that is not settled. Run `anvil-merge reconcile`.", conflicts)
     elif conflicts:
         _say_conflicts(SET_ASIDE, conflicts)
-    if survivor := unmigrated_log.survivor(folder):
-        remedy = f"Run `anvil-merge migrate --git-events --from {shlex.quote(shown(survivor))}` to merge it."
-        say(f"git replaced this clone's own {log} with the tracked one. Yours is kept.", [remedy])
+    _say_each(unmigrated_log.notices(folder))
 
 
 def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
@@ -172,6 +187,19 @@ def _refuse_losses_to_a_plan(folder: Folder) -> int:
         return 0
     remedy = f"Run `anvil-merge reconcile && git add {shlex.quote(shown(folder.log))}`, and commit again."
     return say("this plan undoes an `anvil deps` edit, or deletes a task that it never knew.", [remedy])
+
+
+def _stand_in_for_hooks(repo: Repo, path: str) -> int:
+    """Put undone hooks back. The git command that is reading the log has missed them, so it must get no secret."""
+    from anvil_merge.gates.commit_gate import in_working_log
+
+    if line := mend(repo.top):
+        say(line)
+    if not (found := in_working_log(repo, path)):
+        return 0
+    say(f"git started without our hooks, and the log has {count(len(found), 'new secret')}.", finding_lines(found))
+    say("run `anvil-merge scrub`, and then your git command again.")
+    return say(FALSE_ALARM)
 
 
 def _refuse_damage(inspection: "Inspection") -> int:

@@ -107,7 +107,7 @@ def migrate(git_events: bool, other: str | None, dry_run: bool, as_json: bool) -
     out([f"Migrated {events}. The old log is {shown(result.backup)}." if result.backup else "The log is in git mode."])
     out([f"Commit it: {shlex.join(['git', 'add', *map(shown, result.to_commit)])} && git commit"])
     if result.backup and not other:
-        say("a pull overwrites an ignored log. Teammates with one should run `anvil-merge install` first.")
+        say("a pull overwrites an ignored log. Teammates who never ran anvil-merge should `install` first.")
 
 
 @click.command(epilog="Example: anvil-merge demo")

@@ -47,6 +47,14 @@ def check(repo: Repo) -> Inspection:
     return inspection
 
 
+def in_working_log(repo: Repo, path: str) -> list[Finding]:
+    """Scan what staging a log would add to the next commit. `path` is from the top of the worktree."""
+    before = history.logs_in(repo, history.parents(repo), [os.path.dirname(path)])
+    old, new = set(split(before.data)), split(system.contents(os.path.join(repo.top, path)))
+    lines = [(line, f"{path}:{number}") for number, line in enumerate(new, 1) if line not in old]
+    return findings.in_lines(lines, policy_of(Folder.of(repo.top, path)), old)
+
+
 def by_new_lines(repo: Repo, changes: list[FileChange]) -> Inspection | None:
     """Pass the usual commit, which appends clean lines, without parsing the old ones. Return None for any other."""
     size_of = history.sizes(repo, ["MERGE_HEAD", *(old for change in changes for old in change.olds)])

@@ -1,7 +1,5 @@
 """Hooks in git's config, which git has from 2.54. They run beside any hook file, and no hook manager undoes them."""
 
-import os
-
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts
 
@@ -10,22 +8,8 @@ _PREFIX = "anvil-merge-"
 
 def are_supported(repo: Repo) -> bool:
     """Tell by trying, as distributions change what a version can do."""
-    return _is_known_to(repo, os.environ.get("PATH", os.defpath))
-
-
-def older_git(repo: Repo) -> str:
-    """Return another git on the PATH that ignores hooks in config, or ""."""
-    for folder in os.get_exec_path():
-        if os.access(program := os.path.join(folder, "git"), os.X_OK) and not _is_known_to(
-            repo, f"{folder}:{os.defpath}"
-        ):
-            return program
-    return ""
-
-
-def _is_known_to(repo: Repo, path: str) -> bool:
     trial = ["-c", "hook.anvil-merge-trial.event=pre-commit", "-c", "hook.anvil-merge-trial.command=true"]
-    return b"anvil-merge-trial" in repo.run(*trial, "hook", "list", "pre-commit", check=False, env={"PATH": path})
+    return b"anvil-merge-trial" in repo.run(*trial, "hook", "list", "pre-commit", check=False)
 
 
 def listed(repo: Repo, event: str) -> list[str]:

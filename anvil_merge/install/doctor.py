@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, hook_scripts, installer, selftest
+from anvil_merge.install import hook_scripts, installer, selftest
 from anvil_merge.install.hook_stamp import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
@@ -53,21 +53,10 @@ def gate(repo: Repo) -> list[Check]:
     return checks
 
 
-def unserved_git(repo: Repo) -> list[str]:
-    """Name an older git on this machine that would run none of our hooks."""
-    only_in_config = os.path.isdir(hook_scripts.home(repo)) and not installer.uses_hook_files(repo)
-    if not only_in_config or not config_hooks.are_supported(repo) or not (program := config_hooks.older_git(repo)):
-        return []
-    return [
-        f"The hooks are in git's config, which {program} is too old to read. If anything commits with that git, "
-        "run `anvil-merge install --hook-files`."
-    ]
-
-
 def advice(repo: Repo) -> list[str]:
     """Return what is worth doing, though nothing is wrong."""
     sizes = {log: os.path.getsize(log) for log in repo.logs("--cached")}
-    return unserved_git(repo) + [
+    return [
         f"{shown(log)} is {size / 1e6:.0f} MB, and git stores it anew with each commit. `anvil-merge compact` archives "
         "finished work, and `anvil-merge share` moves the log off your branches."
         for log, size in sizes.items()

@@ -1,6 +1,7 @@
 """Noticing that a hook manager has undone our hooks, and putting them back.
 
-`npm install` runs husky, for example, which points git at another hooks folder. The next command of ours mends that.
+`npm install` runs husky, for example, which points git at another hooks folder. The next command of ours mends that,
+and so does git, through hooks/clean, when it next reads a changed log. A clone's first write installs.
 """
 
 import os
@@ -17,17 +18,15 @@ def mend(start: str = ".", writing: bool = False) -> str:
     worktree = Worktree.holding(start)
     if worktree is None or hook_stamp.PROBE in os.environ:
         return ""
-    if not hook_stamp.is_installed(worktree):
-        return _never_installed(worktree, start) if writing else ""
-    if hook_stamp.holds(worktree):
-        return ""
     try:
-        return _check(worktree)
+        if not hook_stamp.is_installed(worktree):
+            return _install(worktree, start) if writing else ""
+        return "" if hook_stamp.holds(worktree) else _check(worktree)
     except (Busy, NoLocks):  # another process may be mending
         return ""
     except (Refusal, OSError) as problem:
         reason = str(problem).rstrip(".")
-        return f"the secret gate is off, as the hooks could not be put back: {reason}. Run `anvil-merge doctor`."
+        return f"the secret gate is off, as the hooks could not be put in place: {reason}. Run `anvil-merge doctor`."
 
 
 def _check(worktree: Worktree) -> str:
@@ -56,7 +55,10 @@ def _check(worktree: Worktree) -> str:
     return ""
 
 
-def _never_installed(worktree: Worktree, start: str) -> str:
+def _install(worktree: Worktree, start: str) -> str:
+    """Install in a clone that is writing a log for git to carry, unless someone has chosen to do without."""
+    from anvil_merge.git.repo import Repo
+    from anvil_merge.install import installer
     from anvil_merge.storage import config, stores
 
     try:
@@ -66,4 +68,9 @@ def _never_installed(worktree: Worktree, start: str) -> str:
         return ""
     if b"id: anvil-merge" in system.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
         return "this clone has no merge driver. Run `anvil-merge install`."
-    return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."
+    if os.path.exists(hook_stamp.uninstalled_mark(worktree)):
+        return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."
+    installer.install(Repo(worktree.top, inherit=False))
+    return (
+        "this clone had no merge driver and no secret gate, so they are installed. `anvil-merge uninstall` undoes that."
+    )

@@ -11,7 +11,7 @@ from anvil_merge.git.worktree import INSTALLATION
 GATES = ("pre-commit", "pre-push")
 ON_FETCH = "reference-transaction"
 HOOKS = (*GATES, "post-merge", "post-checkout", "post-rewrite", ON_FETCH)
-NAMES = (*HOOKS, "driver", "common.sh")
+NAMES = (*HOOKS, "driver", "clean", "smudge", "common.sh")
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
 
 BESIDE_ANVIL, IN_PARTIAL_CLONE = "bridge", "partial"  # empty folders in the shared one, which the hooks look for

@@ -23,6 +23,10 @@ def is_installed(worktree: Worktree) -> bool:
     return os.path.isdir(os.path.join(worktree.common_dir, INSTALLATION))
 
 
+def uninstalled_mark(worktree: Worktree) -> str:
+    return os.path.join(worktree.common_dir, "anvil", "uninstalled")
+
+
 def git_program() -> str:
     candidates = (os.path.join(folder, "git") for folder in os.environ.get("PATH", "").split(os.pathsep))
     return next((path for path in candidates if os.access(path, os.X_OK)), "git")

@@ -5,14 +5,14 @@ import re
 import shlex
 import shutil
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.gates import document_secrets
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, forwarding_hooks, hook_files, hook_scripts, hook_stamp
+from anvil_merge.install import config_hooks, filters, forwarding_hooks, hook_files, hook_scripts, hook_stamp
 from anvil_merge.log import paths
 from anvil_merge.storage import gitignore, prd_headings, projection, unmigrated_log
 from anvil_merge.storage.layout import Folder
@@ -91,7 +91,9 @@ def locked(repo: Repo, wait: float = system.LOCK_WAIT_SECONDS) -> AbstractContex
 
 
 def uninstall(repo: Repo) -> None:
-
+    """Undo `install`. In a clone that has been used, note that among its data, so that no write installs again."""
+    with suppress(FileNotFoundError):
+        system.make_file(hook_stamp.uninstalled_mark(repo.worktree))
     marked_block.remove(_info(repo, "attributes"))
     _detach_hooks(repo)
     for folder in projects(repo, "--cached", "--others"):
@@ -101,8 +103,8 @@ def uninstall(repo: Repo) -> None:
         for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
-    for section in ("diff", "merge"):
-        repo.ask("config", "--local", "--remove-section", f"{section}.{NAME}")
+    for section in (f"diff.{NAME}", f"merge.{NAME}", f"filter.{filters.GATE}", f"filter.{filters.KEEP}"):
+        repo.ask("config", "--local", "--remove-section", section)
 
 
 def projects(repo: Repo, *which: str) -> list[Folder]:
@@ -197,10 +199,12 @@ def _has_readable_diffs(repo: Repo) -> bool:
 
 
 def _put_attributes(repo: Repo, diff: bool) -> None:
+    """Name the driver and the filters for our files. This comes last, as git may use them from then on."""
+    for key, value in filters.SETTINGS.items():
+        _set(repo, key, value)
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
-    marked_block.put(
-        _info(repo, "attributes"), "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
-    )
+    lines = "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
+    marked_block.put(_info(repo, "attributes"), lines + filters.attributes(repo))
 
 
 def _info(repo: Repo, name: str) -> str:

@@ -55,7 +55,6 @@ def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
     next_step = "Next: `anvil-merge share` gives the team a task list, in the folder where you run it."
     if store or Folder.find(start):
         next_step = "Next: `anvil-merge next` lists the free tasks, and `anvil-merge guide` prints an agent's loop."
-    notices += examination.unserved_git(repo)
     return Installed(top=repo.top, faults=faults, next_step=next_step, notices=notices)
 
 

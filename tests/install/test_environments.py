@@ -76,10 +76,12 @@ def test_what_cannot_be_mended_is_reported(plain, monkeypatch):
         assert re.search("the secret gate is off.*could not lock config", mend(plain.path))
 
 
-def test_each_write_in_a_clone_that_never_installed_says_so(plain):
-    assert plain("anvil-merge status").stderr == ""
-    for task in ("T001", "T002"):
-        assert "secret gate is off. Run `anvil-merge install`" in plain(f"anvil-merge claim {task}").stderr
+def test_a_clones_first_write_installs_but_not_after_uninstall(plain):
+    assert plain("anvil-merge status").stderr == "" and not (plain.path / ".git/anvil-merge").exists()
+    assert "so they are installed" in plain("anvil-merge claim T001").stderr
+    assert_gate_works(plain)
+    assert "gate is off. Run `anvil-merge install`" in plain("anvil-merge uninstall && anvil-merge claim T002").stderr
+    assert not (plain.path / ".git/anvil-merge").exists()
 
 
 @pytest.mark.parametrize("python", ["/gone/python", "/bin/false", "another Python"])

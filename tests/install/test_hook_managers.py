@@ -10,6 +10,7 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer
 from anvil_merge.install.hook_repair import mend
 
+from support.events import token
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import Clone, require, run, tree
 
@@ -145,6 +146,43 @@ def old_git(monkeypatch):
     monkeypatch.setenv("PATH", path_with_git("files"))
 
 
+@pytest.mark.parametrize("command", ["git commit -am leak", "git add -A && git commit -m leak"])
+@pytest.mark.parametrize("manager", ["husky", "lefthook", "python", "global hooksPath"])
+def test_a_token_is_stopped_though_no_command_of_ours_ran_after_the_hook_manager(
+    old_git, plain, record, request, manager, command
+):
+    start = plain.install().head
+    MANAGERS[manager](plain, request)
+    leak(plain)
+    assert "the log has 1 new secret" in plain(command, code="fail").stderr
+    assert plain.head == start and plain(f"git cat-file --batch-all-objects --batch | grep -a {token()}", code=1)
+    plain("anvil-merge scrub && git commit -am scrubbed")
+    assert record.read_text().count("pre-commit") == 1
+    assert_gate_works(plain)
+
+
+def test_a_clean_log_passes_while_git_puts_the_hooks_back(old_git, plain, record, request):
+    plain.install()("git worktree add -q ../linked")
+    linked = Clone(plain.path.parent / "linked")
+    SCRIPTS["global hooksPath"](linked, request)
+    leak(linked, "no secret")
+    assert "in place again" in linked("git commit -am note").stderr
+    assert linked("git show HEAD:.anvil/events.jsonl").stdout == linked.log.read_text()
+    assert_gate_works(linked)
+
+
+def test_an_older_git_gets_no_token_past_hooks_that_are_in_config(plain):
+    old, new = path_with_git("files"), path_with_git("config")
+    plain("anvil-merge install", PATH=new)
+    leak(plain)
+    assert "the log has 1 new secret" in plain("git commit -am leak", code="fail", PATH=old).stderr
+
+
+def test_our_filter_gives_way_to_another(plain):
+    plain.write(".gitattributes", "*.jsonl filter=crypt\n")
+    assert plain.install()("git check-attr filter .anvil/events.jsonl").stdout.endswith("crypt\n")
+
+
 def test_pre_commit_installs_after_us_beside_a_hook_in_another_language(old_git, plain, record, request):
     SCRIPTS["python"](plain, request)
     plain.install()
@@ -193,7 +231,7 @@ def test_theirs_and_ours_run_in_a_moved_clone_and_in_its_worktrees(old_git, plai
 def test_an_older_git_in_a_clone_that_a_newer_one_installed(plain):
     old, new = path_with_git("files"), path_with_git("config")
     before = settings(plain)
-    assert "--hook-files" in plain("anvil-merge install", PATH=f"{new}:{old}").stdout
+    plain("anvil-merge install", PATH=new)
     assert tree(plain.path / ".git/hooks") == {name[6:]: file for name, file in before[0].items() if "hooks/" in name}
     assert "now in hook files too" in plain("anvil-merge status", PATH=old).stderr
     for path in (old, new):

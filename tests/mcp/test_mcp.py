@@ -235,7 +235,7 @@ def test_a_worker_gets_the_tools_of_its_loop_and_no_others(alice):
 
 
 def test_a_write_says_when_the_secret_gate_is_off(alice):
-    assert "anvil-merge install" in direct(alice.clone("bare", installed=False))("claim", task="T001")["notices"][0]
+    assert "are installed" in direct(alice.clone("bare", installed=False))("claim", task="T001")["notices"][0]
 
 
 def test_every_method_is_a_described_and_documented_tool(alice):

@@ -261,6 +261,28 @@ def test_a_teammates_unmigrated_log_survives_the_pull(local):
     mate("git commit -am mine && anvil-merge doctor && anvil-merge verify --strict")
 
 
+@pytest.mark.parametrize("command", ["status", "install"])
+def test_a_teammates_ignored_files_survive_the_pull(local, command):
+    local.write(".gitignore", ".anvil/\n")
+    local.write(".anvil/prd.md", "# Plan\n")
+    local.commit()
+    mate = local.clone("mate", installed=False)
+    shutil.copytree(local.root / ".anvil", mate.root / ".anvil", ignore=shutil.ignore_patterns(".local"))
+    mate(f"anvil-merge {command} && echo '# mine' >>.anvil/config.yaml")
+    mate.api.add_task("only here")
+    if command == "install":  # then even an editor that saves a new file loses nothing
+        mate("cp .anvil/prd.md new && mv new .anvil/prd.md")
+    mate("echo More >>.anvil/prd.md")
+    own = {name: (mate.root / ".anvil" / name).read_text() for name in ("config.yaml", "prd.md")}
+    local("anvil-merge migrate --git-events")
+    local.commit()
+    told = mate("git pull -q && anvil-merge status").stderr
+    assert "unmigrated/prd.md" in told and (mate.root / ".anvil/prd.md").read_text() == "# Plan\n"
+    mate(told.split("`")[1])
+    assert "only here" in mate.titles and mate("anvil-merge status").stderr == ""
+    assert {path.name: path.read_text() for path in mate.root.glob(".anvil/.local/unmigrated/*")} == own
+
+
 def test_one_corpus_gives_one_state_in_both_modes(alice, tmp_path):
     project = alice.api
     project.parse_prd("# A\n"), project.review_prd(), project.approve_prd(), project.revise_prd("# B\n")

@@ -1,0 +1,36 @@
+"""Our two git filters, which change no byte. git runs them when no hook does: see hooks/clean and hooks/smudge."""
+
+from anvil_merge.git.repo import Repo
+from anvil_merge.git.worktree import INSTALLATION
+from anvil_merge.log.paths import FOLDER, LOG
+
+GATE, KEEP = "anvil-gate", "anvil-keep"
+
+_COPY = "PATH=$PATH:/usr/bin:/bin exec cat"  # a GUI client may give git no PATH
+
+
+def _command(script: str) -> str:
+    """Return the command that runs a script, or only copies if the script is gone. git runs it at a worktree's top."""
+    return (
+        "anvil_git=.git; [ -d .git ] || anvil_git=$(git rev-parse --git-common-dir); "
+        f'anvil_hook="$anvil_git/{INSTALLATION}/hooks/{script}"; '
+        f'[ ! -f "$anvil_hook" ] || exec /bin/sh "$anvil_hook" %f; {_COPY}'
+    )
+
+
+SETTINGS = {
+    f"filter.{GATE}.clean": _command("clean"),
+    f"filter.{GATE}.smudge": _COPY,
+    f"filter.{GATE}.required": "true",  # so that it can refuse. This comes last, as it is fatal without the other two.
+    f"filter.{KEEP}.smudge": _command("smudge"),
+}
+
+
+def attributes(repo: Repo) -> str:
+    """Return the lines for info/attributes. A file has one filter, so ours gives way to another, such as git-crypt."""
+    lines = ""
+    for name, ours in ((LOG, GATE), (".gitattributes", KEEP)):
+        paths = [f"{FOLDER}/{name}", *repo.names("ls-files", "-z", "--", f":(top,glob)**/{FOLDER}/{name}")]
+        if set(repo.names("check-attr", "-z", "filter", "--", *paths)[2::3]) <= {ours, "unspecified", "unset"}:
+            lines += f"**/{FOLDER}/{name} filter={ours}\n"
+    return lines
