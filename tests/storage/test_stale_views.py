@@ -197,3 +197,44 @@ def test_output_is_private_ignored_and_found_only_while_it_is_unchanged(alice, s
     for path in copies:
         path.write_text("1 failed")
     assert evidence_buffer.locate_output(store.folder, sha256) is None
+
+
+# Damage at the end of a log that the projection has read
+
+
+def test_a_broken_line_is_not_passed_over_by_a_projection_that_reads_on(alice):
+    settled(alice)
+    alice.append(b"oops\n" + join([Branch.after(alice.log.read_bytes()).task("T-after")]))
+    assert "line 5" in str(refusal(alice.api.status))
+
+
+def test_an_alias_is_not_glued_to_a_line_that_was_cut_short_or_taken_from_a_task(alice, store):
+    alice.append(join([Branch.after(alice.log.read_bytes()).task("T004")]))
+    path = Path(aliases.path(store.folder))
+    path.write_bytes(path.read_bytes().rstrip())
+    alice.api.rebuild()
+    added = aliases.assign(store.folder, ["T-abcdef"], taken=["T004"])
+    assert added["T-abcdef"] == "T005" and path.read_text().splitlines()[-1] == "T005 T-abcdef"
+
+
+# What is in the way of a claim elsewhere
+
+
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [
+        (lambda api: api.delete_task("T001"), "was deleted in"),
+        (lambda api: api.close_task("T001", "no"), "is closed in"),
+    ],
+    ids=["deleted", "closed"],
+)
+def test_a_task_that_was_ended_in_another_worktree_is_not_claimed(alice, job, end, said):
+    end(job.api)
+    assert said in str(refusal(alice.api.claim, "T001"))
+
+
+def test_a_claim_elsewhere_that_sorts_before_what_was_seen_last_is_seen(alice, job):
+    early = Branch.after(job.log.read_bytes(), "early").claim("C-early", alice.api.show("T001")["id"], minutes=10**7)
+    job.api.add_task("four"), alice.api.next()
+    job.append(join([early]))
+    assert refusal(alice.api.claim, "T001").code == Code.TAKEN

@@ -14,13 +14,14 @@ from anvil_merge.log.actors import Device
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.storage import aliases, evidence_buffer, projection, projection_builder, scrub_records, transaction
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.logfile import LogFile, Replaced
 from anvil_merge.storage.projection import Projection
-from anvil_merge.storage.store import LogStore
+from anvil_merge.storage.store import LogStore, written_since
 from anvil_merge.storage.transaction import Author
-from anvil_merge.writes import tasks
+from anvil_merge.writes import prds, tasks
 
 from support.events import Branch, ids_in, token, why_not
 from support.probes import (
@@ -354,3 +355,33 @@ def test_beside_anvil_a_choice_is_drafted_in_a_carrier(alice):
 def test_a_query_that_meets_a_corrupt_projection_is_asked_again(store):
     with once_before(Projection, "conflicts", lambda: sqlite3.connect(store.folder.config).execute("VACUUM")):
         assert store.query(lambda view: view.conflicts()) == []
+
+
+def test_work_on_a_task_whose_id_another_also_had_is_credited_to_the_one_that_counts(alice):
+    base = Branch.after(alice.log.read_bytes())
+    ann, ben = base.fork("ann"), base.fork("ben", lag=5)
+    alice.append(join([ann.task("T9", title="ann's"), ben.task("T9", title="ben's")]))
+    alice.api.claim("T9")
+    assert alice.events[-1]["parent_event_id"] == ann.events[-1].id and alice.claims == [("alice", "active")]
+
+
+def test_a_verdict_that_a_rewrite_adds_is_not_pending(alice, store):
+    base, task = Branch.after(alice.log.read_bytes()), alice.api.show("T001")["id"]
+    alice.append(join([base.fork("ann").claim("C-ann", task, minutes=10**7)]))
+    old, new = Log(alice.log.read_bytes()), base.fork("ben", lag=5).claim("C-ben", task, minutes=10**7)
+    alice.append(join([new])), alice.api.reconcile()
+    assert written_since(old, Log(alice.log.read_bytes())) == [new] and len(alice.events) == 7
+
+
+def test_a_database_that_has_no_room_fails_as_a_file_does(store):
+    store.database.run("PRAGMA max_page_count = 1")
+    with pytest.raises(OSError, match="full"):
+        store.database.set(Fact.PURGING, "x" * 100_000)
+
+
+def test_a_secret_that_cannot_be_redacted_is_not_written(store):
+    with transaction.begin(store, AUTHOR) as work:
+        prds.parse(work, "# Plan\n", "first")
+        payload = work.added[0].payload | {"prd_id": "second", "source_text": f"# Plan\n\nUse {token()}.\n"}
+        assert "digest binds" in str(refusal(work.add, "prd.parsed", "prd", "second", payload))
+        assert len(work.draft().events) == 1

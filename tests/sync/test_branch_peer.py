@@ -12,7 +12,7 @@ from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.storage import prd_headings, project_home, state_branch
+from anvil_merge.storage import branch_segments, prd_headings, project_home, state_branch
 from anvil_merge.storage.project_home import Address, Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
@@ -25,7 +25,7 @@ from anvil_merge.sync.time_limit import TimeLimit
 
 from support.events import Branch, ids_in, token, why_not
 from support.hub import BRANCH
-from support.probes import before, failing, holding, killed_before, locks_at, never_waiting, refusal
+from support.probes import before, failing, holding, killed_before, locks_at, never_waiting, once_before, refusal
 from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
@@ -408,3 +408,64 @@ def test_a_time_limit_ends_with_the_one_around_it():
     inner = TimeLimit(600, within=(outer := TimeLimit(600)))
     outer.cancel(), inner.sleep(600)
     assert inner.left == outer.left == 0
+
+
+def test_a_commit_that_cannot_be_signed_confirms_no_claim(hub, bob):
+    tip = hub.tip
+    bob("git config commit.gpgSign true && git config gpg.program false")
+    assert "could not commit" in str(refusal(bob.api.claim, "T001")) and hub.tip == tip and bob.claims == []
+
+
+# A log of several segments
+
+
+@pytest.fixture
+def long_log(team, monkeypatch):
+    """The team, with a log in which every line is a whole segment."""
+    monkeypatch.setattr(branch_segments, "WHOLE", branch_segments.Grain(least=1, usual_extra=1))
+    team.bob.note("first"), team.bob.sync()
+    assert len(team.bob.store.published.segments) == 5
+    return team
+
+
+def test_an_event_that_sorts_early_is_published_in_its_place_among_the_segments(long_log):
+    hub, alice, bob = long_log
+    alice.note("early"), bob.note("second"), bob.note("third"), bob.sync()
+    alice.sync(), bob.sync()
+    assert alice.live == bob.live == hub.log == join(Log(hub.log).lines) and len(ids_in(hub.log)) == 8
+
+
+def test_a_secret_in_an_old_segment_that_was_edited_here_is_not_published(long_log):
+    hub, _, bob = long_log
+    Path(bob.folder.log).write_bytes(bob.live.replace(b'"one"', f'"{token()}"'.encode()))
+    tip = hub.tip
+    assert refusal(peer_of(bob).push).code == Code.SECRET and hub.tip == tip
+
+
+def test_an_old_segment_that_is_lost_here_during_a_push_comes_back(long_log):
+    hub, _, bob = long_log
+
+    def lose_a_line():
+        lines = bob.live.splitlines(keepends=True)
+        Path(bob.folder.log).write_bytes(b"".join(lines[:1] + lines[2:]))
+
+    bob.note("second")
+    with once_before(Remote, "push", lose_a_line):
+        bob.sync()
+    bob.sync()
+    assert bob.live == hub.log and len(ids_in(hub.log)) == 6
+
+
+def test_an_old_segment_that_the_branch_has_lost_stops_the_sync(long_log):
+    hub, _, bob = long_log
+    hub.edit({"events-000002.jsonl": b""})
+    assert refusal(bob.sync).code == Code.REWOUND
+
+
+def test_a_segment_that_git_lacks_is_not_read_as_empty(bob):
+    version = bob.store.published
+    lacking = version._replace(segments=(version.segments[0]._replace(blob="1" * len(version.commit)),))
+    assert isinstance(refusal(state_branch.read_from, bob.store.repo, lacking, 0), state_branch.MissingFile)
+    assert isinstance(
+        refusal(state_branch.read_version, bob.store.repo, lacking.segments[0].blob), state_branch.MissingFile
+    )

@@ -19,7 +19,7 @@ from anvil_merge.sync.purge import cleaning, copies
 from anvil_merge.sync.purge.copies import Spellings
 from anvil_merge.sync.remote import Remote
 
-from support.events import token
+from support.events import Branch, token
 from support.probes import killed_before, locks_at
 from support.team import fresh_team
 
@@ -129,3 +129,13 @@ def test_a_purge_that_was_followed_half_way_is_finished_by_the_next_pull(team, p
     notes = [event.payload["notes"] for event in purged.store.read().events[4:]]
     assert notes == ["open [REDACTED:purged]", "[REDACTED:purged] again"] and purged.store.head == team.hub.tip
     assert copies.files_under(purged.folder.data, Spellings([SECRET])) == [] and purge_record.followed(purged.store)
+
+
+def test_an_unpublished_event_that_cannot_lose_the_secret_goes_to_a_backup(purged):
+    bound = Branch.after(purged.live).add("progress.attested", "C1", notes=f"open {SECRET}")
+    (store := purged.store).journal.add([bound])
+    with open(store.folder.log, "ab") as file:
+        file.write(join([bound]))
+    BranchPeer(store, Remote.of(store)).pull()
+    [backup] = evidence_buffer.paths(store.folder, "backup-")
+    assert b"progress.attested" in Path(backup).read_bytes() and b"progress.attested" not in purged.live

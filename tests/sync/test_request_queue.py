@@ -1,6 +1,7 @@
 """Whoever publishes for the commands that wait gives each a true answer, and does nothing twice."""
 
-from contextlib import ExitStack
+import os
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -286,3 +287,26 @@ def test_a_job_that_the_latest_state_refuses_is_not_written_here_instead(team):
         assert "nothing was written" not in str(refusal(bob.api.close_task, "T001", "no"))
         bob.note("so that one is made")
     assert len(commits) == 1 and b"task.closed" not in bob.live + hub.log
+
+
+@pytest.mark.parametrize(("code", "stands"), [(Code.UNREACHABLE, True), (Code.TAKEN, False)])
+def test_a_write_stands_here_only_if_the_publishers_answer_is_about_the_remote(bob, waiting, code, stands):
+    request = waiting("ann", note("mine"))
+    Request(request.path).reply(Refusal("no", code))
+    with nullcontext() if stands else pytest.raises(Refusal):
+        assert publishing.publish(bob.store, request, Job([note("mine")]), TimeLimit())[0]["confirmed"] is False
+    assert (b"mine" in bob.live) is stands
+
+
+def test_a_claim_that_has_ended_is_not_given_back_to_its_holder(bob):
+    project = bob.api
+    with project.answering() as never_arrived:
+        project.claim("T002")
+    never_arrived()
+    Project(bob.root, "lead").release("T002", force=True)
+    assert bob.api.claim_next()["task"]["alias"] == "T001" and not os.listdir(bob.folder.file("requests"))
+
+
+def test_a_command_whose_time_has_run_out_makes_no_connection(bob):
+    bob.go_offline()
+    assert "ran out" in str(refusal(Project(bob.root, "bob", limit=TimeLimit(0)).claim, "T001"))

@@ -9,19 +9,21 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Code
+from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer
 from anvil_merge.log.lines import join
 from anvil_merge.storage import evidence_buffer, projection, stores
 from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
 from anvil_merge.sync import merging, retired_log, settings_merge, sharing
-from anvil_merge.sync.remote import Remote, Unreachable
+from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
 from support.events import Branch, ids_in, token
 from support.hub import BRANCH, MARKER, Hub, Machine
-from support.probes import failing, killed_before, locks_at, once_before, refusal
+from support.probes import before, failing, killed_before, locks_at, once_before, refusal
 from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
@@ -302,3 +304,102 @@ def test_a_move_takes_nothing_from_an_old_home_that_has_not_followed_a_purge(hub
     with once_before(Remote, "push", lambda: hub.edit(undo)):
         bob.share(remote="new")
     assert ids_in(new.log) == ids_in(bob.live) == ids_in(log)
+
+
+def test_a_move_fails_while_the_old_home_may_still_confirm_claims(hub, bob, new):
+    with failing(Remote, "push", Unreachable("reset"), when=lambda remote, *_: remote.name == "origin"):
+        assert "may still confirm claims" in str(refusal(bob.share, remote="new"))
+    assert SEGMENT in hub.entries and bob.store.head == new.tip
+
+
+def test_the_old_home_stays_open_until_its_last_event_is_at_the_new_one(hub, bob, new):
+    def late_event_and_a_closed_door(*_):
+        if new.tip and b"late" not in hub.log:
+            hub.edit({SEGMENT: hub.log + note_after(hub.log, "late")}), new.hook("pre-receive", "exit 1")
+
+    with before(Remote, "look", late_event_and_a_closed_door):
+        assert "may still confirm claims" in str(refusal(bob.share, remote="new"))
+    assert b"late" in hub.log and b"late" in bob.live
+
+
+def test_a_repository_that_was_renamed_gets_no_signpost_over_its_own_state(hub, bob):
+    (renamed := hub.path.with_name("renamed.git")).symlink_to(hub.path)
+    bob(f"git remote add renamed {renamed.as_uri()}")
+    bob.share(remote="renamed")
+    assert hub.log == bob.live and json.loads(hub.file("state.json"))["home"].endswith("/renamed")
+
+
+def test_another_projects_state_is_not_closed_as_an_earlier_home(hub, bob, new):
+    bob.share(remote="new")
+    hub.edit({"state.json": Home("", "E-other", f"{hub.path.parent.name}/hub").text})
+    tip = hub.tip
+    bob.share(remote="new")
+    assert hub.tip == tip
+
+
+def test_a_sync_that_waited_during_a_move_goes_to_the_new_home(hub, bob, new):
+    waited = Remote.of(bob.store)
+    hub.hook("pre-receive", "exit 1")  # so that no signpost leads there
+    bob.share(remote="new")
+    assert waited.fetch() == new.tip and waited.name == "new"
+
+
+def test_an_old_commit_does_not_send_a_clone_back_to_the_old_home(hub, bob, new):
+    old = hub.file("state.json")
+    bob.share(remote="new")
+    new.edit({"state.json": old})
+    remote = Remote.of(bob.store)
+    assert remote.fetch() == new.tip and remote.name == "new"
+
+
+# Which remote
+
+
+def test_the_state_is_not_started_on_a_remote_that_was_guessed(hub, founder, new):
+    founder("git remote rename origin team")
+    assert "--remote NAME" in str(refusal(founder.share)) and not hub.tip and not new.tip
+
+
+@pytest.fixture
+def fork(hub):
+    """A copy of the hub with its state, which still names the hub as its home."""
+    copy = Hub(hub.path.with_name("fork.git"))
+    hub.git("push", "-q", copy.url, "refs/heads/*:refs/heads/*")
+    return copy
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_copy_on_a_fork_is_not_joined(unjoined, fork, is_away):
+    unjoined(f"git remote set-url origin {fork.url} && git fetch -q")
+    if is_away:
+        shutil.rmtree(fork.path)
+    assert isinstance(refusal(sharing.join_if_shared, Repo(str(unjoined.root)), str(unjoined.root)), NoRoute)
+    assert not is_shared(unjoined)
+
+
+def test_a_copy_becomes_the_state_only_when_a_person_names_it(hub, unjoined, fork):
+    unjoined(f"git remote set-url origin {fork.url}")
+    tips = hub.tip, fork.tip
+    assert isinstance(refusal(unjoined.share), NoRoute) and (hub.tip, fork.tip) == tips
+    unjoined.share(remote="origin")
+    header = json.loads(fork.file("state.json"))
+    assert header["home"].endswith("/fork") and header["moves"] == 1 and hub.tip == tips[0]
+
+
+def test_the_state_of_a_remote_with_other_code_is_not_joined(hub, unjoined, new):
+    unjoined("git remote rename origin library && git remote rename new origin && git checkout -q --orphan own")
+    unjoined("git rm -rqf .anvil && git commit -q --no-verify --allow-empty -m own")
+    assert "there is no" in str(refusal(sharing.join, str(unjoined.root))) and not is_shared(unjoined)
+
+
+@pytest.mark.parametrize("ref", [f"refs/remotes/origin/{BRANCH}", "refs/anvil/state"])
+def test_a_clone_whose_refs_are_packed_still_knows_that_it_must_join(hub, unjoined, ref):
+    unjoined(f"git update-ref -d refs/remotes/origin/{BRANCH} && git update-ref {ref} {hub.tip} && git pack-refs --all")
+    assert refusal(unjoined.api.claim, "T001").code == Code.NOT_JOINED
+
+
+def test_an_untracked_log_in_local_mode_is_not_moved_away(bob):
+    bob("git checkout -q --orphan fresh")
+    bob.log.write_bytes(LOCAL_MODE)
+    retired_log.retire(bob.store)
+    assert bob.log.read_bytes() == LOCAL_MODE

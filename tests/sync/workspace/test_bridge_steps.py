@@ -187,3 +187,9 @@ def test_anvils_config_keeps_what_is_this_machines(ann):
     config.write_text(own := "project_name: mine\nllm_provider: custom\nevents_storage: local\n")
     bridge(ann).push(anew=True)
     assert config.read_text() == own
+
+
+def test_a_workspace_in_git_mode_with_a_secret_that_cannot_be_redacted_is_refused(ann):
+    shared = ann.live
+    ann.log.write_bytes(shared + Branch.after(shared).add("progress.attested", "C1", notes=token()).line + b"\n")
+    assert "holds a secret" in str(refusal(bridge(ann).pull)) and ann.live == shared
