@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(items):
     slow = [Path(__file__).parent / name for name in SLOWEST_FOLDERS]
     items.sort(key=lambda item: not any(map(item.path.is_relative_to, slow)))
     gc.freeze()  # what is imported stays, so no collection need look at it again
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,6 +47,7 @@ def scratch_environment(tmp_path_factory):
     """No test sees the user's HOME or git settings, and no program that a test runs goes on the network."""
     with pytest.MonkeyPatch.context() as patch:
         shell.isolate(patch, tmp_path_factory.mktemp("home"))
+        shell.put_programs_first(patch, tmp_path_factory.mktemp("programs"))
         yield
 
 
@@ -58,9 +60,11 @@ def stand_in_folder(scratch_environment, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def forked_commands(stand_in_folder, request, monkeypatch):
-    """`anvil-merge` on the PATH runs in a fork of a process that has imported it, unless `real_start` is asked for."""
+    """Commands, hooks and the driver run in a fork of a loaded anvil-merge, unless `real_start` is asked for."""
     if not (request.config.getoption("--real-start") or request.node.get_closest_marker("real_start")):
         monkeypatch.setenv("PATH", str(stand_in_folder), prepend=os.pathsep)
+        if (stand_in := stand_in_folder / "anvil-merge").exists():
+            monkeypatch.setenv("FORK_CLIENT", str(stand_in))
 
 
 @pytest.fixture(autouse=True)

@@ -10,30 +10,20 @@ import re
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
-from types import SimpleNamespace
 
-import yaml
-from anvil import config, signing
-from anvil.cli import app
-from anvil.cli._helpers import BoundedSchemaProbe
+from anvil import signing
 from anvil.clock import SystemClock
-from anvil.git_ops import worktree
 from anvil.state.hashing import canonical_json_bytes, domain_separated_sha256
 from anvil.state.models import EventDraft
 from anvil.state.payloads import AcceptedAttemptInvalidation
-from anvil.state.sqlite import SqliteBackend, read_db_schema_version
+from anvil.state.sqlite import SqliteBackend
 from typer import testing
 
+from support.quick_anvil import app
 from support.shell import Clone
 
-# anvil starts a second interpreter to read its schema version, which is three quarters of every call. Read it here.
-BoundedSchemaProbe._call_worker = lambda _, path: read_db_schema_version(path)
-# typer builds all of anvil's commands for each call, which is half of what is left. Build them once.
+# typer builds all of anvil's commands for each call. Build them once.
 testing._get_command = functools.cache(testing._get_command)
-# Half of the rest goes on reading its config with YAML's Python parser, and on pauses while it waits for git.
-if yaml.__with_libyaml__:
-    config.yaml = SimpleNamespace(**vars(yaml) | {"safe_load": functools.partial(yaml.load, Loader=yaml.CSafeLoader)})
-worktree._GIT_OBSERVATION_POLL_SECONDS = 0.001
 
 TASKS = {  # title, feature, files
     "T001": ("Extract links", "F001", "src/extract.py"),

@@ -11,17 +11,33 @@ def read_at_start(environment):
     return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LC_", "LANG", "LD_"))}
 
 
-def main(folder, program, servers_environment, most_bytes):
+def main(folder, python, servers_environment, most_bytes):
     """Have the server run the command, or start the real program if a fork would differ from it."""
-    arguments = [program, *sys.argv[1:]]
+    program = f"{python.rpartition('/')[0]}/anvil-merge"
+    if __name__ == "__main__":
+        run_in_a_fork([program, *sys.argv[1:]], folder, servers_environment, most_bytes)
+        posix.execv(program, [program, *sys.argv[1:]])
+    elif sys.executable == python and is_hook_or_driver(sys.orig_argv[1:5]):  # run by fork_client.pth
+        run_in_a_fork([program, *sys.orig_argv[5:]], folder, servers_environment, most_bytes)
+
+
+def is_hook_or_driver(options):
+    """Tell whether Python was started as the hooks and the driver start it."""
+    if options[:3] == ["-E", "-P", "-c"]:
+        return "from anvil_merge.__main__ import main" in options[3]
+    return options == ["-E", "-P", "-m", "anvil_merge"]
+
+
+def run_in_a_fork(arguments, folder, servers_environment, most_bytes):
+    """End as the fork does. Return only if a fork would differ from a new process."""
     umask = posix.umask(0)
     posix.umask(umask)
-    request = marshal.dumps((arguments, posix.environ, umask))
+    request = marshal.dumps((arguments, posix.environ, umask, posix.getppid()))
     environment = {name.decode(): value.decode(errors="surrogateescape") for name, value in posix.environ.items()}
     starts_differently = read_at_start(environment) != read_at_start(servers_environment)
     needs_signals = posix.isatty(0) or arguments[1:2] == ["mcp"]  # a fork gets none, and is in no terminal's session
     if starts_differently or needs_signals or len(request) > most_bytes:
-        posix.execv(program, arguments)
+        return
 
     server = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
     server.connect(f"/proc/self/fd/{posix.open(folder, posix.O_PATH)}/socket")

@@ -2,7 +2,7 @@
 
 Starting Python and importing take most of a command's time. `serving` makes a stand-in for the program, which hands
 its arguments, environment, folder and standard streams to a fork, and ends as the fork does. git's hooks and driver
-name an interpreter, so they always start anew.
+name an interpreter, so there fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
 """
 
 import gc
@@ -24,6 +24,8 @@ from pathlib import Path
 import anvil_merge
 from anvil_merge.api import Project
 
+from support import fork_client
+
 LIBRARIES = ("pydantic.main", "pydantic.type_adapter", "yaml")
 MOST_BYTES = 1 << 17  # of a request; a longer one starts the real program
 
@@ -36,12 +38,11 @@ def serving(folder):
     except (AttributeError, OSError):
         yield
         return
-    client = Path(__file__).with_name("fork_client.py").read_text()
-    program = Path(sys.executable).with_name("anvil-merge")
+    client = Path(fork_client.__file__).read_text()
     stand_in = folder / "anvil-merge"
     stand_in.write_text(
         f"#!{os.path.realpath(sys.executable)} -IS\n{client}\n"
-        f"main({str(folder)!r}, {str(program)!r}, {dict(os.environ)!r}, {MOST_BYTES})\n"
+        f"main({str(folder)!r}, {sys.executable!r}, {fork_client.read_at_start(os.environ)!r}, {MOST_BYTES})\n"
     )
     stand_in.chmod(0o755)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
@@ -49,9 +50,13 @@ def serving(folder):
         listener.bind(f"/proc/self/fd/{place}/socket")
         os.close(place)
         listener.listen()
-        command = [sys.executable, "-P", __file__, str(listener.fileno())]
+        command = [sys.executable, "-m", __name__, str(listener.fileno())]
         server = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=[listener.fileno()]
+            command,
+            cwd=Path(__file__).parents[1],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
         )
     with server:
         yield
@@ -116,7 +121,8 @@ def serve(listener):
 def become_the_command(request, descriptors):
     """Take on all that a new process would inherit from the stand-in, and run the entry point. It never returns."""
     try:
-        sys.argv, environment, umask = marshal.loads(request)
+        sys.argv, environment, umask, parent = marshal.loads(request)
+        os.getppid = lambda: parent  # pre-push reads the options of the git that runs it
         *streams, folder = descriptors
         os.fchdir(folder)
         for number, stream in enumerate(streams):
@@ -142,6 +148,7 @@ def reopened(stream, buffering=-1):
 
 
 if __name__ == "__main__":
+    del sys.path[0]  # the tests' folder, in which `anvil` and `secrets` are folders of tests
     import_everything()
     warm_up()
     gc.freeze()

@@ -28,6 +28,7 @@ def global_config(folder):
     path = folder / ".gitconfig"
     path.write_text(
         "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n"
+        "[maintenance]\nauto = false\n[receive]\nautogc = false\n"  # or each commit, fetch and push starts two more gits
     )
     return path
 
@@ -49,6 +50,14 @@ def isolate(patch, home):
     }
     for name, value in settings.items():
         patch.setenv(name, value)
+
+
+def put_programs_first(patch, folder):
+    """Start the PATH with a folder that holds `quick_anvil` as `anvil`."""
+    anvil = folder / "anvil"
+    anvil.write_text(f"#!{sys.executable}\n{Path(__file__).with_name('quick_anvil.py').read_text()}")
+    anvil.chmod(0o755)
+    patch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
 @functools.cache

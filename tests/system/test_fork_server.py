@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,15 @@ def test_a_fork_and_the_program_answer_alike(alice, command):
     forked, started = (alice(command.format(program), code=None) for program in ("anvil-merge", PROGRAM))
     assert (forked.returncode, forked.stdout, forked.stderr) == (started.returncode, started.stdout, started.stderr)
     assert forked.output
+
+
+@pytest.mark.skipif("config.getoption('--real-start')")
+def test_a_hook_runs_in_a_fork(alice):
+    if not Path(sysconfig.get_path("purelib"), "fork_client.pth").exists():
+        pytest.skip("scripts/dev-venv.sh did not make this environment")
+    start = "from anvil_merge.__main__ import main; raise SystemExit('started anew')"
+    assert "version" in alice(f'{sys.executable} -E -P -c "{start}" --version').stdout
+    assert "anew" in alice(f'{sys.executable} -E -P -c "{start}" --version', code=1, FORK_CLIENT="").stderr
 
 
 @pytest.mark.real_start
