@@ -28,7 +28,7 @@ def global_config(folder):
     path = folder / ".gitconfig"
     path.write_text(
         "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n"
-        "[maintenance]\nauto = false\n[receive]\nautogc = false\n"  # or each commit, fetch and push starts two more gits
+        "[maintenance]\nauto = false\n[receive]\nautogc = false\n"  # or each commit, fetch and push starts another git
     )
     return path
 
