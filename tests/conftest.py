@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import fork_server, shell
+from support import fork_server, shell, team
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -67,6 +67,12 @@ def forked_commands(stand_in_folder, request, monkeypatch):
             monkeypatch.setenv("FORK_CLIENT", str(stand_in))
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    (tmp_path / team.FOLDER).mkdir()
+    return tmp_path / team.FOLDER
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     config = shell.global_config(Path(tempfile.mkdtemp(prefix="config-", dir=tmp_path.parent)))
@@ -81,6 +87,11 @@ def project_template(scratch_environment, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project-template")
     shell.Clone.init(folder / "alice").start_project()
     return folder
+
+
+@pytest.fixture(scope="session")
+def team_template(scratch_environment, tmp_path_factory):
+    return team.Team(tmp_path_factory.mktemp("team-template"))
 
 
 @pytest.fixture

@@ -15,8 +15,6 @@ def hub(tmp_path):
 
 
 @pytest.fixture
-def sharer(hub):
+def sharer(hub, team_template):
     """A clone that has shared a project with the ready tasks T001 to T003."""
-    clone = hub.founder()
-    clone("anvil-merge share")
-    return clone
+    return team_template.alice(hub)

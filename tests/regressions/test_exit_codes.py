@@ -19,8 +19,8 @@ def alice(sharer):
 
 
 @pytest.fixture
-def bob(hub, alice):
-    return hub.member("bob")
+def bob(hub, alice, team_template):
+    return team_template.bob(hub)
 
 
 def test_a_claim_that_loses_every_race_is_refused(alice, bob, monkeypatch):

@@ -147,7 +147,7 @@ def _recorded_pair(base):
 
 def fresh_pair(tmp_path):
     """Return a hub and a `pair`, restored from a copy. A workspace is named after its clone's path, so that stays."""
-    hub, ann, ben, saved = _recorded_pair(tmp_path.parent)
+    hub, ann, ben, saved = _recorded_pair(tmp_path.parents[1])
     shutil.rmtree(hub.path.parent)
     shutil.copytree(saved, hub.path.parent)
     return hub, ann, ben

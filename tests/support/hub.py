@@ -93,8 +93,11 @@ class Hub:
 
     @property
     def entries(self):
-        """The mode and the id of each file on the branch, by name."""
-        rows = (line.split(None, 3) for line in self.git("ls-tree", BRANCH).decode().splitlines())
+        return self.entries_of(BRANCH)
+
+    def entries_of(self, ref):
+        """Return the mode and the id of each file of the state, by name."""
+        rows = (line.split(None, 3) for line in self.git("ls-tree", ref).decode().splitlines())
         return {name: (mode, blob) for mode, _, blob, name in rows}
 
     def file(self, name):
@@ -102,11 +105,18 @@ class Hub:
 
     @property
     def log(self):
-        return b"".join(self.file(name) for name in sorted(self.entries) if name.startswith("events-"))
+        return self.log_of(BRANCH)
+
+    def log_of(self, ref):
+        """Return all the segments. Where a log of more than 8 KiB is cut depends on its ids, which are random."""
+        blobs = [blob for name, (_, blob) in sorted(self.entries_of(ref).items()) if name.startswith("events-")]
+        return b"".join(self.git("cat-file", "blob", blob) for blob in blobs)
 
     def edit(self, changes, mode="100644"):
-        """Commit to the branch by hand. None removes a file."""
+        """Commit to the branch by hand. None removes a file. A new first segment replaces all the segments."""
         entries = self.entries if self.tip else {}
+        if "events-000001.jsonl" in changes:
+            entries = {name: entry for name, entry in entries.items() if name in changes or "events-" not in name}
         for name, text in changes.items():
             if text is None:
                 del entries[name]

@@ -103,9 +103,17 @@ def tree(folder, skip=()):
 def copy_repositories(template, folder):
     """Copy a folder's repositories into another, where they have each other as remotes."""
     shutil.copytree(template, folder, symlinks=True, dirs_exist_ok=True)
-    for original in template.glob("*/.git/config"):
-        text = original.read_text().replace(template.as_uri(), folder.as_uri()).replace(str(template), str(folder))
-        (folder / original.relative_to(template)).write_text(text)
+    for config in template.glob("*/.git/config"):
+        _move_remotes(folder / config.relative_to(template), template, folder)
+
+
+def copy_repository(clone, folder):
+    """Copy one clone into a folder, in which its remotes are then looked for."""
+    _move_remotes(shutil.copytree(clone, folder / clone.name, symlinks=True) / ".git/config", clone.parent, folder)
+
+
+def _move_remotes(config, old, new):
+    config.write_text(config.read_text().replace(old.as_uri(), new.as_uri()).replace(str(old), str(new)))
 
 
 class Clone:

@@ -9,13 +9,11 @@ def hub(tmp_path):
 
 
 @pytest.fixture
-def alice(hub):
+def alice(hub, team_template):
     """The clone that shared a project with the ready tasks T001 to T003."""
-    machine = hub.founder()
-    machine.share()
-    return machine
+    return team_template.alice(hub)
 
 
 @pytest.fixture
-def bob(hub, alice):
-    return hub.member("bob")
+def bob(hub, alice, team_template):
+    return team_template.bob(hub)

@@ -433,11 +433,7 @@ def test_one_project_goes_through_every_accident(hub, alice, bob, tmp_path):
     everyone_works("the rewrite")
     new.hook("update", 'case $1 in refs/heads/*) echo "branches need a review"; exit 1;; esac')
     everyone_works("the rule")
-    assert ids_in(new.git("show", f"{HIDDEN}:{SEGMENT}")) == ids_in(alice.live) and alice.titles == [
-        "one",
-        "three",
-        "two",
-    ]
+    assert ids_in(new.log_of(HIDDEN)) == ids_in(alice.live) and alice.titles == ["one", "three", "two"]
     assert not holds(fork, " after ") and not holds(hub, "after the move")
 
 
