@@ -15,7 +15,7 @@ from anvil_merge.log.ids import hash_id
 from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.secrets import findings
-from anvil_merge.storage import projection_builder
+from anvil_merge.storage import projection_blocks, projection_builder
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
 
@@ -258,3 +258,17 @@ def test_a_projection_built_in_pieces_has_the_state_of_a_replay(merges, sample, 
         with closing(store.rebuild()) as view:
             assert view.state.contents() == state_of(merged).contents(), name
     assert any(event.carrier for fold in refolds for event in fold.events)
+
+
+def test_a_projection_that_rewinds_has_the_state_of_a_replay(merges, sample, tmp_path, monkeypatch):
+    rewinds, rewound = [], projection_builder.rewound
+    monkeypatch.setattr(projection_builder, "rewound", lambda *args: (rewinds.append(1) or x for x in rewound(*args)))
+    monkeypatch.setattr(projection_builder, "_REWINDS", range(1, 9))
+    monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 500)
+    (tmp_path / ".anvil").mkdir()
+    store = LogStore(Folder(str(tmp_path / ".anvil")))
+    for name, base, ours, theirs in sample(merges, 10, 90):
+        for data in (ours, driver(base, ours, theirs), theirs):
+            (tmp_path / ".anvil/events.jsonl").write_bytes(data)
+            assert store.query(lambda view: view.state.contents()) == state_of(data).contents(), name
+    assert rewinds
