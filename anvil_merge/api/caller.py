@@ -19,6 +19,7 @@ from anvil_merge.results import (
 )
 from anvil_merge.state import conflict_text
 from anvil_merge.storage import claim_pause, device, stores, unmigrated_log
+from anvil_merge.storage.output_masking import Mask
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
@@ -42,11 +43,14 @@ class Caller:
         progress: Progress | None,
         attended: bool,
         limit: TimeLimit,
+        redact: bool = False,
     ) -> None:
         self.path, self.named, self.clock = path, actor, clock
         self._progress, self.attended, self.limit = progress, attended, limit
         self.opened: LogStore | None = None
         self.batch: Transaction | None = None  # the transaction that is open, and holds the log's lock
+        self._redact = redact
+        self._mask: Mask | None = None
 
     @property
     def store(self) -> LogStore:
@@ -70,6 +74,12 @@ class Caller:
     @property
     def shared(self) -> SharedStore | None:
         return self.store if isinstance(self.store, SharedStore) else None
+
+    def mask(self) -> Mask | None:
+        """Return what takes the secrets out of results, if anything does. Only a batch reuses the rules."""
+        if self._redact and not (self.batch and self._mask):
+            self._mask = Mask(self.path)
+        return self._mask
 
     def use(self, store: LogStore) -> LogStore:
         store.reporter.notices[:0] = self.notices

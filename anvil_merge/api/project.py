@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.api.caller import Caller, refusing_bad_text
+from anvil_merge.api.masking import masking_errors, masking_results
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import (
@@ -62,12 +63,14 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+@masking_results
 class Project:
     """The project at or above a path. Every method takes ids or aliases, and raises `Refusal` if it does nothing.
 
     One instance serves one thread. Any number of threads and processes may each have their own. `attended` says that
     a person is at the terminal, whom git may ask for a password. Without `must_exist`, a missing project is refused
     only by the methods that need one. `limit` bounds the time that the methods wait for the remote or for a task.
+    Results and refusals have a marker in place of each secret, unless `redact` is False.
     """
 
     def __init__(
@@ -80,8 +83,10 @@ class Project:
         attended: bool = False,
         must_exist: bool = True,
         limit: TimeLimit | None = None,
+        redact: bool = True,
     ) -> None:
-        self._caller = Caller(os.fspath(path), actor, clock, progress, attended, limit or TimeLimit())
+        self._caller = Caller(os.fspath(path), actor, clock, progress, attended, limit or TimeLimit(), redact)
+        self._own_names: list[str] = []
         try:
             if must_exist:
                 self._caller.use(stores.open_store(self._caller.path))
@@ -103,7 +108,9 @@ class Project:
     @property
     def notices(self) -> list[str]:
         """What the user should be told, until a result with `notices` takes it along."""
-        return self._caller.notices
+        if (notices := self._caller.notices) and (mask := self._caller.mask()):
+            notices[:] = map(mask.text, notices)
+        return notices
 
     @property
     def actor(self) -> str:
@@ -258,6 +265,10 @@ class Project:
 
     # Writing
 
+    def forbid_self_approval(self, *other_names: str) -> None:
+        """From now on, refuse a write that would make the actor's own work done, or that of their other names."""
+        self._own_names = [self.actor, *other_names]
+
     @contextmanager
     def batch(self) -> Iterator[None]:
         """Group writes: they take the lock and reach the disk once, and none is written if the block raises.
@@ -265,7 +276,7 @@ class Project:
         Reads inside the block do not see them yet, and their receipts get aliases when it ends. In shared state a
         batch that holds a claim or the like is checked again and published when it ends, and may be refused then.
         """
-        with self._writer.transaction():
+        with masking_errors(self._caller), self._writer.transaction():
             yield
 
     def answering(self) -> AbstractContextManager[Callable[[], None]]:
@@ -351,7 +362,7 @@ class Project:
         """End a task without a review. Only if it is `done` does that free the tasks which depend on it."""
         from anvil_merge.writes import tasks
 
-        return self._writer.publish(partial(tasks.close_task, task=task, reason=reason, done=done))
+        return self._writer.publish(partial(tasks.close_task, task=task, reason=reason, done=done, own=self._own_names))
 
     def reopen_task(self, task: str, reason: str | None = None) -> Receipt:
         """Make a closed or done task ready again."""
@@ -480,7 +491,9 @@ class Project:
         from anvil_merge.writes.command_writes import Job
 
         names = lookup.listed(tasks, "tasks")
-        writes = [partial(reviews.review, task=task, approve=approve, notes=notes) for task in names]
+        writes = [
+            partial(reviews.review, task=task, approve=approve, notes=notes, own=self._own_names) for task in names
+        ]
         return self._writer.run(Job(writes)) if writes else []
 
     def keep(self, id: str) -> Kept:
@@ -535,7 +548,8 @@ class Project:
         """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
         from anvil_merge.writes import appending
 
-        return self._writer.write(partial(appending.append, action=action, target=target, payload=payload, kind=kind))
+        write = partial(appending.append, action=action, target=target, payload=payload, kind=kind)
+        return self._writer.write(partial(write, may_finish=not self._own_names))
 
     # Sharing
 

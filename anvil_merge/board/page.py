@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -17,8 +18,9 @@ from anvil_merge.board import dependencies, facts, timeline
 from anvil_merge.board.facts import Board
 from anvil_merge.errors import Refusal
 from anvil_merge.log.paths import shown
-from anvil_merge.queries import attempts, details, needs_you
+from anvil_merge.queries import attempts, needs_you
 from anvil_merge.storage.layout import BOARD, Folder
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.wording import count, safe, span
 
 _FILES = Path(__file__).parent
@@ -39,11 +41,7 @@ def write(board: Board, folder: Folder, path: str | None, refresh_seconds: float
 
 def render(board: Board, folder: Folder, refresh_seconds: float = 0) -> str:
     """Return the page. With `refresh_seconds`, it reloads itself that often."""
-    without_secrets = details.redactor(folder)
-
-    @cache
-    def redacted(text: str) -> str:
-        return without_secrets(text)[0]
+    redacted: Callable[[str], str] = cache(policy_of(folder).masked)
 
     # Text is redacted before it is cut, as half of a secret is not recognised.
     def line(text: str, most: int = _LONGEST_VALUE) -> Markup:

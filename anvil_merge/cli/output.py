@@ -64,7 +64,8 @@ def open_project(actor: str | None = None, attended: bool = False) -> Project:
     With `attended`, git may ask for a password if a person is at the terminal.
     """
     attended = attended and os.isatty(0) and os.isatty(2)
-    project = Project(".", actor, progress=ProgressBar(), attended=attended, must_exist=False)
+    # Results are masked as they are printed, together with everything else.
+    project = Project(".", actor, progress=ProgressBar(), attended=attended, must_exist=False, redact=False)
 
     def say_notices() -> None:
         for notice in project.notices:

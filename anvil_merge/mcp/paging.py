@@ -1,6 +1,8 @@
 """Cutting a large answer into pages, so that one call cannot fill an agent's context."""
 
 import json
+import os
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -11,15 +13,37 @@ JsonObject = dict[str, Any]
 
 PAGE_ROWS = 100
 PAGE_CHARACTERS = 40_000  # well under the 25,000 tokens at which clients start to refuse a result
+_RESULTS_KEPT = 32
 
 
 def as_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def page(result: JsonObject, cursor: str | None) -> JsonObject:
+class Pages:
+    """Cuts results into pages. All pages of a read come from one result, so no write in between can move a row."""
+
+    def __init__(self) -> None:
+        self._results: OrderedDict[tuple[str, str], JsonObject] = OrderedDict()  # by tool and name, the oldest first
+
+    def first(self, tool: str, result: JsonObject) -> JsonObject:
+        page = _page(result, name := os.urandom(4).hex(), 0)
+        if page["next_cursor"]:
+            self._results[tool, name] = result | {"notices": []} if "notices" in result else result
+            if len(self._results) > _RESULTS_KEPT:
+                self._results.popitem(last=False)
+        return page
+
+    def at(self, tool: str, cursor: str) -> JsonObject:
+        number, _, name = cursor.partition(":")
+        if (tool, name) not in self._results:
+            raise Refusal("that is not a cursor of this tool, or it is too old. Start again, without a cursor.")
+        self._results.move_to_end((tool, name))
+        return _page(self._results[tool, name], name, _number(number))
+
+
+def _page(result: JsonObject, name: str, start: int) -> JsonObject:
     """Return the same span of each list in a result. So the first page of `status` has claims as well as tasks."""
-    start = _number(cursor) if cursor else 0
     lists = {key: value for key, value in result.items() if isinstance(value, list) and key != "notices"}
 
     def span(rows: int) -> JsonObject:
@@ -27,7 +51,7 @@ def page(result: JsonObject, cursor: str | None) -> JsonObject:
 
     rows = _rows_that_fit(span, PAGE_ROWS)
     has_more = any(len(value) > start + rows for value in lists.values())
-    return _with_short_output(result) | span(rows) | {"next_cursor": str(start + rows) if has_more else None}
+    return _with_short_output(result) | span(rows) | {"next_cursor": f"{start + rows}:{name}" if has_more else None}
 
 
 def log_page(project: Project, cursor: str | None, limit: int | None = None, **filters: Any) -> JsonObject:

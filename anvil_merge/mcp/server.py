@@ -21,7 +21,7 @@ from anvil_merge.api.project import Project
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.install.hook_repair import mend
-from anvil_merge.mcp import paging, self_approval
+from anvil_merge.mcp import paging
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema
 from anvil_merge.mcp.tools import TOOLS, WORKER_TOOLS, Effect
 from anvil_merge.queries import guide
@@ -41,6 +41,7 @@ class Calls:
         offered = (tool for tool in TOOLS if tool.name in WORKER_TOOLS or not worker_only)
         self.signatures = {tool.name: ToolSchema(tool) for tool in offered}
         self._answered: deque[tuple[object, Callable[[], None]]] = deque(maxlen=_ANSWERS_REMEMBERED)
+        self._pages = paging.Pages()
 
     def instructions(self) -> str:
         try:
@@ -55,23 +56,22 @@ class Calls:
     def answer(
         self, name: str, given: JsonObject, limit: TimeLimit | None = None, call_id: object = None
     ) -> types.CallToolResult:
-        project, mask, limit = None, Mask(self.path), limit or TimeLimit()
+        project, limit = None, limit or TimeLimit()
         try:
             if name not in self.signatures:
                 raise Refusal(f"there is no tool {name}. The tools are {', '.join(self.signatures)}.")
             signature = self.signatures[name]
             arguments = signature.checked(given)
             project = self._project(signature, arguments, limit)
-            self_approval.refuse_own(project, name, arguments, self.actor)
             with project.answering() as never_arrived:
-                result = _call(project, signature, arguments, mask)
+                result = self._call(project, signature, arguments)
                 if limit.is_cancelled:  # so nobody will read the result
                     raise Refusal("the call was cancelled.")
             self._answered.append((call_id, never_arrived))
         except (Refusal, OSError) as problem:
-            return _failure(problem, project, mask)
+            return _failure(problem, project, Mask(self.path))
         if project.notices:
-            result["notices"] = [*result.get("notices", []), *map(mask.text, project.notices)]
+            result["notices"] = [*result.get("notices", []), *project.notices]
         text = _encodable(paging.as_text(result))
         content = types.TextContent(type="text", text=text)
         return types.CallToolResult(content=[content], structuredContent=json.loads(text))
@@ -82,6 +82,16 @@ class Calls:
             self._answered.remove(answered)
             answered[1]()
 
+    def _call(self, project: Project, signature: ToolSchema, arguments: JsonObject) -> JsonObject:
+        tool, cursor = signature.tool, arguments.pop("cursor", None)
+        if tool.name == "log":
+            return paging.log_page(project, cursor, **arguments)
+        if cursor:
+            return self._pages.at(tool.name, cursor)
+        returned = getattr(project, tool.name)(**arguments)
+        result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
+        return self._pages.first(tool.name, result) if signature.reads else result
+
     def _project(self, signature: ToolSchema, arguments: JsonObject, limit: TimeLimit) -> Project:
         """Open the project anew for each call, as `share` may have moved its log. This uses up two of the arguments."""
         path = self._path_in(arguments.pop("worktree", None))
@@ -91,6 +101,8 @@ class Calls:
         if signature.tool.name == "sync":  # a fresh clone of a shared project has no log until then
             Project.join(path)
         project = Project(path, actor, limit=limit)
+        # The server's actor counts as the caller too. Otherwise an agent would only have to give another `actor`.
+        project.forbid_self_approval(project.actor if actor == self.actor else Project(path, self.actor).actor)
         if about_hooks := mend(project.folder.root, writing=True):
             project.notices.append(about_hooks)
         return project
@@ -124,16 +136,6 @@ def described(signature: ToolSchema, with_result: bool = True) -> types.Tool:
             openWorldHint=tool.uses_network,
         ),
     )
-
-
-def _call(project: Project, signature: ToolSchema, arguments: JsonObject, mask: Mask) -> JsonObject:
-    """Return the answer to a call. Its secrets go before it is cut into pages."""
-    tool, cursor = signature.tool, arguments.pop("cursor", None)
-    if tool.name == "log":
-        return dict(mask.value(paging.log_page(project, cursor, **arguments)))
-    returned = mask.value(getattr(project, tool.name)(**arguments))
-    result: JsonObject = {tool.result_key: returned} if tool.result_key else returned
-    return paging.page(result, cursor) if signature.reads else result
 
 
 def _failure(problem: Refusal | OSError, project: Project | None, mask: Mask) -> types.CallToolResult:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -173,7 +172,7 @@ def shared_excerpt(folder: Folder, output: str | bytes) -> tuple[str, list[str]]
     It is redacted before it is cut, as the gate might not know half a secret.
     """
     text = output if isinstance(output, str) else _decoded(output)
-    redacted, kinds = redactor(folder)(text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
+    redacted, kinds = _redacted(folder, text[-25 * _SHARED_CHARACTERS :].encode(errors="replace").decode())
     return redacted[-_SHARED_CHARACTERS:], kinds
 
 
@@ -217,7 +216,7 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
         problem = "No file in this clone has the recorded hash. It was written in another clone, or changed since."
     redacted: list[str] = []
     if output:
-        output, redacted = redactor(folder)(output)
+        output, redacted = _redacted(folder, output)
     return {
         "commands": _texts(payload, "commands_run"),
         "files_changed": _texts(payload, "files_changed"),
@@ -230,22 +229,10 @@ def _of_submission(folder: Folder, payload: Payload) -> dict[str, Any]:
     }
 
 
-def redactor(folder: Folder) -> Callable[[str], tuple[str, list[str]]]:
-    """Return a function that redacts a text and names the kinds found, for what no gate may have seen."""
-    from anvil_merge.secrets.detect import scan  # `show` of a task does not pay for these
-    from anvil_merge.secrets.payload import redact
-    from anvil_merge.storage.secret_policy import policy_of
+def _redacted(folder: Folder, output: str) -> tuple[str, list[str]]:
+    from anvil_merge.storage.secret_policy import policy_of  # `show` of a task does not pay for the rules
 
-    policy = policy_of(folder)
-
-    def without_secrets(text: str) -> tuple[str, list[str]]:
-        found = {span.secret: span.kind for span in scan(text, team=policy.rules)}
-        secrets = {secret: kind for secret, kind in found.items() if not policy.clears(kind, secret)}
-        if not secrets:
-            return text, []
-        return redact(text, secrets, policy.rules), sorted(set(secrets.values()))
-
-    return without_secrets
+    return policy_of(folder).masked_with_kinds(output)
 
 
 def _texts(payload: Payload, field: str) -> list[str]:

@@ -58,9 +58,13 @@ class Policy(NamedTuple):
 
     def masked(self, value: Any) -> Any:
         """Return a text or a JSON value without its secrets, to be shown."""
+        return self.masked_with_kinds(value)[0]
+
+    def masked_with_kinds(self, value: Any) -> tuple[Any, list[str]]:
+        """Also name the kinds of secret that were taken out."""
         hits = payload.find(value, team=self.rules)
         secrets = {hit.secret: hit.kind for hit in hits if not self.clears(hit.kind, hit.secret)}
-        return payload.redact(value, secrets, self.rules) if secrets else value
+        return payload.redact(value, secrets, self.rules) if secrets else value, sorted(set(secrets.values()))
 
 
 BUILT_IN = Policy()

@@ -9,6 +9,7 @@ from anvil_merge import system
 from anvil_merge.log.event import Event
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.pending_lookup import GitLookup
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
 
@@ -17,7 +18,7 @@ _CHECKED = "stranded.jsonl"  # what is left of the journal once git has been ask
 
 class Stranded(NamedTuple):
     worktree: str  # its name
-    events: list[Event]  # that neither a commit nor this worktree's log holds
+    events: list[Event]  # that neither a commit nor the live log holds
     journal: Journal
 
     def __str__(self) -> str:
@@ -28,7 +29,7 @@ class Stranded(NamedTuple):
 
 def stranded(store: LogStore) -> list[Stranded]:
     """List the writes that removed worktrees left behind."""
-    if not isinstance(store, TrackedStore):
+    if not isinstance(store, TrackedStore | SharedStore):
         return []
     found = []
     for home in _unlinked_homes(store):
@@ -55,7 +56,7 @@ def warn(store: LogStore) -> None:
     store.reporter.say(*(f"{left}. {advice}." for left in stranded(store)))
 
 
-def _unlinked_homes(store: TrackedStore) -> Iterator[str]:
+def _unlinked_homes(store: TrackedStore | SharedStore) -> Iterator[str]:
     """Yield each journal's folder that no worktree links to. A link is made before its folder, so list links last."""
     parent = os.path.realpath(os.path.join(store.folder.data, "pending", "worktrees"))
     if os.access(parent, os.R_OK) and (names := sorted(os.listdir(parent))):

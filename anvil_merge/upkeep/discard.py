@@ -14,6 +14,7 @@ from anvil_merge.storage import archives, evidence_buffer, removed_worktrees
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
+from anvil_merge.sync import merging
 
 
 def discard(store: LogStore, first: str | None = None, dry_run: bool = False) -> Discarded:
@@ -27,7 +28,7 @@ def discard(store: LogStore, first: str | None = None, dry_run: bool = False) ->
 
 
 def recover(store: LogStore, drop: bool) -> Recovered:
-    """Make the writes that removed worktrees left pending in this one, or else drop them. They get a backup."""
+    """Bring in the writes that removed worktrees left pending, or else drop them. They get a backup."""
     with store.locked():
         left = removed_worktrees.stranded(store)
         if not (events := [event for one in left for event in one.events]):
@@ -35,6 +36,8 @@ def recover(store: LogStore, drop: bool) -> Recovered:
         backup = evidence_buffer.keep(store.folder, join(events), "stranded-{}.jsonl")
         if not drop and isinstance(store, TrackedStore):
             store.adopt(events)
+        elif not drop and isinstance(store, SharedStore):
+            merging.absorb(store, events)
         for one in left:
             one.journal.rewrite([])
     return Recovered(events=_rows(events), backup=backup)

@@ -1,6 +1,7 @@
 """Writing an event that has no method of its own."""
 
 import re
+from contextlib import nullcontext
 from typing import Any
 
 from anvil_merge.errors import Refusal
@@ -13,7 +14,7 @@ from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage.elsewhere import claim_obstacles
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Transaction
-from anvil_merge.writes import claims, lookup, reviews
+from anvil_merge.writes import claims, lookup, reviews, self_approval
 
 _NOTE = "progress.noted"
 _ID_FIELDS = (
@@ -28,7 +29,12 @@ _ID_FIELDS = (
 
 
 def append(
-    work: Transaction, action: str, target: str | None, payload: dict[str, Any] | None, kind: str | None
+    work: Transaction,
+    action: str,
+    target: str | None,
+    payload: dict[str, Any] | None,
+    kind: str | None,
+    may_finish: bool = True,
 ) -> Receipt:
     """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
     write_checks.check_appendable(action, kind)
@@ -44,7 +50,8 @@ def append(
         _refuse_if_taken(work, loose(fields, "task_id"), bool(fields.get("force")))
     if action == "evidence.submitted" and (claim := work.state.claims[loose(fields, "claim_id")]):
         reviews.refuse_if_overtaken(work, claim)
-    receipt = work.add(action, kind or _kind_of(work, action, target), target, fields)
+    with nullcontext() if may_finish or action == _NOTE else self_approval.finishing_no_task(work):
+        receipt = work.add(action, kind or _kind_of(work, action, target), target, fields)
     if action != _NOTE and action not in EFFECTS:
         receipt["notices"].append(f"{action} is in the log, but has no effect on the state.")
     return receipt

@@ -13,7 +13,7 @@ from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage import evidence_buffer
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
-from anvil_merge.writes import lookup
+from anvil_merge.writes import lookup, self_approval
 
 _KNOWN_TO_ANVIL = ("commit_sha", "pr_url")
 
@@ -70,11 +70,13 @@ def mark_landed(work: Transaction, task: str) -> Receipt:
     return _note(work, landed.id, "Its code has landed.", LANDED_PHASE, landed.evidence_id)
 
 
-def review(work: Transaction, task: str, approve: bool, notes: str | None) -> Receipt:
+def review(work: Transaction, task: str, approve: bool, notes: str | None, own: Sequence[str] = ()) -> Receipt:
     """Approve a submitted task, which makes it done, or reject it, after which it can be claimed again."""
     judged = lookup.task(work, task)
     if judged.status != TaskStatus.NEEDS_REVIEW:
         raise Refusal(f"{task} is {judged.status}. {_where_to_review(work, judged)}")
+    if approve:
+        self_approval.refuse_if_own(work, judged, own)
     payload = {"task_id": judged.id, "reviewer": work.actor, "notes": notes}
     payload |= work.state.dialect.review_fields(approve, judged.evidence_id)
     receipt = work.add("task.applied", "task", judged.id, payload)

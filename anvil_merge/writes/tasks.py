@@ -13,7 +13,7 @@ from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
 from anvil_merge.storage import clock_lead
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
-from anvil_merge.writes import claims, lookup
+from anvil_merge.writes import claims, lookup, self_approval
 
 
 class Fields(NamedTuple):
@@ -66,7 +66,7 @@ def note(work: Transaction, task: str, text: str) -> Receipt:
     return work.add("progress.noted", "task", noted.id, payload)
 
 
-def close_task(work: Transaction, task: str, reason: str, done: bool) -> Receipt:
+def close_task(work: Transaction, task: str, reason: str, done: bool, own: Sequence[str] = ()) -> Receipt:
     """Close a task that nobody else is at work on. A claim on it that is yours, or has lapsed, is released first."""
     work.state.dialect.check_writable("task.closed")
     closed = lookup.task(work, task)
@@ -76,6 +76,8 @@ def close_task(work: Transaction, task: str, reason: str, done: bool) -> Receipt
         raise Refusal(f"{task} is already {closed.status}.", Code.NOT_READY)
     if closed.status == TaskStatus.NEEDS_REVIEW:
         raise Refusal(f"{task} awaits review. Approve or reject it first, with `anvil-merge review`.", Code.TAKEN)
+    if done:
+        self_approval.refuse_if_own(work, closed, own)
     _refuse_if_taken_elsewhere(work, closed, task)
     if (claim := work.state.claims[closed.claim_id]) and claim.status == ClaimStatus.ACTIVE:
         if claim.has_expired(work.clock()) and not clock_lead.doubt(work.store, work.view, claim, work.clock()):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from anvil_merge.api import Project, Refusal
 from anvil_merge.log.ids import issue
 from anvil_merge.secrets.rules.catalogue import all_rules
 from anvil_merge.storage.output_masking import Mask
@@ -25,6 +26,19 @@ def test_an_unscrubbed_event_is_shown_without_its_secret(alice, command):
     add_unscrubbed(alice, f"{'x ' * 40}deploy {token()}")  # `log` cuts a title in the middle of this token
     said = alice(f"anvil-merge {command}").output
     assert "deploy [REDACTED" in said and token()[:10] not in said
+
+
+def test_python_gets_what_json_prints_unless_it_asks_for_the_text(alice):
+    add_unscrubbed(alice, f"deploy {token()}")
+    project = alice.api
+    with project.batch():
+        receipt = project.note("T004", "seen")
+    with pytest.raises(Refusal) as refusal:
+        project.show(token())
+    for result in (project.status(), project.next(), project.log(), project.diff(), receipt, refusal.value):
+        assert "[REDACTED:github-token]" in str(result) and token() not in str(result)
+    assert project.show("T004") == alice.json("show T004")
+    assert Project(alice.root, redact=False).show("T004")["title"] == f"deploy {token()}"
 
 
 def test_a_teams_rule_counts_and_what_it_allows_is_shown(alice):

@@ -180,6 +180,15 @@ def test_a_cursor_from_before_a_merge_is_refused_and_skips_nothing(alice, bob):
     assert "Start again" in agent.refusal("log", cursor=cursor)
 
 
+def test_a_write_between_two_pages_moves_no_row(alice, monkeypatch):
+    monkeypatch.setattr("anvil_merge.mcp.paging.PAGE_ROWS", 2)
+    agent = direct(alice)
+    first = agent("next")
+    agent("claim", task="T001")
+    assert [task["title"] for task in agent("next", cursor=first["next_cursor"])["tasks"]] == ["three"]
+    assert "Start again" in agent.refusal("status", cursor=first["next_cursor"])
+
+
 def test_bad_arguments_are_refused_without_being_quoted(alice):
     agent = direct(alice)
     assert "task: Field required" in agent.refusal("claim")
@@ -244,7 +253,7 @@ def test_every_method_is_a_described_and_documented_tool(alice):
     for_people = {"share", "unshare", "leave", "install", "uninstall", "doctor", "migrate", "rebuild", "verify"}
     for_people |= {"guide", "config", "recover"}
     for_people |= {"reconcile", "repair", "compact", "scan", "scrub", "allow", "purge", "board"}
-    assert methods - {tool.name for tool in tools} <= {"batch", "answering", *for_people}
+    assert methods - {tool.name for tool in tools} <= {"batch", "answering", "forbid_self_approval", *for_people}
     page = (CHECKOUT / "docs/reference/mcp.md").read_text()
     for tool in tools:
         assert f"`{tool.name}`" in page

@@ -343,6 +343,16 @@ def test_of_a_removed_worktree_only_what_no_commit_holds_is_named(ann):
     assert ann.titles == ALL and ann.api.status()["notices"] == [] and ann.api.recover()["events"] == []
 
 
+def test_a_removed_worktrees_writes_are_recovered_into_shared_state(ann):
+    ann("git worktree add -q ../gone")
+    gone = Clone(ann.path.parent / "gone").api
+    gone.claim(gone.add_task("left behind")["id"])
+    ann("git worktree remove --force ../gone && anvil-merge share")
+    assert "the worktree gone was removed" in ann("anvil-merge status").stderr
+    ann("anvil-merge recover && anvil-merge verify")
+    assert "left behind" in ann.titles and ann.claims == [("gone", "active")] and ann.api.status()["notices"] == []
+
+
 def test_after_share_the_tracked_log_is_left_as_git_has_it(ann):
     ann.api.add_task("pending")
     ann("git stash -q && anvil-merge share && git stash drop -q")
