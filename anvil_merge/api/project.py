@@ -508,13 +508,19 @@ class Project:
         self._writer.try_sync()
         with refusing_bad_text(), self._writer.transaction() as work:
             kept = choices.keep(work, id)
-        reconciling.settle_after_write(self.store)
-        self.store.reporter.mark_shown(kept["set_aside"])
-        if self._caller.shared:
-            kept["confirmed"] = self._writer.try_sync()
-            if lost := self.store.query(lambda view: view.state.set_aside[kept["event_id"]]):
-                raise Refusal(f"{id} was not kept, as {lost.reason}. `anvil-merge conflicts` says how things stand.")
-        kept["alias"] = self._caller.read(lambda view: view.alias(kept["id"]))
+        lost = None
+        with self.store.reporter.reporting_errors():  # the choice is made, and must not look as if it had failed
+            if self._caller.shared:
+                kept["confirmed"] = False
+            reconciling.settle_after_write(self.store)
+            self.store.reporter.mark_shown(kept["set_aside"])
+            if self._caller.shared:
+                is_published = self._writer.try_sync()
+                lost = self.store.query(lambda view: view.state.set_aside[kept["event_id"]])
+                kept["confirmed"] = is_published
+            kept["alias"] = self._caller.read(lambda view: view.alias(kept["id"]))
+        if lost:
+            raise Refusal(f"{id} was not kept, as {lost.reason}. `anvil-merge conflicts` says how things stand.")
         kept["notices"] = [*work.receipts[-1].get("notices", []), *self.store.reporter.take()]
         return kept
 

@@ -162,6 +162,8 @@ def test_a_write_that_shares_a_push_meets_each_fault(hub, write, faults, request
         pytest.skip("only with --full")
     team = Team(hub)
     for number, fault in enumerate(faults):
+        if write == "keep" and fault[0].endswith("_at"):  # it syncs twice
+            fault = fault[0], fault[1] * 2
         print(fault)
         team.run(write, fault, f"agent-{number}", is_stale=number % 2)
     team.worker.sync()

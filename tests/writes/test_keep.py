@@ -1,10 +1,12 @@
 """`keep`, and telling the loser once, through real git."""
 
+import errno
 import re
 
 import pytest
 
 from anvil_merge.api import Refusal
+from anvil_merge.storage import reconciling
 
 from support.events import Branch
 
@@ -72,6 +74,18 @@ def test_a_task_whose_id_is_taken_comes_back_with_its_work(alice):
     assert alice.api.show("T-4f2a9c")["status"] == "ready" and kept["to_redo"] == []
     alice.api.review(kept["id"], True)
     alice("anvil-merge verify --strict")
+
+
+def test_a_choice_that_is_written_does_not_fail(alice, bob, monkeypatch):
+    def disk_is_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    alice.api.claim("T001"), alice.commit()
+    lost, _ = bob.api.claim("T001"), bob.commit()
+    bob("git pull")
+    monkeypatch.setattr(reconciling, "settle_after_write", disk_is_full)
+    assert "No space left" in bob.api.keep(lost["id"])["notices"][-1]
+    assert bob.claims == [("alice", "superseded"), ("bob", "active")]
 
 
 @pytest.mark.parametrize("pull", ["git pull", "git pull --rebase"])
