@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.git import git_state
+from anvil_merge.git import git_state, history
 from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.git.worktree import Worktree
 from anvil_merge.log.event import Event
@@ -86,6 +86,16 @@ class GitLookup:
         stashes = [entry.split()[0] for entry in self._reflog("refs/stash")]
         untracked = [f"{stash}^3" for stash in stashes]  # where `git stash -u` puts a log that was never committed
         return self._in_none_of(stashes + untracked, events)
+
+    def unstaged_lines(self, log: str) -> bytes:
+        """Return the lines that the working log has after the staged one, if those are all that it differs by."""
+        staged = self._repo.run(
+            "cat-file", "--batch-check", stdin=os.fsencode(f":{self._log}\n"), check=False, env=OFFLINE
+        )
+        if staged.split()[1:2] != [b"blob"] or (size := int(staged.split()[2])) >= system.size_of(log):
+            return b""
+        data = system.contents(log)
+        return data[size:] if history.prefixes_among({staged.split()[0].decode(): size}, data) else b""
 
     def being_rebased(self, start: str, onto: str) -> list[Event]:
         """Return the events of the commits that a rebase is replaying."""

@@ -24,7 +24,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LogFile, Replaced
 from anvil_merge.storage.pending_lookup import GitLookup, is_with_hook_runner
 from anvil_merge.storage.projection import Source
-from anvil_merge.storage.store import LogStore
+from anvil_merge.storage.store import LogStore, written_since
 
 _JOURNAL = "journal.jsonl"
 _NEAR_THE_END = 1 << 20
@@ -108,6 +108,7 @@ class TrackedStore(LogStore):
             )
             return
         self._git.forget_committed(self.journal)
+        self._journal_anvils_writes()
         absent = [] if seen == self.file.stamp else self._absent_from(self.file.file)
         returning = self._to_restore(absent, writing=True) if absent and not self._obstacle(absent) else []
         size = self.journal.add(events)
@@ -130,7 +131,11 @@ class TrackedStore(LogStore):
         self.refresh()
 
     def refresh(self) -> None:
-        if not self.journal.size() or self.folder.is_frozen:  # `share` took the pending events along
+        if self.folder.is_frozen:  # `share` took the pending events along
+            return
+        with suppress(Refusal, OSError):
+            self._journal_anvils_writes()
+        if not self.journal.size():
             return
         with suppress(Refusal, OSError):
             with super()._source() as source:
@@ -160,6 +165,19 @@ class TrackedStore(LogStore):
             if os.access(home, os.W_OK):
                 system.replace(self.journal.path, b"")
         return os.access(self.journal.path, os.W_OK) and os.access(home, os.W_OK)
+
+    def _journal_anvils_writes(self) -> None:
+        """Make pending what anvil has appended. It knows no journal, so our next read or write does this for it."""
+        log = self.folder.log
+        if not Log.opening_of(log).is_anvils or system.last_line(log) == system.last_line(self.journal.path):
+            return
+        if git_state.under_way(self.worktree):
+            return
+        with self.locked(wait=0):
+            new = written_since(Log(self.journal.read()), Log(self._git.unstaged_lines(log)))
+            if new and self.make_journal():
+                self._git.forget_committed(self.journal)
+                self.journal.add(new)
 
     def _make_journal_home(self, home: str) -> None:
         """Make the journal's folder. A linked worktree only links to it, as `git worktree remove` deletes its own."""

@@ -44,6 +44,15 @@ def test_work_on_different_tasks_is_all_there(ann, ben):
     ben("anvil-merge verify --strict && anvil-merge doctor")
 
 
+@pytest.mark.parametrize("command", ["status", "note T005 seen"])
+def test_what_anvil_wrote_before_a_command_of_ours_outlasts_a_reset(ann, command):
+    ann.claim("T001")
+    ann(f"anvil-merge {command} && git reset -q --hard && anvil-merge status && anvil-merge verify --strict")
+    assert ann.statuses["T001"] == "claimed"
+    ann("git commit -qam claim && git reset -q --hard HEAD^ && anvil-merge status")
+    assert ann.is_clean and ann.claims == []
+
+
 @pytest.mark.parametrize("option", ["--no-rebase", "--rebase"])
 def test_after_a_conflict_both_databases_open_and_work_goes_on(ann, ben, option):
     ann.claim(), ann.commit()

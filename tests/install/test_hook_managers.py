@@ -245,7 +245,7 @@ def test_a_merge_by_an_older_git_adds_the_hook_files(alice, plain):
     old, new = path_with_git("files"), path_with_git("config")
     plain("anvil-merge install", PATH=new)
     alice.add("theirs")
-    plain.add("ours")
+    plain("anvil-merge task add ours && git commit -qam ours", PATH=new)
     assert plain("git pull", PATH=old).stderr.count("now in hook files too") == 1
     assert_gate_works(plain, PATH=old)
 
