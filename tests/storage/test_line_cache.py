@@ -13,7 +13,7 @@ from anvil_merge.storage.elsewhere import line_cache, log_start, merged_view
 from anvil_merge.storage.elsewhere.line_cache import Cache
 from anvil_merge.storage.layout import Folder
 
-from support.events import edited, state_of
+from support.events import Branch, edited, state_of
 from support.rivals import SPELLINGS, Rivals
 
 
@@ -79,3 +79,13 @@ def test_a_start_whose_file_has_changed_is_made_again(tmp_path):
     assert expected[-1][1]
     os.truncate(tmp_path / "start.jsonl", 100)
     assert list(unions(tmp_path, logs, True)) == expected
+
+
+def test_a_snapshot_is_never_part_of_the_start(tmp_path):
+    trunk = Rivals(0).grow(1)
+    trunk = Branch.after(trunk.data + join(snapshots.take(state_of(trunk), set(), trunk.events[-1])))
+    for _ in range(5):
+        trunk.note("later")
+    logs = [trunk.data, trunk.data + join([trunk.fork("ben").note("new")])]
+    *_, ((*_, union), _) = unions(tmp_path, logs, True)
+    assert b"new" in union and b"snapshot" not in union

@@ -18,7 +18,7 @@ from anvil_merge.storage import projection_blocks, projection_builder, reconcili
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
 
-from support.events import Branch, state_of
+from support.events import Branch, merged, state_of
 from support.rivals import Rivals
 
 
@@ -110,3 +110,35 @@ def test_a_store_that_rewinds_admits_settles_and_projects_as_a_replay_does(seeds
             assert store.query(lambda view: view.state.contents()) == settled.state.contents(), seed
             rivals.trunk = Branch.after(join(settled.lines))
     assert 3 < seen["admitted"] < seen["choices"] and 0 < seen["settle"] < seen["choices"] - 3
+
+
+@pytest.fixture
+def disputed(tmp_path, monkeypatch):
+    """Return a store, and a settled log that ends with a dispute, some notes and the choice of the loser."""
+    monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(projection_builder, "_REWINDS", (2, 9))
+    base = Branch.with_tasks("T1", "T2", "T3")
+    ann, ben = base.fork("ann"), base.fork("ben", 5)
+    ann.claim("A", "T1")
+    loser = ben.claim("B", "T1")
+    branch = Branch.after(merged(base, ann, ben))
+    for _ in range(4):
+        branch.note("later", "T2")
+    branch.add(CHOICE, loser.id, event_id=loser.id, task_id="T1")
+    return LogStore(Folder(system.make_folder(str(tmp_path / ".anvil")))), branch
+
+
+def test_a_choice_that_leaves_the_log_stops_counting(disputed):
+    store, branch = disputed
+    for events, status in ((branch.events, "active"), (branch.events[:-1], "superseded")):
+        system.replace(store.folder.log, join(events), durable=False)
+        assert store.query(lambda view: view.state.claims["B"].status) == status
+
+
+def test_settling_after_a_write_tidies_the_start_of_the_log_too(disputed):
+    store, branch = disputed
+    system.replace(store.folder.log, join(branch.events[:-1]).replace(b"\n", b"\r\n", 1), durable=False)
+    with store.locked():
+        store.append(branch.events[-1:], store.query(lambda view: view.log_stamp))
+    reconciling.settle_after_write(store)
+    assert system.contents(store.folder.log) == join(reconcile(branch.events, no_archives).lines)
