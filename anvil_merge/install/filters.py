@@ -10,11 +10,14 @@ _COPY = "PATH=$PATH:/usr/bin:/bin exec cat"  # a GUI client may give git no PATH
 
 
 def _command(script: str) -> str:
-    """Return the command that runs a script, or only copies if the script is gone. git runs it at a worktree's top."""
+    """Return the command that runs a script and then copies. A script that is damaged or gone cannot touch the data.
+
+    git runs it at the top of a worktree.
+    """
     return (
         "anvil_git=.git; [ -d .git ] || anvil_git=$(git rev-parse --git-common-dir); "
         f'anvil_hook="$anvil_git/{INSTALLATION}/hooks/{script}"; '
-        f'[ ! -f "$anvil_hook" ] || exec /bin/sh "$anvil_hook" %f; {_COPY}'
+        f'[ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook" %f </dev/null >&2; [ $? != 1 ] || exit 1; {_COPY}'
     )
 
 

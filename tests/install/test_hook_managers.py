@@ -178,6 +178,12 @@ def test_an_older_git_gets_no_token_past_hooks_that_are_in_config(plain):
     assert "the log has 1 new secret" in plain("git commit -am leak", code="fail", PATH=old).stderr
 
 
+@pytest.mark.parametrize("harm", [": >.git/anvil-merge/hooks/clean", "rm -r .git/anvil-merge"])
+def test_the_log_is_staged_whole_whatever_became_of_our_scripts(alice, harm):
+    alice.api.add_task("four")
+    assert alice(f"{harm} && git add -A && git show :.anvil/events.jsonl").stdout == alice.log.read_text()
+
+
 def test_our_filter_gives_way_to_another(plain):
     plain.write(".gitattributes", "*.jsonl filter=crypt\n")
     assert plain.install()("git check-attr filter .anvil/events.jsonl").stdout.endswith("crypt\n")
