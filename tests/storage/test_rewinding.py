@@ -82,6 +82,7 @@ def test_a_store_that_rewinds_admits_settles_and_projects_as_a_replay_does(seeds
     monkeypatch.setattr(projection_builder, "_REWINDS", (3, 8, 20))
     monkeypatch.setattr(projection_builder, "UNDO_DEPTH", 20)
     monkeypatch.setattr(system, "flush", lambda *_: None)
+    monkeypatch.setattr(system, "_LONGEST_TICK_SECONDS", 10)  # so that the projection follows each write
     seen = Counter()
     for module, name in ((projection_builder, "refolded"), (reconciling, "settle")):
         step = getattr(module, name)
