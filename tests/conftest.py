@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import fork_server, shell, team
+from support import fork_server, shared_project, shell
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -69,8 +69,8 @@ def forked_commands(stand_in_folder, request, monkeypatch):
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    (tmp_path / team.FOLDER).mkdir()
-    return tmp_path / team.FOLDER
+    (tmp_path / shared_project.FOLDER).mkdir()
+    return tmp_path / shared_project.FOLDER
 
 
 @pytest.fixture(autouse=True)
@@ -90,8 +90,8 @@ def project_template(scratch_environment, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def team_template(scratch_environment, tmp_path_factory):
-    return team.Team(tmp_path_factory.mktemp("team-template"))
+def shared_template(scratch_environment, tmp_path_factory):
+    return shared_project.Template(tmp_path_factory.mktemp("shared-template"))
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ from anvil_merge.results import (
     SyncFailed,
 )
 from anvil_merge.state import conflict_text
-from anvil_merge.storage import claim_pause, device, stores
+from anvil_merge.storage import claim_pause, device, stores, unmigrated_log
+from anvil_merge.storage.output_masking import Mask
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
@@ -42,11 +43,14 @@ class Caller:
         progress: Progress | None,
         attended: bool,
         limit: TimeLimit,
+        redact: bool = False,
     ) -> None:
         self.path, self.named, self.clock = path, actor, clock
         self._progress, self.attended, self.limit = progress, attended, limit
         self.opened: LogStore | None = None
         self.batch: Transaction | None = None  # the transaction that is open, and holds the log's lock
+        self._redact = redact
+        self._mask: Mask | None = None
 
     @property
     def store(self) -> LogStore:
@@ -71,10 +75,18 @@ class Caller:
     def shared(self) -> SharedStore | None:
         return self.store if isinstance(self.store, SharedStore) else None
 
+    def mask(self) -> Mask | None:
+        """Return what takes the secrets out of results, if anything does. Only a batch reuses the rules."""
+        if self._redact and not (self.batch and self._mask):
+            self._mask = Mask(self.path)
+        return self._mask
+
     def use(self, store: LogStore) -> LogStore:
         store.reporter.notices[:0] = self.notices
         store.reporter.progress = self._progress
         self.opened, self.path = store, store.folder.root
+        if type(store) is LogStore:  # which git does not carry, and so may overwrite
+            unmigrated_log.protect(store.folder)
         return store
 
     def caught_up(self) -> LogStore:
@@ -99,6 +111,7 @@ class Caller:
 
     def hear_of_losses(self, view: Projection) -> None:
         self.store.reporter.say(*conflict_text.notices(self.store.new_losses(view)))
+        self.store.reporter.say(*unmigrated_log.notices(self.store.folder))
         self.hear_of_rework(view)
 
     def hear_of_rework(self, view: Projection) -> None:

@@ -15,6 +15,6 @@ def hub(tmp_path):
 
 
 @pytest.fixture
-def sharer(hub, team_template):
+def sharer(hub, shared_template):
     """A clone that has shared a project with the ready tasks T001 to T003."""
-    return team_template.alice(hub)
+    return shared_template.alice(hub)

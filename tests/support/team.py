@@ -1,38 +1,31 @@
-"""A project that alice has shared and bob has joined. It is made once, and each test gets a copy."""
+"""Two clones that share a project with the ready tasks T001 to T003. They are made once, and copied for each test."""
 
-import shutil
-
-from anvil_merge.sync.remote import Remote
+import functools
+from typing import NamedTuple
 
 from support.hub import Hub, Machine
-from support.shell import copy_repository, tree
+from support.shell import copy_repositories
 
-FOLDER = "scratch"  # a project's home is the last two parts of its hub's path, so each copy's folder has this name
+_FOLDER = "team"  # a home is known by the last two parts of its path, which must stay the same in a copy
 
 
-class Team:
-    def __init__(self, parent):
-        (parent / FOLDER).mkdir()
-        self.hub = Hub(parent / FOLDER / "hub.git")
-        self.empty_hub = tree(self.hub.path)
-        self.hub.founder().share()
-        self.shared_hub = tree(self.hub.path)
-        self.hub.member("bob")
-        assert tree(self.hub.path) == self.shared_hub, "joining changed the hub, so bob cannot be copied alone"
+class Team(NamedTuple):
+    hub: Hub
+    alice: Machine
+    bob: Machine
 
-    def alice(self, hub):
-        """Return the clone that shared a project with the ready tasks T001 to T003, through a hub that was empty."""
-        assert tree(hub.path) == self.empty_hub
-        shutil.copytree(self.hub.path, hub.path, dirs_exist_ok=True)
-        return self._copy("alice", hub)
 
-    def bob(self, hub):
-        """Return a clone that has joined. If the hub has changed since it was shared, that must be a new one."""
-        return self._copy("bob", hub) if tree(hub.path) == self.shared_hub else hub.member("bob")
+@functools.cache
+def _template(base):
+    folder = base / "team-template" / _FOLDER
+    folder.mkdir(parents=True)
+    hub = Hub(folder / "hub.git", "--template=")
+    (hub.path / "hooks").mkdir()
+    hub.founder().share()
+    hub.member("bob")
+    return folder
 
-    def _copy(self, name, hub):
-        copy_repository(self.hub.path.with_name(name), hub.path.parent)
-        machine = Machine(hub.path.with_name(name))
-        machine("git update-index -q --refresh")
-        Remote.of(machine.store)  # which records the hub's new address
-        return machine
+
+def fresh_team(tmp_path):
+    copy_repositories(_template(tmp_path.parent), folder := tmp_path / _FOLDER)
+    return Team(Hub(folder / "hub.git", "--template="), Machine(folder / "alice"), Machine(folder / "bob"))

@@ -9,11 +9,11 @@ def hub(tmp_path):
 
 
 @pytest.fixture
-def alice(hub, team_template):
+def alice(hub, shared_template):
     """The clone that shared a project with the ready tasks T001 to T003."""
-    return team_template.alice(hub)
+    return shared_template.alice(hub)
 
 
 @pytest.fixture
-def bob(hub, alice, team_template):
-    return team_template.bob(hub)
+def bob(hub, alice, shared_template):
+    return shared_template.bob(hub)
