@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import fork_server, shared_project, shell
+from support import fork_server, shell, team
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -48,6 +48,7 @@ def scratch_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         shell.isolate(patch, tmp_path_factory.mktemp("home"))
         shell.put_programs_first(patch, tmp_path_factory.mktemp("programs"))
+        shell.use_small_template(patch, tmp_path_factory.mktemp("git-template"))
         yield
 
 
@@ -69,8 +70,8 @@ def forked_commands(stand_in_folder, request, monkeypatch):
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    (tmp_path / shared_project.FOLDER).mkdir()
-    return tmp_path / shared_project.FOLDER
+    (tmp_path / team.FOLDER).mkdir()
+    return tmp_path / team.FOLDER
 
 
 @pytest.fixture(autouse=True)
@@ -89,9 +90,9 @@ def project_template(scratch_environment, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def shared_template(scratch_environment, tmp_path_factory):
-    return shared_project.Template(tmp_path_factory.mktemp("shared-template"))
+@pytest.fixture
+def shared_template(tmp_path):
+    return team.template_for(tmp_path)
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ SMALL = 3_000
 
 
 def seconds(work: Callable[[str], object], text: str) -> float:
-    start = time.process_time()
+    start = time.thread_time()
     work(text)
-    return time.process_time() - start
+    return time.thread_time() - start
 
 
 def grows_linearly(work: Callable[[str], object], head: str, unit: str) -> bool:

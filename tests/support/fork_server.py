@@ -23,10 +23,16 @@ from pathlib import Path
 
 import anvil_merge
 from anvil_merge.api import Project
+from anvil_merge.secrets.detect import scan
 
 from support import fork_client
+from support.secret_samples import token
 
 LIBRARIES = ("pydantic.main", "pydantic.type_adapter", "yaml")
+COMMON_TEXTS = (  # with the words that most often make a command compile a rule of the secret gate
+    f"used {token()} today",
+    "the secret gate: a token, key or password for the user in a session at https://host/hook, by git -c a=b --pass",
+)
 MOST_BYTES = 1 << 17  # of a request; a longer one starts the real program
 
 
@@ -80,6 +86,8 @@ def warm_up():
         project.submit(task)
         project.review(task, approve=True)
         project.parse_prd("# Plan\n")
+    for text in COMMON_TEXTS:
+        scan(text)
 
 
 def serve(listener):

@@ -60,6 +60,14 @@ def put_programs_first(patch, folder):
     patch.setenv("PATH", str(folder), prepend=os.pathsep)
 
 
+def use_small_template(patch, folder):
+    """Give each new repository one sample hook, and not git's thirteen, which every copy would carry."""
+    for name, text in {"hooks/pre-commit.sample": "#!/bin/sh\n", "info/exclude": "# Patterns to ignore\n"}.items():
+        (folder / name).parent.mkdir()
+        (folder / name).write_text(text)
+    patch.setenv("GIT_TEMPLATE_DIR", str(folder))
+
+
 @functools.cache
 def git_version(program="git"):
     said = subprocess.run([program, "version"], capture_output=True, text=True, check=True).stdout

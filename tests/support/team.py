@@ -1,12 +1,15 @@
-"""Two clones that share a project with the ready tasks T001 to T003. They are made once, and copied for each test."""
+"""A project that alice has shared and bob has joined. It is made once, and each test gets a copy."""
 
 import functools
+import shutil
 from typing import NamedTuple
 
-from support.hub import Hub, Machine
-from support.shell import copy_repositories
+from anvil_merge.sync.remote import Remote
 
-_FOLDER = "team"  # a home is known by the last two parts of its path, which must stay the same in a copy
+from support.hub import Hub, Machine
+from support.shell import copy_repositories, copy_repository, tree
+
+FOLDER = "team"  # a project's home is the last two parts of its hub's path, so each copy's folder has this name
 
 
 class Team(NamedTuple):
@@ -15,17 +18,43 @@ class Team(NamedTuple):
     bob: Machine
 
 
+class Template:
+    def __init__(self, parent):
+        (parent / FOLDER).mkdir(parents=True)
+        self.hub = Hub(parent / FOLDER / "hub.git")
+        self.empty_hub = tree(self.hub.path)
+        self.hub.founder().share()
+        self.shared_hub = tree(self.hub.path)
+        self.hub.member("bob")
+        assert tree(self.hub.path) == self.shared_hub, "joining changed the hub, so bob cannot be copied alone"
+
+    def alice(self, hub):
+        """Return the clone that shared a project with the ready tasks T001 to T003, through a hub that was empty."""
+        assert tree(hub.path) == self.empty_hub
+        shutil.copytree(self.hub.path, hub.path, dirs_exist_ok=True)
+        return self._copy("alice", hub)
+
+    def bob(self, hub):
+        """Return a clone that has joined. If the hub has changed since it was shared, that must be a new one."""
+        return self._copy("bob", hub) if tree(hub.path) == self.shared_hub else hub.member("bob")
+
+    def _copy(self, name, hub):
+        copy_repository(self.hub.path.with_name(name), hub.path.parent)
+        machine = Machine(hub.path.with_name(name))
+        machine("git update-index -q --refresh")
+        Remote.of(machine.store)  # which records the hub's new address
+        return machine
+
+
 @functools.cache
 def _template(base):
-    folder = base / "team-template" / _FOLDER
-    folder.mkdir(parents=True)
-    hub = Hub(folder / "hub.git", "--template=")
-    (hub.path / "hooks").mkdir()
-    hub.founder().share()
-    hub.member("bob")
-    return folder
+    return Template(base / "team-template")
+
+
+def template_for(tmp_path):
+    return _template(tmp_path.parents[1])
 
 
 def fresh_team(tmp_path):
-    copy_repositories(_template(tmp_path.parent), folder := tmp_path / _FOLDER)
-    return Team(Hub(folder / "hub.git", "--template="), Machine(folder / "alice"), Machine(folder / "bob"))
+    copy_repositories(template_for(tmp_path).hub.path.parent, folder := tmp_path / FOLDER)
+    return Team(Hub(folder / "hub.git"), Machine(folder / "alice"), Machine(folder / "bob"))
