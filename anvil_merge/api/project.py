@@ -265,9 +265,9 @@ class Project:
 
     # Writing
 
-    def forbid_self_approval(self, *other_names: str) -> None:
-        """From now on, refuse a write that would make the actor's own work done, or that of their other names."""
-        self._own_names = [self.actor, *other_names]
+    def forbid_self_approval(self, other_name: str = "") -> None:
+        """From now on, refuse a write that would make the actor's own work done, or that of their other name."""
+        self._own_names = [self.actor, other_name or self.actor]
 
     @contextmanager
     def batch(self) -> Iterator[None]:

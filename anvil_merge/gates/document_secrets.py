@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from anvil_merge import system
+from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import LOGS, Repo
@@ -92,6 +93,8 @@ def _prd_headings(repo: Repo, documents: list[FileChange], tips: Iterable[str]) 
     starts |= {os.path.dirname(log) for log in repo.logs("--cached")}
     folders = {folder.path: folder for folder in map(Folder.find, starts) if folder}
     logs = [(folder, system.contents(path)) for folder in folders.values() for path in folder.logs()]
+    anvils = ((folder, workspaces.find(folder.root)) for folder in folders.values())  # which no sync may have read yet
+    logs += [(folder, system.contents(workspace.log)) for folder, workspace in anvils if workspace.exists]
     for tip in tips:
         versions_of_tip = (change for change in history.in_tree(repo, tip, [LOGS]) if change.is_log)
         logs += [(Folder.of(repo.top, change.path), repo.fetched_blob(change.new)) for change in versions_of_tip]

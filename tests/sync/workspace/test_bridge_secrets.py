@@ -53,6 +53,13 @@ def test_a_prd_is_redacted_and_both_go_on_planning(hub):
     assert token() not in in_git(hub, ann, ben)
 
 
+def test_a_prd_that_anvil_parsed_is_gated_before_any_sync(tmp_path):
+    _, ann, _ = fresh_pair(tmp_path)
+    ann.write("spec.md", PRD.replace(": Links", ": Dead links").replace("Find broken links", f"Find {token()}"))
+    ann.anvil("prd parse --file spec.md")
+    assert "spec.md" in ann("git add spec.md && git commit -m spec", code="fail").stderr
+
+
 def test_allowing_a_false_alarm_before_it_is_published_keeps_what_cites_it(tmp_path):
     _, ann, ben = fresh_pair(tmp_path)
     ann.edit_prd("Find broken links", f"Find {token()}")
