@@ -178,6 +178,12 @@ def test_an_older_git_gets_no_token_past_hooks_that_are_in_config(plain):
     assert "the log has 1 new secret" in plain("git commit -am leak", code="fail", PATH=old).stderr
 
 
+@pytest.mark.parametrize("harm", [": >.git/anvil-merge/hooks/clean", "rm -r .git/anvil-merge"])
+def test_the_log_is_staged_whole_whatever_became_of_our_scripts(alice, harm):
+    alice.api.add_task("four")
+    assert alice(f"{harm} && git add -A && git show :.anvil/events.jsonl").stdout == alice.log.read_text()
+
+
 def test_our_filter_gives_way_to_another(plain):
     plain.write(".gitattributes", "*.jsonl filter=crypt\n")
     assert plain.install()("git check-attr filter .anvil/events.jsonl").stdout.endswith("crypt\n")
@@ -245,7 +251,7 @@ def test_a_merge_by_an_older_git_adds_the_hook_files(alice, plain):
     old, new = path_with_git("files"), path_with_git("config")
     plain("anvil-merge install", PATH=new)
     alice.add("theirs")
-    plain.add("ours")
+    plain("anvil-merge task add ours && git commit -qam ours", PATH=new)
     assert plain("git pull", PATH=old).stderr.count("now in hook files too") == 1
     assert_gate_works(plain, PATH=old)
 

@@ -28,6 +28,7 @@ def global_config(folder):
     path = folder / ".gitconfig"
     path.write_text(
         "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[pull]\nrebase = false\n"
+        "[maintenance]\nauto = false\n[receive]\nautogc = false\n"  # or each commit, fetch and push starts another git
     )
     return path
 
@@ -49,6 +50,22 @@ def isolate(patch, home):
     }
     for name, value in settings.items():
         patch.setenv(name, value)
+
+
+def put_programs_first(patch, folder):
+    """Start the PATH with a folder that holds `quick_anvil` as `anvil`."""
+    anvil = folder / "anvil"
+    anvil.write_text(f"#!{sys.executable}\n{Path(__file__).with_name('quick_anvil.py').read_text()}")
+    anvil.chmod(0o755)
+    patch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
+def use_small_template(patch, folder):
+    """Give each new repository one sample hook, and not git's thirteen, which every copy would carry."""
+    for name, text in {"hooks/pre-commit.sample": "#!/bin/sh\n", "info/exclude": "# Patterns to ignore\n"}.items():
+        (folder / name).parent.mkdir()
+        (folder / name).write_text(text)
+    patch.setenv("GIT_TEMPLATE_DIR", str(folder))
 
 
 @functools.cache
@@ -94,9 +111,17 @@ def tree(folder, skip=()):
 def copy_repositories(template, folder):
     """Copy a folder's repositories into another, where they have each other as remotes."""
     shutil.copytree(template, folder, symlinks=True, dirs_exist_ok=True)
-    for original in template.glob("*/.git/config"):
-        text = original.read_text().replace(template.as_uri(), folder.as_uri()).replace(str(template), str(folder))
-        (folder / original.relative_to(template)).write_text(text)
+    for config in template.glob("*/.git/config"):
+        _move_remotes(folder / config.relative_to(template), template, folder)
+
+
+def copy_repository(clone, folder):
+    """Copy one clone into a folder, in which its remotes are then looked for."""
+    _move_remotes(shutil.copytree(clone, folder / clone.name, symlinks=True) / ".git/config", clone.parent, folder)
+
+
+def _move_remotes(config, old, new):
+    config.write_text(config.read_text().replace(old.as_uri(), new.as_uri()).replace(str(old), str(new)))
 
 
 class Clone:
