@@ -2,21 +2,30 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from anvil_merge import system
 from anvil_merge.api import Project
 from anvil_merge.errors import Busy, Code
 from anvil_merge.log.lines import join
-from anvil_merge.storage import aliases, evidence_buffer, projection, reconciling, stores, unmigrated_log
+from anvil_merge.storage import (
+    aliases,
+    evidence_buffer,
+    projection,
+    reconciling,
+    removed_worktrees,
+    stores,
+    unmigrated_log,
+)
 from anvil_merge.storage.elsewhere import line_cache, merged_view
+from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.logfile import LogFile
 
 from support.events import Branch
-from support.probes import failing, locks_at, mode_of, once_before, refusal
+from support.probes import failing, killed_before, locks_at, mode_of, once_before, refusal
 from support.shell import Clone
 
 
@@ -27,9 +36,10 @@ def store(alice):
 
 def settled(clone):
     """Read until the projection trusts the files' stamps, as it does not in the clock tick of a write."""
-    store = clone.api.store
+    store, deadline = clone.api.store, time.monotonic() + 60
     while not store.query(lambda view: view.meta["stamp"] and view.meta["inputs_stamp"]):
-        system.file_clock(store.folder.path)
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 def run_in_projection(store, *statements):
@@ -238,3 +248,25 @@ def test_a_claim_elsewhere_that_sorts_before_what_was_seen_last_is_seen(alice, j
     job.api.add_task("four"), alice.api.next()
     job.append(join([early]))
     assert refusal(alice.api.claim, "T001").code == Code.TAKEN
+
+
+def test_what_anvil_and_we_keep_beside_the_log_is_ignored(alice):
+    own = ["state.db-wal", "merge.db", ".evidence-buffer/x", ".local/x", "events.jsonl.new.tmp"]
+    for name in [*own, "audit.jsonl", "packets/x", "proofs/x", "events.jsonl.bak", "x.orig", "scan.db", "tmp/x"]:
+        alice.write(f".anvil/{name}", "")
+    assert alice.is_clean
+
+
+# Worktrees that are gone
+
+
+def test_the_writes_of_a_removed_worktree_are_kept_until_a_commit_holds_them(alice, store, job):
+    job.api.add_task("four")
+    log, line = alice.log.read_bytes(), job.log.read_bytes().splitlines(keepends=True)[-1]
+    alice("git worktree remove --force ../job")
+    with killed_before(Journal, "rewrite"):
+        removed_worktrees.stranded(store)
+    alice.append(line)  # as from a patch, which a reset then takes away
+    assert not removed_worktrees.stranded(store)
+    alice.log.write_bytes(log)
+    assert [join(left.events) for left in removed_worktrees.stranded(store)] == [line]

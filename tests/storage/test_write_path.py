@@ -335,7 +335,7 @@ def test_an_event_that_others_could_not_read_is_refused(store, action, payload, 
         assert not work.draft().events
 
 
-def test_beside_anvil_a_choice_is_drafted_in_a_carrier(alice):
+def test_beside_anvil_a_choice_is_drafted_in_a_carrier_and_nothing_that_anvil_would_refuse(alice):
     base = Branch.of_anvil()
     base.task("T1", feature_id="F1")
     ann, ben = base.fork("ann"), base.fork("ben", lag=5)
@@ -350,6 +350,10 @@ def test_beside_anvil_a_choice_is_drafted_in_a_carrier(alice):
     assert why_not(won, alice.log.read_bytes()) and not why_not(lost, alice.log.read_bytes())
     with transaction.begin(project.store, AUTHOR) as work:
         assert "Use `anvil" in str(refusal(work.add, "task.closed", "task", "T1", {"task_id": "T1"}))
+        note = {"task_id": "T1", "actor": "alice", "noted_at": "2027-01-01T00:00:00Z", "notes": "next"}
+        assert "unknown_key" in str(refusal(work.add, "progress.noted", "task", "T1", note | {"unknown_key": 1}))
+        work.add("progress.noted", "task", "T1", note)
+        assert work.draft().events[0].parent == alice.events[-1]["id"]  # the carrier's, as anvil sees no other
 
 
 def test_a_query_that_meets_a_corrupt_projection_is_asked_again(store):
@@ -385,3 +389,7 @@ def test_a_secret_that_cannot_be_redacted_is_not_written(store):
         payload = work.added[0].payload | {"prd_id": "second", "source_text": f"# Plan\n\nUse {token()}.\n"}
         assert "digest binds" in str(refusal(work.add, "prd.parsed", "prd", "second", payload))
         assert len(work.draft().events) == 1
+
+
+def test_a_view_holds_one_state_until_it_is_closed(store):
+    assert store.query(lambda view: view.db.in_transaction)

@@ -16,7 +16,7 @@ from anvil_merge.storage import branch_segments, prd_headings, project_home, sta
 from anvil_merge.storage.project_home import Address, Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
-from anvil_merge.sync import auto_import, hook_handlers, loop, merging
+from anvil_merge.sync import auto_import, hook_handlers, loop, merging, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.peer import PushOutcome
@@ -469,3 +469,23 @@ def test_a_segment_that_git_lacks_is_not_read_as_empty(bob):
     assert isinstance(
         refusal(state_branch.read_version, bob.store.repo, lacking.segments[0].blob), state_branch.MissingFile
     )
+
+
+# The team's rules
+
+
+@pytest.mark.parametrize(
+    ("files", "answer"), [({}, BranchPeer.accept), ({"purges": PURGE}, BranchPeer.pull)], ids=["accept", "purge"]
+)
+def test_a_rule_that_comes_with_a_rewritten_branch_counts_here(hub, bob, files, answer):
+    hub.edit({"config.yaml": RULE} | files)
+    answer(peer_of(bob))
+    assert bob.note("door" + "48151623")["redacted"]
+
+
+def test_a_kill_between_the_settings_and_the_log_loses_no_rule(hub, bob):
+    hub.edit({"config.yaml": RULE})
+    with killed_before(settings_merge, "take_in"):
+        bob.sync()
+    bob.sync()
+    assert hub.file("config.yaml") == RULE and bob.note("door" + "48151623")["redacted"]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.secrets.history_rewrite import Rewrite
 from anvil_merge.storage import evidence_buffer, projection, purge_record, scrub_records, stores
 from anvil_merge.storage.elsewhere import line_cache
+from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LogFile
 from anvil_merge.storage.shared_store import SharedStore
@@ -45,6 +47,11 @@ def clean(machine, secret=SECRET):
 def purge_by_hand(hub):
     redacted = Rewrite(Log(hub.log)).apply(lambda e: json.loads(e.line.decode().replace(SECRET, "[REDACTED:purged]")))
     hub.edit({"events-000001.jsonl": join(redacted.lines), "purges": b"2027-01-01T00:00:00Z purge 00\n"})
+    hub.move(hub.git("commit-tree", f"{hub.tip}^{{tree}}", "-m", "Purge").decode().strip())
+
+
+def pull(machine):
+    BranchPeer(store := machine.store, Remote.of(store)).pull()
 
 
 def blob(machine, text):
@@ -120,15 +127,13 @@ def purged(team):
     ids=lambda step: step[1],
 )
 def test_a_purge_that_was_followed_half_way_is_finished_by_the_next_pull(team, purged, step):
-    def pull():
-        BranchPeer(store := purged.store, Remote.of(store)).pull()
-
     with killed_before(*step):
-        pull()
-    pull()
+        pull(purged)
+    pull(purged)
     notes = [event.payload["notes"] for event in purged.store.read().events[4:]]
     assert notes == ["open [REDACTED:purged]", "[REDACTED:purged] again"] and purged.store.head == team.hub.tip
     assert copies.files_under(purged.folder.data, Spellings([SECRET])) == [] and purge_record.followed(purged.store)
+    assert not copies.blobs_with(Repo(str(purged.path)), Spellings([SECRET]))
 
 
 def test_an_unpublished_event_that_cannot_lose_the_secret_goes_to_a_backup(purged):
@@ -136,6 +141,13 @@ def test_an_unpublished_event_that_cannot_lose_the_secret_goes_to_a_backup(purge
     (store := purged.store).journal.add([bound])
     with open(store.folder.log, "ab") as file:
         file.write(join([bound]))
-    BranchPeer(store, Remote.of(store)).pull()
+    pull(purged)
     [backup] = evidence_buffer.paths(store.folder, "backup-")
     assert b"progress.attested" in Path(backup).read_bytes() and b"progress.attested" not in purged.live
+
+
+def test_a_purge_keeps_an_event_that_only_the_journal_has(purged):
+    Path(purged.folder.log).write_bytes(b"".join(purged.live.splitlines(keepends=True)[:-1]))
+    with locks_at(purged.folder, Journal, "rewrite") as held:
+        pull(purged)
+    assert b"] again" in purged.live and any("projection" in locks for locks in held)

@@ -303,6 +303,7 @@ def test_a_claim_that_has_ended_is_not_given_back_to_its_holder(bob):
     with project.answering() as never_arrived:
         project.claim("T002")
     never_arrived()
+    assert [mode_of(path) for path in Path(bob.folder.file("requests")).iterdir()] == [0o600]
     Project(bob.root, "lead").release("T002", force=True)
     assert bob.api.claim_next()["task"]["alias"] == "T001" and not os.listdir(bob.folder.file("requests"))
 

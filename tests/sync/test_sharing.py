@@ -23,7 +23,7 @@ from anvil_merge.sync.tracked_peer import TrackedPeer
 
 from support.events import Branch, ids_in, token
 from support.hub import BRANCH, MARKER, Hub, Machine
-from support.probes import before, failing, killed_before, locks_at, once_before, refusal
+from support.probes import before, failing, is_locked, killed_before, locks_at, once_before, refusal
 from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
@@ -403,3 +403,13 @@ def test_an_untracked_log_in_local_mode_is_not_moved_away(bob):
     bob.log.write_bytes(LOCAL_MODE)
     retired_log.retire(bob.store)
     assert bob.log.read_bytes() == LOCAL_MODE
+
+
+def test_a_renamed_folder_keeps_what_was_written_before_and_after_the_rename(bob):
+    bob.note("before"), bob("mkdir api && git mv .anvil api/ && git commit -qm rename --no-verify")
+    moved = Machine(bob.path, "api")
+    log = moved.log.read_bytes()
+    moved.note("after"), moved.log.write_bytes(log)
+    with before(os, "rename", lambda *_: is_locked(bob.path / ".git/anvil/project/syncing")) as locked:
+        TrackedPeer(sharing.join(str(moved.root))).pull()
+    assert b"before" in moved.live and b"after" in moved.live and all(locked)

@@ -12,6 +12,7 @@ from anvil_merge.errors import Code
 from anvil_merge.storage import evidence_buffer, scrub_records
 from anvil_merge.storage.database import Fact
 from anvil_merge.sync import auto_import, merging, sharing
+from anvil_merge.sync.purge import cleaning
 from anvil_merge.sync.workspace import id_map, ownership, prd_files, workspace_lock
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.peer import WorkspaceSync
@@ -193,3 +194,9 @@ def test_a_workspace_in_git_mode_with_a_secret_that_cannot_be_redacted_is_refuse
     shared = ann.live
     ann.log.write_bytes(shared + Branch.after(shared).add("progress.attested", "C1", notes=token()).line + b"\n")
     assert "holds a secret" in str(refusal(bridge(ann).pull)) and ann.live == shared
+
+
+def test_what_anvil_writes_during_a_purge_loses_the_purged_secret_too(ann):
+    anvil_notes(ann, f"open {(secret := 'door' + '48151623')}")
+    cleaning.schedule(ann.store, [secret])
+    assert len(bridge(ann).pull().events) == 1 and secret.encode() not in ann.live
