@@ -55,14 +55,16 @@ def _keep_fresh(project: Project, path: str, seconds: int) -> None:
     """Write the page again and again. A round may fail, as in the middle of a merge. What lasts is said only once."""
     gc.enable()  # other commands are too short to need it
     said: list[str] = []
-    while True:
-        for notice in project.notices:
-            if notice not in said:
+    try:
+        while True:
+            said, new = project.notices.copy(), [notice for notice in project.notices if notice not in said]
+            for notice in new:
                 say(notice)
-        said = project.notices.copy()
-        project.notices.clear()
-        time.sleep(seconds)
-        try:
-            project.board(path, seconds, sync=True)
-        except (Refusal, OSError) as problem:
-            project.notices.append(describe(problem))
+            project.notices.clear()
+            time.sleep(seconds)
+            try:
+                project.board(path, seconds, sync=True)
+            except (Refusal, OSError) as problem:
+                project.notices.append(describe(problem))
+    finally:  # Ctrl-C may come in the middle of a round, and the command says what is left as it ends
+        project.notices[:] = [notice for notice in project.notices if notice not in said]

@@ -1,15 +1,23 @@
 """Hooks in git's config, which git has from 2.54. They run beside any hook file, and no hook manager undoes them."""
 
+import os
+
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts
 
 _PREFIX = "anvil-merge-"
+_MARK = "in-config"  # tells a hook file that it may be the second to run
 
 
 def are_supported(repo: Repo) -> bool:
     """Tell by trying, as distributions change what a version can do."""
     trial = ["-c", "hook.anvil-merge-trial.event=pre-commit", "-c", "hook.anvil-merge-trial.command=true"]
     return b"anvil-merge-trial" in repo.run(*trial, "hook", "list", "pre-commit", check=False)
+
+
+def are_in_use(repo: Repo) -> bool:
+    """Tell whether this git runs hooks that `attach` has put in the config."""
+    return os.path.exists(hook_scripts.home(repo, _MARK)) and are_supported(repo)
 
 
 def listed(repo: Repo, event: str) -> list[str]:
@@ -34,7 +42,7 @@ def attach(repo: Repo) -> None:
         for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
             if present.get(name := f"hook.{name_of(event)}.{key}") != value:
                 repo.run("config", "--local", "--replace-all", name, value)
-    hook_scripts.write(hook_scripts.home(repo, "in-config"), b"")  # tells a hook file that it may be the second to run
+    hook_scripts.write(hook_scripts.home(repo, _MARK), b"")
 
 
 def detach(repo: Repo) -> None:

@@ -31,9 +31,11 @@ SETTINGS = {
 
 def attributes(repo: Repo) -> str:
     """Return the lines for info/attributes. A file has one filter, so ours gives way to another, such as git-crypt."""
-    lines = ""
-    for name, ours in ((LOG, GATE), (".gitattributes", KEEP)):
-        paths = [f"{FOLDER}/{name}", *repo.names("ls-files", "-z", "--", f":(top,glob)**/{FOLDER}/{name}")]
-        if set(repo.names("check-attr", "-z", "filter", "--", *paths)[2::3]) <= {ours, "unspecified", "unset"}:
-            lines += f"**/{FOLDER}/{name} filter={ours}\n"
-    return lines
+    ours = {f"{FOLDER}/{LOG}": GATE, f"{FOLDER}/.gitattributes": KEEP}
+    paths = [*ours, *repo.names("ls-files", "-z", "--", *(f":(top,glob)**/{name}" for name in ours))]
+    found = list(zip(paths, repo.names("check-attr", "-z", "filter", "--", *paths)[2::3], strict=True))
+    return "".join(
+        f"**/{name} filter={wanted}\n"
+        for name, wanted in ours.items()
+        if all(given in (wanted, "unspecified", "unset") for path, given in found if path.endswith(name))
+    )

@@ -44,7 +44,7 @@ def _check(worktree: Worktree) -> str:
         was_in_config_alone = not installer.uses_hook_files(repo)
         installer.restore(repo)
         mended = hook_stamp.sign(written) != before
-        for event in hook_scripts.GATES if config_hooks.are_supported(repo) else ():
+        for event in hook_scripts.GATES if config_hooks.are_in_use(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
         if was_in_config_alone and installer.uses_hook_files(repo):

@@ -22,6 +22,23 @@ NAME = "anvil-events"
 OLDEST_GIT = (2, 30)
 
 _USES_FILES = "in-files"
+_TEXTCONV = f"diff.{NAME}.textconv"
+
+
+class _Config:
+    """The clone's own git config. It is read once, as each question would start a git."""
+
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+        entries = repo.ask("config", "--local", "-z", "--list").split("\0")
+        self._values = {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
+
+    def has(self, key: str) -> bool:
+        return bool(self._values.get(key))
+
+    def set(self, key: str, value: str) -> None:
+        if self._values.get(key) != value:
+            self.repo.run("config", "--local", key, value)
 
 
 def _us() -> str:
@@ -49,34 +66,36 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
     """Register all. `diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git."""
 
     _require_recent_git(repo)
-    if diff is None:
-        diff = _has_readable_diffs(repo)
     with locked(repo):
+        config = _Config(repo)
+        if diff is None:
+            diff = config.has(_TEXTCONV)
         repo.worktree.make_folder(hook_scripts.home(repo))
         hook_scripts.record_interpreter(repo, first=True)
-        _register_driver(repo)
+        _register_driver(config)
         if diff:
             show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
-            _set(repo, f"diff.{NAME}.textconv", show)
-        else:
+            config.set(_TEXTCONV, show)
+        elif config.has(_TEXTCONV):
             repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
         _attach_hooks(repo, files_too)
         document_secrets.start_list(repo)
         gitignore.exclude(repo)
         for folder in projects(repo, "--others"):
             unmigrated_log.protect(folder)
-        _put_attributes(repo, diff)
+        _put_attributes(config, diff)
 
 
 def restore(repo: Repo) -> None:
     """Put back what has been undone, or what an upgrade has outdated. A driver that another machine set stays."""
-    if not hook_scripts.are_current(repo) or not repo.ask("config", "--local", f"merge.{NAME}.driver"):
-        _register_driver(repo)
+    config = _Config(repo)
+    if not hook_scripts.are_current(repo) or not config.has(f"merge.{NAME}.driver"):
+        _register_driver(config)
     _attach_hooks(repo)
     if not os.path.exists(hook_scripts.home(repo, prd_headings.NAME)):
         document_secrets.start_list(repo)
     gitignore.exclude(repo)
-    _put_attributes(repo, _has_readable_diffs(repo))
+    _put_attributes(config, config.has(_TEXTCONV))
 
 
 def restore_if_installed(repo: Repo) -> None:
@@ -116,7 +135,7 @@ def written_paths(repo: Repo) -> list[str]:
     own = hook_files.own_folder(repo)
     return [
         os.path.join(repo.common_dir, "config"),
-        repo.git_path("config.worktree"),
+        os.path.join(repo.worktree.git_dir, "config.worktree"),
         _info(repo, "attributes"),
         *(hook_scripts.home(repo, name) for name in ("absolute.config", "relative.config")),
         *(hook_scripts.home(repo, "hooks", name) for name in hook_scripts.NAMES),
@@ -184,27 +203,18 @@ def _require_recent_git(repo: Repo) -> None:
         raise Refusal(f"the hooks need git {oldest} or later, and this is {version}. Upgrade git, and install again.")
 
 
-def _register_driver(repo: Repo) -> None:
-    _set(repo, f"merge.{NAME}.driver", driver_command())  # first: a name without it is fatal
-    _set(repo, f"merge.{NAME}.name", "anvil event log merge")
+def _register_driver(config: _Config) -> None:
+    config.set(f"merge.{NAME}.driver", driver_command())  # first: a name without it is fatal
+    config.set(f"merge.{NAME}.name", "anvil event log merge")
 
 
-def _set(repo: Repo, key: str, value: str) -> None:
-    if repo.ask("config", "--local", key) != value:
-        repo.run("config", "--local", key, value)
-
-
-def _has_readable_diffs(repo: Repo) -> bool:
-    return bool(repo.ask("config", "--local", f"diff.{NAME}.textconv"))
-
-
-def _put_attributes(repo: Repo, diff: bool) -> None:
+def _put_attributes(config: _Config, diff: bool) -> None:
     """Name the driver and the filters for our files. This comes last, as git may use them from then on."""
     for key, value in filters.SETTINGS.items():
-        _set(repo, key, value)
+        config.set(key, value)
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
     lines = "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
-    marked_block.put(_info(repo, "attributes"), lines + filters.attributes(repo))
+    marked_block.put(_info(config.repo, "attributes"), lines + filters.attributes(config.repo))
 
 
 def _info(repo: Repo, name: str) -> str:
