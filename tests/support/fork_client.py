@@ -30,20 +30,30 @@ def is_hook_or_driver(options):
 
 def run_in_a_fork(arguments, folder, servers_environment, most_bytes):
     """End as the fork does. Return only if a fork would differ from a new process."""
-    umask = posix.umask(0)
-    posix.umask(umask)
-    request = marshal.dumps((arguments, posix.environ, umask, posix.getppid()))
+    request = request_for(arguments, posix.environ, posix.getppid())
     environment = {name.decode(): value.decode(errors="surrogateescape") for name, value in posix.environ.items()}
     starts_differently = read_at_start(environment) != read_at_start(servers_environment)
     needs_signals = posix.isatty(0) or arguments[1:2] == ["mcp"]  # a fork gets none, and is in no terminal's session
     if starts_differently or needs_signals or len(request) > most_bytes:
         return
 
-    server = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-    server.connect(f"/proc/self/fd/{posix.open(folder, posix.O_PATH)}/socket")
-    descriptors = b"".join(number.to_bytes(4, sys.byteorder) for number in (0, 1, 2, posix.open(".", posix.O_PATH)))
-    server.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
-    code = int(server.recv(16))
+    code = int(send(folder, request, (0, 1, 2, posix.open(".", posix.O_PATH))).recv(16))
     if code < 0:
         posix.kill(posix.getpid(), -code)
     posix._exit(code if code >= 0 else 128 - code)
+
+
+def request_for(arguments, environment, parent):
+    umask = posix.umask(0o22)
+    posix.umask(umask)
+    return marshal.dumps((arguments, environment, umask, parent))
+
+
+def send(folder, request, descriptors):
+    """Send a request, with the three standard streams and the working folder. Return the socket for the exit code."""
+    server, place = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET), posix.open(folder, posix.O_PATH)
+    server.connect(f"/proc/self/fd/{place}/socket")
+    posix.close(place)
+    rights = b"".join(number.to_bytes(4, sys.byteorder) for number in descriptors)
+    server.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+    return server

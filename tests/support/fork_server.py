@@ -25,7 +25,7 @@ import anvil_merge
 from anvil_merge.api import Project
 from anvil_merge.secrets.detect import scan
 
-from support import fork_client
+from support import fork_client, plain_commands
 from support.secret_samples import token
 
 LIBRARIES = ("pydantic.main", "pydantic.type_adapter", "yaml")
@@ -51,6 +51,7 @@ def serving(folder):
         f"main({str(folder)!r}, {sys.executable!r}, {fork_client.read_at_start(os.environ)!r}, {MOST_BYTES})\n"
     )
     stand_in.chmod(0o755)
+    plain_commands.servers[str(stand_in)] = fork_client.read_at_start(os.environ)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         place = os.open(folder, os.O_PATH)  # a socket's path may have only 107 bytes
         listener.bind(f"/proc/self/fd/{place}/socket")

@@ -16,6 +16,8 @@ from anvil_merge.api import Project
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer
 
+from support import plain_commands
+
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"
 ORIGINAL_ENVIRONMENT = dict(os.environ)
@@ -92,8 +94,9 @@ def path_of_git_alone(folder):
 
 def run(command, cwd=".", code=0, stdin=None, **env):
     """Run a shell command. `code` is its exit status: a number, "fail" for any but 0, or None for any."""
-    done = subprocess.run(
-        command, shell=True, cwd=cwd, input=stdin or "", capture_output=True, text=True, env=os.environ | env
+    env = os.environ | env
+    done = (not stdin and plain_commands.run(command, cwd, env)) or subprocess.run(
+        command, shell=True, cwd=cwd, input=stdin or "", capture_output=True, text=True, env=env
     )
     done.output = done.stdout + done.stderr
     expected = code is None or (done.returncode != 0 if code == "fail" else done.returncode == code)
