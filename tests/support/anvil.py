@@ -241,7 +241,7 @@ def _backend(folder, storage="git"):
     return SqliteBackend(**paths, clock=SystemClock(), events_storage=storage)
 
 
-@functools.lru_cache
+@functools.lru_cache(1024)
 def anvil_state(data):
     """Return what anvil makes of a log, or raise whatever kills it."""
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as folder:

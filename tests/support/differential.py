@@ -17,6 +17,7 @@ from support.events import ids_in, state_of
 SHIFTS = ((0, 0), (0, 1), (0, 50), (50, 0))  # added to each side's lamports, which are not hashed
 
 
+@cache
 def shifted(base, log, by):
     new = [json.loads(line) for line in log[len(base) :].splitlines()]
     moved = (line | {"lamport": line["lamport"] + by} if "lamport" in line else line for line in new)

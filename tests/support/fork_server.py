@@ -5,6 +5,7 @@ its arguments, environment, folder and standard streams to a fork, and ends as t
 name an interpreter, so there fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
 """
 
+import functools
 import gc
 import importlib
 import marshal
@@ -67,6 +68,13 @@ def serving(folder):
         )
     with server:
         yield
+
+
+@functools.cache
+def prepare_to_fork():
+    """Do in this process what each of its forks would otherwise do again."""
+    import_everything()
+    warm_up()
 
 
 def import_everything():
@@ -158,7 +166,6 @@ def reopened(stream, buffering=-1):
 
 if __name__ == "__main__":
     del sys.path[0]  # the tests' folder, in which `anvil` and `secrets` are folders of tests
-    import_everything()
-    warm_up()
+    prepare_to_fork()
     gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])))

@@ -15,7 +15,7 @@ from anvil_merge.log.lines import read
 from benchmarks.logs import in_local_mode
 
 from support.events import Branch, token
-from support.fork_server import import_everything
+from support.fork_server import prepare_to_fork
 from support.shell import Clone
 
 # Imports first, as an unprivileged user may not be able to read the installation.
@@ -56,7 +56,7 @@ def deeds(clone):
 
 def run_until(step, clone, command):
     """Run a command in a fork, which is killed at its nth change to the file system. Return its exit code."""
-    import_everything()
+    prepare_to_fork()
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     steps = itertools.count(1)
