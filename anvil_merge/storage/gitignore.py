@@ -12,6 +12,7 @@ from anvil_merge.storage.layout import Folder
 
 # For clones and hosts without the driver. `install` overrides the merge attribute, and leaves this file alone.
 _ATTRIBUTES = "".join(f"{name} merge=union text eol=lf\n" for name in paths.LOGS) + "allowed-findings merge=union\n"
+_EXCLUDED = "".join(f"**/{paths.FOLDER}/{name}\n" for name in layout.IGNORED)
 
 
 def write(folder: Folder, repo: Repo | None) -> list[str]:
@@ -48,14 +49,19 @@ def _delete_exact_rule(folder: Folder, repo: Repo) -> list[str]:
 
 def exclude(repo: Repo) -> None:
     """Keep local files out of git on every branch, also where no .gitignore does."""
-    rules = "".join(f"**/{paths.FOLDER}/{name}\n" for name in layout.IGNORED)
-    marked_block.put(os.path.join(repo.common_dir, "info", "exclude"), rules)
+    marked_block.put(_exclude_file(repo.common_dir), _EXCLUDED)
 
 
 def exclude_if_loose(folder: Folder, made: list[str]) -> None:
     """Call `exclude` if git would add files that we made. anvil writes no .gitignore, and we may not be installed."""
-    if os.path.basename(folder.path) == paths.FOLDER:
+    if os.path.basename(folder.path) == paths.FOLDER and folder.worktree:
         with suppress(OSError, GitRefuses):  # a second user can read, though git will not open the clone for them
+            if marked_block.body(_exclude_file(folder.worktree.common_dir)) == _EXCLUDED:  # so no git need start
+                return
             repo = Repo.find(folder.root)
             if repo and not all(repo.ignoring(repo.relative(path)) for path in made):
                 exclude(repo)
+
+
+def _exclude_file(common_dir: str) -> str:
+    return os.path.join(common_dir, "info", "exclude")

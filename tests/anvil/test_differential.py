@@ -180,8 +180,11 @@ def test_no_prd_revision_is_lost_without_a_report(merges):
     lost = 0
     for name, *logs in merges:
         if "revise" in name and name.count("+0") == 1:
-            state, reported = state_of(driver(*logs)), {found["event_id"] for found in merge_logs(*logs).conflicts}
-            for line in map(json.loads, (logs[1] + logs[2]).splitlines()):
+            outcome = merge_logs(*logs)
+            assert outcome.damage is None, name
+            state = state_of(logs[1][: outcome.shared] + outcome.rest)
+            reported = {found["event_id"] for found in outcome.conflicts}
+            for line in (json.loads(text) for text in (logs[1] + logs[2]).splitlines() if b"prd.revised" in text):
                 if line["action"] == "prd.revised" and not ((fact := state.prd_facts[line["id"]]) and not fact.loss):
                     assert line["id"] in reported, name
                     lost += 1

@@ -70,10 +70,10 @@ def finished(data):
 
 def judge(merge, base, ours, theirs, expected):
     try:
-        state = anvil_state(merge(base, ours, theirs))
+        state = anvil_state(merged := merge(base, ours, theirs))
     except Exception:
         return "will not open"
-    return "right" if state == (expected or our_state(state_of(merge(base, ours, theirs)))) else "another state"
+    return "right" if state == (expected or our_state(state_of(merged))) else "another state"
 
 
 @cache
@@ -85,7 +85,8 @@ def tally(merge_case):
     name, *sides = merge_case
     merged = driver(*sides)
     expected = our_state(state_of(merged))
-    counts = Counter({(merge.__name__, judge(merge, *sides, expected)): 1 for merge in (union, driver)})
+    merges = {"union": union, "driver": lambda *_: merged}
+    counts = Counter({(kind, judge(merge, *sides, expected)): 1 for kind, merge in merges.items()})
     counts["union, reconcile", judge(reconciled_union, *sides, None)] = 1
     counts["driver", "lost an event"] = not (ids_in(sides[1]) | ids_in(sides[2])) - {"E000001"} <= ids_in(merged)
     finished_on_a_side = (_finished(sides[1]) | _finished(sides[2])) - _finished(sides[0])

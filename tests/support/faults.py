@@ -15,9 +15,11 @@ from support.hub import BRANCH
 
 # Runs as each side of a connection. A file named for the side and the connection's number says how that one fails.
 _CONNECTION = """#!/bin/sh
-side=$1; shift; cd "$(dirname "$0")"
+side=$1; shift; cd "${0%/*}"
 echo $side >>trips
-fault=$(cat "$side.$(grep -c $side trips)" "$side.all" 2>/dev/null)
+number=0 fault=
+while read -r trip; do [ $trip != $side ] || number=$((number + 1)); done <trips
+for file in $side.$number $side.all; do [ ! -e $file ] || read -r fault <$file; done
 case $fault in
     drop) echo "Connection reset by peer" >&2; exit 255 ;;
     lose) LOSE_ANSWER=$$ exec git-$side-pack "$@" ;;

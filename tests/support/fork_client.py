@@ -17,6 +17,8 @@ def main(folder, python, servers_environment, most_bytes):
     if __name__ == "__main__":
         run_in_a_fork([program, *sys.argv[1:]], folder, servers_environment, most_bytes)
         posix.execv(program, [program, *sys.argv[1:]])
+    elif sys.executable == python and sys.orig_argv[1:] == ["-E", "-P", "-c", "import anvil_merge.__main__"]:
+        posix._exit(0)  # a hook asks whether this interpreter can load us, as the server has
     elif sys.executable == python and is_hook_or_driver(sys.orig_argv[1:5]):  # run by fork_client.pth
         run_in_a_fork([program, *sys.orig_argv[5:]], folder, servers_environment, most_bytes)
 
