@@ -6,7 +6,7 @@ import os
 import sys
 
 from anvil_merge import parallel
-from anvil_merge.cli.text import masked, say
+from anvil_merge.cli.safe_printing import masked, say
 from anvil_merge.errors import Refusal, describe
 
 # Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from anvil_merge.anvil import digests
+from anvil_merge.anvil import digest_rebinding
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.log.ids import envelope, issue
 
@@ -67,7 +67,7 @@ class Author:
         return self
 
     def _approve_prd(self) -> None:
-        source = digests.prd_binding(PRD, "Benchmark", PRD.index("Benchmark"))
+        source = digest_rebinding.prd_binding(PRD, "Benchmark", PRD.index("Benchmark"))
         stored = {"source_text": PRD, "source_encoding": "utf-8", "source_revision": 1, "provenance_state": "available"}
         content = {"project_id": "p", "title": "Benchmark", "expected_absent": True, "content_available": True}
         self.add("prd.parsed", "prd", "p", **content, **stored, **source)

@@ -7,7 +7,7 @@ import base64
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from anvil_merge.anvil.digests import proof_digest
+from anvil_merge.anvil.digest_rebinding import proof_digest
 from anvil_merge.anvil.json_shapes import Rule
 from anvil_merge.log.event import Payload
 from anvil_merge.log.ids import digest

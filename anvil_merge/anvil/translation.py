@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from anvil_merge.anvil import digests, uncheckable_proofs
+from anvil_merge.anvil import digest_rebinding, uncheckable_proofs
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.id_rewrite import Rewriter
@@ -83,7 +83,7 @@ def retitled(fields: Payload, title: str) -> Payload:
     source, before = loose(content, "source_text"), loose(content, "title")
     if heading := re.search(rf"(?m)^ {{0,3}}#[ \t]+(?i:Project:[ \t]*)?({re.escape(before)})", source):
         content["source_text"] = source[: heading.start(1)] + title + source[heading.end(1) :]
-        content |= digests.prd_binding(content["source_text"], title, heading.start(1))
+        content |= digest_rebinding.prd_binding(content["source_text"], title, heading.start(1))
     if heading or not source:
         content["title"] = title
     return fields
@@ -165,7 +165,7 @@ def renames_between(line: Event, twin: Event) -> dict[str, str]:
     rewriter.fields(line, shared)
     renames = rewriter.renames
     if line.action == "evidence.submitted":
-        pairs = [(digests.evidence_digest(local), digests.evidence_digest(shared))]
+        pairs = [(digest_rebinding.evidence_digest(local), digest_rebinding.evidence_digest(shared))]
     else:
         pairs = [(loose(content_of(local), key), loose(content_of(shared), key)) for key in _OWN_DIGESTS]
     return renames | {old: new for old, new in pairs if old != new}

@@ -18,13 +18,13 @@ from anvil_merge.results import (
     SyncFailed,
 )
 from anvil_merge.state import conflict_text
-from anvil_merge.storage import claim_pause, device, stores, unmigrated_log
+from anvil_merge.storage import claim_pause, device, store_lookup, unmigrated_log
 from anvil_merge.storage.output_masking import Mask
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import auto_import
+from anvil_merge.sync import local_catch_up
 from anvil_merge.sync.time_limit import TimeLimit
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Caller:
     @property
     def store(self) -> LogStore:
         """Where the log lives."""
-        return self.opened or self.use(stores.open_store(self.path))
+        return self.opened or self.use(store_lookup.open_store(self.path))
 
     @property
     def notices(self) -> list[str]:
@@ -93,11 +93,11 @@ class Caller:
         """Follow a `share` or `migrate` that someone else ran, and take in what a fetch or anvil brought."""
         if self.batch:  # which holds the log's lock
             return self.store
-        found = stores.find(self.store.folder.root)
+        found = store_lookup.find(self.store.folder.root)
         if found and (type(found), found.folder.path) != (type(self.store), self.store.folder.path):
             self.use(found)
         if self.shared:
-            auto_import.catch_up(self.shared)
+            local_catch_up.catch_up(self.shared)
         return self.store
 
     def read(self, query: Callable[[Projection], T], tell: bool = True) -> T:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.api.caller import Caller, refusing_bad_text
-from anvil_merge.api.masking import masking_errors, masking_results
+from anvil_merge.api.result_masking import masking_errors, masking_results
 from anvil_merge.errors import Refusal
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import (
@@ -35,7 +35,7 @@ from anvil_merge.results import (
     Synced,
 )
 from anvil_merge.state.fields import DEFAULT_PRD
-from anvil_merge.storage import stores, unjoined_clone
+from anvil_merge.storage import store_lookup, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.reporter import Progress
 from anvil_merge.storage.shared_store import SharedStore
@@ -44,14 +44,14 @@ from anvil_merge.sync.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from anvil_merge.api.writer import Writer
-    from anvil_merge.secrets.findings import Finding
+    from anvil_merge.secrets.scanner import Finding
     from anvil_merge.sync.sharing import Left
     from anvil_merge.upkeep.allow import Allowed
     from anvil_merge.upkeep.compact import Compacted
     from anvil_merge.upkeep.configuration import Configuration
-    from anvil_merge.upkeep.lost_events import ReconcileReport
     from anvil_merge.upkeep.migrate import Migrated
     from anvil_merge.upkeep.purge import Purged
+    from anvil_merge.upkeep.reconcile import ReconcileReport
     from anvil_merge.upkeep.repair import Repaired
     from anvil_merge.upkeep.scrub import Scrubbed
 
@@ -89,8 +89,8 @@ class Project:
         self._own_names: list[str] = []
         try:
             if must_exist:
-                self._caller.use(stores.open_store(self._caller.path))
-        except stores.NoProject:
+                self._caller.use(store_lookup.open_store(self._caller.path))
+        except store_lookup.NoProject:
             if not workspaces.advice_if_unshared(
                 self._caller.path
             ):  # anvil has it in a workspace, which `share` can publish
@@ -134,7 +134,7 @@ class Project:
         filters keep the tasks with all of the `labels`, in the `feature`, in any of the `statuses`, and with the
         `search` text in their ids, title, labels or description.
         """
-        from anvil_merge.queries import status as listing
+        from anvil_merge.queries import project_status as listing
         from anvil_merge.queries.task_filters import narrowed, selected
         from anvil_merge.storage import removed_worktrees
 
@@ -213,13 +213,13 @@ class Project:
         With `branch`, list what merging it would newly set aside, and change nothing. With `since`, a commit, leave
         out what was already set aside there.
         """
-        from anvil_merge.queries import diff
+        from anvil_merge.queries import compare_versions
 
         if branch is not None and since is not None:
             raise Refusal("give a branch to preview or a commit to start from, and not both.")
         if branch is not None:
-            return self._caller.read(lambda _: diff.preview(self.store, branch))
-        found = self._caller.read(lambda view: diff.conflicts_since(self.store, view, since), tell=False)
+            return self._caller.read(lambda _: compare_versions.preview(self.store, branch))
+        found = self._caller.read(lambda view: compare_versions.conflicts_since(self.store, view, since), tell=False)
         self.store.reporter.mark_shown(found)
         return found
 
@@ -229,9 +229,9 @@ class Project:
         `revisions` is `A..B`, `A...B` (from where they fork, to B), or `A` (from A to this worktree). With none, it
         is what is not committed yet, or in shared state what is not published yet.
         """
-        from anvil_merge.queries import diff
+        from anvil_merge.queries import compare_versions
 
-        return self._caller.read(lambda _: diff.between(self.store, revisions))
+        return self._caller.read(lambda _: compare_versions.between(self.store, revisions))
 
     def actors(self) -> list[ActorRow]:
         """List each name and device that has written, with its last activity and who committed its events."""
@@ -393,7 +393,7 @@ class Project:
         from anvil_merge.writes import claims
 
         write = partial(claims.claim, task=task, lease_minutes=lease_minutes, force=force, here=here)
-        return self._writer.claim(self._writer.on_this_branch(write), offline)
+        return self._writer.claim(self._writer.on_this_branch(write), offline, here)
 
     def claim_next(
         self,
@@ -408,17 +408,16 @@ class Project:
 
         The receipt's `task` is the one taken. If none is free within `wait` seconds, the refusal says why.
         """
-        from anvil_merge.sync import waiting
-        from anvil_merge.writes import claims
+        from anvil_merge.sync import claim_wait
 
-        write = partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
-        write = self._writer.on_this_branch(write)
+        write = self._writer.on_this_branch(_next_claim(lease_minutes, here, labels, feature))
         if not wait:
-            return self._writer.claim(write, offline)
+            return self._writer.claim(write, offline, here)
         self._caller.refuse_in_batch("claim --wait")
         polls_remote = bool(self._caller.shared) and not offline
-        claim, is_worth_trying = partial(self._writer.claim, write, offline), partial(self._writer.could_claim, write)
-        return waiting.for_task(claim, is_worth_trying, self.folder.log, wait, self._caller.limit, polls_remote)
+        claim = partial(self._writer.claim, write, offline, here)
+        is_worth_trying = partial(self._writer.could_claim, write)
+        return claim_wait.for_task(claim, is_worth_trying, self.folder.log, wait, self._caller.limit, polls_remote)
 
     def renew(self, id: str | None = None, lease_minutes: float = LEASE_MINUTES) -> Receipt:
         """Extend your lease, given the claim or its task. With neither, your only active claim is meant."""
@@ -457,18 +456,18 @@ class Project:
         submission stands even if that claims nothing.
         """
         from anvil_merge.queries import worktree_code
-        from anvil_merge.writes import claims, reviews
-        from anvil_merge.writes.command_writes import Job
+        from anvil_merge.writes import reviews
+        from anvil_merge.writes.job import Job
 
         code, notices = self._caller.read(
             lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
         )
         excerpt = self._writer.excerpt(output, share_output, notices)
-        claim = partial(claims.claim_next, lease_minutes=lease_minutes, here=False, labels=labels, feature=feature)
+        claim = _next_claim(lease_minutes, False, labels, feature) if next else None
         with self.answering():
             with self._writer.keeping_output(output) as sha256:
                 write = partial(reviews.submit, task=task, commands=commands, files=files, sha256=sha256)
-                job = Job([partial(write, code=code.fields(), excerpt=excerpt)], next_claim=claim if next else None)
+                job = Job([partial(write, code=code.fields(), excerpt=excerpt)], next_claim=claim)
                 receipt = cast(Submitted, self._writer.run(job)[0])
             if claimed := receipt.get("next"):
                 self._writer.brief(claimed)
@@ -488,7 +487,7 @@ class Project:
     def review_all(self, tasks: Sequence[str], approve: bool, notes: str | None = None) -> list[Receipt]:
         """Give several submitted tasks one decision, in one push. If any is refused, none is reviewed."""
         from anvil_merge.writes import lookup, reviews
-        from anvil_merge.writes.command_writes import Job
+        from anvil_merge.writes.job import Job
 
         names = lookup.listed(tasks, "tasks")
         writes = [
@@ -501,18 +500,18 @@ class Project:
 
         A task whose id is taken comes back under a free one. `conflicts` gives the ids that can be kept.
         """
-        from anvil_merge.storage import reconciling
-        from anvil_merge.writes import choices
+        from anvil_merge.storage import reconcile_log
+        from anvil_merge.writes import keep
 
         self._caller.refuse_in_batch("keep")
         self._writer.try_sync()
         with refusing_bad_text(), self._writer.transaction() as work:
-            kept = choices.keep(work, id)
+            kept = keep.keep(work, id)
         lost = None
         with self.store.reporter.reporting_errors():  # the choice is made, and must not look as if it had failed
             if self._caller.shared:
                 kept["confirmed"] = False
-            reconciling.settle_after_write(self.store)
+            reconcile_log.settle_after_write(self.store)
             self.store.reporter.mark_shown(kept["set_aside"])
             if self._caller.shared:
                 is_published = self._writer.try_sync()
@@ -552,9 +551,9 @@ class Project:
         self, action: str, target: str | None = None, payload: dict[str, Any] | None = None, kind: str | None = None
     ) -> Receipt:
         """Write any other event, such as `progress.noted`. Aliases in the target and in id fields become ids."""
-        from anvil_merge.writes import appending
+        from anvil_merge.writes import raw_event
 
-        write = partial(appending.append, action=action, target=target, payload=payload, kind=kind)
+        write = partial(raw_event.append, action=action, target=target, payload=payload, kind=kind)
         return self._writer.write(partial(write, may_finish=not self._own_names))
 
     # Sharing
@@ -562,13 +561,13 @@ class Project:
     @classmethod
     def join(cls, path: str | os.PathLike[str] = ".", actor: str | None = None) -> "Project":
         """Open the shared project of a clone. If the clone has not joined it yet, fetch it first."""
-        from anvil_merge.sync import sharing
+        from anvil_merge.sync import joining
 
-        return cls(sharing.join(os.fspath(path)).folder.root, actor)
+        return cls(joining.join(os.fspath(path)).folder.root, actor)
 
     @property
     def is_shared(self) -> bool:
-        return isinstance(stores.find(self._caller.path), SharedStore)
+        return isinstance(store_lookup.find(self._caller.path), SharedStore)
 
     def share(self, remote: str | None = None, hidden: bool | None = None) -> Synced:
         """Move to one live log for the whole clone, publish it on the branch `anvil-state`, and install the hooks.
@@ -618,17 +617,17 @@ class Project:
         If the branch was deleted, reset or rewritten, `republish` restores it from this clone, and `accept` takes it
         as it is. A restoration pauses the team's claims, until someone gives `resume`.
         """
-        from anvil_merge.sync import loop, sharing
+        from anvil_merge.sync import joining, loop
 
         self._caller.refuse_in_batch("sync")
         if republish and accept:
             raise Refusal("--republish and --accept are opposite answers. Give one.")
         sync = loop.Sync(
-            sharing.join(self._caller.path, self._caller.attended), self._caller.attended, self._caller.limit
+            joining.join(self._caller.path, self._caller.attended), self._caller.attended, self._caller.limit
         )
         self._caller.use(sync.store)
         if accept:
-            sharing.accept(sync)
+            sync.accept_branch()
         sync.branch.resumes_claims = resume
         sync.run(republish=republish)
         return self._caller.outcome_of(sync, task)
@@ -688,9 +687,9 @@ class Project:
 
     def reconcile(self, dry_run: bool = False) -> "ReconcileReport":
         """Settle a merge that no driver saw."""
-        from anvil_merge.upkeep import lost_events
+        from anvil_merge.upkeep import reconcile
 
-        return lost_events.reconcile(self.store, dry_run)
+        return reconcile.reconcile(self.store, dry_run)
 
     def repair(self, since: str | None = None, dry_run: bool = False) -> "list[Repaired]":
         """Mend markers, broken lines, duplicates and order."""
@@ -717,7 +716,7 @@ class Project:
 
     def recover(self, discard: bool = False) -> Recovered:
         """Bring the uncommitted writes of removed worktrees into this one. `discard` drops them into a backup."""
-        from anvil_merge.upkeep.discard import recover
+        from anvil_merge.upkeep.recover import recover
 
         self._caller.refuse_in_batch("recover")
         return recover(self.store, discard)
@@ -754,6 +753,12 @@ class Project:
         from anvil_merge.api.writer import Writer
 
         return Writer(self._caller)
+
+
+def _next_claim(lease_minutes: float, here: bool, labels: Sequence[str], feature: str | None) -> partial[Receipt]:
+    from anvil_merge.writes import claims
+
+    return partial(claims.claim_next, lease_minutes=lease_minutes, here=here, labels=labels, feature=feature)
 
 
 def _check_count(argument: str, value: int | None) -> None:

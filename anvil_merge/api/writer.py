@@ -10,12 +10,11 @@ from anvil_merge.api.caller import Caller, refusing_bad_text
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Receipt
-from anvil_merge.storage import config, evidence_buffer, unjoined_clone
-from anvil_merge.storage.elsewhere import merged_view
+from anvil_merge.storage import evidence_buffer, team_settings, unjoined_clone
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author, Transaction, Write, add_aliases, begin
-from anvil_merge.sync import auto_import
-from anvil_merge.writes.command_writes import Job, claims_in, repeat
+from anvil_merge.sync import local_catch_up
+from anvil_merge.writes.job import Job, claims_in
 
 if TYPE_CHECKING:
     from anvil_merge.sync.request_queue import OwnRequest
@@ -53,13 +52,11 @@ class Writer:
 
     @property
     def author(self) -> Author:
-
         return Author(self._caller.actor, self._caller.device, self._caller.clock)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """Yield the batch's transaction, or else a new one, which is committed unless the block raises."""
-
         if self._caller.batch:
             yield self._caller.batch
             return
@@ -93,9 +90,11 @@ class Writer:
 
         return self._again_if_corrupt(attempt)
 
-    def claim(self, write: Write, offline: bool) -> Receipt:
+    def claim(self, write: Write, offline: bool, here: bool) -> Receipt:
+        """Make a claim. A clone that may have missed the team's move to shared state first asks the remote."""
+        from anvil_merge.storage.elsewhere import merged_view
 
-        if not (offline or write.keywords["here"] or merged_view.turned_off() or self._caller.shared):
+        if not (offline or here or merged_view.turned_off() or self._caller.shared):
             self._join_if_shared()
         with self.answering():
             receipt = self.write(write) if offline else self.run(Job([write], is_claim=True))[0]
@@ -110,14 +109,13 @@ class Writer:
 
     def _join_if_shared(self) -> None:
         if unjoined_clone.should_ask_remote(store := self._caller.store):
-            from anvil_merge.sync import sharing
+            from anvil_merge.sync import joining
 
-            if shared := sharing.ask_before_claim(store, may_join=not self._caller.batch):
+            if shared := joining.ask_before_claim(store, may_join=not self._caller.batch):
                 self._caller.use(shared)
 
     def could_claim(self, write: Write) -> bool:
         """Tell whether a claim of the next task would get another answer here than that none is free."""
-
         try:
             with begin(self._caller.caught_up(), self.author) as work:
                 return bool(write(work))
@@ -126,7 +124,6 @@ class Writer:
 
     def publish(self, write: Write) -> Receipt:
         """Make a write that others must see at once. In shared state it is published as it is made."""
-
         return self.run(Job([write]))[0]
 
     def run(self, job: Job) -> list[Receipt]:
@@ -151,13 +148,13 @@ class Writer:
             return receipts
 
     def _request(self, store: SharedStore, job: Job) -> list[Receipt]:
-        from anvil_merge.sync import publishing
+        from anvil_merge.sync import published_writes
         from anvil_merge.sync.request_queue import OwnRequest
 
         assert self._unanswered is not None
         request = OwnRequest(store, self.author, job)
         try:
-            receipts = publishing.publish(store, request, job, self._caller.limit)
+            receipts = published_writes.publish(store, request, job, self._caller.limit)
         except BaseException:
             request.withdraw()
             with suppress(Refusal, OSError):  # it may explain the refusal
@@ -168,6 +165,7 @@ class Writer:
 
     def _publish_batch(self, work: Transaction) -> None:
         """Publish a batch's events as one job, and bring the receipts that were given out up to date."""
+        from anvil_merge.writes.raw_event import repeat
 
         writes = [partial(repeat, **addition._asdict()) for addition in work.added]
         is_claim = any("confirmed" not in receipt for receipt in claims_in(work.receipts))
@@ -211,7 +209,7 @@ class Writer:
         """Return as much of a submission's output as goes into the log."""
         if share and output is None:
             raise Refusal("there is no output to share. Give it, as with --output-file.")
-        if not output or not (config.shares_output(self._caller.store.folder) if share is None else share):
+        if not output or not (team_settings.shares_output(self._caller.store.folder) if share is None else share):
             return ""
         from anvil_merge.queries import details
 
@@ -237,4 +235,4 @@ class Writer:
 
     def _pass_on(self) -> None:
         if self._caller.shared:
-            auto_import.pass_on(self._caller.shared)
+            local_catch_up.pass_on(self._caller.shared)

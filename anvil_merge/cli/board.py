@@ -11,7 +11,7 @@ import click
 
 from anvil_merge.api import Project
 from anvil_merge.cli.output import examples, open_project
-from anvil_merge.cli.text import out, say
+from anvil_merge.cli.safe_printing import out, say
 from anvil_merge.errors import Refusal, describe
 
 

@@ -4,7 +4,7 @@ import click
 
 from anvil_merge import system
 from anvil_merge.cli.output import examples, json_option, open_project, print_json
-from anvil_merge.cli.text import out, say
+from anvil_merge.cli.safe_printing import out, say
 from anvil_merge.errors import Refusal
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from anvil_merge.cli import markdown
-from anvil_merge.cli.text import count
+from anvil_merge.cli import conflict_markdown
+from anvil_merge.cli.safe_printing import count
 from anvil_merge.results import Change, Diff
 from anvil_merge.state import conflict_text
 
@@ -21,12 +21,12 @@ def as_text(diff: Diff) -> Iterator[str]:
 
 def as_markdown(diff: Diff) -> Iterator[str]:
     """Yield a diff as Markdown. Tasks go by their ids, as an alias means nothing to a reader in another clone."""
-    yield from ("## Changes to the project's state", "", _headline(diff, markdown.code))
+    yield from ("## Changes to the project's state", "", _headline(diff, conflict_markdown.code))
     for what, changes in groupby(diff["changes"], lambda change: change["change"]):
         yield from ("", f"### {what.capitalize()}", "")
-        yield from (f"- {_describe(change, change['id'], markdown.code)}" for change in changes)
+        yield from (f"- {_describe(change, change['id'], conflict_markdown.code)}" for change in changes)
     if diff["conflicts"]:
-        yield from ("", "### Set aside", "", *map(markdown.bullet, diff["conflicts"]))
+        yield from ("", "### Set aside", "", *map(conflict_markdown.bullet, diff["conflicts"]))
 
 
 def _headline(diff: Diff, quoted: Callable[[str], str]) -> str:

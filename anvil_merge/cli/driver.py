@@ -4,7 +4,7 @@ import os
 import sys
 
 from anvil_merge import system
-from anvil_merge.cli.text import count, repair_advice, say
+from anvil_merge.cli.safe_printing import count, repair_advice, say
 from anvil_merge.log.event import Event
 from anvil_merge.log.paths import FOLDER, LOG, is_archive
 from anvil_merge.merge.driver import Outcome, merge_logs
@@ -42,13 +42,13 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
 
 
 def _in_view_of_later_commits(outcome: Outcome, sides: tuple[Buffer, Buffer], path: str) -> Outcome:
-    from anvil_merge.git import git_state
+    from anvil_merge.git import in_progress
     from anvil_merge.git.repo import Repo
     from anvil_merge.log.log import Log
-    from anvil_merge.merge.later_commits import without_early_verdicts
+    from anvil_merge.merge.rebase_lookahead import without_early_verdicts
 
     worktree = Folder(os.path.dirname(path)).worktree
-    if not worktree or not (last := git_state.last_to_replay(worktree)):
+    if not worktree or not (last := in_progress.last_to_replay(worktree)):
         return outcome
     return without_early_verdicts(outcome, sides, Log(Repo(worktree.top).blob(f"{last}:{path}") or b""))
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from anvil_merge.cli.text import shortened
+from anvil_merge.cli.safe_printing import shortened
 from anvil_merge.log import carriers
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.log.event import Unreadable, parse

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from anvil_merge.cli.text import count, finding_lines, repair_advice, say
+from anvil_merge.cli.safe_printing import count, finding_lines, repair_advice, say
 from anvil_merge.errors import Busy, Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install.hook_repair import mend
@@ -18,7 +18,7 @@ from anvil_merge.storage.layout import Folder
 if TYPE_CHECKING:
     from anvil_merge.gates.commit_gate import Inspection
     from anvil_merge.log.event import Event
-    from anvil_merge.secrets.findings import Finding
+    from anvil_merge.secrets.scanner import Finding
     from anvil_merge.state.conflicts import Conflict
 
 HOOKS = (
@@ -53,9 +53,11 @@ def run(name: str, arguments: list[str]) -> int:
         unmigrated_log.protect(Folder(os.path.dirname(arguments[0])))
         return 0
     if name in ("publish", "take-in"):
-        from anvil_merge.sync import hook_handlers
+        from anvil_merge.sync import push_and_fetch_hooks
 
-        _say_each(hook_handlers.on_push(repo.top) if name == "publish" else hook_handlers.on_fetch(repo.top))
+        _say_each(
+            push_and_fetch_hooks.on_push(repo.top) if name == "publish" else push_and_fetch_hooks.on_fetch(repo.top)
+        )
         if name == "publish" and (line := mend(repo.top)):  # beside anvil, this may be the only code of ours that runs
             say(line)
         return 0
@@ -88,12 +90,12 @@ def _report_drops(repo: Repo) -> None:
 
 
 def _refresh(folder: Folder, name: str) -> None:
-    from anvil_merge.storage import stores, unmigrated_log
+    from anvil_merge.storage import store_lookup, unmigrated_log
     from anvil_merge.storage.tracked_store import TrackedStore
     from anvil_merge.upkeep.post_merge import LogCondition, refresh
 
     # Beside shared state a tracked log stays as it is, and the next sync takes in what it has gained.
-    if not isinstance(store := stores.find(folder.root), TrackedStore):
+    if not isinstance(store := store_lookup.find(folder.root), TrackedStore):
         return
     (outcome, conflicts), log = refresh(store, name), shown(folder.log)
     if outcome is LogCondition.RECONCILED:
@@ -114,11 +116,11 @@ def _say_conflicts(heading: str, conflicts: "list[Conflict]") -> None:
 
 def _watch_claims(folder: Folder, events: "list[Event]") -> None:
     """Warn of a claim that is taken elsewhere. Asking for news also makes sure that its loss will be news."""
-    from anvil_merge.storage import stores
+    from anvil_merge.storage import store_lookup
     from anvil_merge.storage.elsewhere.taken_claim_warning import taken_claims
     from anvil_merge.upkeep.post_merge import news
 
-    if not (store := stores.in_worktree(folder)).has_other_versions:
+    if not (store := store_lookup.in_worktree(folder)).has_other_versions:
         return
     _say_each(taken_claims(store, events))
     with suppress(Refusal, OSError):  # neither may fail a commit that the gate has passed
@@ -180,10 +182,10 @@ def _pre_commit(repo: Repo) -> int:
 
 
 def _refuse_losses_to_a_plan(folder: Folder) -> int:
-    from anvil_merge.storage import plan_repairs, stores
+    from anvil_merge.storage import anvil_plan_repairs, store_lookup
 
-    store = stores.in_worktree(folder)
-    if folder.is_frozen or not store.exists or not store.query(plan_repairs.due):
+    store = store_lookup.in_worktree(folder)
+    if folder.is_frozen or not store.exists or not store.query(anvil_plan_repairs.due):
         return 0
     remedy = f"Run `anvil-merge reconcile && git add {shlex.quote(shown(folder.log))}`, and commit again."
     return say("this plan undoes an `anvil deps` edit, or deletes a task that it never knew.", [remedy])
@@ -251,11 +253,11 @@ def _scrub(folder: Folder) -> None:
         say(f"run `anvil-merge scrub && git add {shlex.quote(shown(folder.path))}`, and commit again.")
         return
     from anvil_merge.cli.scrub_text import rewritten_lines
-    from anvil_merge.storage import stores
+    from anvil_merge.storage import store_lookup
     from anvil_merge.upkeep.scrub import scrub
 
     try:
-        result = scrub(stores.in_worktree(folder), wait=0)
+        result = scrub(store_lookup.in_worktree(folder), wait=0)
     except Busy:
         say("the log is in use, so it was not scrubbed. Run `anvil-merge scrub`.")
     except Refusal as refusal:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from anvil_merge.cli.text import count
+from anvil_merge.cli.safe_printing import count
 from anvil_merge.results import Imported
 
 

@@ -11,7 +11,7 @@ import click
 
 from anvil_merge import errors
 from anvil_merge.api import Project
-from anvil_merge.cli.text import mask, safe, say
+from anvil_merge.cli.safe_printing import mask, safe, say
 from anvil_merge.errors import Refusal
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import click
 
 from anvil_merge.cli import hook as hooks
 from anvil_merge.cli.output import examples
-from anvil_merge.cli.text import out
+from anvil_merge.cli.safe_printing import out
 from anvil_merge.errors import Refusal
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from anvil_merge.cli.text import count, finding_lines
+from anvil_merge.cli.safe_printing import count, finding_lines
 from anvil_merge.storage.state_branch import BRANCH
 from anvil_merge.sync.purge.copies import names_commits
 from anvil_merge.upkeep.purge import Purged

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import click
 
 from anvil_merge.cli.output import dry_run_option, examples, json_option, open_project, print_json
+from anvil_merge.cli.safe_printing import count, finding_lines, out, say
 from anvil_merge.cli.scrub_text import rewritten_lines
-from anvil_merge.cli.text import count, finding_lines, out, say
 from anvil_merge.log.paths import shown
 
 

@@ -8,7 +8,7 @@ import click
 from anvil_merge.api.project import Project
 from anvil_merge.cli.config import config as config
 from anvil_merge.cli.output import actor_option, dry_run_option, json_option, open_project, print_json
-from anvil_merge.cli.text import count, out, say
+from anvil_merge.cli.safe_printing import count, out, say
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
 

@@ -8,7 +8,7 @@ import click
 
 from anvil_merge import errors
 from anvil_merge.cli.output import json_option, open_project, print_json
-from anvil_merge.cli.text import count, out, say
+from anvil_merge.cli.safe_printing import count, out, say
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from anvil_merge.cli.output import table
-from anvil_merge.cli.text import count, out, say, shortened, span
+from anvil_merge.cli.safe_printing import count, out, say, shortened, span
 from anvil_merge.log.actors import Actor, Names
 from anvil_merge.queries.task_filters import shown_status
 from anvil_merge.results import Need, Standing, Status, TaskRow

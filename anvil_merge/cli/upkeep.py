@@ -5,7 +5,7 @@ import sys
 import click
 
 from anvil_merge.cli.output import dry_run_option, json_option, open_project, print_json
-from anvil_merge.cli.text import count, out
+from anvil_merge.cli.safe_printing import count, out
 from anvil_merge.log.paths import shown
 from anvil_merge.state import conflict_text
 

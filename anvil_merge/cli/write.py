@@ -24,7 +24,7 @@ from anvil_merge.cli.output import (
     print_json,
 )
 from anvil_merge.cli.receipt_text import sentence
-from anvil_merge.cli.text import count, out, say
+from anvil_merge.cli.safe_printing import count, out, say
 from anvil_merge.errors import Refusal
 from anvil_merge.results import Imported, Receipt, Submitted
 from anvil_merge.state import conflict_text

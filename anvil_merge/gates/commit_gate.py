@@ -15,8 +15,8 @@ from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import TORN, Damage, clash_damage, dedupe, read, split
 from anvil_merge.log.log import Log
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 
@@ -52,7 +52,7 @@ def in_working_log(repo: Repo, path: str) -> list[Finding]:
     before = history.logs_in(repo, history.parents(repo), [os.path.dirname(path)])
     old, new = set(split(before.data)), split(system.contents(os.path.join(repo.top, path)))
     lines = [(line, f"{path}:{number}") for number, line in enumerate(new, 1) if line not in old]
-    return findings.in_lines(lines, policy_of(Folder.of(repo.top, path)), old)
+    return scanner.in_lines(lines, policy_of(Folder.of(repo.top, path)), old)
 
 
 def by_new_lines(repo: Repo, changes: list[FileChange]) -> Inspection | None:
@@ -64,7 +64,7 @@ def by_new_lines(repo: Repo, changes: list[FileChange]) -> Inspection | None:
     for change in changes:
         folder, events = Folder.of(repo.top, change.path), _appended(repo, change, size_of)
         policy = policy_of(folder)
-        if events is None or any(findings.in_line(event.line, policy) for event in events):
+        if events is None or any(scanner.in_line(event.line, policy) for event in events):
             return None
         added.append((folder, events))
     return Inspection([], [], [], [], added)
@@ -122,7 +122,7 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
         new = [event for event in events if not before.has_text_of(event)]
         old = before.unreadable | ({event.line for event in events} - {event.line for event in new})
         lines = [(line, f"{path}:{number}") for number, line in enumerate(split(data), 1) if line not in old]
-        found = findings.in_lines(lines, policy_of(folder), (event.line for event in before.recoverable))
+        found = scanner.in_lines(lines, policy_of(folder), (event.line for event in before.recoverable))
         inspection.findings.extend((folder, finding) for finding in found)
         inspection.added.append((folder, new))
     if inspection.vanished:
@@ -134,9 +134,9 @@ def by_whole_logs(repo: Repo, changes: list[FileChange]) -> Inspection:
 
 def _not_in_shared_log(repo: Repo, vanished: list[Event]) -> list[Event]:
     """Leave out the events that a frozen log loses and the shared one keeps, or has given up."""
-    from anvil_merge.storage import stores  # this loads SQLite, which the usual commit does not need
+    from anvil_merge.storage import store_lookup  # this loads SQLite, which the usual commit does not need
 
-    if not (shared := stores.shared_in_clone(repo.top)):
+    if not (shared := store_lookup.shared_in_clone(repo.top)):
         return vanished
     kept, given_up = shared.read(), shared.dropped
     return [event for event in vanished if not kept.accounts_for(event) and event.id not in given_up]

@@ -14,7 +14,7 @@ from functools import cached_property
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import INSTALLATION
+from anvil_merge.git.worktree_folders import INSTALLATION
 
 _PATIENCE_SECONDS = 20.0
 

@@ -14,13 +14,13 @@ from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import LOGS, Repo
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.event import Unreadable, decode
 from anvil_merge.log.lines import text_of
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage import prd_headings
+from anvil_merge.secrets.scanner import Finding
+from anvil_merge.storage import known_prds
 from anvil_merge.storage.layout import Folder
 
 # Files with these names are looked at even if the clone's list lacks their heading. hooks/common.sh has the same.
@@ -43,22 +43,22 @@ def owned(repo: Repo, changes: Iterable[FileChange], tips: Iterable[str] = ()) -
 
 def start_list(repo: Repo) -> None:
     """Give the clone its list of headings, with those of the PRDs that it has so far."""
-    prd_headings.start(repo.worktree)
+    known_prds.start(repo.worktree)
     _prd_headings(repo, [], ())
 
 
 def learn(repo: Repo, lines: Iterable[bytes]) -> None:
     """List the headings in some lines of a log, which nothing of ours may have read yet."""
-    prd_headings.add(Worktree.holding(repo.top), (one for line in lines for one in _headings_in(line)))
+    known_prds.add(Worktree.holding(repo.top), (one for line in lines for one in _headings_in(line)))
 
 
 def scan(repo: Repo, change: FileChange, policy: Policy, logs: Callable[[], Iterable[bytes]]) -> list[Finding]:
     """Return the secrets that a change adds. One that `logs` hold too is judged there, under one fingerprint."""
     where = f"{change.commit[:12]}:{change.path}" if change.commit else change.path
-    found = findings.in_text(repo.fetched_blob(change.new), policy, where)
+    found = scanner.in_text(repo.fetched_blob(change.new), policy, where)
     elsewhere = [*logs(), *map(repo.fetched_blob, change.olds)] if found else []
-    in_name = [] if change.olds else findings.in_name(change.path, policy, where)
-    return [finding for finding in found if not findings.occurs(finding, elsewhere)] + in_name
+    in_name = [] if change.olds else scanner.in_name(change.path, policy, where)
+    return [finding for finding in found if not scanner.occurs(finding, elsewhere)] + in_name
 
 
 def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:
@@ -66,12 +66,12 @@ def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:
     secrets = list(found)
     changes = history.staged(repo) if secrets else []
     texts = ((change.path, repo.blob(change.new) or b"") for change in changes)
-    return [path for path, text in texts if any(findings.occurs(finding, [text]) for finding in secrets)]
+    return [path for path, text in texts if any(scanner.occurs(finding, [text]) for finding in secrets)]
 
 
 def _suspects(repo: Repo, changes: list[FileChange]) -> list[FileChange]:
     """Leave out what the clone's list shows to be no PRD, so that a change to code does not cost a read of the log."""
-    listed = prd_headings.listed(Worktree.holding(repo.top))
+    listed = known_prds.listed(Worktree.holding(repo.top))
     if listed is None or any(_DOCUMENT.search(change.path) for change in changes):
         return changes
     return [
@@ -84,7 +84,7 @@ def _headings_of(repo: Repo, change: FileChange) -> list[str]:
     texts = [repo.blob(name, _OPENING_BYTES) for name in (change.new, *change.olds)]
     if texts[0] is None and _DOCUMENT.search(change.path):
         texts[0] = repo.fetched_blob(change.new)
-    return [prd_headings.heading(text_of(text)) for text in texts if text]
+    return [known_prds.heading(text_of(text)) for text in texts if text]
 
 
 def _prd_headings(repo: Repo, documents: list[FileChange], tips: Iterable[str]) -> dict[str, Folder]:
@@ -99,20 +99,20 @@ def _prd_headings(repo: Repo, documents: list[FileChange], tips: Iterable[str]) 
         versions_of_tip = (change for change in history.in_tree(repo, tip, [LOGS]) if change.is_log)
         logs += [(Folder.of(repo.top, change.path), repo.fetched_blob(change.new)) for change in versions_of_tip]
     headings = {heading: folder for folder, data in logs for heading in _headings_in(data) if heading}
-    prd_headings.add(Worktree.holding(repo.top), headings)
+    known_prds.add(Worktree.holding(repo.top), headings)
     return headings
 
 
 def _headings_in(log: bytes) -> Iterator[str]:
     """Parse only the lines that name the field."""
     end = 0
-    while (at := log.find(prd_headings.SOURCE.encode(), end)) >= 0:
+    while (at := log.find(known_prds.SOURCE.encode(), end)) >= 0:
         start, end = log.rfind(b"\n", 0, at) + 1, log.find(b"\n", at) + 1 or len(log)
         line = log[start:end].strip()
         with suppress(Unreadable):
-            yield from prd_headings.within(decode(findings.cargo_line(line) or line))
+            yield from known_prds.within(decode(scanner.cargo_line(line) or line))
 
 
 def _matches(known: str, heading: str) -> bool:
-    start, redacted, _ = known.partition(prd_headings.REDACTED)  # the secret may stand in the heading itself
+    start, redacted, _ = known.partition(known_prds.REDACTED)  # the secret may stand in the heading itself
     return heading.startswith(start) if redacted else heading == known

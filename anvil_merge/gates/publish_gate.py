@@ -7,7 +7,7 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 
@@ -31,9 +31,9 @@ class PublishGate:
         public = {carriers.unwrapped(line).line for line in published.lines_not_in(log)}
         new = (line for line in log.lines_not_in(published) if carriers.unwrapped(line).line not in public)
         lines = [line.line for line in new if line.line not in self.cleared]
-        found = findings.in_lines([(line, "") for line in lines], policy, known=self._plain_lines(log))
+        found = scanner.in_lines([(line, "") for line in lines], policy, known=self._plain_lines(log))
         for name, text in other_files.items():
-            found += findings.in_text(text, policy, shown(self._folder.file(name)))
+            found += scanner.in_text(text, policy, shown(self._folder.file(name)))
         if found:
             raise Leak(_message(found))
         self.cleared.update(lines)
@@ -44,7 +44,7 @@ class PublishGate:
             yield from (line for line in data.split(b"\n") if b'"action":"snapshot"' not in line)
 
 
-def _message(found: list[findings.Finding]) -> str:
+def _message(found: list[scanner.Finding]) -> str:
     places = []
     for finding in found[:_MOST_SHOWN]:
         where = finding.where or f"{finding.event_id} {finding.field}"

@@ -11,9 +11,9 @@ from anvil_merge.gates.commits_on_remote import Destination
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import BASELINE, policy_of
 
@@ -65,13 +65,13 @@ def _scan(repo: Repo, changes: list[FileChange], tips: list[str]) -> list[Findin
     added, known = history.lines_added_by(repo, changes)
     by_path: dict[str, list[tuple[bytes, str]]] = {}
     for line, change in added.items():
-        if not (held := findings.cargo_line(line)) or held not in known:
+        if not (held := scanner.cargo_line(line)) or held not in known:
             by_path.setdefault(change.path, []).append((line, f"{change.commit[:12]}:{change.path}"))
     policy = cache(partial(_policy, repo, tips))
     found = []
     for path, lines in by_path.items():
         elsewhere = (line for line, change in added.items() if change.path != path)
-        found += findings.in_lines(lines, policy(Folder.of(repo.top, path).path), chain(known, elsewhere))
+        found += scanner.in_lines(lines, policy(Folder.of(repo.top, path).path), chain(known, elsewhere))
     document_secrets.learn(repo, added)
     for folder, change in document_secrets.owned(repo, changes, tips):
         found += document_secrets.scan(repo, change, policy(folder.dot_anvil.path), lambda: chain(added, known))

@@ -2,11 +2,12 @@
 
 from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
+from anvil_merge.storage import home_route, state_branch
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage import state_branch
-from anvil_merge.storage.database import CloneDatabase
+from anvil_merge.storage.clone_database import CloneDatabase
+from anvil_merge.storage.home_route import Address, Remotes
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.project_home import Address, Home, Remotes
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.state_branch import BRANCH
 
 
@@ -15,7 +16,7 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     rows = [words[-3:] for line in updates.splitlines() if len(words := line.split()) >= 4]
     address = Address.of(url or name, repo.top)
     shared = next((folder for folder in Folder.with_data_in_clone(repo.top) if folder.is_frozen), None)
-    own = homes.route_of(CloneDatabase(shared), Remotes(repo)) if shared else None
+    own = home_route.route_of(CloneDatabase(shared), Remotes(repo)) if shared else None
     for sent, ref, _ in rows:
         if (named := homes.named_by(repo, sent)) and (named.is_signpost or state_branch.is_state(repo, sent)):
             route = own or (Remotes(repo).to(named) if named.repository else None)

@@ -12,7 +12,7 @@ from functools import cached_property
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 
 LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 

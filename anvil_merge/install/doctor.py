@@ -10,14 +10,14 @@ from datetime import UTC, datetime
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import hook_scripts, installer, selftest
-from anvil_merge.install.hook_stamp import PROBE
+from anvil_merge.install import gate_selftest, hook_scripts, installer
+from anvil_merge.install.hook_check_cache import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
-from anvil_merge.storage import config, layout, unmigrated_log
+from anvil_merge.storage import layout, log_mode, unmigrated_log
 from anvil_merge.storage.layout import Folder
 
 INSTALL = "anvil-merge install"
@@ -46,7 +46,7 @@ def gate(repo: Repo) -> list[Check]:
     """Try the hooks in each worktree."""
     worktrees, checks = repo.worktrees(), []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for worktree, faults in zip(worktrees, pool.map(selftest.faults, worktrees), strict=True):
+        for worktree, faults in zip(worktrees, pool.map(gate_selftest.faults, worktrees), strict=True):
             where = "" if worktree is repo else f" in {shown(worktree.top)}"
             checks += [check(f"{name} hook{where}", not fault, fault) for name, fault in faults.items()]
             checks += _links(worktree)
@@ -103,7 +103,7 @@ def _driver_merges(repo: Repo) -> bool:
 
 def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
     name = shown(folder.path)
-    if config.is_local(folder) or folder.is_frozen:
+    if log_mode.is_local(folder) or folder.is_frozen:
         return
     tracked = repo.names("ls-files", "-z", "--", f":(literal){repo.relative(folder.path)}")
     for path in filter(os.path.exists, [folder.log, folder.config, folder.allowed, *folder.archives()]):
@@ -128,7 +128,7 @@ def _project(repo: Repo, folder: Folder) -> Iterator[Check]:
     yield check(f"local files in {name} are untracked", not leaked, f"git tracks {', '.join(leaked)}", fix)
     yield check(
         f"storage mode of {name}",
-        config.storage(folder) != "local",
+        log_mode.storage(folder) != "local",
         "the config says local, and the log is in git mode",
         "anvil-merge migrate --git-events",
     )

@@ -12,7 +12,7 @@ from anvil_merge import system
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts
-from anvil_merge.install.hook_stamp import PROBE
+from anvil_merge.install.hook_check_cache import PROBE
 
 # pre-commit and prek move a hook that they find to NAME.legacy, and run it. lefthook moves it to NAME.old.
 SUFFIXES = ("", ".legacy", ".old")

@@ -9,19 +9,19 @@ from contextlib import suppress
 
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
-from anvil_merge.git.worktree import Worktree
-from anvil_merge.install import hook_stamp
+from anvil_merge.git.worktree_folders import Worktree
+from anvil_merge.install import hook_check_cache
 
 
 def mend(start: str = ".", writing: bool = False) -> str:
     """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
     worktree = Worktree.holding(start)
-    if worktree is None or hook_stamp.PROBE in os.environ:
+    if worktree is None or hook_check_cache.PROBE in os.environ:
         return ""
     try:
-        if not hook_stamp.is_installed(worktree):
+        if not hook_check_cache.is_installed(worktree):
             return _install(worktree, start) if writing else ""
-        return "" if hook_stamp.holds(worktree) else _check(worktree)
+        return "" if hook_check_cache.holds(worktree) else _check(worktree)
     except (Busy, NoLocks):  # another process may be mending
         return ""
     except (Refusal, OSError) as problem:
@@ -40,10 +40,10 @@ def _check(worktree: Worktree) -> str:
         with suppress(OSError):  # a reader may have no right to write here
             hook_scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
-        read, before = hook_stamp.sign(installer.read_paths(repo)), hook_stamp.sign(written)
+        read, before = hook_check_cache.sign(installer.read_paths(repo)), hook_check_cache.sign(written)
         was_in_config_alone = not installer.uses_hook_files(repo)
         installer.restore(repo)
-        mended = hook_stamp.sign(written) != before
+        mended = hook_check_cache.sign(written) != before
         for event in hook_scripts.GATES if config_hooks.are_in_use(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):
                 return f"the secret gate is off, as git's config disables {name}. Run `anvil-merge doctor`."
@@ -51,7 +51,7 @@ def _check(worktree: Worktree) -> str:
             return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
-        hook_stamp.save(worktree, read | before)
+        hook_check_cache.save(worktree, read | before)
     return ""
 
 
@@ -59,16 +59,16 @@ def _install(worktree: Worktree, start: str) -> str:
     """Install in a clone that is writing a log for git to carry, unless someone has chosen to do without."""
     from anvil_merge.git.repo import Repo
     from anvil_merge.install import installer
-    from anvil_merge.storage import config, stores
+    from anvil_merge.storage import log_mode, store_lookup
 
     try:
-        if config.is_local(stores.open_store(start).folder):  # its log does not go into git
+        if log_mode.is_local(store_lookup.open_store(start).folder):  # its log does not go into git
             return ""
     except (Refusal, OSError):  # the write itself reports that
         return ""
     if b"id: anvil-merge" in system.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
         return "this clone has no merge driver. Run `anvil-merge install`."
-    if os.path.exists(hook_stamp.uninstalled_mark(worktree)):
+    if os.path.exists(hook_check_cache.uninstalled_mark(worktree)):
         return "this clone has no merge driver, and its secret gate is off. Run `anvil-merge install`."
     installer.install(Repo(worktree.top, inherit=False))
     return (

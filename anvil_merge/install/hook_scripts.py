@@ -6,7 +6,7 @@ import sys
 
 from anvil_merge import system
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import INSTALLATION
+from anvil_merge.git.worktree_folders import INSTALLATION
 
 GATES = ("pre-commit", "pre-push")
 ON_FETCH = "reference-transaction"

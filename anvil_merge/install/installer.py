@@ -12,9 +12,9 @@ from anvil_merge.errors import Refusal
 from anvil_merge.gates import document_secrets
 from anvil_merge.git import marked_block
 from anvil_merge.git.repo import Repo
-from anvil_merge.install import config_hooks, filters, forwarding_hooks, hook_files, hook_scripts, hook_stamp
+from anvil_merge.install import config_hooks, forwarding_hooks, git_filters, hook_check_cache, hook_files, hook_scripts
 from anvil_merge.log import paths
-from anvil_merge.storage import gitignore, prd_headings, projection, unmigrated_log
+from anvil_merge.storage import gitignore, known_prds, projection, unmigrated_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock, Locks
 
@@ -92,7 +92,7 @@ def restore(repo: Repo) -> None:
     if not hook_scripts.are_current(repo) or not config.has(f"merge.{NAME}.driver"):
         _register_driver(config)
     _attach_hooks(repo)
-    if not os.path.exists(hook_scripts.home(repo, prd_headings.NAME)):
+    if not os.path.exists(hook_scripts.home(repo, known_prds.NAME)):
         document_secrets.start_list(repo)
     gitignore.exclude(repo)
     _put_attributes(config, config.has(_TEXTCONV))
@@ -112,7 +112,7 @@ def locked(repo: Repo, wait: float = system.LOCK_WAIT_SECONDS) -> AbstractContex
 def uninstall(repo: Repo) -> None:
     """Undo `install`. In a clone that has been used, note that among its data, so that no write installs again."""
     with suppress(FileNotFoundError):
-        system.make_file(hook_stamp.uninstalled_mark(repo.worktree))
+        system.make_file(hook_check_cache.uninstalled_mark(repo.worktree))
     marked_block.remove(_info(repo, "attributes"))
     _detach_hooks(repo)
     for folder in projects(repo, "--cached", "--others"):
@@ -122,7 +122,7 @@ def uninstall(repo: Repo) -> None:
         for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
-    for section in (f"diff.{NAME}", f"merge.{NAME}", f"filter.{filters.GATE}", f"filter.{filters.KEEP}"):
+    for section in (f"diff.{NAME}", f"merge.{NAME}", f"filter.{git_filters.GATE}", f"filter.{git_filters.KEEP}"):
         repo.ask("config", "--local", "--remove-section", section)
 
 
@@ -156,7 +156,7 @@ def read_paths(repo: Repo) -> list[str]:
         hook_files.own_folder(repo),
         hook_scripts.home(repo, "hooks", "python"),
         *(os.path.join(hook_scripts.SHIPPED, name) for name in hook_scripts.NAMES),
-        hook_stamp.git_program(),
+        hook_check_cache.git_program(),
         *(folder + os.sep for folder in hook_scripts.fetch_hook_marks(repo)),
     ]
     return list(dict.fromkeys(paths))
@@ -210,11 +210,11 @@ def _register_driver(config: _Config) -> None:
 
 def _put_attributes(config: _Config, diff: bool) -> None:
     """Name the driver and the filters for our files. This comes last, as git may use them from then on."""
-    for key, value in filters.SETTINGS.items():
+    for key, value in git_filters.SETTINGS.items():
         config.set(key, value)
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
     lines = "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
-    marked_block.put(_info(config.repo, "attributes"), lines + filters.attributes(config.repo))
+    marked_block.put(_info(config.repo, "attributes"), lines + git_filters.attributes(config.repo))
 
 
 def _info(repo: Repo, name: str) -> str:

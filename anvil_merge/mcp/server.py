@@ -19,7 +19,7 @@ from mcp.server.stdio import stdio_server
 from anvil_merge import __version__, errors
 from anvil_merge.api.project import Project
 from anvil_merge.errors import Busy, Refusal
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.install.hook_repair import mend
 from anvil_merge.mcp import paging
 from anvil_merge.mcp.schemas import JsonObject, ToolSchema

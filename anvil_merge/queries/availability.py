@@ -14,8 +14,8 @@ from anvil_merge.queries import task_rows
 from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.task_filters import EVERY_TASK, Selection
 from anvil_merge.results import Next, Waiting
-from anvil_merge.state.actions import claimed_files
-from anvil_merge.state.actions.claims import open_bundle
+from anvil_merge.state import claim_holds
+from anvil_merge.state.claim_holds import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import ENDED, OPEN_IN_SQL, ClaimStatus, Decision, TaskStatus, rank_of
@@ -100,9 +100,9 @@ class Availability:
 
     def doubtful_end(self, claim: Claim) -> str:
         """Name the holder of a lease that has ended only by our own clock, and say so. Return "" for any other."""
-        from anvil_merge.storage import clock_lead
+        from anvil_merge.storage import clock_skew
 
-        if not (wait := clock_lead.doubt(self._store, self.view, claim, self.now)):
+        if not (wait := clock_skew.doubt(self._store, self.view, claim, self.now)):
             return ""
         return (
             f"{claim.holder.with_label()}, whose lease ended at {claim.lease_expires_at} by this machine's clock. "
@@ -111,7 +111,7 @@ class Availability:
 
     def clashing(self, task: Task, claimant: Actor, force: bool) -> Iterator[tuple[str, Claim]]:
         """Yield the active claims here on other tasks that cannot stand beside a claim on this one."""
-        return claimed_files.clashing(self.state, task.files, task, claimant, force)
+        return claim_holds.clashing(self.state, task.files, task, claimant, force)
 
     def open_tasks(self) -> list[Task]:
         """List the tasks that are open and wanted, by priority and then age."""

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git import signatures
-from anvil_merge.git.provenance import HistoryMissing, LineOrigins
+from anvil_merge.git.line_origins import HistoryMissing, LineOrigins
 from anvil_merge.git.repo import LOGS, GitRefuses, Repo
 from anvil_merge.log.event import Event
 from anvil_merge.log.log import Log

@@ -21,8 +21,8 @@ from anvil_merge.results import TaskCode
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Task
 from anvil_merge.state.statuses import TaskStatus
-from anvil_merge.storage import config
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import team_settings
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
@@ -52,7 +52,7 @@ def target_of(store: LogStore) -> Target:
     if not store.folder.worktree:
         return Target()
     repo, home = Repo(store.folder.worktree.top), store.remote if isinstance(store, SharedStore) else ""
-    named = config.target_branch(store.folder)
+    named = team_settings.target_branch(store.folder)
     found = target.find(repo, named, home)
     if not found.branch and (learnt := store.database.get(Fact.DEFAULT_BRANCH)):
         return target.find(repo, learnt, home)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from anvil_merge.queries import needs_you, task_rows
-from anvil_merge.queries import status as listing
+from anvil_merge.queries import project_status as listing
 from anvil_merge.results import Status
 from anvil_merge.state.model import State, Task
 from anvil_merge.state.statuses import HELD, TaskStatus

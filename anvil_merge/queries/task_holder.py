@@ -10,7 +10,7 @@ from anvil_merge.results import Holder, Holding
 from anvil_merge.state.fields import loose, nested
 from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 

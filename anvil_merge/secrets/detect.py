@@ -42,7 +42,7 @@ def _by_rules(text: str, team: TeamRules) -> list[Span]:
         places.update(triggers.of_formats().places(plain))
     spans = [span for rule in team for span in rule.spans(text)]
     if places:
-        from anvil_merge.secrets.rules.matching import spans_at
+        from anvil_merge.secrets.rules.runner import spans_at
 
         spans += [span for span in spans_at(text, places) if not _is_ticket(text, span)]
     runs = plain.translate(_RUNS)

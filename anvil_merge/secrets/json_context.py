@@ -60,9 +60,9 @@ def _is_telling(key: str) -> bool:
 def _lead(commands: list[str]) -> str:
     if not triggers.appear_in("\n".join(commands)):
         return ""
-    from anvil_merge.secrets.rules import transcripts
+    from anvil_merge.secrets.rules import command_output
 
-    return transcripts.lead_for(commands)
+    return command_output.lead_for(commands)
 
 
 def _commands(members: Mapping[str, object]) -> list[str]:

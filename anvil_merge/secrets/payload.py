@@ -114,10 +114,10 @@ def _in_string(text: str, place: Surroundings, team: TeamRules) -> list[Span]:
 
 def _other_halves(value: object, found: list[tuple[_Path, Span]]) -> Iterator[tuple[_Path, Span]]:
     """When one field holds the id of a credential, look for its secret in the other fields."""
-    from anvil_merge.secrets.rules import pairs
+    from anvil_merge.secrets.rules import key_pairs
 
     known = {span.secret for _, span in found}
-    for pair in pairs.PAIRS:
+    for pair in key_pairs.PAIRS:
         searched = {path for path, span in found if span.kind == pair.kind}
         if not searched:
             continue
@@ -126,7 +126,7 @@ def _other_halves(value: object, found: list[tuple[_Path, Span]]) -> Iterator[tu
                 continue
             for start, end in pair.seconds(text, 0, len(text)):
                 if text[start:end] not in known:
-                    yield path, Span(start, end, pairs.KIND, text[start:end])
+                    yield path, Span(start, end, key_pairs.KIND, text[start:end])
 
 
 def _strings(value: object, path: _Path) -> Iterator[tuple[_Path, str]]:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
-from anvil_merge.anvil import digests
+from anvil_merge.anvil import digest_rebinding
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.ids import is_sequence_id
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.encodings import from_base64
-from anvil_merge.secrets.findings import Finding
 from anvil_merge.secrets.known_secrets import Occurrences, is_distinctive
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.secrets.spans import TeamRules
 
 
@@ -37,7 +37,7 @@ class Redaction(NamedTuple):
 
 def redact_events(lines: list[Event], policy: Policy) -> Redaction:
     """Scrub lines, given in order. Nothing may be written if any is bound."""
-    judged = {line.line: findings.judge(line.line, policy) for line in lines}
+    judged = {line.line: scanner.judge(line.line, policy) for line in lines}
     real = [finding for in_line in judged.values() for finding in in_line.real]
     if not real:
         return Redaction({}, [], {}, {})
@@ -72,7 +72,7 @@ def rewrite(
             try:
                 if (new := _rewritten(line, secrets.get(line.line, {}), team, rewriter)).line != line.line:
                     result.replaced[line.line] = new
-            except digests.Bound as cause:
+            except digest_rebinding.Bound as cause:
                 result.bound[line.line] = f"{line.id} is bound by {cause}"
     return result
 
@@ -82,7 +82,7 @@ def _rewritten(event: Event, secrets: Mapping[str, str], team: TeamRules, rewrit
         return _carried_again(event, cargo, secrets, team, rewriter)
     old = exact(event.line)
     edited = redact(old, secrets, team) if secrets else old
-    digests.rebind(old, edited, rewriter.renames)
+    digest_rebinding.rebind(old, edited, rewriter.renames)
     fields = rewriter.fields(event, edited)
     if fields == old:
         return event
@@ -111,4 +111,4 @@ def _carried_again(
 
 def _check_citations(before: Payload, after: Payload) -> None:
     if before.get("invalidation") != after.get("invalidation"):
-        raise digests.Bound("the digest of a voided acceptance")
+        raise digest_rebinding.Bound("the digest of a voided acceptance")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from typing import Any
 
-from anvil_merge.anvil import digests
+from anvil_merge.anvil import digest_rebinding
 from anvil_merge.anvil.translation import content_of
 from anvil_merge.log import carriers
 from anvil_merge.log.event import Event, Payload, exact
-from anvil_merge.secrets.history_rewrite import Overlay
+from anvil_merge.secrets.log_purge import Overlay
 from anvil_merge.secrets.spans import MARKER_START
 
 
@@ -39,8 +39,8 @@ class Originals:
         content = content_of(edited)
         content.update({key: self._filled(content[key]) for key in ("title", "source_text") if key in content})
         try:
-            digests.rebind(fields, edited, {})
-        except digests.Bound:
+            digest_rebinding.rebind(fields, edited, {})
+        except digest_rebinding.Bound:
             return None
         return edited if edited != fields else None
 

@@ -14,7 +14,7 @@ from anvil_merge.state.reasons import Cause
 
 
 class Field(Enum):
-    """The types of payload field. `payloads.py` has the check for each."""
+    """The types of payload field. `payload_validation.py` has the check for each."""
 
     NAME = auto()
     TITLE = auto()  # a name that may be blank

@@ -106,7 +106,7 @@ def reopen_the_past(state: State, events: list[Event], roles: Roles) -> bool:
 def _reopens(state: State, event: Event, role: Role) -> bool:
     if role is Role.OVERRULES:
         return True
-    if role is Role.CHOOSES:  # `rulings.choices_reach_back` judges these
+    if role is Role.CHOOSES:  # `overruling.choices_reach_back` judges these
         return False
     if role is Role.CLAIMS:
         return any(state.contested[creation_of(claim_id)] for claim_id in claims_made(event))

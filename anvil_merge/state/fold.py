@@ -26,7 +26,7 @@ ALONE = Context()
 
 
 class Rulings:
-    """What earlier passes of the fold have decided. See `rulings.py`."""
+    """What earlier passes of the fold have decided. See `overruling.py`."""
 
     def __init__(self) -> None:
         self.overruled: dict[str, Cause] = {}  # events that give way to protected work

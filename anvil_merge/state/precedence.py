@@ -1,7 +1,7 @@
 """The work that no merge may undo, and the verdicts that still stand.
 
 Who wins, in order: a person's choice, accepted work, a verdict, and the earliest claim. This module finds the first
-three in a log. The last is in `actions/claims.py`, and `rulings.py` clears the way for the first two.
+three in a log. The last is in `actions/claims.py`, and `overruling.py` clears the way for the first two.
 """
 
 from bisect import bisect_left

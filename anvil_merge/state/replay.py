@@ -7,7 +7,7 @@ accepted work was set aside. An event in a carrier is judged afresh, but see `_r
 from collections.abc import Sequence
 
 from anvil_merge.log.event import ANVIL_MARK, Event, is_derived
-from anvil_merge.state import derived_events, prd_facts, rulings
+from anvil_merge.state import derived_events, overruling, prd_facts
 from anvil_merge.state.action import BesideAnvil
 from anvil_merge.state.actions import ACTIONS, EFFECTS, ROLES
 from anvil_merge.state.actions.plans import Displaces
@@ -37,7 +37,7 @@ def resume(state: State, events: list[Event], undone: Sequence[Event] = (), cont
     changed = [*undone, *events]
     if reopen_the_past(state, changed, ROLES) or any(event.action == ANVIL_MARK for event in changed):
         raise NeedsHistory
-    if rulings.choices_reach_back(state, changed):
+    if overruling.choices_reach_back(state, changed):
         raise NeedsHistory
     return _fold(state, events, True, context, any(event.action in prd_facts.KINDS for event in changed))
 
@@ -46,13 +46,13 @@ def _fold(state: State, events: list[Event], resumed: bool, context: Context, we
     start = len(state.journal)
     lookahead = Lookahead(events, ROLES)
     precedence = Precedence(events, lookahead, state if resumed else None)
-    ruled = rulings.written_in(lookahead, precedence)
+    ruled = overruling.written_in(lookahead, precedence)
     while True:
         fold = Fold(state, events, resumed, context, lookahead, precedence, ruled)
         try:
             _one_pass(fold, weigh_prds)
             if not _note_failures(fold):
-                if not rulings.rule_on(fold):
+                if not overruling.rule_on(fold):
                     return fold
                 ruled.failed.clear()  # they may have failed for the sake of what is now overruled
         except _StartAgain:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.state_branch import BRANCH
 
 WHY = f"claims are paused, as {BRANCH} was restored from a clone that may have been behind"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from anvil_merge import system
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.paths import FOLDER, LOG, LOGS, is_archive
 from anvil_merge.storage.locks import Lock, Locks
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git import git_state
+from anvil_merge.git import in_progress
 from anvil_merge.log.lines import read
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, unmigrated_log
@@ -27,7 +27,7 @@ class LogFile:
         try:  # creating it would fail the checkout that has just unlinked it
             self.file = held.enter_context(system.open_locked(folder.log, wait))
         except FileNotFoundError:
-            raise git_state.Gone(folder.log) from None
+            raise in_progress.Gone(folder.log) from None
 
     @property
     def size(self) -> int:

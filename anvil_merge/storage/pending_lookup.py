@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge import system
-from anvil_merge.git import git_state, history
+from anvil_merge.git import history, in_progress
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import LOG
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import written_since
@@ -44,7 +44,7 @@ class GitLookup:
 
     def forget_committed(self, journal: Journal) -> None:
         """Drop from the journal what this worktree has committed. The caller holds the log's lock."""
-        stamp = git_state.head_stamp(self._worktree)
+        stamp = in_progress.head_stamp(self._worktree)
         if stamp == (bookmark := self._bookmark()).head_stamp:
             return
         events = journal.events()
@@ -61,7 +61,7 @@ class GitLookup:
 
     def not_committed_here(self, events: list[Event]) -> list[Event]:
         """Leave out the events that this worktree has committed since the bookmark."""
-        if git_state.head_stamp(self._worktree) == (bookmark := self._bookmark()).head_stamp:
+        if in_progress.head_stamp(self._worktree) == (bookmark := self._bookmark()).head_stamp:
             return events
         return self._not_in_reflog(events, self._reflog("HEAD"), bookmark)
 

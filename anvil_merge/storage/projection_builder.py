@@ -30,7 +30,7 @@ from anvil_merge.storage import (
     aliases,
     archives,
     evidence_buffer,
-    prd_headings,
+    known_prds,
     projection,
     projection_blocks,
     projection_schema,
@@ -181,7 +181,7 @@ def _fill(db: sqlite3.Connection, folder: Folder, log: Log, fold: Fold, stamp: s
     projection_schema.create(db)
     db.execute("BEGIN")
     projection_schema.mirror(db, fold.events, 0)
-    prd_headings.learn(folder.worktree, fold.events)
+    known_prds.learn(folder.worktree, fold.events)
     _save_undo(db, fold, 0)
     untidy = _is_untidy(log, fold.state.dialect)
     found = snapshots.find(fold.events)
@@ -216,7 +216,7 @@ def _fill_in_pieces(db: sqlite3.Connection, source: Source, report: Progress) ->
         if dialect_of(events).anvil and not dialect.anvil:
             raise NeedsHistory
         projection_schema.mirror(db, events, seq)
-        prd_headings.learn(folder.worktree, events)
+        known_prds.learn(folder.worktree, events)
         _save_blocks(db, projection_blocks.cut(data, log.written, events, offset, seq))
         try:
             if state or not last:
@@ -327,7 +327,7 @@ def _replace_tail(db: sqlite3.Connection, source: Source, meta: dict[str, Any], 
 
     db.execute("DELETE FROM events WHERE seq > ?", [seq])
     projection_schema.mirror(db, added, seq)
-    prd_headings.learn(folder.worktree, added)
+    known_prds.learn(folder.worktree, added)
     db.execute("DELETE FROM blocks WHERE stop > ?", [restart.stop])
     _save_blocks(db, projection_blocks.cut(data, log.written, events, restart.stop, restart.seq))
     try:

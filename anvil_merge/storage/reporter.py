@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from anvil_merge.errors import Refusal, describe
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage.database import CloneDatabase
+from anvil_merge.storage.clone_database import CloneDatabase
 from anvil_merge.storage.layout import Folder
 
 Progress = Callable[[str, float], None]  # what is under way, and the part of the work that is done

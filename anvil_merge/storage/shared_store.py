@@ -13,13 +13,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from anvil_merge import system
 from anvil_merge.errors import ReadOnly, Refusal
 from anvil_merge.git.repo import OFFLINE, Repo
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import common_size, join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import evidence_buffer, state_branch
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock

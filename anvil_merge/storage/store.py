@@ -11,7 +11,7 @@ from typing import ClassVar, TypeVar
 
 from anvil_merge import system
 from anvil_merge.errors import NoLocks, Refusal
-from anvil_merge.git import git_state, history
+from anvil_merge.git import history, in_progress
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import SYSTEM_ACTOR, Event
 from anvil_merge.log.lines import join
@@ -19,7 +19,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage import device, evidence_buffer, gitignore, projection
-from anvil_merge.storage.database import CloneDatabase
+from anvil_merge.storage.clone_database import CloneDatabase
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
@@ -252,7 +252,7 @@ class LogStore:
     def _source(self) -> Iterator[Source]:
         """Open what the projection is built from, once git has finished writing it."""
         now = system.file_clock(self.folder.path)
-        with git_state.open_when_written(self.folder.worktree, self.folder.log) as file:
+        with in_progress.open_when_written(self.folder.worktree, self.folder.log) as file:
             settled = system.stamp([file.fileno()], before=now)
             yield Source(self.folder, file, system.stamp([file.fileno()]), self._projection_stamp(settled))
 

@@ -5,6 +5,7 @@ to every clone, and `get(folder, key)` reads it in every set-up. No other key le
 branch, which anyone may have written: it could name a server, and the variable that holds a key.
 """
 
+import re
 from collections.abc import Mapping
 from types import UnionType
 from typing import Any
@@ -116,3 +117,16 @@ def rewritten(text: bytes, settings: Settings) -> bytes:
 def save(path: str, settings: Settings) -> None:
     if (text := rewritten(old := system.contents(path), settings)) != old:
         system.replace(path, text)
+
+
+def target_branch(folder: Folder) -> str:
+    """Read `target_branch`, which work is merged into. "" stands for the remote's default branch."""
+    value = get(folder, "target_branch") or ""
+    if not isinstance(value, str) or not re.fullmatch(r"(\w[\w./+@-]*)?", value):
+        raise Refusal("target_branch must be a branch's name. Run `anvil-merge config set target_branch NAME`.")
+    return value
+
+
+def shares_output(folder: Folder) -> bool:
+    """Read `share_output`, which puts the end of each submission's output into the log."""
+    return get(folder, "share_output") is True

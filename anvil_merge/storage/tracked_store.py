@@ -12,13 +12,13 @@ from typing import BinaryIO
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git import git_state
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git import in_progress
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.log.lines import join, read
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import aliases, archives, config, evidence_buffer
+from anvil_merge.storage import aliases, archives, evidence_buffer, log_mode
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LogFile, Replaced
@@ -44,9 +44,9 @@ class TrackedStore(LogStore):
     # Reading
 
     def stamp(self) -> str:
-        if not self.journal.size() and not git_state.rebase(self.worktree):
+        if not self.journal.size() and not in_progress.rebase(self.worktree):
             return super().stamp()
-        return f"{system.stamp([self.folder.log, self.journal.path])}, {git_state.head_stamp(self.worktree)}"
+        return f"{system.stamp([self.folder.log, self.journal.path])}, {in_progress.head_stamp(self.worktree)}"
 
     def pending(self) -> list[Event]:
         """Return the events that were written here and that no commit holds."""
@@ -95,7 +95,7 @@ class TrackedStore(LogStore):
 
     def _being_rebased(self, file: BinaryIO) -> list[Event]:
         """Return the events that a rebase has taken out and has yet to replay. Without them a claim would seem gone."""
-        rebase = git_state.rebase(self.worktree)
+        rebase = in_progress.rebase(self.worktree)
         return _missing_from(file, self._git.being_rebased(*rebase)) if rebase else []
 
     # Writing. A changed log stops a rebase, an autostash or a `merge --abort`, so then only the journal is written.
@@ -112,7 +112,7 @@ class TrackedStore(LogStore):
         absent = [] if seen == self.file.stamp else self._absent_from(self.file.file)
         returning = self._to_restore(absent, writing=True) if absent and not self._obstacle(absent) else []
         size = self.journal.add(events)
-        git_state.wait_for_brief_command(self.worktree)
+        in_progress.wait_for_brief_command(self.worktree)
         if not (obstacle := self._obstacle(absent)):
             try:
                 return self._merge_in(returning + events) if returning else super().append(events, seen)
@@ -171,7 +171,7 @@ class TrackedStore(LogStore):
         log = self.folder.log
         if not Log.opening_of(log).is_anvils or system.last_line(log) == system.last_line(self.journal.path):
             return
-        if git_state.under_way(self.worktree):
+        if in_progress.under_way(self.worktree):
             return
         with self.locked(wait=0):
             new = written_since(Log(self.journal.read()), Log(self._git.unstaged_lines(log)))
@@ -191,12 +191,12 @@ class TrackedStore(LogStore):
     def _lock_file(self, held: ExitStack, wait: float) -> LogFile:
         """Lock the project's folder too. Once git has replaced the file, two writers could each hold a file's lock."""
         held.enter_context(system.locked(self.folder.root, wait))
-        git_state.wait_until_written(self.worktree, self.folder.log)
+        in_progress.wait_until_written(self.worktree, self.folder.log)
         return super()._lock_file(held, wait)
 
     def _obstacle(self, absent: list[Event]) -> str:
         """Say what a change to the log would break just now, or return ""."""
-        if operation := git_state.under_way(self.worktree):
+        if operation := in_progress.under_way(self.worktree):
             return f"git is in the middle of {operation}"
         if "PRE_COMMIT" in os.environ or (absent and is_with_hook_runner(absent)):  # it fails a hook that edits a file
             return _HOOKS_RUN
@@ -222,7 +222,7 @@ class TrackedStore(LogStore):
         old = Log(self.file.read())
         together = Log.load(old.with_events(events).data, shown(self.folder.log))
         new = join(reconcile(together.lines, archives.reader(self.folder)).lines)
-        if git_state.under_way(self.worktree):
+        if in_progress.under_way(self.worktree):
             raise Replaced(self.folder)
         if old.data.endswith(b"\n") and new.startswith(old.data):
             self.file.append(new[len(old.data) :])
@@ -233,7 +233,7 @@ class TrackedStore(LogStore):
 def _missing_from(file: BinaryIO, events: list[Event]) -> list[Event]:
     """Return the events that a file lacks. They have no place in one from before a migration."""
     file.seek(0)
-    if config.has_local_ids(file):
+    if log_mode.has_local_ids(file):
         return []
     file.seek(0)
     return Log(file.read()).missing(events)

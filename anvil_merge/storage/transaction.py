@@ -22,11 +22,11 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Receipt
 from anvil_merge.secrets import redaction
-from anvil_merge.state import payloads, snapshot_replay, write_checks
+from anvil_merge.state import payload_validation, snapshot_replay, write_checks
 from anvil_merge.state.fields import CHOICE, claim_named, task_named
 from anvil_merge.state.model import State, Task
 from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.storage import archives, config, device, scrub_records
+from anvil_merge.storage import archives, device, log_mode, scrub_originals
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.projection import Projection
@@ -67,7 +67,7 @@ class Draft(NamedTuple):
 
     def keep_originals(self, folder: Folder) -> None:
         for original, scrub in self.scrubs:
-            scrub_records.keep(folder, [original], scrub)
+            scrub_originals.keep(folder, [original], scrub)
 
 
 @contextmanager
@@ -95,7 +95,7 @@ class Transaction:
         self._last = stored_event(*row[:3]) if row else None
         self._parent = self._end_of_log = (row[3] or self._last.id) if self._last else None
         if not row:
-            self.state.dialect.local = config.is_local(store.folder)
+            self.state.dialect.local = log_mode.is_local(store.folder)
 
     @property
     def actor(self) -> str:
@@ -148,7 +148,7 @@ class Transaction:
         """Add an event to the draft, or refuse it."""
         self.state.dialect.check_writable(action)
         fields = envelope(self.clock(), self.actor, action, kind, target, payload)
-        payloads.check(fields, closed=self.state.dialect.anvil)
+        payload_validation.check(fields, closed=self.state.dialect.anvil)
         if not self.state.dialect.anvil:  # anvil refuses a payload with a key that it does not know
             fields["payload_json"] = device.stamp(payload, self.author.device)
         original = self._issue(fields, parent)

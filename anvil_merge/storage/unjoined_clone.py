@@ -6,12 +6,12 @@ import time
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage import state_branch
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.state_branch import BRANCH, OUR_REF, THIS_CLONE
 from anvil_merge.storage.store import LogStore

@@ -13,7 +13,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import config, evidence_buffer
+from anvil_merge.storage import evidence_buffer, log_mode
 from anvil_merge.storage.layout import LOCAL, Folder
 
 
@@ -41,7 +41,7 @@ def protect(folder: Folder) -> None:
     links = {folder.log: _link(folder)} | {folder.file(name): _others(folder).file(name) for name in _documents(folder)}
     unlinked = {path: link for path, link in links.items() if not _is_same(link, path)}
     with suppress(Refusal, OSError):
-        if not (unlinked and folder.worktree and config.is_local(folder)):
+        if not (unlinked and folder.worktree and log_mode.is_local(folder)):
             return
         tracked = set(map(folder.file, Repo(folder.path, inherit=False).names("ls-files", "-z")))
         for path in unlinked.keys() - tracked:
@@ -98,7 +98,7 @@ def _replaced(folder: Folder) -> list[str]:
 
 def survivor(folder: Folder) -> str:
     """Return the path of a local-mode log that git has replaced, or ""."""
-    return _link(folder) if os.path.exists(_link(folder)) and not config.is_local(folder) else ""
+    return _link(folder) if os.path.exists(_link(folder)) and not log_mode.is_local(folder) else ""
 
 
 def notices(folder: Folder) -> list[str]:

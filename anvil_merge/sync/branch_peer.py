@@ -19,13 +19,13 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.state.actions import ROLES
 from anvil_merge.state.claim_lookahead import Role
-from anvil_merge.storage import claim_pause, clock_lead, prd_headings, purge_record, secret_policy, state_branch
+from anvil_merge.storage import claim_pause, clock_skew, known_prds, purge_record, secret_policy, state_branch
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, CONFIG, HEADER, BadBranch, MissingFile, Revision, Version
-from anvil_merge.sync import merging, settings_merge
+from anvil_merge.sync import incoming_events, settings_merge
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote
 from anvil_merge.wording import count
@@ -111,10 +111,10 @@ class BranchPeer:
     def pull(self) -> Pulled:
         pulled = self.take_in(self.remote.fetch())
         if self.store.database.get(Fact.PURGING):
-            from anvil_merge.sync.purge import cleaning
+            from anvil_merge.sync.purge import local_cleanup
 
             with self.store.reporter.reporting_errors():  # the next sync tries again
-                left = cleaning.finish(self.store, self.remote.route.tracking_ref)
+                left = local_cleanup.finish(self.store, self.remote.route.tracking_ref)
                 self.store.reporter.say(*(f"a copy of the purged secret is left: {place}." for place in left))
         return pulled
 
@@ -128,7 +128,7 @@ class BranchPeer:
             self.check_project(Log.opening_of(self.store.folder.log), theirs)
             pulled = following.follow(self.store, version, theirs, accept)
         self.learn_project(commit)
-        prd_headings.learn(self.store.worktree, pulled.events)
+        known_prds.learn(self.store.worktree, pulled.events)
         return pulled
 
     def take_in(self, commit: str, follows_purges: bool = True) -> Pulled:
@@ -144,15 +144,15 @@ class BranchPeer:
             if not revision:
                 return Pulled()
             settings_merge.take_in(store, revision.version, store.published)
-            pulled = merging.take_in(store, revision)
+            pulled = incoming_events.take_in(store, revision)
             if pulled.events and store.is_anvils:
-                from anvil_merge.storage import plan_repairs
+                from anvil_merge.storage import anvil_plan_repairs
 
-                plan_repairs.write_after(store, pulled.events)
+                anvil_plan_repairs.write_after(store, pulled.events)
         if pulled.events:
-            clock_lead.observe(store, pulled.events[-_LATEST_EVENTS:], datetime.now(UTC))
+            clock_skew.observe(store, pulled.events[-_LATEST_EVENTS:], datetime.now(UTC))
         self.learn_project(commit)
-        prd_headings.learn(store.worktree, pulled.events)
+        known_prds.learn(store.worktree, pulled.events)
         return pulled
 
     def examine(self, commit: str) -> Revision | None:
@@ -255,7 +255,7 @@ class BranchPeer:
             self.check_project(old, theirs)
             own = [event for event in store.unpublished() if event.actor != SYSTEM_ACTOR]
             ours = Log(join(theirs.missing(own)))
-            merged = merging.merge_whole(ours, theirs, tip, shown(store.folder.log))
+            merged = incoming_events.merge_whole(ours, theirs, tip, shown(store.folder.log))
             new = merged.applied_to(ours)
             if dropped := [event for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
                 store.note_dropped(len(dropped), dropped, old.data)
@@ -366,7 +366,7 @@ class BranchPeer:
                 return Pulled()
             if self.store.in_common() < revision.start:  # an old line was changed, so the next pull must merge more
                 return Pulled()
-            return merging.take_in(self.store, revision)
+            return incoming_events.take_in(self.store, revision)
 
     def _check_nothing_is_missing(self, theirs: Log, start: int) -> None:
         """Compare events, and not ancestry: a shallow clone has none, and a new commit can remove events too."""

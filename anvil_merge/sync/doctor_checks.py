@@ -11,8 +11,8 @@ from anvil_merge.log.event import SYSTEM_ACTOR
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Check
-from anvil_merge.storage import claim_pause, stores, unjoined_clone
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import claim_pause, store_lookup, unjoined_clone
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, THIS_CLONE, BadBranch
@@ -30,8 +30,8 @@ _TRACKED_LOG_LIMITS = (
 
 def examine(repo: Repo, start: str, notes: list[str]) -> Iterator[Check]:
     """Yield each check, and add to `notes` what could not be checked."""
-    has_left = any(store.has_left for store in stores.shared_stores(repo.top))  # and so meant nothing to travel
-    if shared := stores.shared_in_clone(repo.top):
+    has_left = any(store.has_left for store in store_lookup.shared_stores(repo.top))  # and so meant nothing to travel
+    if shared := store_lookup.shared_in_clone(repo.top):
         yield from _shared_state(shared, notes)
     if not has_left and any(map(unjoined_clone.awaits_joining, Folder.candidates(start))):
         fault = f"the team shares its state on {BRANCH}, and this clone does not"
@@ -41,7 +41,7 @@ def examine(repo: Repo, start: str, notes: list[str]) -> Iterator[Check]:
 
 def advice(start: str) -> list[str]:
     """Return what is worth knowing, and is no fault."""
-    store = stores.find(start)
+    store = store_lookup.find(start)
     is_tracked_by_anvil = store and not isinstance(store, SharedStore) and Log.opening_of(store.folder.log).is_anvils
     if isinstance(store, SharedStore) and retired_log.lacks_marker(store):
         return [f"a shallow clone can still claim from the old log. Run `anvil-merge share`, and commit {MARKER}."]
@@ -88,7 +88,7 @@ def _fault_of_branch(branch: BranchPeer, notes: list[str]) -> tuple[str, str]:
 
 
 def _workspace(start: str, has_left: bool) -> Iterator[Check]:
-    store, workspace, named = stores.find(start), workspaces.find(start), workspaces.named_root()
+    store, workspace, named = store_lookup.find(start), workspaces.find(start), workspaces.named_root()
     if named and not os.path.isdir(named):
         yield check(_WORKSPACE, False, f"ANVIL_ROOT names {named}, which is not a folder", "unset ANVIL_ROOT")
     elif store is None and workspace.exists and not has_left:

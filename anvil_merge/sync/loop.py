@@ -14,15 +14,14 @@ from anvil_merge.errors import Busy, Code, Refusal, describe
 from anvil_merge.log.event import Event, timestamp_of
 from anvil_merge.results import Synced
 from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE, place
-from anvil_merge.sync import auto_import, pacing
+from anvil_merge.sync import local_catch_up, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
-from anvil_merge.sync.merging import VERDICTS
-from anvil_merge.sync.pacing import PATIENCE_SECONDS as PATIENCE_SECONDS
-from anvil_merge.sync.pacing import Retries
+from anvil_merge.sync.incoming_events import VERDICTS
+from anvil_merge.sync.pacing import PATIENCE_SECONDS, Retries
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Rejected, Remote, Unreachable
 from anvil_merge.sync.request_queue import OwnRequest, Queue
@@ -63,19 +62,27 @@ class Sync:
                         self.branch.republish()
                     self._serve(Queue(self.store, request), request)
         if request:  # whose caller should not wait long for a running anvil command
-            return auto_import.pass_on(self.store)
+            return local_catch_up.pass_on(self.store)
         with self._noting_problems():
-            if anvil := auto_import.workspace_peer(self.store):
+            if anvil := local_catch_up.workspace_peer(self.store):
                 self.conflicts += anvil.push().conflicts
 
     def pull_from_this_clone(self) -> None:
-        for peer in filter(None, (auto_import.workspace_peer(self.store), TrackedPeer(self.store))):
+        for peer in filter(None, (local_catch_up.workspace_peer(self.store), TrackedPeer(self.store))):
             self.conflicts += peer.pull().conflicts
         if self.store.is_anvils:
             from anvil_merge.sync import anvil_submission_code
 
             with self.store.reporter.reporting_errors():
                 anvil_submission_code.add(self.store)
+
+    def accept_branch(self) -> None:
+        """Take a rewound branch as it is. Call this before `run`."""
+        self.pull_from_this_clone()
+        with self.store.syncing(PATIENCE_SECONDS):
+            pulled = self.branch.accept()
+        self.received += len(pulled.events)
+        self.conflicts += pulled.conflicts
 
     def result(self) -> Synced:
         """Return what was done, with the notices so far. The user then counts as told of its conflicts."""

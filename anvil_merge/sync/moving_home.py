@@ -10,10 +10,10 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import without
 from anvil_merge.storage import claim_pause, state_branch
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import Fact
-from anvil_merge.storage.project_home import Route
+from anvil_merge.storage.clone_database import Fact
+from anvil_merge.storage.home_route import Route
 from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE, Version
-from anvil_merge.sync import auto_import, merging
+from anvil_merge.sync import incoming_events, local_catch_up
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.peer import PushOutcome
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
@@ -33,7 +33,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         return 0
     may_be_behind = bool(branch.store.head) and old.name != THIS_CLONE
     if _destination(old, name, hidden) != old.route:
-        auto_import.catch_up(branch.store)
+        local_catch_up.catch_up(branch.store)
         with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
             branch.pull()
             may_be_behind = False
@@ -127,7 +127,7 @@ def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
         version = state_branch.read_version(repo, tip)
         if version.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
             late = branch.read_log(version, store.published).lines_not_in(store.read())
-            merging.absorb(store, without(late, store.dropped))
+            incoming_events.absorb(store, without(late, store.dropped))
         if store.unpublished():  # a claim that was confirmed at the old home must be at the new one before anybody is
             branch.pull()
             with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):

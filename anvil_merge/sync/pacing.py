@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH
 from anvil_merge.sync.remote import NoAnswer

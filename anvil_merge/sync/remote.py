@@ -14,9 +14,11 @@ from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import TimedOut, reason
 from anvil_merge.git.target import Target
+from anvil_merge.storage import home_route
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import CloneDatabase
-from anvil_merge.storage.project_home import Address, Home, Remotes, Route
+from anvil_merge.storage.clone_database import CloneDatabase
+from anvil_merge.storage.home_route import Address, Remotes, Route
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, HIDDEN_REF, OUR_REF, THIS_CLONE, place
 from anvil_merge.sync.peer import Pushed, PushOutcome
@@ -118,7 +120,7 @@ class Remote:
     def of(cls, store: SharedStore, attended: bool = False) -> "Remote":
         """Return the home of a clone that has joined. If no remote leads there, `fetch` and `push` say so."""
         remotes = Remotes(store.repo)
-        remote = cls(remotes, homes.route_of(store.database, remotes), attended)
+        remote = cls(remotes, home_route.route_of(store.database, remotes), attended)
         with suppress(OSError):  # a reader may not write
             remote.remember_in(store.database)
         return remote
@@ -145,7 +147,7 @@ class Remote:
         self.route = route
         if not self._database:
             return
-        homes.remember(self._database, route)
+        home_route.remember(self._database, route)
         # A pattern, as the user's `git pull` would fail on a plain name once that ref is gone.
         refspec, refspecs = f"+{HIDDEN_REF}*:{route.tracking_ref}*", self.remotes.setting(route.name, "fetch")
         if route.home.hidden and route.url and refspecs and refspec not in refspecs:
@@ -155,7 +157,7 @@ class Remote:
         """Return the tip of the state at its home, or "" if that has none. Follow each move that is declared."""
         if self._database and (stored := homes.remembered(self._database)) and stored.moves > self.home.moves:
             self.remotes = Remotes(self.repo)  # another process has moved the state, while this one waited for its turn
-            self.route = homes.route_of(self._database, self.remotes)
+            self.route = home_route.route_of(self._database, self.remotes)
         passed: list[Route] = []
         while True:
             tip, named = self.look()
@@ -297,7 +299,7 @@ class Remote:
 
 
 def _reason(done: "CompletedProcess[bytes]") -> str:
-    return homes.without_credentials(reason(done))
+    return home_route.without_credentials(reason(done))
 
 
 def _unreachable(what: str, words: str) -> Unreachable:

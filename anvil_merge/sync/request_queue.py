@@ -28,7 +28,7 @@ from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author, Draft, Transaction
 from anvil_merge.writes import claims
-from anvil_merge.writes.command_writes import Job, claims_in
+from anvil_merge.writes.job import Job, claims_in
 
 FOLDER, _SUFFIX = "requests", ".jsonl"
 

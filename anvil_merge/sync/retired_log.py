@@ -13,7 +13,7 @@ from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, projection, stores
+from anvil_merge.storage import evidence_buffer, projection, store_lookup
 from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
@@ -65,7 +65,7 @@ def thaw(store: SharedStore) -> None:
 def untracked(store: SharedStore) -> Iterator[Folder]:
     """Yield each worktree's `.anvil` whose log git would take and has not, unless anvil is pointed at it."""
     for folder in map(store.folder.in_worktree, store.worktree.all()):
-        is_loose = os.path.exists(folder.log) and isinstance(stores.in_worktree(folder), TrackedStore)
+        is_loose = os.path.exists(folder.log) and isinstance(store_lookup.in_worktree(folder), TrackedStore)
         if is_loose and not _is_committed(folder, folder.log) and not workspaces.points_at_tracked_log(folder.root):
             yield folder
 
@@ -76,7 +76,7 @@ def _is_committed(folder: Folder, path: str) -> bool:
 
 
 def _move_away(store: SharedStore, folder: Folder) -> None:
-    tracked = stores.in_worktree(folder)
+    tracked = store_lookup.in_worktree(folder)
     with tracked.locked():
         log, shared = tracked.read(), store.read()
         if not is_blank(log) and not all(map(shared.accounts_for, log.events)):

@@ -14,7 +14,7 @@ from anvil_merge.git.repo import blob_id
 from anvil_merge.log.lines import text_of
 from anvil_merge.log.paths import shown
 from anvil_merge.storage import purge_record, secret_policy, state_branch, team_settings
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import ALLOWED, CONFIG, ID_MAPPING, README, BadBranch, MissingFile, Version

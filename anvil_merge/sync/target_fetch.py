@@ -3,7 +3,7 @@
 from anvil_merge.git.target import Target
 from anvil_merge.queries.landing import Landing, target_of
 from anvil_merge.state.statuses import OPEN_IN_SQL
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH

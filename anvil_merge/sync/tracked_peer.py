@@ -8,12 +8,12 @@ from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import scrub_records, stores
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import scrub_originals, store_lookup
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.elsewhere import merged_view
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging, retired_log, settings_merge
+from anvil_merge.sync import incoming_events, retired_log, settings_merge
 from anvil_merge.sync.branch_peer import check_same_project
 from anvil_merge.sync.peer import Pulled, Pushed
 
@@ -27,7 +27,7 @@ class TrackedPeer:
         folders = map(self.store.folder.in_worktree, self.store.worktree.all())
         imported, found = self.store.database.all(Fact.IMPORTED), Pulled()
         digests = {digest for _, digest in imported.values()}
-        for tracked in (stores.in_worktree(folder) for folder in folders if os.path.exists(folder.log)):
+        for tracked in (store_lookup.in_worktree(folder) for folder in folders if os.path.exists(folder.log)):
             stamp, path = tracked.stamp(), tracked.folder.log
             if path in imported and imported[path][0] == stamp:
                 continue
@@ -62,12 +62,12 @@ class TrackedPeer:
             check_same_project(shared, log, name)
             lines = Log(join(log.lines)).lines_not_in(shared)
         # A tracked log keeps an event that was scrubbed from the shared one, and an old commit one that was reverted.
-        scrubbed = {old_id for scrub in scrub_records.newest_first(self.store.folder) for old_id in scrub.renames}
+        scrubbed = {old_id for scrub in scrub_originals.newest_first(self.store.folder) for old_id in scrub.renames}
         if lines := without(lines, scrubbed | self.store.dropped):
             reverted = merged_view.reverted(tracked)
             lines = [line for line in lines if line.id not in reverted]
         settings_merge.apply(self.store.folder, settings_merge.of_folder(tracked.folder, seeds=()))
-        return merging.absorb(self.store, lines)
+        return incoming_events.absorb(self.store, lines)
 
 
 def with_archives(tracked: LogStore, live: Log) -> Log:

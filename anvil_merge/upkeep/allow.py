@@ -9,19 +9,19 @@ from anvil_merge.gates import commit_gate, push_gate
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event, Payload, encode, exact, parse
 from anvil_merge.log.log import Log
-from anvil_merge.secrets import findings, history_rewrite, redaction
-from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.history_rewrite import Overlay
+from anvil_merge.secrets import log_purge, redaction, scanner
+from anvil_merge.secrets.log_purge import Overlay
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.secrets.spans import MARKER_START
 from anvil_merge.secrets.unredaction import Originals
-from anvil_merge.storage import scrub_records, secret_policy
-from anvil_merge.storage.scrub_records import Scrub
+from anvil_merge.storage import scrub_originals, secret_policy
+from anvil_merge.storage.scrub_originals import Scrub
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace import withheld_events
-from anvil_merge.upkeep import purge, scan, scrub, scrub_files
+from anvil_merge.upkeep import purge, scan, scrub, scrub_prds
 
 
 class Allowed(NamedTuple):
@@ -38,14 +38,14 @@ def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
         entries = [(name, text) for name in fingerprints for text in sorted(texts.get(name, [""]))]
         secret_policy.allow(folder, entries)
 
-        saved, committed = scrub_records.newest_first(folder), store.recorded()
+        saved, committed = scrub_originals.newest_first(folder), store.recorded()
         taken = [[finding for finding in past.findings() if finding.secret in allowed] for past in saved]
         wanted = [n for n, past in enumerate(saved) if taken[n] or set(past.fingerprints) & set(fingerprints)]
         restored, beyond_reach = False, []
         # A later scrub may have re-issued the lines of an earlier one, so all are undone, and the rest scrubbed again.
         for number in range(max(wanted, default=-1) + 1):
             undone = _undo(saved[number], lines, committed)
-            has_files = scrub_files.restore(folder, saved[number].files)
+            has_files = scrub_prds.restore(folder, saved[number].files)
             restored = restored or has_files or undone is not None
             lines = undone or lines
             for finding in taken[number]:
@@ -58,9 +58,7 @@ def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
     if isinstance(store, SharedStore) and any(finding.event_id for finding in beyond_reach):
         back = _restore_published(store)
         restored = restored or bool(back)
-        beyond_reach = [
-            finding for finding in beyond_reach if not (finding.event_id and findings.occurs(finding, back))
-        ]
+        beyond_reach = [finding for finding in beyond_reach if not (finding.event_id and scanner.occurs(finding, back))]
     unknown = [name for name in fingerprints if name not in texts]
     return Allowed(restored and len(beyond_reach) < max(1, sum(map(len, taken))), beyond_reach, unknown)
 
@@ -68,8 +66,8 @@ def allow(store: LogStore, fingerprints: list[str]) -> Allowed:
 def _restore_published(store: SharedStore) -> list[bytes]:
     """Put the text that is now allowed back in the published events, and return the lines that have changed."""
     originals, redacted = (
-        Originals(scrub_records.originals(store.folder)),
-        history_rewrite.redacting((), policy_of(store.folder)),
+        Originals(scrub_originals.originals(store.folder)),
+        log_purge.redacting((), policy_of(store.folder)),
     )
 
     def edit(event: Event) -> Payload:
@@ -109,10 +107,10 @@ def _texts(store: LogStore, fingerprints: set[str]) -> dict[str, set[str]]:
 def _findings_by_place(store: LogStore) -> Iterator[list[Finding]]:
     """Yield the findings of each place whose fingerprints a command may have printed, the likeliest first."""
     folder = store.folder
-    yield [finding for past in scrub_records.newest_first(folder) for finding in past.findings()]
+    yield [finding for past in scrub_originals.newest_first(folder) for finding in past.findings()]
     strict = Policy(policy_of(folder).rules)
     yield scan.scan_project(folder, strict)
-    yield [finding for event in withheld_events.events(store) for finding in findings.in_line(event.line, strict)]
+    yield [finding for event in withheld_events.events(store) for finding in scanner.in_line(event.line, strict)]
     for path in filter(os.path.isfile, (folder.config, folder.id_mapping)):
         yield scan.scan_file(path, strict)
     if repo := Repo.find(folder.root):

@@ -18,7 +18,7 @@ from anvil_merge.git import target
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import stores, team_settings
+from anvil_merge.storage import store_lookup, team_settings
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import CONFIG
 from anvil_merge.storage.store import LogStore
@@ -34,8 +34,8 @@ class Configuration:
     def __init__(self, start: str, attended: bool = False) -> None:
         self._workspace, self._attended = workspaces.find(start), attended
         self._store: LogStore | None = None
-        if stores.find(start) or not self._workspace.exists:
-            self._store = stores.open_store(start)
+        if store_lookup.find(start) or not self._workspace.exists:
+            self._store = store_lookup.open_store(start)
         if isinstance(self._store, SharedStore) and system.is_writable(self._store.folder.log):
             with self._store.locked():
                 shared_settings.catch_up(self._store)

@@ -7,14 +7,13 @@ from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.results import Discarded, DiscardedEvent, Recovered
+from anvil_merge.results import Discarded, DiscardedEvent
 from anvil_merge.state import snapshots
 from anvil_merge.state.fields import loose
-from anvil_merge.storage import archives, evidence_buffer, removed_worktrees
+from anvil_merge.storage import archives, evidence_buffer
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
-from anvil_merge.sync import merging
 
 
 def discard(store: LogStore, first: str | None = None, dry_run: bool = False) -> Discarded:
@@ -24,26 +23,10 @@ def discard(store: LogStore, first: str | None = None, dry_run: bool = False) ->
     with store.locked():
         doomed = _chosen(store.pending() if isinstance(store, TrackedStore) else [], first)
         backup = _drop(store, doomed, dry_run) if doomed and isinstance(store, TrackedStore) else ""
-    return Discarded(discarded=_rows(doomed), backup=backup)
+    return Discarded(discarded=as_rows(doomed), backup=backup)
 
 
-def recover(store: LogStore, drop: bool) -> Recovered:
-    """Bring in the writes that removed worktrees left pending, or else drop them. They get a backup."""
-    with store.locked():
-        left = removed_worktrees.stranded(store)
-        if not (events := [event for one in left for event in one.events]):
-            return Recovered(events=[], backup="")
-        backup = evidence_buffer.keep(store.folder, join(events), "stranded-{}.jsonl")
-        if not drop and isinstance(store, TrackedStore):
-            store.adopt(events)
-        elif not drop and isinstance(store, SharedStore):
-            merging.absorb(store, events)
-        for one in left:
-            one.journal.rewrite([])
-    return Recovered(events=_rows(events), backup=backup)
-
-
-def _rows(events: list[Event]) -> list[DiscardedEvent]:
+def as_rows(events: list[Event]) -> list[DiscardedEvent]:
     return [
         DiscardedEvent(id=e.id, timestamp=e.timestamp, actor=e.actor, action=e.action, target_id=e.target_id)
         for e in events

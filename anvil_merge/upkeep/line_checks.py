@@ -18,7 +18,7 @@ from anvil_merge.log.lines import TORN, in_clock_order, split
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.results import Problem
-from anvil_merge.state import payloads
+from anvil_merge.state import payload_validation
 from anvil_merge.state.actions import EFFECTS
 from anvil_merge.state.fields import content_operation
 from anvil_merge.upkeep import fast_hashing, snapshot_stubs
@@ -150,7 +150,7 @@ class Survey:
         usual_time = time[10:17:3] == "T::" and time.endswith(("Z", "+00:00"))
         if usual_target and usual_time and key in self._good_envelopes:
             return ""
-        fault = payloads.envelope_fault({"payload_json": {}} | exact(event.line))
+        fault = payload_validation.envelope_fault({"payload_json": {}} | exact(event.line))
         if not fault:
             self._good_envelopes.add(key)
         return fault

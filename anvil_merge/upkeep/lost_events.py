@@ -4,29 +4,20 @@ import glob
 import os
 from collections.abc import Iterator, Set
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
 from anvil_merge.git import history
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.event import Event
-from anvil_merge.log.lines import in_clock_order, join
+from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import ARCHIVE_PREFIX
-from anvil_merge.state import snapshots
-from anvil_merge.state.conflicts import Conflict
-from anvil_merge.storage import archives, config, gitignore, reconciling, stores
+from anvil_merge.storage import archives, gitignore, log_mode, store_lookup
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.storage.tracked_store import TrackedStore
 from anvil_merge.upkeep import snapshot_stubs
-
-
-class ReconcileReport(NamedTuple):
-    changed: bool
-    conflicts: list[Conflict]  # those that were not settled before
-    restored: int  # how many archived events came back from git's history
 
 
 def vanished(store: LogStore, since: str, present: Log) -> list[Event]:
@@ -56,36 +47,14 @@ def once_archived(store: LogStore, wanted: Set[str]) -> list[Event]:
     return list(map(snapshot_stubs.for_archive, archives.find(_versions(store), wanted)))
 
 
-def reconcile(store: LogStore, dry_run: bool = False) -> ReconcileReport:
-    """Refill the archives, and settle the log."""
-    restored = _refill_archives(store, dry_run)
-    changed, conflicts = (True, []) if restored and dry_run else reconciling.settle(store, dry_run)
-    return ReconcileReport(changed or restored > 0, conflicts, restored)
-
-
-def _refill_archives(store: LogStore, dry_run: bool) -> int:
-    """Put back in today's archive what a merge, or `git clean`, took from the archives. Return how many events."""
-    folder = store.folder
-    with store.locked():
-        log = store.load_file()
-        lines = log.lines
-        covered = snapshots.covered(snapshots.find(lines)) - {line.id for line in lines}
-        found = once_archived(store, covered - archives.events(folder).keys()) if covered else []
-        if found and not dry_run:
-            path = todays_archive(folder)
-            held = Log.load_file(path).lines
-            store.replace(log, log.data, {path: join(in_clock_order(held + found))})
-    return len(found)
-
-
 def revive(start: str, dry_run: bool = False) -> tuple[Folder, int] | None:
     """Write again a log that was deleted before its first commit, as by `git clean -d`. Also count its events."""
     for folder in Folder.candidates(start):
-        store = stores.in_worktree(folder)
+        store = store_lookup.in_worktree(folder)
         if isinstance(store, TrackedStore) and (events := store.whole_log_if_pending()):
             if not dry_run:
                 os.makedirs(folder.path, exist_ok=True)
-                config.set_storage(folder, "git")
+                log_mode.set_storage(folder, "git")
                 gitignore.write(folder, Repo.find(folder.root))
                 store.create(join(events))
             return folder, len(events)

@@ -16,11 +16,11 @@ from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 from anvil_merge.state.model import State
 from anvil_merge.state.replay import replay
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import archives, config, evidence_buffer, gitignore, unmigrated_log
+from anvil_merge.storage import archives, evidence_buffer, gitignore, log_mode, unmigrated_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -42,7 +42,7 @@ def migrate(store: LogStore, dry_run: bool = False) -> Migrated:
     repo, backup, count = Repo.find(folder.root), "", 0
     with store.locked():
         log = store.load_file()
-        config.storage(folder)  # refuse a broken config before anything changes
+        log_mode.storage(folder)  # refuse a broken config before anything changes
         if log.local:
             lines, mapping = _checked(folder, log.lines)
             count = len(lines)
@@ -53,7 +53,7 @@ def migrate(store: LogStore, dry_run: bool = False) -> Migrated:
                 store.replace(log, join(lines))
     if dry_run:
         return Migrated(count)
-    config.set_storage(folder, "git")
+    log_mode.set_storage(folder, "git")
     outside = gitignore.write(folder, repo)
     if repo:
         installer.install(repo)
@@ -96,7 +96,7 @@ def _check_is_ours(store: LogStore) -> None:
 def _checked(folder: Folder, old: list[Event]) -> tuple[list[Event], dict[str, str]]:
     """Convert a log, or refuse. Scanning for secrets takes longer than the rest, so a second core starts on it."""
     policy = policy_of(folder)
-    suspects = findings.start_scanning([event.line for event in old], policy)
+    suspects = scanner.start_scanning([event.line for event in old], policy)
     try:
         converted = _converted(old)
     finally:

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from anvil_merge.git import git_state
+from anvil_merge.git import in_progress
 from anvil_merge.git.repo import Repo
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage.projection import Projection
@@ -28,21 +28,21 @@ def refresh(store: TrackedStore, hook: str) -> Refreshed:
         pass  # `anvil claim` holds this lock while it runs a checkout, and must not be kept waiting
     # After `checkout -f` the next git command expects a clean tree, so pending events are not put back then.
     still_open = store.query(_open_conflicts, wait=0, refresh=hook != "post-checkout")
-    if still_open is None or git_state.has_autostash(
+    if still_open is None or in_progress.has_autostash(
         store.worktree
     ):  # the driver settles a stashed log as it comes back
         return Refreshed(LogCondition.IN_ORDER, news(store))
     # A changed log would block the next step. post-rewrite runs as a rebase's last one, before its folder goes.
-    is_rebasing = hook != "post-rewrite" and git_state.is_rebasing(store.worktree)
-    in_mid_operation = is_rebasing or git_state.is_bisecting(store.worktree)
+    is_rebasing = hook != "post-rewrite" and in_progress.is_rebasing(store.worktree)
+    in_mid_operation = is_rebasing or in_progress.is_bisecting(store.worktree)
     if hook == "post-checkout" and in_mid_operation:  # a rebase's first step; its last one reports
         return Refreshed(LogCondition.IN_ORDER, [])
     if hook == "post-checkout" or in_mid_operation or not Repo(store.worktree.top).ask("symbolic-ref", "-q", "HEAD"):
         store.reporter.mark_shown(still_open)
         return Refreshed(LogCondition.UNSETTLED, still_open)
-    from anvil_merge.storage import reconciling  # only a merge that no driver saw needs it
+    from anvil_merge.storage import reconcile_log  # only a merge that no driver saw needs it
 
-    return Refreshed(LogCondition.RECONCILED, reconciling.settle(store, wait=0).conflicts + news(store))
+    return Refreshed(LogCondition.RECONCILED, reconcile_log.settle(store, wait=0).conflicts + news(store))
 
 
 def news(store: LogStore) -> list[Conflict]:
@@ -55,6 +55,6 @@ def _open_conflicts(view: Projection) -> list[Conflict] | None:
         return [found for found in view.conflicts() if not found["settled"]]
     if not view.state.dialect.uses_carriers:
         return None
-    from anvil_merge.storage import plan_repairs
+    from anvil_merge.storage import anvil_plan_repairs
 
-    return [] if plan_repairs.due(view) else None
+    return [] if anvil_plan_repairs.due(view) else None

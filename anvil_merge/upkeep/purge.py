@@ -11,24 +11,24 @@ from anvil_merge.log.event import Event, bulk
 from anvil_merge.log.lines import join, split, text_of
 from anvil_merge.log.log import Log
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.secrets import findings, history_rewrite
-from anvil_merge.secrets.findings import Finding
-from anvil_merge.secrets.history_rewrite import SHORTEST, Edit, Rewrite
+from anvil_merge.secrets import log_purge, scanner
+from anvil_merge.secrets.log_purge import SHORTEST, Edit, Rewrite
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import purge_record, state_branch
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.purge_record import Kind
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, PURGES, Version
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import merging, pacing
+from anvil_merge.sync import incoming_events, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.pacing import PATIENCE_SECONDS
 from anvil_merge.sync.peer import PushOutcome
-from anvil_merge.sync.purge import cleaning, copies
+from anvil_merge.sync.purge import copies, local_cleanup
 from anvil_merge.sync.purge.copies import Spellings
 from anvil_merge.upkeep import scan
 
@@ -70,12 +70,12 @@ def purge(store: LogStore, texts: Collection[str], dry_run: bool, attended: bool
             return purged
         is_under_way = bool(store.database.get(Fact.PURGING))  # also if an earlier run was killed after its push
         if secrets and not purged.replaced:  # they may still be in this clone's own work
-            cleaning.schedule(store, secrets)
+            local_cleanup.schedule(store, secrets)
             sync.branch.follow_purge(store.head)
         if not (secrets or is_under_way):
             return purged
         try:
-            left = cleaning.finish(store, sync.branch.remote.route.tracking_ref)
+            left = local_cleanup.finish(store, sync.branch.remote.route.tracking_ref)
         except Refusal as problem:
             raise Refusal(f"{BRANCH} is clean, but this clone is not yet: {problem}", problem.code) from None
     return purged._replace(replaced=is_under_way, left=left)
@@ -104,9 +104,9 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
     """Return what was purged with its secrets, or None if another machine moved the branch first."""
     store, base = branch.store, _base(branch)
     policy = policy_of(store.folder)
-    found = findings.in_lines([(line.line, "") for line in base.log.lines], policy)
+    found = scanner.in_lines([(line.line, "") for line in base.log.lines], policy)
     past = list(_past_texts(store.repo, base))
-    found += [finding for text in past for finding in findings.in_line(text, policy)]
+    found += [finding for text in past for finding in scanner.in_line(text, policy)]
     secrets = {*texts, *(finding.secret for finding in found if len(finding.secret) >= SHORTEST)}
     spellings = Spellings(secrets)
     _check_other_files(store, base.version, spellings, policy)
@@ -114,15 +114,15 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
         return Purged([], [], False, []), secrets
     rewrite = Rewrite(base.log)
     if secrets or found:
-        rewrite.apply(history_rewrite.redacting(secrets, policy))
+        rewrite.apply(log_purge.redacting(secrets, policy))
     log = _checked(rewrite)
-    if stuck := [line.id for line in log.lines if any(history_rewrite.stands_in(text, line.line) for text in secrets)]:
+    if stuck := [line.id for line in log.lines if any(log_purge.stands_in(text, line.line) for text in secrets)]:
         raise Refusal(f"nothing was purged, as that text is part of an id or a name in {stuck[0]}.")
     is_needed = bool(rewrite.edited or found) or base.was_undone or any(map(spellings.are_in, past))
     if is_needed and not dry_run:
         if not (commit := _publish(branch, base, log, Kind.PURGE)):
             return None
-        cleaning.schedule(store, secrets, base.version.commit)
+        local_cleanup.schedule(store, secrets, base.version.commit)
         branch.follow_purge(commit)
     return Purged(found, rewrite.edited, is_needed, []), secrets
 
@@ -134,8 +134,8 @@ def _base(branch: BranchPeer) -> _Base:
     except PurgeUndone:  # keep what was written on top of the old history
         version, ours = branch.read_version(tip, Version()), store.recorded()
         theirs = branch.read_log(version, Version())
-        theirs = history_rewrite.in_present_form(theirs, ours, policy_of(store.folder))
-        merged = merging.merge_whole(theirs, ours, tip, BRANCH)
+        theirs = log_purge.in_present_form(theirs, ours, policy_of(store.folder))
+        merged = incoming_events.merge_whole(theirs, ours, tip, BRANCH)
         return _Base(version, merged.applied_to(theirs), was_undone=True)
     return _Base(store.published, store.recorded(), was_undone=False)
 
@@ -155,7 +155,7 @@ def _check_other_files(store: SharedStore, version: Version, spellings: Spelling
     """Refuse if a secret is in a file that is no log, as a marker would change its meaning."""
     for blob, path in copies.objects_of(store.repo, "--no-walk", version.commit).items() if version.commit else ():
         text = b"" if path.startswith("events-") else store.repo.blob(blob) or b""
-        if spellings.are_in(text) or (path in version.other_files and findings.in_text(text, policy)):
+        if spellings.are_in(text) or (path in version.other_files and scanner.in_text(text, policy)):
             raise Refusal(
                 f"nothing was purged, as {path} on {BRANCH} holds a secret too. Take it out of that file and publish "
                 "that: for config.yaml, with `anvil-merge config edit`. Then purge again."

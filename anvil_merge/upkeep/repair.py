@@ -17,7 +17,7 @@ from anvil_merge.merge.reconcile import reconcile, sides_of_union_merges
 from anvil_merge.state import snapshots
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.fields import loose
-from anvil_merge.storage import archives, evidence_buffer, stores
+from anvil_merge.storage import archives, evidence_buffer, store_lookup
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
 from anvil_merge.upkeep import lost_events, snapshot_stubs
@@ -42,7 +42,7 @@ def repair_above(start: str, since: str | None = None, dry_run: bool = False) ->
     if not Folder.find(start) and (revived := lost_events.revive(start, dry_run)):
         folder, events = revived
         return [Repaired(folder.log, "", {"pending events restored": events}, [])]
-    return repair(stores.open_store(start), since, dry_run)
+    return repair(store_lookup.open_store(start), since, dry_run)
 
 
 def repair(store: LogStore, since: str | None = None, dry_run: bool = False) -> list[Repaired]:

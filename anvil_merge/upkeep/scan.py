@@ -11,10 +11,10 @@ from anvil_merge.log.event import bulk
 from anvil_merge.log.lines import UTF16_MARKS, read, split
 from anvil_merge.log.log import BrokenLog
 from anvil_merge.log.paths import is_log, shown
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage import stores
+from anvil_merge.secrets.scanner import Finding
+from anvil_merge.storage import store_lookup
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 
@@ -29,7 +29,7 @@ def scan(start: str, file: str | None = None, staged: bool = False, commits: str
     if file:
         beside = os.path.dirname(file)
         return scan_file(file, policy_of(Folder.find(beside) or Folder.find(start) or Folder(beside)))
-    folder = stores.open_store(start).folder
+    folder = store_lookup.open_store(start).folder
     return scan_project(folder, policy_of(folder))
 
 
@@ -37,11 +37,11 @@ def scan_project(folder: Folder, policy: Policy) -> list[Finding]:
     """Scan the log, its archives and the files beside them. A secret that an event holds too is reported there."""
     lines = [line for path in folder.logs() for line in _numbered_lines(path, system.contents(path))]
     with bulk():
-        found = findings.in_lines(lines, policy)
+        found = scanner.in_lines(lines, policy)
     in_events = {finding.secret for finding in found}
     for path in documents_of(folder):
-        found += [f for f in findings.in_text(system.contents(path), policy, shown(path)) if f.secret not in in_events]
-        found += findings.in_name(os.path.relpath(path, folder.root), policy, shown(path))
+        found += [f for f in scanner.in_text(system.contents(path), policy, shown(path)) if f.secret not in in_events]
+        found += scanner.in_name(os.path.relpath(path, folder.root), policy, shown(path))
     return found
 
 
@@ -61,8 +61,8 @@ def scan_file(path: str, policy: Policy) -> list[Finding]:
     """Scan a log event by event, whatever it is called, and any other file as text."""
     data = system.contents(path)
     if is_log(path) or path.endswith(".jsonl") or _is_mostly_events(data):
-        return findings.in_lines(_numbered_lines(path, data), policy)
-    return findings.in_text(data, policy, shown(path))
+        return scanner.in_lines(_numbered_lines(path, data), policy)
+    return scanner.in_text(data, policy, shown(path))
 
 
 def _is_mostly_events(data: bytes) -> bool:

@@ -13,19 +13,19 @@ from anvil_merge.log.lines import dedupe, in_clock_order, join, read
 from anvil_merge.log.log import BrokenLog, Log
 from anvil_merge.log.paths import shown
 from anvil_merge.merge.reconcile import reconcile
-from anvil_merge.secrets import findings, redaction
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import redaction, scanner
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.redaction import Redaction, RewriteCause
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.state import snapshots
-from anvil_merge.storage import archives, evidence_buffer, scrub_records
+from anvil_merge.storage import archives, evidence_buffer, scrub_originals
 from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace import withheld_events
-from anvil_merge.upkeep import scrub_files
+from anvil_merge.upkeep import scrub_prds
 
 
 class Rewritten(NamedTuple):
@@ -57,7 +57,7 @@ def scrub(store: LogStore, drop: bool = False, wait: float = system.LOCK_WAIT_SE
 def uncommitted_findings(store: LogStore, lines: list[Event]) -> list[Finding]:
     committed, policy = store.recorded(), policy_of(store.folder)
     new = (line for line in lines if line.action != snapshots.ACTION and not committed.has_text_of(line))
-    return [finding for line in new for finding in findings.in_line(line.line, policy)]
+    return [finding for line in new for finding in scanner.in_line(line.line, policy)]
 
 
 def working_lines(store: LogStore, log: Log) -> list[Event]:
@@ -92,11 +92,11 @@ def write_scrubbed(store: LogStore, lines: list[Event], drop: bool) -> Scrubbed:
         evidence_buffer.back_up(folder, join(lines))
         lines, dropped = [line for line in lines if line.line not in result.bound], dropped + len(result.bound)
 
-    prds = scrub_files.redacted(folder, result.findings, committed, policy)
+    prds = scrub_prds.redacted(folder, result.findings, committed, policy)
     result = result._replace(findings=result.findings + prds.findings)
     if result.replaced or prds.texts:
-        scrub_records.keep(folder, new, result, prds.texts)
-    scrub_files.write(folder, {name: text for name, (_, text) in prds.texts.items()})
+        scrub_originals.keep(folder, new, result, prds.texts)
+    scrub_prds.write(folder, {name: text for name, (_, text) in prds.texts.items()})
 
     # A second copy of an event that was scrubbed before becomes the same line as the first.
     if result.replaced:
@@ -138,7 +138,7 @@ def _uncompacted(
     """
     held = {path: read(system.contents(path)).events for path in folder.archives()}
     archived = [line for events in held.values() for line in events]
-    if not any(findings.in_line(line.line, policy) for line in archived if not committed.has_text_of(line)):
+    if not any(scanner.in_line(line.line, policy) for line in archived if not committed.has_text_of(line)):
         return lines, {}
     kept = [line for line in lines + archived if line.action != snapshots.ACTION or committed.has_text_of(line)]
     covered = snapshots.covered(snapshots.find(kept))

@@ -10,10 +10,10 @@ from anvil_merge.install import doctor as examination
 from anvil_merge.install import installer
 from anvil_merge.log.paths import FOLDER, shown
 from anvil_merge.results import Examined, Installed
-from anvil_merge.storage import config, gitignore, removed_worktrees, stores, unjoined_clone
+from anvil_merge.storage import gitignore, log_mode, removed_worktrees, store_lookup, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.state_branch import place
-from anvil_merge.sync import doctor_checks, sharing
+from anvil_merge.sync import doctor_checks, joining
 
 
 def create_project(path: str, local: bool) -> Folder:
@@ -33,13 +33,13 @@ def create_project(path: str, local: bool) -> Folder:
     if repo and repo.blob(f"HEAD:{repo.relative(folder.log)}"):
         raise Refusal(f"{shown(folder.log)} is empty, but git holds its events. Restore it with `git restore`.")
     system.make_folder(folder.path)
-    local = local or config.storage(folder) == "local"
-    config.set_storage(folder, "local" if local else "git")
+    local = local or log_mode.storage(folder) == "local"
+    log_mode.set_storage(folder, "local" if local else "git")
     if local:
         system.replace(folder.file(".gitignore"), b"*\n")
     else:
         gitignore.write(folder, repo)
-    stores.in_worktree(folder, local=False).create()  # which also sets an earlier log's pending events aside
+    store_lookup.in_worktree(folder, local=False).create()  # which also sets an earlier log's pending events aside
     return folder
 
 
@@ -47,7 +47,7 @@ def install(start: str, diff: bool | None, hook_files: bool) -> Installed:
     """Register the driver and hooks, join the team's shared state if there is any, and try the secret gate."""
     repo, notices = Repo.require(start), []
     installer.install(repo, diff, hook_files)
-    if store := sharing.join_if_shared(repo, start):
+    if store := joining.join_if_shared(repo, start):
         notices = [f"This clone uses the shared state of {place(store.remote)}.", *store.reporter.take()]
     elif not Folder.find(start) and (unshared := advice_if_unshared(repo.top)):
         notices = [unshared]
@@ -73,7 +73,7 @@ def doctor(start: str, fix: bool) -> tuple[Examined, bool]:
         found = examination.examine(repo)
     unchecked: list[str] = []
     found += doctor_checks.examine(repo, os.path.abspath(start), unchecked)
-    store = stores.find(start)
+    store = store_lookup.find(start)
     for left in removed_worktrees.stranded(store) if store else []:
         found.append(examination.check("pending writes", False, str(left), "anvil-merge recover"))
     remarks = [*unchecked, *examination.advice(repo), *doctor_checks.advice(os.path.abspath(start))]

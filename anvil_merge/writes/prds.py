@@ -2,7 +2,7 @@
 
 import re
 
-from anvil_merge.anvil import digests
+from anvil_merge.anvil import digest_rebinding
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Payload
 from anvil_merge.results import Receipt
@@ -60,7 +60,7 @@ def _content(work: Transaction, prd_id: str, source: str) -> Payload:
     if not heading:
         raise Refusal("the PRD has no title. Give it a line such as `# Link checker`.")
     payload = {"project_id": lookup.project_id(work), "prd_id": prd_id, "title": heading[1], "source_text": source}
-    return payload | digests.prd_binding(source, heading[1], heading.start(1))
+    return payload | digest_rebinding.prd_binding(source, heading[1], heading.start(1))
 
 
 def _existing(work: Transaction, prd_id: str) -> Prd:

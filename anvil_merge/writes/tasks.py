@@ -10,7 +10,7 @@ from anvil_merge.results import Receipt
 from anvil_merge.state.actions.closing import accepted_submission
 from anvil_merge.state.model import Task
 from anvil_merge.state.statuses import ENDED, ClaimStatus, TaskStatus
-from anvil_merge.storage import clock_lead
+from anvil_merge.storage import clock_skew
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import claims, lookup, self_approval
@@ -80,7 +80,7 @@ def close_task(work: Transaction, task: str, reason: str, done: bool, own: Seque
         self_approval.refuse_if_own(work, closed, own)
     _refuse_if_taken_elsewhere(work, closed, task)
     if (claim := work.state.claims[closed.claim_id]) and claim.status == ClaimStatus.ACTIVE:
-        if claim.has_expired(work.clock()) and not clock_lead.doubt(work.store, work.view, claim, work.clock()):
+        if claim.has_expired(work.clock()) and not clock_skew.doubt(work.store, work.view, claim, work.clock()):
             claims.record_expiry(work, claim)
         elif claim.holder.same_as(work.author.actor):
             claims.release(work, claim.id, reason, force=False)

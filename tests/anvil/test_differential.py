@@ -14,7 +14,7 @@ import pytest
 from anvil_merge.log.ids import hash_id
 from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 from anvil_merge.storage import projection_blocks, projection_builder
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
@@ -83,7 +83,7 @@ def test_every_pair_opens_and_agrees_with_us(merges, request, sample):
 def test_what_anvil_wrote_on_one_branch_is_whole_clean_and_hashed_as_we_hash(families):
     for _, logs in families.values():
         for name, (log, _) in logs.items():
-            assert [finding for line in log.splitlines() for finding in findings.in_line(line)] == []
+            assert [finding for line in log.splitlines() for finding in scanner.in_line(line)] == []
             if name != "edit hook":
                 assert all(hash_id(line) == line["id"] for line in map(json.loads, log.splitlines()))
                 assert healed(log) == log and state_of(log).set_aside.all() == []

@@ -1,6 +1,7 @@
 """git waits for the driver and the hooks, and most of their time goes on imports. So each loads only what it uses."""
 
 import re
+from importlib.util import find_spec
 
 import pytest
 
@@ -9,7 +10,9 @@ SLOW |= {"concurrent.futures", "pkgutil", "random", "tempfile", "urllib.parse"}
 
 
 def ours(*names):
-    return {f"anvil_merge.{name}" for name in names}
+    modules = {f"anvil_merge.{name}" for name in names}
+    assert all(map(find_spec, modules))
+    return modules
 
 
 def imported(clone, command):
@@ -22,12 +25,12 @@ def imported(clone, command):
     [
         ("driver base ours theirs", set(), ours("state.replay") | {"hashlib", "sqlite3", "subprocess"}),
         ("hook post-merge 0", set(), ours("secrets", "queries", "sync")),
-        ("hook pre-commit", set(), ours("storage.stores", "state.model") | {"sqlite3"}),
-        ("hook pre-push origin . </dev/null", set(), ours("storage.stores", "state.model")),
+        ("hook pre-commit", set(), ours("storage.store_lookup", "state.model") | {"sqlite3"}),
+        ("hook pre-push origin . </dev/null", set(), ours("storage.store_lookup", "state.model")),
         ("status", {"click"}, ours("sync.workspace", "secrets", "state.actions")),
-        ("next", {"click"}, ours("sync.workspace", "secrets", "queries.status")),
+        ("next", {"click"}, ours("sync.workspace", "secrets", "queries.project_status", "state.actions")),
         ("guide", {"click"}, ours("install.doctor")),
-        ("task add more", {"click", "orjson"}, ours("sync.workspace", "queries.status")),
+        ("task add more", {"click", "orjson"}, ours("sync.workspace", "queries.project_status", "storage.elsewhere")),
         ("import list.md --dry-run", {"click", "markdown_it", "urllib.parse"}, set()),
     ],
     ids=["driver", "post-merge", "pre-commit", "pre-push", "status", "next", "guide", "a write", "a checklist"],

@@ -7,7 +7,7 @@ import pytest
 
 from anvil_merge.log import carriers
 from anvil_merge.log.lines import join
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 
 from support.events import Branch, edited, state_of, token
 from support.gate import leak
@@ -109,7 +109,7 @@ def test_a_fingerprint_holds_nothing_of_the_secret():
     base = Branch()
     lines = [base.fork("x").note(f"DB_PASSWORD={password}").line for password in ("hunter2" * 2, "letmein" + "12345")]
     for cut in (None, -80):
-        [one], [other] = (findings.in_line(line[:cut].split(b',"id"')[0] if cut else line) for line in lines)
+        [one], [other] = (scanner.in_line(line[:cut].split(b',"id"')[0] if cut else line) for line in lines)
         assert one.fingerprint == other.fingerprint
 
 

@@ -7,7 +7,7 @@ import pytest
 from anvil_merge.api import Refusal
 from anvil_merge.log.log import Log
 from anvil_merge.storage.logfile import LogFile
-from anvil_merge.sync import hook_handlers, merging, pacing
+from anvil_merge.sync import incoming_events, pacing, push_and_fetch_hooks
 from anvil_merge.sync.remote import Remote
 
 from support.faults import Line
@@ -61,7 +61,7 @@ def test_a_write_that_the_log_had_no_room_for_does_not_return_from_the_journal(a
 
 def test_a_published_claim_wins_a_merge_of_whole_logs_too(hub, alice, bob):
     bob.api.claim("T001", offline=True), alice.note("later"), alice.api.claim("T001")
-    merged = merging.merge_whole(Log(bob.live), Log(hub.log), hub.tip, "the log")
+    merged = incoming_events.merge_whole(Log(bob.live), Log(hub.log), hub.tip, "the log")
     assert [conflict["actor"] for conflict in merged.conflicts] == ["bob"]
 
 
@@ -72,15 +72,17 @@ def test_a_claim_that_comes_late_from_the_tracked_log_gets_its_verdict(hub, alic
     unshared("anvil-merge release T001 --force && anvil-merge claim T001 --here")
     *_, claim = Log(unshared.log.read_bytes()).events
     rival = claim._replace(parent=alice.store.read().events[-1].id)
-    assert [conflict["actor"] for conflict in merging.absorb(alice.store, [rival]).conflicts] == ["old"]
+    assert [conflict["actor"] for conflict in incoming_events.absorb(alice.store, [rival]).conflicts] == ["old"]
 
 
 def test_a_push_of_code_does_not_wait_long_for_the_state(hub, bob, monkeypatch):
     bob.note("unpublished")
     (line := Line(hub, bob)).fail(fetch1="hold")
-    monkeypatch.setattr(hook_handlers, "_SECONDS_ON_PUSH", 0.3)
-    monkeypatch.setattr(hook_handlers.push_command, "options", lambda: hook_handlers.push_command.parse([]))
-    *_, said = hook_handlers.on_push(str(bob.root))
+    monkeypatch.setattr(push_and_fetch_hooks, "_SECONDS_ON_PUSH", 0.3)
+    monkeypatch.setattr(
+        push_and_fetch_hooks.push_command, "options", lambda: push_and_fetch_hooks.push_command.parse([])
+    )
+    *_, said = push_and_fetch_hooks.on_push(str(bob.root))
     line.let_go()
     assert "did not answer in 0." in said
 

@@ -9,7 +9,7 @@ import pytest
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import MAX_LINE_BYTES
-from anvil_merge.secrets import findings, redaction
+from anvil_merge.secrets import redaction, scanner
 from anvil_merge.secrets.policy import Policy, text_digest
 
 from support.events import Branch
@@ -31,7 +31,7 @@ def team(config=CONFIG):
 
 
 def found_in(text, policy):
-    return [(finding.kind, finding.secret) for finding in findings.in_line(Branch().note(text).line, policy)]
+    return [(finding.kind, finding.secret) for finding in scanner.in_line(Branch().note(text).line, policy)]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_teams_secret_is_redacted_however_it_is_written(text):
     [scrubbed] = redaction.redact_events([event], team()).replaced.values()
     assert "[REDACTED:" in scrubbed.payload["notes"]
     assert ACME[12:] not in scrubbed.payload["notes"] and "481516" not in scrubbed.payload["notes"]
-    assert findings.in_line(scrubbed.line, team()) == []
+    assert scanner.in_line(scrubbed.line, team()) == []
 
 
 def test_a_broad_rule_leaves_ids_field_names_and_its_own_marker_alone():
@@ -76,7 +76,7 @@ def test_an_allow_pattern_must_match_the_whole_text():
 
 def test_the_config_passes_its_own_rules():
     config = CONFIG.replace("  allow:", "    vault-password: 'Zq7\\w{30}K9x'\n  allow:")
-    assert findings.in_text(config.encode(), team(config)) == []
+    assert scanner.in_text(config.encode(), team(config)) == []
 
 
 @pytest.mark.parametrize(
@@ -140,30 +140,30 @@ def test_a_broken_baseline_clears_nothing(baseline):
 def test_an_allowed_text_does_not_clear_another_secret_in_its_place():
     base = Branch()
     alarm, real = (base.fork("x").note(token(seed)).line for seed in (1, 2))
-    [finding] = findings.in_line(alarm)
+    [finding] = scanner.in_line(alarm)
     policy = Policy().including(allowed=f"{finding.fingerprint} {text_digest(finding.secret)}\r\n".encode())
-    assert findings.in_line(alarm, policy) == []
-    assert [other.fingerprint for other in findings.in_line(real, policy)] == [finding.fingerprint]
+    assert scanner.in_line(alarm, policy) == []
+    assert [other.fingerprint for other in scanner.in_line(real, policy)] == [finding.fingerprint]
 
 
 def test_a_bare_fingerprint_survives_a_new_finding_before_it():
     base, secret = Branch(), leak("«<a32>»")[1]
-    [old] = findings.in_line(base.fork("x").note(f"nothing\nthen {token()}").line)
+    [old] = scanner.in_line(base.fork("x").note(f"nothing\nthen {token()}").line)
     line = base.fork("x").note(f"$ printenv API_TOKEN\n{secret}\nthen {token()}").line
-    assert [f.secret for f in findings.in_line(line, Policy().including(allowed=old.fingerprint.encode()))] == [secret]
+    assert [f.secret for f in scanner.in_line(line, Policy().including(allowed=old.fingerprint.encode()))] == [secret]
 
 
 def test_a_files_fingerprint_holds_nothing_of_the_secret_and_names_the_line():
-    [one], [other] = (findings.in_text(f"# T\n\n{token(n)} {token(n)}\n".encode(), Policy(), "prd.md") for n in (1, 2))
+    [one], [other] = (scanner.in_text(f"# T\n\n{token(n)} {token(n)}\n".encode(), Policy(), "prd.md") for n in (1, 2))
     assert (one.fingerprint, one.where) == (other.fingerprint, "prd.md:3")
 
 
 def test_an_over_long_line_is_refused_unread():
     line, start = b"token=" * (MAX_LINE_BYTES // 6 + 1), time.process_time()
     with pytest.raises(Refusal, match="log:7 is longer than the limit"):
-        findings.in_lines([(line, "log:7")], Policy())
+        scanner.in_lines([(line, "log:7")], Policy())
     with pytest.raises(Refusal, match="longer than the limit"):
-        findings.in_text(line, Policy())
+        scanner.in_text(line, Policy())
     assert time.process_time() - start < 5
 
 

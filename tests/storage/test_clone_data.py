@@ -7,8 +7,8 @@ import time
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.git.worktree import Worktree
-from anvil_merge.storage import evidence_buffer, projection_blocks, stores
+from anvil_merge.git.worktree_folders import Worktree
+from anvil_merge.storage import evidence_buffer, projection_blocks, store_lookup
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.upkeep.compact import compact
 
@@ -40,7 +40,7 @@ def test_a_shared_folder_is_found_where_nothing_is_checked_out(alice, linked):
     assert not linked.api.is_shared
     shared.create(alice.log.read_bytes())
     linked("rm -r .anvil && mkdir -p src/deep")
-    found = stores.open_store(str(linked.path / "src/deep"))
+    found = store_lookup.open_store(str(linked.path / "src/deep"))
     assert (type(found), found.folder.path, found.folder.root) == (SharedStore, shared.folder.path, str(linked.path))
 
 

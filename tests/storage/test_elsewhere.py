@@ -8,7 +8,7 @@ import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.storage.elsewhere import line_cache, log_start
+from anvil_merge.storage.elsewhere import common_prefix, line_cache
 
 from support.fleet import GIT, finish, free, later, on_branch, worktree
 from support.shell import LOG, Clone
@@ -205,8 +205,8 @@ def test_a_project_in_a_subfolder_of_a_sha256_repository(tmp_path):
 def test_the_whole_clone_is_what_git_would_merge(alice, monkeypatch, seed):
     """Small chunks put the cache's reuse to work on a short log."""
     monkeypatch.setattr(line_cache, "_CHUNK_BYTES", 900)
-    monkeypatch.setattr(log_start, "_SHORTEST_BYTES", 0)
-    monkeypatch.setattr(log_start, "_MARGIN_BYTES", 300)
+    monkeypatch.setattr(common_prefix, "_SHORTEST_BYTES", 0)
+    monkeypatch.setattr(common_prefix, "_MARGIN_BYTES", 300)
     rng, agents = random.Random(seed), [worktree(alice, f"w{number}") for number in range(3)]
     for step in range(30):
         agent = rng.choice(agents)

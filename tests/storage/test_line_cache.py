@@ -9,7 +9,7 @@ import pytest
 from anvil_merge import system
 from anvil_merge.log.lines import join
 from anvil_merge.state import snapshots
-from anvil_merge.storage.elsewhere import line_cache, log_start, merged_view
+from anvil_merge.storage.elsewhere import common_prefix, line_cache, merged_view
 from anvil_merge.storage.elsewhere.line_cache import Cache
 from anvil_merge.storage.layout import Folder
 
@@ -19,8 +19,8 @@ from support.rivals import SPELLINGS, Rivals
 
 @pytest.fixture(autouse=True)
 def short_logs_count_as_long(monkeypatch):
-    monkeypatch.setattr(log_start, "_SHORTEST_BYTES", 0)
-    monkeypatch.setattr(log_start, "_MARGIN_BYTES", 300)
+    monkeypatch.setattr(common_prefix, "_SHORTEST_BYTES", 0)
+    monkeypatch.setattr(common_prefix, "_MARGIN_BYTES", 300)
     monkeypatch.setattr(line_cache, "_CHUNK_BYTES", 900)
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from anvil_merge.api import Project, Refusal
-from anvil_merge.storage import stores
+from anvil_merge.storage import store_lookup
 from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.scrub import scrub
 from anvil_merge.upkeep.verify import verify
@@ -38,7 +38,7 @@ def times_in_file(clone, receipt):
 
 
 def is_sound(clone):
-    return verify(stores.open_store(str(clone.root))) == []
+    return verify(store_lookup.open_store(str(clone.root))) == []
 
 
 def agent(title):
@@ -222,7 +222,10 @@ def test_a_write_that_git_overtakes_is_still_acknowledged(ann):
     with project.batch():
         project.add_task("overtaken")
         ann(f"rm {LOG} && git checkout -- {LOG}")
-        with pytest.raises(Refusal, match="holds the lock"), stores.open_store(project.folder.root).locked(wait=0):
+        with (
+            pytest.raises(Refusal, match="holds the lock"),
+            store_lookup.open_store(project.folder.root).locked(wait=0),
+        ):
             pass
     assert "overtaken" in ann.titles and len(ann.events) == 5
 
@@ -243,7 +246,7 @@ def test_after_a_scrub_neither_the_secret_nor_the_old_events_come_back(ann):
         )
 
     assert copies() == [LOG, ".anvil/state.db", ".git/anvil/project/pending/journal.jsonl"]
-    scrub(stores.open_store(str(ann.root)))
+    scrub(store_lookup.open_store(str(ann.root)))
     assert copies() == []
     ann("git reset -q --hard")
     assert len(ann.titles) == 5 and "child" in ann.titles
@@ -306,11 +309,11 @@ def test_the_journal_keeps_only_what_is_pending(ann):
 
 def test_another_worktrees_log_is_read_with_its_pending_events(ann):
     receipt, folder = ann.api.add_task("pending"), Folder(os.path.dirname(ann.log))
-    before = stores.in_worktree(folder).stamp()
+    before = store_lookup.in_worktree(folder).stamp()
     ann("git reset -q --hard")
     assert (
-        receipt["event_id"] in ids_in(stores.in_worktree(folder).read().data)
-        and stores.in_worktree(folder).stamp() != before
+        receipt["event_id"] in ids_in(store_lookup.in_worktree(folder).read().data)
+        and store_lookup.in_worktree(folder).stamp() != before
     )
     assert ann.is_clean
 
@@ -356,5 +359,5 @@ def test_a_removed_worktrees_writes_are_recovered_into_shared_state(ann):
 def test_after_share_the_tracked_log_is_left_as_git_has_it(ann):
     ann.api.add_task("pending")
     ann("git stash -q && anvil-merge share && git stash drop -q")
-    stores.in_worktree(ann.api.folder.dot_anvil).refresh()
+    store_lookup.in_worktree(ann.api.folder.dot_anvil).refresh()
     assert "pending" in ann.titles and ann.is_clean

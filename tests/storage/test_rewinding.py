@@ -14,7 +14,7 @@ from anvil_merge.state.fields import CHOICE
 from anvil_merge.state.reasons import NeedsHistory
 from anvil_merge.state.replay import replay, resume
 from anvil_merge.state.snapshots import no_archives
-from anvil_merge.storage import projection_blocks, projection_builder, reconciling
+from anvil_merge.storage import projection_blocks, projection_builder, reconcile_log
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.store import LogStore
 
@@ -84,7 +84,7 @@ def test_a_store_that_rewinds_admits_settles_and_projects_as_a_replay_does(seeds
     monkeypatch.setattr(system, "flush", lambda *_: None)
     monkeypatch.setattr(system, "_LONGEST_TICK_SECONDS", 10)  # so that the projection follows each write
     seen = Counter()
-    for module, name in ((projection_builder, "refolded"), (reconciling, "settle")):
+    for module, name in ((projection_builder, "refolded"), (reconcile_log, "settle")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, n=name, step=step: (seen.update([n]), step(*a))[1])
     for seed in seeds(6):
@@ -105,7 +105,7 @@ def test_a_store_that_rewinds_admits_settles_and_projects_as_a_replay_does(seeds
                 seen["admitted"] += seen["refolded"] == replays
                 view.close()
                 store.append([choice], view.log_stamp)
-            reconciling.settle_after_write(store)
+            reconcile_log.settle_after_write(store)
             settled = reconcile(rivals.trunk.events, no_archives)
             assert system.contents(store.folder.log) == join(settled.lines), seed
             assert store.query(lambda view: view.state.contents()) == settled.state.contents(), seed
@@ -141,5 +141,5 @@ def test_settling_after_a_write_tidies_the_start_of_the_log_too(disputed):
     system.replace(store.folder.log, join(branch.events[:-1]).replace(b"\n", b"\r\n", 1), durable=False)
     with store.locked():
         store.append(branch.events[-1:], store.query(lambda view: view.log_stamp))
-    reconciling.settle_after_write(store)
+    reconcile_log.settle_after_write(store)
     assert system.contents(store.folder.log) == join(reconcile(branch.events, no_archives).lines)

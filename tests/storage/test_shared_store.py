@@ -9,7 +9,7 @@ from anvil_merge import system
 from anvil_merge.errors import Busy, ReadOnly
 from anvil_merge.log.lines import join
 from anvil_merge.storage import evidence_buffer
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.logfile import LogFile
 from anvil_merge.storage.shared_store import SharedStore

@@ -15,9 +15,9 @@ from anvil_merge.storage import (
     aliases,
     evidence_buffer,
     projection,
-    reconciling,
+    reconcile_log,
     removed_worktrees,
-    stores,
+    store_lookup,
     unmigrated_log,
 )
 from anvil_merge.storage.elsewhere import line_cache, merged_view
@@ -142,8 +142,8 @@ def test_a_dry_run_settles_nothing(alice, store):
     base = Branch.after(alice.log.read_bytes())
     alice.append(join([base.fork(name).claim(f"C-{name}", task) for name in ("ann", "ben")]))
     log = alice.log.read_bytes()
-    assert reconciling.settle(store, dry_run=True).conflicts and alice.log.read_bytes() == log
-    assert reconciling.settle(store).changed and alice.log.read_bytes() != log
+    assert reconcile_log.settle(store, dry_run=True).conflicts and alice.log.read_bytes() == log
+    assert reconcile_log.settle(store).changed and alice.log.read_bytes() != log
 
 
 def test_the_link_that_guards_a_local_log_follows_a_rewrite_and_outlasts_git(tmp_path):
@@ -162,7 +162,7 @@ def test_the_link_that_guards_a_local_log_follows_a_rewrite_and_outlasts_git(tmp
 
 def test_a_project_above_the_repository_is_not_this_ones(alice):
     inner = Clone.init(alice.path / "vendor")
-    assert stores.find(str(inner.root)) is None
+    assert store_lookup.find(str(inner.root)) is None
 
 
 # The rest of the clone

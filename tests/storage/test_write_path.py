@@ -13,8 +13,8 @@ from anvil_merge.errors import Busy
 from anvil_merge.log.actors import Device
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.storage import aliases, evidence_buffer, projection, projection_builder, scrub_records, transaction
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import aliases, evidence_buffer, projection, projection_builder, scrub_originals, transaction
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.logfile import LogFile, Replaced
@@ -290,7 +290,7 @@ def test_a_savepoint_takes_back_events_state_clock_and_originals(alice, store):
         note(work, "second")
         work.commit()
     assert [event["parent_event_id"] for event in alice.events[5:]] == [first["event_id"]]
-    assert not scrub_records.newest_first(store.folder)
+    assert not scrub_originals.newest_first(store.folder)
 
 
 def test_the_next_authors_events_do_not_rest_on_an_earlier_draft(alice, store):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.storage import stores
+from anvil_merge.storage import store_lookup
 from anvil_merge.sync.workspace.peer import WorkspaceSync
 
 from support.anvil import _backend
@@ -38,7 +38,7 @@ class Machine:
 
     def exchange(self, direction):
         """Pull from the workspace or push to it, and return what was said. The folder only looks like a repository."""
-        store = stores.open_store(str(self.path))
+        store = store_lookup.open_store(str(self.path))
         done = direction(WorkspaceSync(store, Workspace(str(self.workspace))))
         return done, store.reporter.take()
 

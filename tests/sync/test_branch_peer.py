@@ -12,11 +12,12 @@ from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.storage import branch_segments, prd_headings, project_home, state_branch
-from anvil_merge.storage.project_home import Address, Home
+from anvil_merge.storage import branch_segments, known_prds, project_home, state_branch
+from anvil_merge.storage.home_route import Address
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
-from anvil_merge.sync import auto_import, hook_handlers, loop, merging, settings_merge
+from anvil_merge.sync import incoming_events, local_catch_up, loop, push_and_fetch_hooks, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.peer import PushOutcome
@@ -146,30 +147,30 @@ def test_a_published_claim_beats_an_earlier_one_that_comes_from_outside(team):
     bob.api.claim("T001")
     store = bob.store
     with locks_at(store.folder, SharedStore, "load_file") as held:
-        pulled = merging.absorb(store, [rival])
+        pulled = incoming_events.absorb(store, [rival])
     assert [conflict["actor"] for conflict in pulled.conflicts] == ["early"] and "log" in held[0]
-    assert why_not(rival, bob.live) and not merging.absorb(store, [rival]).events
+    assert why_not(rival, bob.live) and not incoming_events.absorb(store, [rival]).events
     assert ids_in(hub.log) < ids_in(bob.live) and rival.id in [event.id for event in store.unpublished()]
 
 
 def test_an_event_that_the_log_ends_with_is_not_absorbed_again(bob):
     store, event = bob.store, after_all(bob, "ann").note(task=first_task(bob))
-    assert [len(merging.absorb(store, [event, event]).events) > 0 for _ in range(2)] == [True, False]
+    assert [len(incoming_events.absorb(store, [event, event]).events) > 0 for _ in range(2)] == [True, False]
     assert bob.live.count(event.line) == 1
 
 
 def test_an_event_that_sorts_earlier_is_absorbed_in_its_place(bob):
     event = after_all(bob, "ann").note(task=first_task(bob))
     bob.note("later")
-    merging.absorb(bob.store, [event])
+    incoming_events.absorb(bob.store, [event])
     assert bob.live == join(Log(bob.live).lines) and event.id in ids_in(bob.live)
 
 
 def test_the_headings_of_a_prd_that_a_pull_brings_are_known_to_the_hooks(team):
     team.alice.api.parse_prd("# The quince plan\n"), team.alice.sync()
-    with before(prd_headings, "learn", lambda _, events: [event.action for event in events]) as learnt:
+    with before(known_prds, "learn", lambda _, events: [event.action for event in events]) as learnt:
         peer_of(team.bob).pull()
-    assert ["prd.parsed"] in learnt and "# The quince plan" in prd_headings.listed(team.bob.store.worktree)
+    assert ["prd.parsed"] in learnt and "# The quince plan" in known_prds.listed(team.bob.store.worktree)
 
 
 # Sending
@@ -350,9 +351,9 @@ def test_a_read_neither_waits_for_a_sync_nor_forgets_what_was_fetched_meanwhile(
 
 
 def test_a_fetched_commit_is_merged_under_the_locks_and_tried_again_if_the_log_was_busy(fetched):
-    with failing(merging, "take_in", Busy("a writer")):
+    with failing(incoming_events, "take_in", Busy("a writer")):
         assert fetched.claims == []
-    with locks_at(fetched.folder, merging, "take_in") as held:
+    with locks_at(fetched.folder, incoming_events, "take_in") as held:
         assert fetched.claims == [("alice", "active")]
     assert held[0] >= {"sync", "log"}
 
@@ -361,7 +362,7 @@ def test_a_read_never_follows_a_purge(hub, bob):
     head = hub.tip
     hub.edit({"purges": PURGE})
     bob("git fetch -q")
-    auto_import.catch_up(store := bob.store)
+    local_catch_up.catch_up(store := bob.store)
     assert store.head == head and "was rewritten" in store.reporter.take()[0]
 
 
@@ -383,12 +384,12 @@ def pushing(monkeypatch):
 
 def test_a_push_of_code_goes_on_when_the_disk_is_full(bob, pushing):
     with failing(SharedStore, "refresh"):
-        assert "was not published" in hook_handlers.on_push(str(bob.root))[0]
+        assert "was not published" in push_and_fetch_hooks.on_push(str(bob.root))[0]
 
 
 def test_a_push_of_code_with_no_state_to_send_makes_no_connection(bob, pushing):
     bob.go_offline()
-    assert hook_handlers.on_push(str(bob.root)) == []
+    assert push_and_fetch_hooks.on_push(str(bob.root)) == []
 
 
 def test_a_push_of_code_waits_neither_long_for_the_remote_nor_for_another_sync(bob, pushing):
@@ -400,7 +401,7 @@ def test_a_push_of_code_waits_neither_long_for_the_remote_nor_for_another_sync(b
 
     waits = []
     with holding(bob.folder.sync_lock), before(TimeLimit, "sleep", time_runs_out):
-        assert "your push goes on" in hook_handlers.on_push(str(bob.root))[-1]
+        assert "your push goes on" in push_and_fetch_hooks.on_push(str(bob.root))[-1]
     assert len(waits) == 1 and waits[0] <= 10
 
 

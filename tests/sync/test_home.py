@@ -10,8 +10,8 @@ import pytest
 
 from anvil_merge.api import Project
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.storage.database import Fact
-from anvil_merge.storage.project_home import Address
+from anvil_merge.storage.clone_database import Fact
+from anvil_merge.storage.home_route import Address
 
 from support.events import Branch, ids_in, token
 from support.hub import BRANCH, MARKER, Hub, Machine, listening

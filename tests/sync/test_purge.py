@@ -13,7 +13,7 @@ import pytest
 from anvil_merge.errors import Refusal
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.secrets.history_rewrite import Rewrite
+from anvil_merge.secrets.log_purge import Rewrite
 from anvil_merge.sync.remote import Remote
 
 from support.anvil import PRD, task_text

@@ -9,15 +9,15 @@ import pytest
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.secrets.history_rewrite import Rewrite
-from anvil_merge.storage import evidence_buffer, projection, purge_record, scrub_records, stores
+from anvil_merge.secrets.log_purge import Rewrite
+from anvil_merge.storage import evidence_buffer, projection, purge_record, scrub_originals, store_lookup
 from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.logfile import LogFile
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.sync.branch_peer import BranchPeer
-from anvil_merge.sync.purge import cleaning, copies
+from anvil_merge.sync.purge import copies, local_cleanup
 from anvil_merge.sync.purge.copies import Spellings
 from anvil_merge.sync.remote import Remote
 
@@ -40,8 +40,8 @@ def bob(team):
 
 
 def clean(machine, secret=SECRET):
-    cleaning.schedule(store := machine.store, [secret])
-    return cleaning.finish(store, TRACKING_REF)
+    local_cleanup.schedule(store := machine.store, [secret])
+    return local_cleanup.finish(store, TRACKING_REF)
 
 
 def purge_by_hand(hub):
@@ -82,21 +82,21 @@ def test_each_file_of_the_clones_own_is_cleaned(bob):
     ]
     for path in own:
         Path(path).write_text(f"open {SECRET}\n")
-    frozen = stores.in_worktree(Folder(str(bob.log.parent)))
+    frozen = store_lookup.in_worktree(Folder(str(bob.log.parent)))
     frozen.view().close()
-    with locks_at(folder, scrub_records, "forget_originals") as held:
+    with locks_at(folder, scrub_originals, "forget_originals") as held:
         assert clean(bob) == []
     assert not [path for path in map(Path, own) if path.exists() and SECRET in path.read_text()]
-    assert not projection.databases(frozen.folder) and "log" in held[0] and not cleaning.pending(bob.store).secrets
+    assert not projection.databases(frozen.folder) and "log" in held[0] and not local_cleanup.pending(bob.store).secrets
     assert Path(own[0]).read_text().startswith("open ") and len(Path(own[4]).read_text()) == len(f"open {SECRET}\n")
 
 
 def test_the_original_of_a_scrub_goes_and_its_old_id_stays_barred(bob):
     bob.note(f"one {token(1)}"), bob.note(f"two {token(2)}")
-    renames = [scrub.renames for scrub in scrub_records.newest_first(bob.folder)]
+    renames = [scrub.renames for scrub in scrub_originals.newest_first(bob.folder)]
     assert clean(bob, token(1)) == []
-    assert [token(2).encode() in original.line for original, _ in scrub_records.originals(bob.folder)] == [True]
-    assert [scrub.renames for scrub in scrub_records.newest_first(bob.folder)] == renames and all(renames)
+    assert [token(2).encode() in original.line for original, _ in scrub_originals.originals(bob.folder)] == [True]
+    assert [scrub.renames for scrub in scrub_originals.newest_first(bob.folder)] == renames and all(renames)
 
 
 def test_what_is_the_users_is_named_and_left(bob):

@@ -11,17 +11,17 @@ import pytest
 from anvil_merge.api import Project
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.actors import Device
-from anvil_merge.storage import scrub_records, transaction
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage import scrub_originals, transaction
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author
-from anvil_merge.sync import pacing, publishing
+from anvil_merge.sync import pacing, published_writes
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.remote import Remote, Unreachable
 from anvil_merge.sync.request_queue import OwnRequest, Queue, Request
 from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.writes import claims, tasks
-from anvil_merge.writes.command_writes import Job
+from anvil_merge.writes.job import Job
 
 from support.events import Branch, token
 from support.probes import before, failing, flushes, holding, killed_before, locks_at, mode_of, once_before, refusal
@@ -229,7 +229,7 @@ def test_a_sync_with_nobody_waiting_keeps_the_record_of_an_unheard_claim(bob, wa
 
 def test_the_original_of_a_redacted_job_is_kept(team):
     assert team.bob.api.close_task("T001", f"leaked {token()}")["redacted"]
-    [(original, redacted)] = scrub_records.originals(team.bob.folder)
+    [(original, redacted)] = scrub_originals.originals(team.bob.folder)
     assert token().encode() in original.line and redacted.line in team.hub.log
 
 
@@ -260,7 +260,7 @@ def test_a_sync_that_meets_a_full_disk_fails(team):
 def test_a_command_that_gives_up_looks_once_more_and_withdraws_under_the_logs_lock(bob, waiting):
     request, store = waiting("ann", claim("T001")), bob.store
     with holding(store.folder.sync_lock), locks_at(store.folder, OwnRequest, "withdraw") as held:
-        assert refusal(publishing.publish, store, request, Job([], is_claim=True), TimeLimit(0)).code == Code.BUSY
+        assert refusal(published_writes.publish, store, request, Job([], is_claim=True), TimeLimit(0)).code == Code.BUSY
     assert "log" in held[0] and bob.claims == []
 
 
@@ -269,7 +269,7 @@ def test_a_command_whose_publisher_left_no_answer_finds_its_claim_itself(bob, wa
     with killed_before(Queue, "accepted"):
         bob.sync()
     with holding(store.folder.sync_lock):
-        [receipt] = publishing.publish(store, request, Job([], is_claim=True), TimeLimit(0))
+        [receipt] = published_writes.publish(store, request, Job([], is_claim=True), TimeLimit(0))
     assert receipt["confirmed"] and bob.claims == [("ann", "active")]
 
 
@@ -294,7 +294,7 @@ def test_a_write_stands_here_only_if_the_publishers_answer_is_about_the_remote(b
     request = waiting("ann", note("mine"))
     Request(request.path).reply(Refusal("no", code))
     with nullcontext() if stands else pytest.raises(Refusal):
-        assert publishing.publish(bob.store, request, Job([note("mine")]), TimeLimit())[0]["confirmed"] is False
+        assert published_writes.publish(bob.store, request, Job([note("mine")]), TimeLimit())[0]["confirmed"] is False
     assert (b"mine" in bob.live) is stands
 
 

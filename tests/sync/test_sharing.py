@@ -12,12 +12,12 @@ from anvil_merge.errors import Code
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer
 from anvil_merge.log.lines import join
-from anvil_merge.storage import evidence_buffer, projection, stores
+from anvil_merge.storage import evidence_buffer, projection, store_lookup
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
-from anvil_merge.sync import merging, retired_log, settings_merge, sharing
+from anvil_merge.sync import incoming_events, joining, retired_log, settings_merge, sharing
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
@@ -143,24 +143,24 @@ def test_a_join_makes_its_log_under_the_sync_lock_and_never_over_one_that_is_the
     folder = unjoined.folder
 
     def another_joins():
-        sharing.join(str(unjoined.root))
+        joining.join(str(unjoined.root))
         unjoined.note("kept")
 
     with once_before(SharedStore, "syncing", another_joins), locks_at(folder, installer, "install") as held:
-        sharing.join(str(unjoined.root))
+        joining.join(str(unjoined.root))
     assert b"kept" in unjoined.live and held == [{"sync"}]
 
 
 def test_a_damaged_branch_is_not_joined(hub, unjoined):
     hub.edit({SEGMENT: hub.log + b"oops\n" + note_after(hub.log, "after")})
-    assert isinstance(refusal(sharing.join, str(unjoined.root)), BadBranch) and not is_shared(unjoined)
+    assert isinstance(refusal(joining.join, str(unjoined.root)), BadBranch) and not is_shared(unjoined)
 
 
 def test_a_link_in_the_worktree_does_not_lead_a_join_out_of_the_clone(hub, unjoined, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (unjoined.path / "link").symlink_to(outside)
     hub.edit({"state.json": json.dumps(json.loads(hub.file("state.json")) | {"path": "link"}).encode()})
-    assert isinstance(refusal(sharing.join, str(unjoined.root)), BadBranch) and not os.listdir(outside)
+    assert isinstance(refusal(joining.join, str(unjoined.root)), BadBranch) and not os.listdir(outside)
 
 
 @pytest.mark.parametrize("own", ["another project", "the same, beside its original"])
@@ -169,9 +169,9 @@ def test_only_a_renamed_folder_is_given_the_clones_shared_log(bob, own):
     other.write(".anvil/events.jsonl", bob.log.read_text())
     if own == "another project":
         other.log.write_bytes(Branch.with_tasks("T1").data), bob.log.unlink()
-    sharing.join(str(other.root))
+    joining.join(str(other.root))
     assert os.path.exists(shared)
-    assert not isinstance(stores.find(str(other.root)), SharedStore)
+    assert not isinstance(store_lookup.find(str(other.root)), SharedStore)
 
 
 # The logs of the worktrees
@@ -190,7 +190,7 @@ def test_a_tracked_log_that_does_not_belong_is_left_out(bob, log, notice):
 
 def test_a_tracked_log_that_could_not_be_taken_in_is_tried_again(bob):
     bob.append(note_after(bob.log.read_bytes(), "late"))
-    with failing(merging, "absorb", Unreachable("not now")):
+    with failing(incoming_events, "absorb", Unreachable("not now")):
         TrackedPeer(bob.store).pull()
     assert len(TrackedPeer(bob.store).pull().events) == 1
 
@@ -210,7 +210,7 @@ def test_an_uncommitted_log_is_moved_away_only_if_all_of_it_is_shared(bob, more)
     bob("git checkout -q --orphan fresh")
     bob.append(more and note_after(bob.live, "unshared"))
     log, config = bob.log.read_bytes(), (bob.log.parent / "config.yaml").read_bytes()
-    tracked = stores.in_worktree(Folder(str(bob.log.parent)))
+    tracked = store_lookup.in_worktree(Folder(str(bob.log.parent)))
     tracked.view().close()
     retired_log.retire(bob.store)
     assert bob.log.exists() == bool(more) == bool(projection.databases(tracked.folder))
@@ -373,7 +373,7 @@ def test_a_copy_on_a_fork_is_not_joined(unjoined, fork, is_away):
     unjoined(f"git remote set-url origin {fork.url} && git fetch -q")
     if is_away:
         shutil.rmtree(fork.path)
-    assert isinstance(refusal(sharing.join_if_shared, Repo(str(unjoined.root)), str(unjoined.root)), NoRoute)
+    assert isinstance(refusal(joining.join_if_shared, Repo(str(unjoined.root)), str(unjoined.root)), NoRoute)
     assert not is_shared(unjoined)
 
 
@@ -389,7 +389,7 @@ def test_a_copy_becomes_the_state_only_when_a_person_names_it(hub, unjoined, for
 def test_the_state_of_a_remote_with_other_code_is_not_joined(hub, unjoined, new):
     unjoined("git remote rename origin library && git remote rename new origin && git checkout -q --orphan own")
     unjoined("git rm -rqf .anvil && git commit -q --no-verify --allow-empty -m own")
-    assert "there is no" in str(refusal(sharing.join, str(unjoined.root))) and not is_shared(unjoined)
+    assert "there is no" in str(refusal(joining.join, str(unjoined.root))) and not is_shared(unjoined)
 
 
 @pytest.mark.parametrize("ref", [f"refs/remotes/origin/{BRANCH}", "refs/anvil/state"])
@@ -411,5 +411,5 @@ def test_a_renamed_folder_keeps_what_was_written_before_and_after_the_rename(bob
     log = moved.log.read_bytes()
     moved.note("after"), moved.log.write_bytes(log)
     with before(os, "rename", lambda *_: is_locked(bob.path / ".git/anvil/project/syncing")) as locked:
-        TrackedPeer(sharing.join(str(moved.root))).pull()
+        TrackedPeer(joining.join(str(moved.root))).pull()
     assert b"before" in moved.live and b"after" in moved.live and all(locked)

@@ -16,7 +16,7 @@ from anvil_merge.log.log import Log
 from anvil_merge.merge import independence, shared_prefix
 from anvil_merge.merge.driver import merge_logs
 from anvil_merge.storage import projection_blocks, projection_builder
-from anvil_merge.storage.reconciling import settle
+from anvil_merge.storage.reconcile_log import settle
 from anvil_merge.upkeep.compact import compact
 from anvil_merge.upkeep.verify import verify
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from anvil_merge.git.provenance import HistoryMissing
+from anvil_merge.git.line_origins import HistoryMissing
 from anvil_merge.log.event import parse
 from anvil_merge.log.ids import envelope, issue
-from anvil_merge.storage import stores
+from anvil_merge.storage import store_lookup
 from anvil_merge.upkeep.verify_signed import faults
 
 from support.anvil import Anvil
@@ -149,7 +149,7 @@ def test_other_line_endings_a_move_and_a_revert_of_a_revert_bring_nothing(laptop
     commit_unsigned(omar)
     omar("mkdir moved && git mv .anvil moved/")
     commit_unsigned(omar)
-    assert faults(stores.open_store(omar.root / "moved")) == []
+    assert faults(store_lookup.open_store(omar.root / "moved")) == []
 
 
 def test_a_squash_merge_makes_the_events_the_squashers(laptops):
@@ -181,7 +181,7 @@ def test_a_clone_without_the_history_says_so_and_blames_nobody(laptops, tmp_path
     assert "--unshallow" in shallow.api.show(first)["no_commit"]
     assert {actor["committers"] for actor in shallow.api.actors()} == {None}
     with pytest.raises(HistoryMissing):
-        faults(stores.open_store(shallow.root))
+        faults(store_lookup.open_store(shallow.root))
     run("git fetch -q --unshallow", shallow.root)
     assert shallow.api.show(first)["commit"]["id"] == lena.head
 

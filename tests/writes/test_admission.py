@@ -7,7 +7,7 @@ import pytest
 from anvil_merge.api import Project, Refusal
 from anvil_merge.state.action import Field
 from anvil_merge.state.actions import ACTIONS
-from anvil_merge.state.payloads import _CHECKS
+from anvil_merge.state.payload_validation import _CHECKS
 from anvil_merge.state.write_checks import admit
 
 from support.events import Branch, merged, state_of

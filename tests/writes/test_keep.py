@@ -6,7 +6,7 @@ import re
 import pytest
 
 from anvil_merge.api import Refusal
-from anvil_merge.storage import reconciling
+from anvil_merge.storage import reconcile_log
 
 from support.events import Branch
 
@@ -83,7 +83,7 @@ def test_a_choice_that_is_written_does_not_fail(alice, bob, monkeypatch):
     alice.api.claim("T001"), alice.commit()
     lost, _ = bob.api.claim("T001"), bob.commit()
     bob("git pull")
-    monkeypatch.setattr(reconciling, "settle_after_write", disk_is_full)
+    monkeypatch.setattr(reconcile_log, "settle_after_write", disk_is_full)
     assert "No space left" in bob.api.keep(lost["id"])["notices"][-1]
     assert bob.claims == [("alice", "superseded"), ("bob", "active")]
 

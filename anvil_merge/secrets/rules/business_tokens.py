@@ -1,7 +1,18 @@
 """The token formats of payment, chat and office services."""
 
-from anvil_merge.secrets.rules.checks import random_tokens
-from anvil_merge.secrets.rules.formats import ALNUM, HEX, UUID, alnum, base64, dotted, hexits, prefixed, shaped, urlsafe
+from anvil_merge.secrets.rules.match_checks import random_tokens
+from anvil_merge.secrets.rules.pattern_builders import (
+    ALNUM,
+    HEX,
+    UUID,
+    alnum,
+    base64,
+    dotted,
+    hexits,
+    prefixed,
+    shaped,
+    urlsafe,
+)
 
 _PAYMENTS = (
     prefixed(

@@ -5,8 +5,8 @@ from importlib import import_module
 from anvil_merge.secrets.rules.rule import Rule
 
 _FORMATS = ("via_detect_secrets", "cloud_tokens", "developer_tokens", "business_tokens")
-_LABEL_BESIDE = ("commands", "private_keys", "web", "files", "named")
-_LABEL_APART = ("pairs", "transcripts", "tables", "assertions", "prose", "records")
+_LABEL_BESIDE = ("commands", "private_keys", "web", "positional", "named")
+_LABEL_APART = ("key_pairs", "command_output", "tables", "assertions", "prose", "records")
 # Where two rules find the same text, the earlier one names it.
 MODULES = _FORMATS + _LABEL_BESIDE + _LABEL_APART
 

@@ -1,7 +1,7 @@
 """The token formats of AI services and of cloud platforms."""
 
-from anvil_merge.secrets.rules.checks import random_tokens
-from anvil_merge.secrets.rules.formats import (
+from anvil_merge.secrets.rules.match_checks import random_tokens
+from anvil_merge.secrets.rules.pattern_builders import (
     ALNUM,
     HEX,
     URLSAFE,

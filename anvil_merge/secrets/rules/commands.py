@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from anvil_merge.secrets.rules.checks import (
+from anvil_merge.secrets.rules.match_checks import (
     cookies,
     password_follows,
     password_may_follow,

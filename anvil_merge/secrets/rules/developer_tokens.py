@@ -1,8 +1,8 @@
 """The token formats of code hosts, package registries, databases and monitoring, and the standard ones."""
 
 from anvil_merge.secrets import value_checks
-from anvil_merge.secrets.rules.checks import random_tokens
-from anvil_merge.secrets.rules.formats import (
+from anvil_merge.secrets.rules.match_checks import random_tokens
+from anvil_merge.secrets.rules.pattern_builders import (
     ALNUM,
     HEX,
     URLSAFE,

@@ -7,10 +7,7 @@ import re
 
 from anvil_merge.secrets import distant_labels, name_roles
 from anvil_merge.secrets.name_roles import KEYWORDS, NameRole
-from anvil_merge.secrets.rules.checks import (
-    Reading,
-    assigned,
-)
+from anvil_merge.secrets.rules.match_checks import Reading, assigned
 from anvil_merge.secrets.rules.rule import Rule, Scope
 from anvil_merge.secrets.value_checks import Style
 

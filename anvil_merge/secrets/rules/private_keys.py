@@ -3,9 +3,7 @@
 import re
 
 from anvil_merge.secrets.randomness import is_filler, looks_random
-from anvil_merge.secrets.rules.checks import (
-    credentials,
-)
+from anvil_merge.secrets.rules.match_checks import credentials
 from anvil_merge.secrets.rules.rule import Rule, Scope, where
 
 # The samples are put together from these, so that other scanners do not take this file for a key.

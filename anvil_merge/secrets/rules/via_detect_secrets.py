@@ -9,8 +9,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from anvil_merge.secrets.rules.checks import random_tokens, tokens
-from anvil_merge.secrets.rules.formats import ALNUM, alnum, prefixed, shaped, urlsafe
+from anvil_merge.secrets.rules.match_checks import random_tokens, tokens
+from anvil_merge.secrets.rules.pattern_builders import ALNUM, alnum, prefixed, shaped, urlsafe
 from anvil_merge.secrets.rules.rule import Check, Found, Matches, Scope
 
 _LONGEST = 512  # some detectors take quadratic time on a longer word

@@ -3,7 +3,7 @@
 from anvil_merge.secrets import value_checks
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.name_roles import NameRole
-from anvil_merge.secrets.rules.checks import cookies, credentials, passwords, random_tokens, tokens
+from anvil_merge.secrets.rules.match_checks import cookies, credentials, passwords, random_tokens, tokens
 from anvil_merge.secrets.rules.rule import Rule, Scope, where
 from anvil_merge.secrets.value_checks import Style
 

@@ -2,9 +2,9 @@
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, instant_of
-from anvil_merge.state import id_collisions
+from anvil_merge.state import claim_holds, id_collisions
 from anvil_merge.state.action import Action
-from anvil_merge.state.actions import claimed_files, claims
+from anvil_merge.state.actions import claims
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import instant, loose, names, objects, text
 from anvil_merge.state.fold import Fold
@@ -21,7 +21,7 @@ def bundle_created(fold: Fold, event: Event) -> None:
         raise Unmet(Reason.ID_TAKEN, bundle.id, "bundle", taken.event_id, blockers=[taken.event_id])
     for task_id in bundle.task_ids:
         task = id_collisions.task(fold, event, task_id)
-        if other := claims.open_bundle(state, task, BundleStatus.REPLAN_REQUIRED):
+        if other := claim_holds.open_bundle(state, task, BundleStatus.REPLAN_REQUIRED):
             raise Unmet(Reason.IN_BUNDLE, task_id, other.id, blockers=[other.event_id])
         if (claim := state.claims[task.claim_id]) and claim.status == ClaimStatus.ACTIVE:
             if not fold.is_given_up(claim, event):
@@ -88,7 +88,7 @@ def bundle_claimed(fold: Fold, event: Event) -> None:
             device=device_of(payload).id,
             device_label=device_of(payload).label,
         )
-        claimed_files.start(state, claim, task)
+        claim_holds.start(state, claim, task)
     state.bundles.put(
         bundle._replace(status=BundleStatus.ACTIVE, claim_id=text(payload, "id"), member_claims=tuple(members))
     )
@@ -108,7 +108,7 @@ def _check_claimable(state: State, task: Task, bundle: Bundle, actor: str) -> No
                 name,
                 blockers=[task.edited_by] if task.edited_by != task.event_id else [],
             )
-    for key, other in claimed_files.overlaps(state, task.files, task):
+    for key, other in claim_holds.overlaps(state, task.files, task):
         raise Unmet(Reason.HELD, other.id, key, blockers=[other.event_id])
 
 
@@ -129,7 +129,7 @@ def _claimed(fold: Fold, event: Event) -> Bundle:
 
 def _end_claim(state: State, bundle: Bundle, status: ClaimStatus, event: Event) -> Bundle:
     for claim in _active_members(state, bundle):
-        claimed_files.end(state, claim, status, event.id)
+        claim_holds.end(state, claim, status, event.id)
     if bundle.status == BundleStatus.ACTIVE:
         bundle = bundle._replace(status=BundleStatus.REPLAN_REQUIRED)
     return bundle._replace(claim_id="")

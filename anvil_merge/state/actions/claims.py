@@ -2,16 +2,17 @@
 
 from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import id_collisions
+from anvil_merge.state import claim_holds, id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.actions import claimed_files, permissions
+from anvil_merge.state.actions import permissions
 from anvil_merge.state.actions.tasks import status_change
+from anvil_merge.state.claim_holds import open_bundle
 from anvil_merge.state.claim_lookahead import ENDINGS, Role, creation_of, outcome_of
 from anvil_merge.state.fields import claim_named, loose, names, number, text
 from anvil_merge.state.fold import Fold
-from anvil_merge.state.model import Bundle, Claim, State, Task
+from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.reasons import Cause, Malformed, Reason, SetAsideKind, Unmet
-from anvil_merge.state.statuses import CLOSED_BUNDLE, HELD, BundleStatus, ClaimStatus, TaskStatus
+from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
 
 
 def claim_created(fold: Fold, event: Event) -> None:
@@ -43,7 +44,7 @@ def claim_created(fold: Fold, event: Event) -> None:
 
     for rival in rivals:
         give_way(fold, rival.id, event, claim.id)
-    claimed_files.start(state, claim._replace(previous_id=latest.id if latest else "") if rivals else claim, task)
+    claim_holds.start(state, claim._replace(previous_id=latest.id if latest else "") if rivals else claim, task)
 
 
 def _verdict_on(fold: Fold, claim: Claim) -> str:
@@ -76,9 +77,7 @@ def _holder_of_shared_work(fold: Fold, event: Event, claim: Claim, task: Task) -
 
     Accepted work has stopped using its files, so it need not compete for them. anvil insists for a bundle.
     """
-    for _, other in claimed_files.clashing(
-        fold.state, claim.files, task, claim.holder, bool(event.payload.get("force"))
-    ):
+    for _, other in claim_holds.clashing(fold.state, claim.files, task, claim.holder, bool(event.payload.get("force"))):
         if fold.is_given_up(other, event):
             continue
         if other.bundle_claim_id or not _both_may_count(fold, event, other):
@@ -94,13 +93,6 @@ def _both_may_count(fold: Fold, event: Event, other: Claim) -> bool:
 
 def next_generation(latest: Claim | None) -> int:
     return latest.generation + 1 if latest else 1
-
-
-def open_bundle(state: State, task: Task, *also_closed: BundleStatus) -> Bundle | None:
-    for bundle_id in task.bundles:
-        if (bundle := state.bundles[bundle_id]) and bundle.status not in (*CLOSED_BUNDLE, *also_closed):
-            return bundle
-    return None
 
 
 def _as_written(event: Event, generation: int, previous_id: str) -> Claim:
@@ -126,7 +118,7 @@ def give_way(fold: Fold, claim_id: str, successor: Event, successor_name: str) -
     """Take a task's latest claim, which was given up, out of its history."""
     state = fold.state
     if (claim := state.claims[claim_id]) and claim.status == ClaimStatus.ACTIVE:
-        claimed_files.end(state, claim, fold.lookahead.ending(claim_id) or ClaimStatus.STALE, "")
+        claim_holds.end(state, claim, fold.lookahead.ending(claim_id) or ClaimStatus.STALE, "")
     claim = state.claims[claim_id]
     task = state.tasks[claim.task_id] if claim else None
     assert claim and task
@@ -180,7 +172,7 @@ def claim_ended(fold: Fold, event: Event) -> None:
     # A second ending is harmless, except that anvil would free a task which someone else holds by now.
     active(fold, event, SetAsideKind.LOST if task and task.status in HELD else SetAsideKind.REDUNDANT)
     check_undelivered(fold, claim, event)
-    claimed_files.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
+    claim_holds.end(fold.state, claim, ENDINGS[fold.lookahead.roles[event.action]], event.id)
 
 
 def check_undelivered(fold: Fold, claim: Claim, ending: Event) -> None:

@@ -2,8 +2,8 @@
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.actors import Names
+from anvil_merge.state import claim_holds
 from anvil_merge.state.action import Write
-from anvil_merge.state.actions import claimed_files
 from anvil_merge.state.fields import claim_named, loose, names, task_named
 from anvil_merge.state.model import Claim
 from anvil_merge.state.statuses import ClaimStatus, TaskStatus
@@ -17,7 +17,7 @@ def to_claim(write: Write) -> None:
     if task is None:
         return
     force = bool(payload.get("force"))
-    for key, other in claimed_files.clashing(state, names(payload, "expected_files"), task, write.actor, force):
+    for key, other in claim_holds.clashing(state, names(payload, "expected_files"), task, write.actor, force):
         if other.has_expired(write.event.instant):
             raise Refusal(f"claim {other.id} on {key} has lapsed. Use `anvil-merge claim`, which records that first.")
     for name in () if force else task.dependencies:

@@ -1,9 +1,9 @@
 """Submissions and their reviews."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import id_collisions
+from anvil_merge.state import claim_holds, id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, naming
-from anvil_merge.state.actions import claimed_files, claims, permissions
+from anvil_merge.state.actions import claims, permissions
 from anvil_merge.state.actions.tasks import prerequisites, status_change
 from anvil_merge.state.claim_lookahead import Role
 from anvil_merge.state.fields import nested, number, objects, submission_judged, task_named, text
@@ -33,7 +33,7 @@ def evidence_submitted(fold: Fold, event: Event) -> None:
     evidence_id = text(payload, "evidence_id", event.id)
     if taken := state.evidence[evidence_id]:
         raise Unmet(Reason.ID_TAKEN, evidence_id, "submission", taken.event_id)
-    claimed_files.let_go(state, claim, task)
+    claim_holds.let_go(state, claim, task)
     state.claims.put(claim._replace(status=ClaimStatus.RELEASED, evidence_id=evidence_id, ended_by=event.id))
     status = TaskStatus.NEEDS_REVIEW if task.status in HELD else task.status
     state.tasks.put(task._replace(status=status, evidence_id=evidence_id))

@@ -1,9 +1,9 @@
 """Tasks: their definitions, statuses, dependencies and links to outside trackers."""
 
 from anvil_merge.log.event import Event, Payload
-from anvil_merge.state import id_collisions
+from anvil_merge.state import claim_holds, id_collisions
 from anvil_merge.state.action import Action, BesideAnvil, Creates, Field, Schema, Write, as_it_is, naming
-from anvil_merge.state.actions import claimed_files, permissions
+from anvil_merge.state.actions import permissions
 from anvil_merge.state.fields import DEFAULT_PRD, loose, names, objects, task_named, tasks_defined, text
 from anvil_merge.state.fold import Fold
 from anvil_merge.state.model import IdCollision, Index, State, Task, is_hash_suffixed, key_of
@@ -94,7 +94,7 @@ def define(fold: Fold, event: Event, payload: Payload) -> None:
     if old := state.tasks[task_id]:
         task = task._replace(**{field: getattr(old, field) for field in _HISTORY})
         if (claim := state.claims[old.claim_id]) and claim.status == ClaimStatus.ACTIVE:
-            claimed_files.regroup(state, claim, old, task)
+            claim_holds.regroup(state, claim, old, task)
     elif removal := state.removed[key_of("task", task_id)]:
         _note_reuse(fold, task, deletion_id=removal.members[0])
     state.tasks.put(task)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from anvil_merge.log.actors import Actor
-from anvil_merge.state.actions import claimed_files
+from anvil_merge.state import claim_holds
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
@@ -26,7 +26,7 @@ def taken(elsewhere: Elsewhere, task: Task, now: datetime, force: bool = False, 
         return f"is claimed by {held}"
     if moved_on := _moved_on(elsewhere, state, task, merged):
         return moved_on
-    for key, other in claimed_files.overlaps(state, task.files, merged):
+    for key, other in claim_holds.overlaps(state, task.files, merged):
         if (other.bundle_claim_id or not force) and (held := _held(elsewhere, other, now, but_for)):
             return f"shares {key} with {elsewhere.view.alias(other.task_id)}, held by {held}"
     return ""

@@ -17,7 +17,7 @@ from anvil_merge.log import local_mode
 from anvil_merge.log.event import Event, expect
 from anvil_merge.log.lines import read, split
 from anvil_merge.state import snapshots
-from anvil_merge.storage.elsewhere.log_start import LogStart
+from anvil_merge.storage.elsewhere.common_prefix import LogStart
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.locks import Lock
 

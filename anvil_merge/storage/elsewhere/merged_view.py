@@ -13,9 +13,9 @@ from functools import cached_property, partial
 
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
-from anvil_merge.git import git_state
+from anvil_merge.git import in_progress
 from anvil_merge.git.repo import Repo
-from anvil_merge.storage import projection, stores
+from anvil_merge.storage import projection, store_lookup
 from anvil_merge.storage.elsewhere import ancestry, line_cache, places
 from anvil_merge.storage.elsewhere.commit_logs import Commits
 from anvil_merge.storage.elsewhere.line_cache import Cache, CachedLog, Line, LineSet
@@ -186,8 +186,8 @@ def _worktree_log(known: Cache, folder: Folder, place: Place) -> CachedLog:
     if not os.path.exists(os.path.join(place.top, ".git")):
         return CachedLog(fault="it is missing. If it is gone for good, run `git worktree prune`")
     try:
-        return _working_log(known, stores.in_worktree(Folder(os.path.join(place.top, folder.path_in_git))))
-    except (git_state.Gone, FileNotFoundError):  # its branch is from before the project, or its checkout is sparse
+        return _working_log(known, store_lookup.in_worktree(Folder(os.path.join(place.top, folder.path_in_git))))
+    except (in_progress.Gone, FileNotFoundError):  # its branch is from before the project, or its checkout is sparse
         return CachedLog()
     except OSError as error:
         return CachedLog(fault=f"its log cannot be read: {error.strerror}")

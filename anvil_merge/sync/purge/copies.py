@@ -10,7 +10,7 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.git.repo import OFFLINE, Repo
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets.history_rewrite import KIND, SHORTEST
+from anvil_merge.secrets.log_purge import KIND, SHORTEST
 from anvil_merge.secrets.spans import marker
 
 _MOST_COMMITS_NAMED = 10

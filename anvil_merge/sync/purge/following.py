@@ -11,18 +11,18 @@ from anvil_merge.log.event import SYSTEM_ACTOR, Event, parse
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log, without
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets import history_rewrite
-from anvil_merge.secrets.history_rewrite import Comparison, Rewrite
+from anvil_merge.secrets import log_purge
+from anvil_merge.secrets.log_purge import Comparison, Rewrite
 from anvil_merge.storage import aliases, evidence_buffer, projection, purge_record
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.locks import Lock
 from anvil_merge.storage.purge_record import Kind, NotAPurge
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, MissingFile, Version
-from anvil_merge.sync import merging, settings_merge
+from anvil_merge.sync import incoming_events, settings_merge
 from anvil_merge.sync.peer import Pulled
-from anvil_merge.sync.purge import cleaning
+from anvil_merge.sync.purge import local_cleanup
 from anvil_merge.sync.workspace import withheld_events
 
 
@@ -36,14 +36,14 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
     withheld = withheld_events.events(store)
     ours, is_purge = Log(join([*store.load_file().lines, *withheld])), purge_record.has(new_lines, Kind.PURGE)
     may_restore = purge_record.has(new_lines, Kind.RESTORE)
-    compared = history_rewrite.compare(
-        ours, theirs, policy_of(store.folder), may_restore, cleaning.pending(store).secrets
+    compared = log_purge.compare(
+        ours, theirs, policy_of(store.folder), may_restore, local_cleanup.pending(store).secrets
     )
     rewrite, lost = compared.rewrite, _lost(store, compared)
     if not accept:
         _check(version, compared, lost)
     if is_purge:
-        cleaning.schedule(store, compared.secrets)
+        local_cleanup.schedule(store, compared.secrets)
     if lost:
         store.note_dropped(len(lost), [*lost, *map(rewrite.new_form, lost)], join(rewrite.lines))
     if rewrite.bound:
@@ -53,7 +53,7 @@ def follow(store: SharedStore, version: Version, theirs: Log, accept: bool = Fal
             f"{shown(backup)}. Repeat those steps without it."
         )
     mine = Log(join(without(rewrite.lines, {rewrite.new_form(event).id for event in [*withheld, *lost]})))
-    merged = merging.merge_whole(mine, theirs, version.commit, shown(store.folder.log))
+    merged = incoming_events.merge_whole(mine, theirs, version.commit, shown(store.folder.log))
     new = merged.applied_to(mine)
     settings_merge.take_in(store, version, store.published)
     _rename_in_clone(store, rewrite)

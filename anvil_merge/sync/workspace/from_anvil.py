@@ -3,7 +3,6 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from anvil_merge.anvil.shared_parents import Lineage
 from anvil_merge.anvil.translation import HELPER, Translator, are_twins, content_in, renames_between
 from anvil_merge.log.event import Event, Payload, parse
 from anvil_merge.secrets import redaction
@@ -12,6 +11,7 @@ from anvil_merge.state.fields import DEFAULT_PRD, loose
 from anvil_merge.state.prd_facts import KINDS
 from anvil_merge.sync.workspace.commuting_events import AffectedTasks
 from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
+from anvil_merge.sync.workspace.parent_choice import Lineage
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
 
 

@@ -11,7 +11,7 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from anvil_merge.anvil.workspace import Workspace
-from anvil_merge.storage.database import CloneDatabase, Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 
 NOT_SHARED = ""  # the shared id of a helper line
 

@@ -6,8 +6,9 @@ from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Refusal
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import Fact
-from anvil_merge.storage.project_home import Home, Remotes
+from anvil_merge.storage.clone_database import Fact
+from anvil_merge.storage.home_route import Remotes
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 
 

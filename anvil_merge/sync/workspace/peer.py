@@ -20,18 +20,17 @@ from anvil_merge.log.ids import is_sequence_id
 from anvil_merge.log.lines import read
 from anvil_merge.log.log import Log
 from anvil_merge.secrets import redaction
-from anvil_merge.secrets.history_rewrite import with_texts
+from anvil_merge.secrets.log_purge import with_texts
 from anvil_merge.secrets.policy import Policy
-from anvil_merge.storage import config, device, evidence_buffer, plan_repairs, scrub_records
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import anvil_plan_repairs, device, evidence_buffer, log_mode, scrub_originals
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.sync import merging
+from anvil_merge.sync import incoming_events
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.workspace import (
     anvil_config,
-    event_filter,
     from_anvil,
     id_map,
     ownership,
@@ -40,6 +39,7 @@ from anvil_merge.sync.workspace import (
     shared_log_view,
     tasks_missing_from_prd,
     to_anvil,
+    unreplayable_events,
     withheld_events,
     workspace_lock,
 )
@@ -156,13 +156,13 @@ class WorkspaceSync:
             self._must_start_anew = True
             return Pulled()
         if outgoing.redaction.replaced:
-            scrub_records.keep(self._folder, outgoing.originals, outgoing.redaction)
+            scrub_originals.keep(self._folder, outgoing.originals, outgoing.redaction)
         self._note_claims(outgoing.originals, made_in=self.workspace.path)
-        pulled = merging.absorb(self.store, outgoing.events)
-        event_filter.learn(ids, lines)
+        pulled = incoming_events.absorb(self.store, outgoing.events)
+        unreplayable_events.learn(ids, lines)
         ids.extend_over(rest)
         self._save(ids)
-        plan_repairs.write_after(self.store, pulled.events)
+        anvil_plan_repairs.write_after(self.store, pulled.events)
         self._reporter.say(*withheld_events.notices(outgoing, ids))
         return pulled
 
@@ -172,12 +172,12 @@ class WorkspaceSync:
         self._must_start_anew = True
         if not self._with_shared(lambda shared: self._is_same_project(lines, shared)):
             return Pulled()
-        event_filter.learn(self._ids, lines)
+        unreplayable_events.learn(self._ids, lines)
         result = redaction.redact_events(lines, policy_of(self._folder))
         if result.bound:
             raise Refusal(f"{self.workspace.log} holds a secret, and {'; '.join(result.bound.values())}.")
         self._offer_config()
-        return merging.absorb(self.store, [result.replaced.get(line.line, line) for line in lines])
+        return incoming_events.absorb(self.store, [result.replaced.get(line.line, line) for line in lines])
 
     def _policy(self) -> Policy:
         """Return the project's policy. While a purge is under way, it also finds that purge's secrets."""
@@ -204,7 +204,7 @@ class WorkspaceSync:
 
     def _plan(self) -> to_anvil.Incoming:
         def plan(shared: SharedLogView) -> to_anvil.Incoming:
-            shared, self._kept_from_anvil = event_filter.validate(shared, self._ids, fold)
+            shared, self._kept_from_anvil = unreplayable_events.validate(shared, self._ids, fold)
             incoming = to_anvil.plan(self._ids, shared, self._folder, self._must_start_anew or self._is_outdated)
             self._warn_of_shared_names(incoming.new, shared)
             self._orphans = tasks_missing_from_prd.survey(shared, incoming.final_texts)
@@ -256,7 +256,7 @@ class WorkspaceSync:
 
     def _keep_local_mode(self) -> None:
         if re.search(rb"""(?m)^events_storage\s*:\s*["']?git""", system.contents(self.workspace.config)):
-            config.set_storage(Folder(self.workspace.path), "local")
+            log_mode.set_storage(Folder(self.workspace.path), "local")
 
     # Both ways
 

@@ -19,9 +19,9 @@ from anvil_merge.secrets.unredaction import Originals
 from anvil_merge.state.fields import BATCH, claim_named, loose, task_named, tasks_defined
 from anvil_merge.state.model import PrdFact, ProjectRecord
 from anvil_merge.state.prd_facts import KINDS
-from anvil_merge.storage import scrub_records
+from anvil_merge.storage import scrub_originals
 from anvil_merge.storage.layout import Folder
-from anvil_merge.sync.workspace import event_filter
+from anvil_merge.sync.workspace import unreplayable_events
 from anvil_merge.sync.workspace.commuting_events import AffectedTasks
 from anvil_merge.sync.workspace.id_map import NOT_SHARED, IdMap
 from anvil_merge.sync.workspace.shared_log_view import SharedLogView
@@ -104,7 +104,7 @@ class _Adapter:
         self._shared, self._ids, self._titles = shared, id_map, titles
 
     def edited(self, event: Event) -> Payload | None:
-        trimmed = event_filter.without_unknown_keys(event, self._ids)
+        trimmed = unreplayable_events.without_unknown_keys(event, self._ids)
         if (title := self._titles.get(event.id)) is not None:
             return retitled(trimmed or exact(event.line), title)
         if event.action not in uncheckable_proofs.ACTIONS or not (
@@ -146,7 +146,7 @@ def _translate(
     for event in events:
         edited = adapter.edited(event)
         if REDACTED.encode() in event.line and content_in(event):  # an author's file keeps what the shared text lost
-            originals = originals or Originals(scrub_records.originals(folder))
+            originals = originals or Originals(scrub_originals.originals(folder))
             edited = originals.with_source_text(edited or exact(event.line)) or edited
         *helpers, line = translator.to_local(event, number + len(lines), edited)
         lines += [*helpers, line]

@@ -6,7 +6,7 @@ have been allowed since.
 
 from anvil_merge.log.event import Event, parse
 from anvil_merge.state.fields import task_named
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.store import LogStore
 from anvil_merge.sync.workspace.from_anvil import Outgoing
 from anvil_merge.sync.workspace.id_map import IdMap

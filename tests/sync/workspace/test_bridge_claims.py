@@ -6,7 +6,7 @@ import re
 import pytest
 
 from anvil_merge.api import Project
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 
 from support.anvil import PRD, task_text
 from support.bridged import fresh_pair, pair

@@ -9,10 +9,10 @@ import pytest
 from anvil_merge import system
 from anvil_merge.anvil.workspace import Workspace
 from anvil_merge.errors import Code
-from anvil_merge.storage import evidence_buffer, scrub_records
-from anvil_merge.storage.database import Fact
-from anvil_merge.sync import auto_import, merging, sharing
-from anvil_merge.sync.purge import cleaning
+from anvil_merge.storage import evidence_buffer, scrub_originals
+from anvil_merge.storage.clone_database import Fact
+from anvil_merge.sync import incoming_events, local_catch_up, sharing
+from anvil_merge.sync.purge import local_cleanup
 from anvil_merge.sync.workspace import id_map, ownership, prd_files, workspace_lock
 from anvil_merge.sync.workspace.id_map import IdMap
 from anvil_merge.sync.workspace.peer import WorkspaceSync
@@ -52,7 +52,7 @@ def anvil_notes(laptop, text, **fields):
 
 
 def team_notes(laptop, text):
-    merging.absorb(laptop.store, [Branch.after(laptop.live, "ben").note(text, "T001")])
+    incoming_events.absorb(laptop.store, [Branch.after(laptop.live, "ben").note(text, "T001")])
 
 
 def test_the_bridge_works_under_the_logs_lock_and_appends_durably_under_anvils(ann):
@@ -76,9 +76,9 @@ def test_what_anvil_writes_just_before_the_lock_is_taken_is_not_written_over(ann
 
 def test_a_line_counts_as_sent_only_once_the_shared_log_has_it_and_its_original_is_kept(ann):
     anvil_notes(ann, f"use {token()}")
-    with killed_before(merging, "absorb"):
+    with killed_before(incoming_events, "absorb"):
         bridge(ann).pull()
-    assert len(list(scrub_records.originals(ann.folder))) == 1
+    assert len(list(scrub_originals.originals(ann.folder))) == 1
     assert len(bridge(ann).pull().events) == 1 and token().encode() not in ann.live
 
 
@@ -151,7 +151,7 @@ def test_a_write_passes_its_news_on_without_waiting_long_for_anvil_or_failing_wi
     team_notes(ann, "theirs")
     store = ann.store
     with failing(workspace_lock, "idle"), before(workspace_lock, "idle", lambda _, wait: wait) as waits:
-        auto_import.pass_on(store)
+        local_catch_up.pass_on(store)
     assert waits[0] <= 2 and "No space" in store.reporter.take()[0]
 
 
@@ -163,9 +163,9 @@ def test_a_sync_fails_if_anvil_did_not_get_the_news(ann):
 
 def test_what_could_not_be_taken_from_anvil_is_tried_again_by_the_next_read(ann):
     anvil_notes(ann, "ours")
-    with failing(merging, "absorb"):
-        auto_import.catch_up(ann.store)
-    auto_import.catch_up(ann.store)
+    with failing(incoming_events, "absorb"):
+        local_catch_up.catch_up(ann.store)
+    local_catch_up.catch_up(ann.store)
     assert b'"ours"' in ann.live
 
 
@@ -198,5 +198,5 @@ def test_a_workspace_in_git_mode_with_a_secret_that_cannot_be_redacted_is_refuse
 
 def test_what_anvil_writes_during_a_purge_loses_the_purged_secret_too(ann):
     anvil_notes(ann, f"open {(secret := 'door' + '48151623')}")
-    cleaning.schedule(ann.store, [secret])
+    local_cleanup.schedule(ann.store, [secret])
     assert len(bridge(ann).pull().events) == 1 and secret.encode() not in ann.live

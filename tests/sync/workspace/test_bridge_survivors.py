@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 
 from support.anvil import PRD, task_text
 from support.bridged import fresh_pair, sync_all

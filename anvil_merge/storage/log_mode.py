@@ -5,12 +5,11 @@ from typing import Any, BinaryIO
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git import git_state
+from anvil_merge.git import in_progress
 from anvil_merge.log.lines import read
 from anvil_merge.log.local_mode import STRAY_ACTION
 from anvil_merge.log.local_mode import is_local as has_sequence_ids
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import team_settings
 from anvil_merge.storage.layout import Folder
 
 
@@ -19,7 +18,7 @@ def is_local(folder: Folder) -> bool:
 
     The log's first event tells the mode. The config speaks only for a log that has none.
     """
-    with git_state.open_when_written(folder.worktree, folder.log) as file:
+    with in_progress.open_when_written(folder.worktree, folder.log) as file:
         local = has_local_ids(file)
     return storage(folder) == "local" if local is None else local
 
@@ -40,19 +39,6 @@ def storage(folder: Folder) -> str | None:
     if value not in ("git", "local", None):
         raise Refusal(f"{shown(folder.config)}: the storage mode must be git or local. Correct it and try again.")
     return str(value) if value else None
-
-
-def target_branch(folder: Folder) -> str:
-    """Read `target_branch`, which work is merged into. "" stands for the remote's default branch."""
-    value = team_settings.get(folder, "target_branch") or ""
-    if not isinstance(value, str) or not re.fullmatch(r"(\w[\w./+@-]*)?", value):
-        raise Refusal("target_branch must be a branch's name. Run `anvil-merge config set target_branch NAME`.")
-    return value
-
-
-def shares_output(folder: Folder) -> bool:
-    """Read `share_output`, which puts the end of each submission's output into the log."""
-    return team_settings.get(folder, "share_output") is True
 
 
 def set_storage(folder: Folder, mode: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from anvil_merge.cli.text import count, safe
+from anvil_merge.cli.safe_printing import count, safe
 from anvil_merge.state.conflicts import Conflict
 
 

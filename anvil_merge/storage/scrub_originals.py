@@ -9,9 +9,9 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import Event, parse
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.redaction import Redaction
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.storage import evidence_buffer
 from anvil_merge.storage.layout import Folder
 
@@ -28,7 +28,7 @@ class Scrub(NamedTuple):
     def findings(self) -> list[Finding]:
         if self.found is not None:
             return [Finding(*fields) for fields in self.found]
-        return [finding for line in self.lines.values() for finding in findings.in_line(line.encode())]
+        return [finding for line in self.lines.values() for finding in scanner.in_line(line.encode())]
 
 
 def keep(folder: Folder, lines: list[Event], redaction: Redaction, texts: Mapping[str, list[str]] = {}) -> None:

@@ -9,10 +9,10 @@ from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import UTF16_MARKS
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.secrets import findings
-from anvil_merge.secrets.findings import Finding
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.payload import redact
 from anvil_merge.secrets.policy import Policy
+from anvil_merge.secrets.scanner import Finding
 from anvil_merge.storage.layout import Folder
 from anvil_merge.upkeep.scan import documents_of
 
@@ -34,10 +34,10 @@ def redacted(folder: Folder, in_events: list[Finding], committed: Log, policy: P
         data = system.contents(path)
         if data.startswith(UTF16_MARKS):  # a marker in UTF-8 would garble it
             continue
-        own = [finding for finding in findings.in_text(data, policy, shown(path)) if finding.secret not in quoted]
+        own = [finding for finding in scanner.in_text(data, policy, shown(path)) if finding.secret not in quoted]
         if own:
             public = [_in_head(folder, path), *(event.line for event in committed.recoverable)]
-            own = [finding for finding in own if not findings.occurs(finding, public)]
+            own = [finding for finding in own if not scanner.occurs(finding, public)]
         secrets = quoted | {finding.secret: finding.kind for finding in own}
         old = _text(data)
         if secrets and (new := redact(old, secrets, policy.rules)) != old:

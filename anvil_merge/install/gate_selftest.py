@@ -13,7 +13,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import config_hooks, hook_files, hook_scripts, installer
-from anvil_merge.install.hook_stamp import PROBE
+from anvil_merge.install.hook_check_cache import PROBE
 from anvil_merge.log import paths
 from anvil_merge.log.ids import envelope, issue
 from anvil_merge.log.lines import join

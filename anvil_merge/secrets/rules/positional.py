@@ -1,6 +1,6 @@
 """Credentials that are known by their position in a file or in a call, with no name beside them."""
 
-from anvil_merge.secrets.rules.checks import (
+from anvil_merge.secrets.rules.match_checks import (
     credentials,
     password_follows,
     password_may_follow,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from anvil_merge import system
-from anvil_merge.git.worktree import INSTALLATION, Worktree
+from anvil_merge.git.worktree_folders import INSTALLATION, Worktree
 from anvil_merge.log.event import Event
 from anvil_merge.state.fields import BATCH
 

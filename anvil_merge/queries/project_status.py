@@ -10,7 +10,7 @@ from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
 from anvil_merge.state.statuses import ENDED, HELD, OPEN_IN_SQL, TaskStatus
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE

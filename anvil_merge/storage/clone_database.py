@@ -18,7 +18,7 @@ from typing import Any
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.storage.layout import Folder
 
 NAME = "clone.db"

@@ -4,11 +4,11 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.results import Receipt
 from anvil_merge.storage import transaction
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.sync import auto_import, merging
+from anvil_merge.sync import incoming_events, local_catch_up
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.request_queue import OwnRequest
 from anvil_merge.sync.time_limit import TimeLimit
-from anvil_merge.writes.command_writes import Job, claims_in, set_next
+from anvil_merge.writes.job import Job, claims_in, set_next
 
 _OUT_OF_REACH = (Code.UNREACHABLE, Code.CROWDED, Code.BUSY)
 
@@ -42,7 +42,7 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
         refusal.is_final = problem.is_final
         raise refusal
     if may_arrive:  # so the log gets these very events, and not twins of them
-        merging.absorb(store, may_arrive.events[: may_arrive.standing])
+        incoming_events.absorb(store, may_arrive.events[: may_arrive.standing])
         receipts = may_arrive.receipts
     elif problem.code in _OUT_OF_REACH:
         with transaction.begin(store, request.author()) as work:
@@ -50,7 +50,7 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
             work.commit()
     else:
         raise Refusal(f"nothing was written, as it could not be published: {problem}", problem.code)
-    auto_import.pass_on(store)
+    local_catch_up.pass_on(store)
     store.reporter.say(
         "this is written but not published, and gives way to a rival that is. Run `anvil-merge sync` soon, and before "
         f"any lease ends. It failed because: {problem}"

@@ -1,7 +1,7 @@
 """Our two git filters, which change no byte. git runs them when no hook does: see hooks/clean and hooks/smudge."""
 
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import INSTALLATION
+from anvil_merge.git.worktree_folders import INSTALLATION
 from anvil_merge.log.paths import FOLDER, LOG
 
 GATE, KEEP = "anvil-gate", "anvil-keep"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from anvil_merge.anvil import digests, uncheckable_proofs
+from anvil_merge.anvil import digest_rebinding, uncheckable_proofs
 from anvil_merge.anvil.dialect import dialect_of
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log import carriers
@@ -18,7 +18,7 @@ from anvil_merge.log.event import Event, Payload, exact
 from anvil_merge.log.id_rewrite import Rewriter
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.secrets import findings
+from anvil_merge.secrets import scanner
 from anvil_merge.secrets.encodings import from_base64
 from anvil_merge.secrets.known_secrets import Occurrences
 from anvil_merge.secrets.payload import redact
@@ -68,7 +68,7 @@ class Rewrite(Rewriter):
             try:
                 fields = edit(event)
                 self.enter(line, self.reissued(event, fields), fields)
-            except digests.Bound as cause:
+            except digest_rebinding.Bound as cause:
                 self.bound[event.id] = str(cause)
         return self
 
@@ -110,7 +110,7 @@ def redacting(secrets: Collection[str], policy: Policy, only_these: bool = False
 
     def edit(event: Event) -> Payload:
         fields: Payload = exact(event.line)
-        real, allowed = findings.judge(event.line, policy)
+        real, allowed = scanner.judge(event.line, policy)
         given = [one for one in real + allowed if any(secret in one.secret for secret in secrets)]
         found = {one.secret: one.kind for one in (given if only_these else given + real)}
         return redact(fields, found, policy.rules) if found else fields
@@ -154,7 +154,7 @@ def compare(
                 edited["parent_event_id"] = twin.parent
             try:
                 is_matched = result.rewrite.reissued(event, edited).id == twin.id
-            except digests.Bound:
+            except digest_rebinding.Bound:
                 continue
             if is_matched:
                 result.rewrite.enter(line, twin._replace(carrier=None), edited)
@@ -248,9 +248,9 @@ def _rebind(old: Payload, edited: Payload, renames: dict[str, str]) -> None:
     for before, after in zip(old_proofs, new_proofs, strict=False):
         if before != after:
             uncheckable_proofs.without_untrusted_signatures({"proofs": [before, after]}, set())
-    digests.rebind(unsigned, edited, renames)
+    digest_rebinding.rebind(unsigned, edited, renames)
     if unsigned != old:
-        renames[digests.evidence_digest(old)] = digests.evidence_digest(edited)
+        renames[digest_rebinding.evidence_digest(old)] = digest_rebinding.evidence_digest(edited)
 
 
 def _state_of(lines: list[Event]) -> State:

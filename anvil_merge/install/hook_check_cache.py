@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from anvil_merge import system
-from anvil_merge.git.worktree import INSTALLATION, Worktree
+from anvil_merge.git.worktree_folders import INSTALLATION, Worktree
 
 PROBE = "ANVIL_MERGE_PROBE"  # set while `install` or `doctor` tries a hook or the driver
 

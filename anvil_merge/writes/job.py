@@ -5,10 +5,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, cast
 
-from anvil_merge.errors import Code, Refusal
+from anvil_merge.errors import Refusal
 from anvil_merge.results import Receipt, Submitted
 from anvil_merge.storage.transaction import Transaction, Write
-from anvil_merge.writes import claims
 
 _PACKAGE = "anvil_merge.writes."
 
@@ -52,13 +51,6 @@ class Job(NamedTuple):
 
         writes, is_claim, next_claim = json.loads(text)
         return cls([write(*call) for call in writes], is_claim, next_claim and write(*next_claim))
-
-
-def repeat(work: Transaction, **addition: Any) -> Receipt:
-    """Add an event that another transaction has drafted, such as a batch's, and check it against this one's state."""
-    if addition["action"] == "claim.created" and claims.about_unheard(work):
-        raise Refusal("the batch was not written.", Code.TAKEN)  # only a claim outside a batch can give that one back
-    return work.add(**addition)
 
 
 def set_next(receipts: list[Receipt], claim: Receipt | None) -> None:

@@ -6,7 +6,7 @@ prefix must be either the end of the pattern or bounded, or else repeating the p
 
 from collections.abc import Sequence
 
-from anvil_merge.secrets.rules.checks import tokens
+from anvil_merge.secrets.rules.match_checks import tokens
 from anvil_merge.secrets.rules.rule import Check, Rule, Scope
 
 ALNUM = "[A-Za-z0-9]"

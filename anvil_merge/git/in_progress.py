@@ -9,7 +9,7 @@ from typing import BinaryIO
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import Worktree
+from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.log.paths import shown
 
 # What git keeps in its folder while an operation is under way, or has stopped for the user.

@@ -10,7 +10,7 @@ from anvil_merge.wording import safe as safe
 from anvil_merge.wording import span as span
 
 if TYPE_CHECKING:
-    from anvil_merge.secrets.findings import Finding
+    from anvil_merge.secrets.scanner import Finding
     from anvil_merge.storage.output_masking import Mask
 
 _PASSAGE = 2000  # lines that are read together

@@ -11,7 +11,7 @@ from anvil_merge.merge import shared_prefix
 from anvil_merge.merge.reconcile import UNKNOWN_SIDES, reconcile, reconcile_after, sides_of_union_merges
 from anvil_merge.state.conflicts import Conflict
 from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.storage import archives, plan_repairs, projection_builder
+from anvil_merge.storage import anvil_plan_repairs, archives, projection_builder
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
@@ -33,7 +33,9 @@ def settle(store: LogStore, dry_run: bool = False, wait: float = system.LOCK_WAI
             if text != log.data:
                 store.replace(log, text)
             store.reporter.mark_shown(conflicts)
-        is_repaired = log.is_anvils and (bool(store.query(plan_repairs.due)) if dry_run else plan_repairs.write(store))
+        is_repaired = log.is_anvils and (
+            bool(store.query(anvil_plan_repairs.due)) if dry_run else anvil_plan_repairs.write(store)
+        )
     return Settled(text != log.data or is_repaired, conflicts)
 
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.errors import Busy, Refusal
+from anvil_merge.storage import home_route
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import MissingFile, tracking_ref
 from anvil_merge.sync.peer import Peer
@@ -70,8 +71,8 @@ def _from_fetched_branch(store: SharedStore, may_fetch: bool) -> None:
     if system.stamp(ref_files) == old_stamp:
         return
     stamp = system.stamp(ref_files, before=system.file_clock(store.folder.path))
-    if (route := homes.route_of(store.database, homes.Remotes(store.repo))).url:
-        homes.remember(store.database, route)
+    if (route := home_route.route_of(store.database, home_route.Remotes(store.repo))).url:
+        home_route.remember(store.database, route)
     commit = store.repo.commit(route.tracking_ref) if route.url else ""
     if commit not in ("", old_commit, store.head):
         _take_in(store, commit, may_fetch)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.worktree import INSTALLATION
+from anvil_merge.git.worktree_folders import INSTALLATION
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, prd_headings, projection, scrub_records, state_branch
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage import evidence_buffer, known_prds, projection, scrub_originals, state_branch
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.layout import BOARD
 from anvil_merge.storage.locks import Lock
@@ -66,11 +66,11 @@ def _clean_files(store: SharedStore, spellings: Spellings) -> list[str]:
     with folder.locks.hold(Lock.PROJECTION):
         if any(map(spellings.are_in_file, projection.databases(folder))):
             projection.remove(folder)
-    scrub_records.forget_originals(folder, spellings.are_in)  # first, or the workspace would get them back
-    ours = [os.path.join(store.worktree.common_dir, INSTALLATION, prd_headings.NAME)]
+    scrub_originals.forget_originals(folder, spellings.are_in)  # first, or the workspace would get them back
+    ours = [os.path.join(store.worktree.common_dir, INSTALLATION, known_prds.NAME)]
     if store.is_anvils and workspace.exists:
         WorkspaceSync(store, workspace).push(anew=any(map(spellings.are_in_file, (workspace.log, workspace.database))))
-        scrub_records.forget_originals(folder, spellings.are_in)
+        scrub_originals.forget_originals(folder, spellings.are_in)
         ours += [path for path in copies.files_under(workspace.path, spellings) if path != workspace.log]
     ours += evidence_buffer.paths(folder, "", ".bak")
     ours += [path for path in copies.files_under(folder.data, spellings) if path.endswith(".tmp")]

@@ -4,7 +4,7 @@ import re
 from contextlib import nullcontext
 from typing import Any
 
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import MAX_DEPTH, Payload, timestamp_of
 from anvil_merge.results import Receipt
 from anvil_merge.state import write_checks
@@ -97,3 +97,10 @@ def _kind_of(work: Transaction, action: str, target: str) -> str:
         if work.state.tables[f"{kind}s"][target]:
             return kind
     return re.split("[._]", action)[0]
+
+
+def repeat(work: Transaction, **addition: Any) -> Receipt:
+    """Add an event that another transaction has drafted, such as a batch's, and check it against this one's state."""
+    if addition["action"] == "claim.created" and claims.about_unheard(work):
+        raise Refusal("the batch was not written.", Code.TAKEN)  # only a claim outside a batch can give that one back
+    return work.add(**addition)

@@ -12,7 +12,7 @@ from anvil_merge.log.actors import device_of
 from anvil_merge.log.event import Event, instant_of, parse
 from anvil_merge.state.model import Claim
 from anvil_merge.storage import device
-from anvil_merge.storage.database import Fact
+from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore

@@ -7,8 +7,8 @@ form a stack: the list has only the newest, and each points to the one below it.
 from collections.abc import Iterator
 
 from anvil_merge.log.actors import Actor
-from anvil_merge.state.model import Claim, Index, Names, State, Task
-from anvil_merge.state.statuses import HELD, ClaimStatus, TaskStatus
+from anvil_merge.state.model import Bundle, Claim, Index, Names, State, Task
+from anvil_merge.state.statuses import CLOSED_BUNDLE, HELD, BundleStatus, ClaimStatus, TaskStatus
 
 _FILE, _GROUP = "file ", "conflict group "
 
@@ -127,3 +127,10 @@ def _drop(state: State, key: str, claim: Claim) -> None:
         state.holds.put(Index(key, tuple(members)))
     else:
         state.holds.remove(key)
+
+
+def open_bundle(state: State, task: Task, *also_closed: BundleStatus) -> Bundle | None:
+    for bundle_id in task.bundles:
+        if (bundle := state.bundles[bundle_id]) and bundle.status not in (*CLOSED_BUNDLE, *also_closed):
+            return bundle
+    return None

@@ -117,7 +117,7 @@ def absorb(store: SharedStore, events: list[Event]) -> Pulled:
         old = store.load_file()
         old_ids = {event.id for event in old.events}
         if purge_record.followed(store):  # a tracked log still has the old forms of its events
-            from anvil_merge.secrets.history_rewrite import in_present_form
+            from anvil_merge.secrets.log_purge import in_present_form
 
             events = in_present_form(Log(join(events)), old, policy_of(store.folder)).lines
         if not (new := without(events, old_ids)):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from anvil_merge.anvil.workspace import advice_if_unshared, named_root
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.git import git_state
+from anvil_merge.git import in_progress
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.paths import FOLDER, LOG
-from anvil_merge.storage import config, unjoined_clone
+from anvil_merge.storage import log_mode, unjoined_clone
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.store import LogStore
@@ -39,7 +39,7 @@ def find(start: str) -> LogStore | None:
         if candidate.is_frozen or os.path.exists(candidate.log):
             break
         if candidate.worktree and os.path.isdir(candidate.path):
-            git_state.wait_until_written(candidate.worktree, candidate.log)
+            in_progress.wait_until_written(candidate.worktree, candidate.log)
     folder = Folder.find(start)
     if folder and folder.worktree and folder.path == folder.shared_location:
         return SharedStore(folder, folder.worktree)
@@ -55,7 +55,7 @@ def in_worktree(folder: Folder, local: bool | None = None) -> LogStore:
     if not worktree or os.path.realpath(folder.log) != os.path.join(worktree.top, folder.path_in_git, LOG):
         return LogStore(folder)
     if local is None:
-        local = os.path.exists(folder.log) and config.is_local(folder)
+        local = os.path.exists(folder.log) and log_mode.is_local(folder)
     return LogStore(folder) if local else TrackedStore(folder, worktree)
 
 

@@ -2,9 +2,9 @@
 
 from anvil_merge.errors import Refusal, describe
 from anvil_merge.git import push_command
-from anvil_merge.storage import stores
+from anvil_merge.storage import store_lookup
 from anvil_merge.storage.state_branch import place
-from anvil_merge.sync import auto_import
+from anvil_merge.sync import local_catch_up
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.wording import count
@@ -14,7 +14,7 @@ _SECONDS_ON_PUSH = 10.0  # the user is waiting for their own push
 
 def on_push(start: str) -> list[str]:
     """Publish the state along with the user's push. Whatever goes wrong here, that push goes on."""
-    if not (store := stores.shared_in_clone(start)):
+    if not (store := store_lookup.shared_in_clone(start)):
         return []
     try:
         sync, options = Sync(store, limit=TimeLimit(_SECONDS_ON_PUSH)), push_command.options()
@@ -42,7 +42,7 @@ def on_push(start: str) -> list[str]:
 
 def on_fetch(start: str) -> list[str]:
     """Take in what a fetch brought at once. anvil needs this, and so does a partial clone, which lacks the files."""
-    if not (store := stores.shared_in_clone(start)):
+    if not (store := store_lookup.shared_in_clone(start)):
         return []
-    auto_import.catch_up(store, may_fetch=True)
+    local_catch_up.catch_up(store, may_fetch=True)
     return store.reporter.take()

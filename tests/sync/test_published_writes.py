@@ -388,7 +388,7 @@ def all_taken(alice):
 
 
 def test_a_wait_sees_a_local_write_without_polling_and_pushes_only_its_claim(all_taken, bob, line, monkeypatch):
-    monkeypatch.setattr("anvil_merge.sync.waiting._FIRST_PAUSE_SECONDS", 600)
+    monkeypatch.setattr("anvil_merge.sync.claim_wait._FIRST_PAUSE_SECONDS", 600)
     waiter = Command(lambda: bob.api.claim_next(wait=600))
     until(lambda: line.trips and not queued(bob))
     bob.api.add_task("four")
@@ -408,7 +408,7 @@ def test_submit_next_fetches_before_it_says_that_nothing_is_free(bob, line):
 
 
 def test_a_wait_polls_the_remote_and_ends_when_all_is_done(all_taken, alice, bob, line, monkeypatch):
-    monkeypatch.setattr("anvil_merge.sync.waiting._FIRST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr("anvil_merge.sync.claim_wait._FIRST_PAUSE_SECONDS", 0.1)
     assert bob.json("claim --next --wait 0.1", code=1)["error"]["code"] == "nothing_free"
     waiter = Command(lambda: bob.api.claim_next(wait=600))
     for task in ("T001", "T002", "T003"):
