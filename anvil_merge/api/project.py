@@ -360,21 +360,23 @@ class Project:
 
     def close_task(self, task: str, reason: str, done: bool = False) -> Receipt:
         """End a task without a review. Only if it is `done` does that free the tasks which depend on it."""
-        from anvil_merge.writes import tasks
+        from anvil_merge.writes import task_closing
 
-        return self._writer.publish(partial(tasks.close_task, task=task, reason=reason, done=done, own=self._own_names))
+        return self._writer.publish(
+            partial(task_closing.close_task, task=task, reason=reason, done=done, own=self._own_names)
+        )
 
     def reopen_task(self, task: str, reason: str | None = None) -> Receipt:
         """Make a closed or done task ready again."""
-        from anvil_merge.writes import tasks
+        from anvil_merge.writes import task_closing
 
-        return self._writer.publish(partial(tasks.reopen_task, task=task, reason=reason))
+        return self._writer.publish(partial(task_closing.reopen_task, task=task, reason=reason))
 
     def delete_task(self, task: str) -> Receipt:
         """Remove a task that was never claimed, and on which no open task depends. The log keeps its events."""
-        from anvil_merge.writes import tasks
+        from anvil_merge.writes import task_closing
 
-        return self._writer.publish(partial(tasks.delete_task, task=task))
+        return self._writer.publish(partial(task_closing.delete_task, task=task))
 
     def claim(
         self,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from anvil_merge.errors import Code, Refusal, Unknown
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import ClaimStatus
-from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 
 
@@ -34,6 +33,8 @@ def active_claim(work: Transaction, name: str | None) -> Claim:
     try:
         return _active_claim_here(work, name)
     except (NoActiveClaim, Unknown):
+        from anvil_merge.storage.elsewhere import claim_obstacles, merged_view  # most writes look at no other place
+
         with merged_view.look(work.store) as elsewhere:
             if holder := claim_obstacles.claimed_elsewhere(elsewhere, name, work.author.actor):
                 raise Refusal(f"{holder}. Run this there, or merge that first.") from None

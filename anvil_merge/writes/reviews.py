@@ -11,7 +11,6 @@ from anvil_merge.results import Receipt
 from anvil_merge.state.model import Claim, Task
 from anvil_merge.state.statuses import TaskStatus
 from anvil_merge.storage import evidence_buffer
-from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.transaction import Transaction
 from anvil_merge.writes import lookup, self_approval
 
@@ -97,6 +96,8 @@ def refuse_if_overtaken(work: Transaction, claim: Claim) -> None:
     work.lock_clone()
     if not claim.has_expired(work.clock()):
         return
+    from anvil_merge.storage.elsewhere import claim_obstacles, merged_view  # most submissions need neither
+
     with merged_view.look(work.store, merged_view.turned_off()) as elsewhere:
         task = lookup.task(work, claim.task_id)
         if reason := claim_obstacles.taken(elsewhere, task, work.clock(), but_for=claim.id):
@@ -113,6 +114,8 @@ def _note(work: Transaction, task_id: str, words: str, phase: str, detail: str) 
 
 def _where_to_review(work: Transaction, task: Task) -> str:
     """Say where a task can be reviewed: only where its submission is."""
+    from anvil_merge.storage.elsewhere import merged_view
+
     with merged_view.look(work.store) as elsewhere:
         if (
             elsewhere.view
