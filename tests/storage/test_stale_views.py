@@ -243,13 +243,6 @@ def test_a_task_that_was_ended_in_another_worktree_is_not_claimed(alice, job, en
     assert said in str(refusal(alice.api.claim, "T001"))
 
 
-def test_a_claim_elsewhere_that_sorts_before_what_was_seen_last_is_seen(alice, job):
-    early = Branch.after(job.log.read_bytes(), "early").claim("C-early", alice.api.show("T001")["id"], minutes=10**7)
-    job.api.add_task("four"), alice.api.next()
-    job.append(join([early]))
-    assert refusal(alice.api.claim, "T001").code == Code.TAKEN
-
-
 def test_what_anvil_and_we_keep_beside_the_log_is_ignored(alice):
     own = ["state.db-wal", "merge.db", ".evidence-buffer/x", ".local/x", "events.jsonl.new.tmp"]
     for name in [*own, "audit.jsonl", "packets/x", "proofs/x", "events.jsonl.bak", "x.orig", "scan.db", "tmp/x"]:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from anvil_merge.storage.logfile import LogFile, Replaced
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore, written_since
 from anvil_merge.storage.transaction import Author
-from anvil_merge.writes import prds, tasks
+from anvil_merge.writes import choices, prds, tasks
 
 from support.events import Branch, ids_in, token, why_not
 from support.probes import (
@@ -393,3 +394,23 @@ def test_a_secret_that_cannot_be_redacted_is_not_written(store):
 
 def test_a_view_holds_one_state_until_it_is_closed(store):
     assert store.query(lambda view: view.db.in_transaction)
+
+
+def test_a_writer_lets_git_finish_the_log_before_it_takes_the_lock(alice, store):
+    text, index_lock = alice.log.read_bytes(), alice.write(".git/index.lock", "")
+    os.utime(index_lock, (time.time() + 600,) * 2)  # so that it is fresh, however slow this machine is
+    alice.log.write_bytes(text[:100])
+    with once_before(time, "sleep", lambda: alice.log.write_bytes(text)), store.locked() as file:
+        assert file.read() == text
+
+
+def test_a_write_that_takes_a_replay_keeps_the_drafts_before_it(alice, store):
+    base, task = Branch.after(alice.log.read_bytes()), alice.api.show("T001")["id"]
+    alice.append(
+        join([base.fork(name, lag).claim(f"C-{name}", task, 10**7) for lag, name in enumerate(["ann", "ben"])])
+    )
+    alice.api.reconcile()
+    with transaction.begin(store, AUTHOR) as work:
+        deleted = tasks.delete_task(work, "T002")["id"]
+        choices.keep(work, "C-ben")
+        assert work.state.tasks[task].claim_id == "C-ben" and not work.state.tasks[deleted]

@@ -12,7 +12,7 @@ from anvil_merge.git import push_command
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
-from anvil_merge.storage import branch_segments, prd_headings, project_home, state_branch
+from anvil_merge.storage import branch_segments, project_home, state_branch
 from anvil_merge.storage.project_home import Address, Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
@@ -84,7 +84,7 @@ def first_task(machine):
 def test_a_line_that_would_spoil_the_project_is_not_taken(hub, bob, addition, fault):
     log = bob.live
     hub.edit({SEGMENT: log + addition(log) + b"\n"})
-    assert fault in str(refusal(bob.sync)) and bob.live == log
+    assert fault in str(refusal(peer_of(bob).examine, Remote.of(bob.store).fetch()))
 
 
 def local_mode_line(log):
@@ -106,7 +106,7 @@ def test_a_home_that_would_drive_a_terminal_is_not_read(hub):
 @pytest.mark.parametrize(
     ("keys", "fault"),
     [
-        ({"format": 2, "signpost": True, "moves": 1, "home": "acme/new"}, "has moved to acme/new"),
+        ({"format": 2, "signpost": True, "home": "acme/new"}, "has moved to acme/new"),
         ({"moves": 1, "home": "acme/new"}, "has moved to acme/new"),
         ({"format": 2, "signpost": True, "moves": -1}, "note of an earlier move"),
     ],
@@ -152,6 +152,22 @@ def test_a_published_claim_beats_an_earlier_one_that_comes_from_outside(team):
     assert ids_in(hub.log) < ids_in(bob.live) and rival.id in [event.id for event in store.unpublished()]
 
 
+def test_an_unpublished_claim_has_no_such_advantage(bob):
+    rival = after_all(bob, "early").claim("C-early", first_task(bob), minutes=10**7)
+    bob.api.claim("T001", offline=True)
+    assert [conflict["actor"] for conflict in merging.absorb(bob.store, [rival]).conflicts] == ["bob"]
+
+
+def test_an_unpublished_verdict_goes_when_its_loser_turns_out_to_be_published(team):
+    hub, alice, bob = team
+    rival = after_all(bob, "early").claim("C-early", first_task(bob), minutes=10**7)
+    alice.api.claim("T001")
+    merging.absorb(bob.store, [rival, confirmed := Log(hub.log).events[-1]])  # as a merge of two branches brings them
+    assert why_not(confirmed, bob.live)
+    bob.sync()
+    assert why_not(rival, hub.log) and not why_not(confirmed, hub.log)
+
+
 def test_an_event_that_the_log_ends_with_is_not_absorbed_again(bob):
     store, event = bob.store, after_all(bob, "ann").note(task=first_task(bob))
     assert [len(merging.absorb(store, [event, event]).events) > 0 for _ in range(2)] == [True, False]
@@ -163,13 +179,6 @@ def test_an_event_that_sorts_earlier_is_absorbed_in_its_place(bob):
     bob.note("later")
     merging.absorb(bob.store, [event])
     assert bob.live == join(Log(bob.live).lines) and event.id in ids_in(bob.live)
-
-
-def test_the_headings_of_a_prd_that_a_pull_brings_are_known_to_the_hooks(team):
-    team.alice.api.parse_prd("# The quince plan\n"), team.alice.sync()
-    with before(prd_headings, "learn", lambda _, events: [event.action for event in events]) as learnt:
-        peer_of(team.bob).pull()
-    assert ["prd.parsed"] in learnt and "# The quince plan" in prd_headings.listed(team.bob.store.worktree)
 
 
 # Sending
@@ -299,9 +308,9 @@ def test_a_deleted_branch_is_not_accepted_as_an_empty_one(hub, bob):
 def test_after_a_kill_no_event_that_accept_dropped_passes_for_unpublished(hub, bob):
     first = hub.tip
     bob.api.claim("T001"), hub.move(first)
-    with killed_before(SharedStore, "replace"):
+    with locks_at(bob.folder, BranchPeer, "accept") as held, killed_before(SharedStore, "replace"):
         bob.sync(accept=True)
-    assert not bob.store.unpublished() and refusal(bob.sync).code == Code.REWOUND
+    assert held == [{"sync"}] and not bob.store.unpublished() and refusal(bob.sync).code == Code.REWOUND
 
 
 def test_a_restore_keeps_the_clones_settings_and_gains_the_branchs_rules(hub, bob):
@@ -442,15 +451,15 @@ def test_a_secret_in_an_old_segment_that_was_edited_here_is_not_published(long_l
     assert refusal(peer_of(bob).push).code == Code.SECRET and hub.tip == tip
 
 
-def test_an_old_segment_that_is_lost_here_during_a_push_comes_back(long_log):
+def test_an_old_segment_that_is_changed_here_during_a_push_is_put_right(long_log):
     hub, _, bob = long_log
 
-    def lose_a_line():
+    def swap_two_lines():
         lines = bob.live.splitlines(keepends=True)
-        Path(bob.folder.log).write_bytes(b"".join(lines[:1] + lines[2:]))
+        Path(bob.folder.log).write_bytes(b"".join([lines[0], lines[2], lines[1], *lines[3:]]))
 
     bob.note("second")
-    with once_before(Remote, "push", lose_a_line):
+    with once_before(Remote, "push", swap_two_lines):
         bob.sync()
     bob.sync()
     assert bob.live == hub.log and len(ids_in(hub.log)) == 6

@@ -11,6 +11,7 @@ from anvil_merge.log.lines import join
 from anvil_merge.log.log import Log
 from anvil_merge.secrets.history_rewrite import Rewrite
 from anvil_merge.storage import evidence_buffer, projection, purge_record, scrub_records, stores
+from anvil_merge.storage.database import Fact
 from anvil_merge.storage.elsewhere import line_cache
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.layout import Folder
@@ -151,3 +152,13 @@ def test_a_purge_keeps_an_event_that_only_the_journal_has(purged):
     with locks_at(purged.folder, Journal, "rewrite") as held:
         pull(purged)
     assert b"] again" in purged.live and any("projection" in locks for locks in held)
+
+
+def test_what_the_bridge_remembers_follows_the_events_to_their_new_ids(purged):
+    database, last = purged.store.database, purged.store.read().events[-1]
+    withheld = Branch.after(purged.live).note(f"{SECRET} once more")
+    database.set(Fact.ID_MAP, {"tip": last.id, "withheld": [withheld.line.decode()]}, "workspace")
+    pull(purged)
+    remembered = database.get(Fact.ID_MAP, "workspace")
+    assert remembered["tip"] == purged.store.read().events[-1].id != last.id and b"once more" not in purged.live
+    assert "[REDACTED:purged] once more" in remembered["withheld"][0]

@@ -17,6 +17,7 @@ from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.transaction import Author
 from anvil_merge.sync import pacing, publishing
 from anvil_merge.sync.branch_peer import BranchPeer
+from anvil_merge.sync.peer import Pushed, PushOutcome
 from anvil_merge.sync.remote import Remote, Unreachable
 from anvil_merge.sync.request_queue import OwnRequest, Queue, Request
 from anvil_merge.sync.time_limit import TimeLimit
@@ -154,7 +155,7 @@ def test_a_job_that_came_after_the_fetch_is_not_refused_on_what_that_brought(tea
         alice.api.add_task("four"), alice.sync()
         late.append(waiting("ann", claim("T004")))
 
-    with once_before(Queue, "draft", comes_late):
+    with once_before(BranchPeer, "take_in", comes_late):
         bob.sync()
     assert answer(late[0]) is None
     bob.sync()
@@ -298,16 +299,26 @@ def test_a_write_stands_here_only_if_the_publishers_answer_is_about_the_remote(b
     assert (b"mine" in bob.live) is stands
 
 
-def test_a_claim_that_has_ended_is_not_given_back_to_its_holder(bob):
+def test_a_claim_that_has_ended_is_not_given_back_to_its_holder(team):
+    _, alice, bob = team
     project = bob.api
     with project.answering() as never_arrived:
         project.claim("T002")
     never_arrived()
     assert [mode_of(path) for path in Path(bob.folder.file("requests")).iterdir()] == [0o600]
-    Project(bob.root, "lead").release("T002", force=True)
+    alice.api.release("T002", force=True)
     assert bob.api.claim_next()["task"]["alias"] == "T001" and not os.listdir(bob.folder.file("requests"))
 
 
 def test_a_command_whose_time_has_run_out_makes_no_connection(bob):
     bob.go_offline()
     assert "ran out" in str(refusal(Project(bob.root, "bob", limit=TimeLimit(0)).claim, "T001"))
+
+
+def test_a_submission_that_may_have_arrived_stands_without_its_next_claim(bob):
+    bob.api.claim("T001")
+    with failing(Remote, "fetch", Unreachable("silent")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pacing, "may_skip_fetch", lambda _: True)
+        patch.setattr(Remote, "push", lambda *_: Pushed(PushOutcome.INTERRUPTED, problem=Unreachable("reset")))
+        receipt = bob.api.submit("T001", next=True)
+    assert receipt["next"] is None and receipt["event_id"].encode() in bob.live and bob.claims == [("bob", "released")]

@@ -12,6 +12,7 @@ from anvil_merge.errors import Code
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import installer
 from anvil_merge.log.lines import join
+from anvil_merge.log.log import Log
 from anvil_merge.storage import evidence_buffer, projection, stores
 from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.project_home import Home
@@ -211,10 +212,17 @@ def test_an_uncommitted_log_is_moved_away_only_if_all_of_it_is_shared(bob, more)
     bob.append(more and note_after(bob.live, "unshared"))
     log, config = bob.log.read_bytes(), (bob.log.parent / "config.yaml").read_bytes()
     tracked = stores.in_worktree(Folder(str(bob.log.parent)))
-    tracked.view().close()
-    retired_log.retire(bob.store)
+    tracked.view().close(), tracked.make_journal(), tracked.journal.add(Log(log).events)
+    with locks_at(tracked.folder, SharedStore, "read") as held:
+        retired_log.retire(bob.store)
+    assert "log" in held[0] and os.path.exists(tracked.journal.path) == bool(more)
     assert bob.log.exists() == bool(more) == bool(projection.databases(tracked.folder))
     assert set(backups(bob)) == (set() if more else {log, config})
+
+
+def test_a_project_with_one_task_is_not_taken_for_a_mistaken_start():
+    assert retired_log.is_blank(Log(Branch.with_tasks().data))
+    assert not retired_log.is_blank(Log(Branch.with_tasks("T1").data))
 
 
 def test_a_committed_log_is_never_moved_away(bob):
@@ -234,16 +242,16 @@ def test_a_folder_keeps_its_own_files_and_false_alarms(bob):
 # Leaving
 
 
-def test_leaving_keeps_every_event_in_the_log_and_in_a_backup(bob):
+@pytest.mark.parametrize("only_in", ["the tracked log", "the journal"])
+def test_leaving_keeps_every_event_in_the_log_and_in_a_backup(bob, only_in):
     published = bob.live
-    bob.append(note_after(published, "only tracked"))
-    bob.note("only in the journal")
+    bob.note("kept") if only_in == "the journal" else bob.append(note_after(published, "kept"))
     Path(bob.folder.log).write_bytes(published)
     tracked, store = bob.log.read_bytes(), bob.store
     with locks_at(store.folder, SharedStore, "back_up") as held:
         left = sharing.leave(store)
     log = bob.log.read_bytes()
-    assert b"only tracked" in log and b"only in the journal" in log and held[0] >= {"sync", "log"}
+    assert b"kept" in log and held[0] >= {"sync", "log"}
     assert Path(left.backup).read_bytes() == log and tracked in backups(bob)
 
 
@@ -284,7 +292,9 @@ def test_the_state_does_not_move_onto_another_projects(hub, bob, new):
 def test_a_move_that_is_refused_leaves_the_clone_at_the_old_home(hub, bob, new):
     new.hook("pre-receive", "exit 1")
     tip = hub.tip
-    refusal(bob.share, remote="new")
+    with locks_at(bob.folder, Remote, "push") as held:
+        refusal(bob.share, remote="new")
+    assert held == [{"sync"}]
     assert bob.store.head == hub.tip == tip == bob("git rev-parse refs/anvil/state").stdout.strip()
     assert bob.store.remote == "origin" and not bob.store.unpublished()
 
