@@ -457,12 +457,14 @@ class Project:
         decides, adds its last 4,000 characters. `next` also does as `claim_next` does, in the same push. The
         submission stands even if that claims nothing.
         """
-        from anvil_merge.queries import worktree_code
+        from anvil_merge.queries import code_to_submit
         from anvil_merge.writes import reviews
         from anvil_merge.writes.job import Job
 
         code, notices = self._caller.read(
-            lambda view: worktree_code.to_submit(Landing(self.store, view), branch or "", commit or "", pr or "", files)
+            lambda view: code_to_submit.to_submit(
+                Landing(self.store, view), branch or "", commit or "", pr or "", files
+            )
         )
         excerpt = self._writer.excerpt(output, share_output, notices)
         claim = _next_claim(lease_minutes, False, labels, feature) if next else None

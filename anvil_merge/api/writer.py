@@ -219,9 +219,9 @@ class Writer:
 
     def on_this_branch(self, write: Write) -> Write:
         """Give a claim or renewal this worktree's branch, from which another agent could go on."""
-        from anvil_merge.queries import worktree_code
+        from anvil_merge.queries import code_to_submit
 
-        return partial(write, branch=worktree_code.work_branch(self._caller.store))
+        return partial(write, branch=code_to_submit.work_branch(self._caller.store))
 
     def brief(self, claim: Receipt) -> None:
         """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""

@@ -1,6 +1,6 @@
 """What an agent is told as it takes a task: the earlier attempts, and the code that its worktree lacks."""
 
-from anvil_merge.queries import attempts, worktree_code
+from anvil_merge.queries import attempts, code_to_submit, missing_code
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Attempt, Holding, Receipt
 from anvil_merge.state.fields import instant, loose
@@ -39,7 +39,7 @@ def with_branches(landing: Landing, task_id: str) -> list[Attempt]:
     if ended and not found[last := ended[-1]]["branch"] and landing.store.folder.worktree:
         taken = {attempt["branch"] for attempt in found}
         next_began = instant(found[last + 1]["started_at"]) if found[last + 1 :] else None
-        found[last]["branch"] = worktree_code.branch_named_for(landing, task_id, but=taken, until=next_began)
+        found[last]["branch"] = code_to_submit.branch_named_for(landing, task_id, but=taken, until=next_began)
     return found
 
 
@@ -47,7 +47,7 @@ def _tell(landing: Landing, task: Task, claim_id: str, branch: str = "") -> tupl
     """Give the notices. Return the attempts before a claim, and the command that updates the worktree or ""."""
     earlier = [attempt for attempt in with_branches(landing, task.id) if attempt["claim_id"] != claim_id]
     landing.store.reporter.say(*map(_in_words, earlier[-_MOST_TOLD:]))
-    notice, command = worktree_code.lacking(landing, task, branch) or ("", "")
+    notice, command = missing_code.lacking(landing, task, branch) or ("", "")
     if notice:
         landing.store.reporter.say(notice)
     return earlier, command

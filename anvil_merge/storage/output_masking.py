@@ -13,7 +13,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.log.paths import FOLDER
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.secret_rule_files import rule_files
+from anvil_merge.storage.secret_config_paths import rule_files
 
 if TYPE_CHECKING:
     from anvil_merge.secrets.policy import Policy

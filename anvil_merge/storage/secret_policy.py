@@ -9,7 +9,7 @@ from anvil_merge.log.paths import shown
 from anvil_merge.secrets.policy import Policy, may_have_section, text_digest
 from anvil_merge.storage import team_settings
 from anvil_merge.storage.layout import Folder
-from anvil_merge.storage.secret_rule_files import rule_files
+from anvil_merge.storage.secret_config_paths import rule_files
 
 BASELINE = ".secrets.baseline"
 _HEADING = b"# Findings of the secret gate that are false alarms."

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from functools import partial
 
-from anvil_merge.queries import submitted_code, worktree_code
+from anvil_merge.queries import code_to_submit, submitted_code
 from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.submitted_code import SubmittedCode
 from anvil_merge.state.model import Evidence
@@ -36,6 +36,6 @@ def _unrecorded(store: SharedStore, view: Projection) -> list[tuple[Evidence, Su
     here, landing, found = device.current_id(store.folder.root) if recent else "", Landing(store, view), []
     for evidence in recent:
         is_ours = (claim := view.state.claims[evidence.claim_id]) and claim.device == here
-        if is_ours and (code := worktree_code.completed(landing, submissions[evidence.id].code)):
+        if is_ours and (code := code_to_submit.completed(landing, submissions[evidence.id].code)):
             found.append((evidence, code))
     return found

@@ -1,4 +1,4 @@
-"""The caller's own worktree: the code that it submits, and the code that it lacks."""
+"""The branch, commit and change that a claim or a submission records, as git has them now."""
 
 import os
 import re
@@ -7,13 +7,12 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git import patch_ids, target
+from anvil_merge.git import patch_ids
 from anvil_merge.git.patch_ids import Change
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.target import Target
 from anvil_merge.queries.landing import Landing, target_of
 from anvil_merge.queries.submitted_code import SubmittedCode
-from anvil_merge.state.model import Task
 from anvil_merge.storage.store import LogStore
 
 _MOST_FILES = 20
@@ -98,31 +97,6 @@ def branch_named_for(landing: Landing, task_id: str, but: Collection[str], until
         if named.search(name) and name not in but and not (until and int(committed or 0) > until.timestamp()):
             return name
     return ""
-
-
-def lacking(landing: Landing, task: Task, branch: str = "") -> tuple[str, str] | None:
-    """If a worktree lacks code that a task builds on, return a notice and the command that gets the code.
-
-    The worktree is that of `branch` if this clone has one, and otherwise the caller's.
-    """
-    repo, seen, tasks, missing = landing.repo, {task.id}, [task], []
-    head = f"refs/heads/{branch}" if branch and target.refs(repo, [f"refs/heads/{branch}"]) else "HEAD"
-    while tasks:
-        needed = {key: found for key, found in landing.dependencies(tasks).items() if key not in seen}
-        seen |= needed.keys()
-        for key, found in needed.items():
-            own = "" if found.code.uncommitted else found.code.change.commit
-            commits = filter(None, (found.found_in, own))
-            if found.found_in and not any(repo.is_ancestor(commit, head) for commit in commits):
-                missing.append(landing.view.alias(key))
-        # A task with no code of its own says nothing about the code below it.
-        tasks = [one for key in needed if needed[key].landed is None and (one := landing.view.state.tasks[key])]
-    if not missing:
-        return None
-    places = [other.top for other in repo.worktrees()[1:] if head != "HEAD" and current_branch(other) == branch]
-    command = landing.target.update_command(*places[:1])
-    behind = f"your worktree is behind {landing.target}, which has the code of {', '.join(missing)}"
-    return f"{behind}. Before you start, run `{command}`.", command
 
 
 def _named_commit(repo: Repo, goal: Target, branch: str, commit: str) -> str:
