@@ -10,7 +10,20 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks import board, bridge, fleet, hooks, hosted, identity, landing, releases, secrets, sharing, upkeep
+from benchmarks import (
+    board,
+    bridge,
+    fleet,
+    hooks,
+    hosted,
+    identity,
+    interfaces,
+    landing,
+    releases,
+    secrets,
+    sharing,
+    upkeep,
+)
 from benchmarks.scenes import Stage, play
 from benchmarks.timing import Release, Table, sh
 
@@ -25,6 +38,7 @@ PARTS: dict[str, Callable[[Path, Table], None]] = {
     "upkeep": upkeep.play,
     "board": board.play,
     "landing": landing.play,
+    "interfaces": interfaces.play,
 }
 
 
