@@ -49,6 +49,7 @@ def scratch_environment(tmp_path_factory):
         shell.isolate(patch, tmp_path_factory.mktemp("home"))
         shell.put_programs_first(patch, tmp_path_factory.mktemp("programs"))
         shell.use_small_template(patch, tmp_path_factory.mktemp("git-template"))
+        patch.setenv("LC_ALL", "C")  # loading a locale is a sixth of git's start. Python uses UTF-8 in this one too.
         yield
 
 
@@ -62,7 +63,9 @@ def stand_in_folder(scratch_environment, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def forked_commands(stand_in_folder, request, monkeypatch):
     """Commands, hooks and the driver run in a fork of a loaded anvil-merge, unless `real_start` is asked for."""
-    if not (request.config.getoption("--real-start") or request.node.get_closest_marker("real_start")):
+    if request.config.getoption("--real-start") or request.node.get_closest_marker("real_start"):
+        monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    else:
         monkeypatch.setenv("PATH", str(stand_in_folder), prepend=os.pathsep)
         if (stand_in := stand_in_folder / "anvil-merge").exists():
             monkeypatch.setenv("FORK_CLIENT", str(stand_in))

@@ -55,7 +55,8 @@ def isolate(patch, home):
 
 
 def put_programs_first(patch, folder):
-    """Start the PATH with a folder that holds `quick_anvil` as `anvil`."""
+    """Start the PATH with a folder that holds `quick_anvil` as `anvil`, and git, so that no search for it is long."""
+    (folder / "git").symlink_to(shutil.which("git"))
     anvil = folder / "anvil"
     anvil.write_text(f"#!{sys.executable}\n{Path(__file__).with_name('quick_anvil.py').read_text()}")
     anvil.chmod(0o755)
