@@ -257,6 +257,7 @@ def test_a_time_limit_ends_a_connection_that_hangs(bob, line):
 
 
 def test_a_slow_clock_is_named_and_its_lease_lasts_for_the_others(alice, bob):
+    alice.note("just now"), alice.sync()  # the fixture's own events may be minutes old
     slow = Project(bob.root, "bob", clock=lambda: datetime.now(UTC) - timedelta(hours=5))
     receipt = slow.claim("T001", lease_minutes=60)
     assert "clock is 299 minutes behind an event of alice" in receipt["notices"][0]
@@ -369,6 +370,7 @@ def test_several_reviews_stand_or_fall_together(alice):
 
 def test_a_loser_pauses_longer_in_a_crowd_and_then_hurries(alice, monkeypatch):
     monkeypatch.setattr(pacing.random, "uniform", max)
+    alice.note("just now")  # the fixture's own events may be minutes old
     alone = [pacing.pause_after_loss(alice.store, losses, 1) for losses in (1, 2, 5, 10)]
     assert alone[0] < alone[1] < alone[2] > alone[3]
     assert pacing.pause_after_loss(alice.store, 1, 3) == pytest.approx(3 * alone[0])
