@@ -280,6 +280,8 @@ def test_allow_gives_everyone_a_published_false_alarm_back(hub, alice, bob):
     bob.api.claim("T001")
     assert "restored the text" in alice(f"anvil-merge allow {found[0]['fingerprint']}").stdout
     bob.sync()
+    assert token().encode() in bob.live
+    alice.sync(), bob.sync()  # as `allow` says. Until the allowance reaches bob, his results mask the text.
     assert notes(bob) == notes(alice) == [f"{token()} and [REDACTED:github-token]"]
     assert standing(bob) == standing(alice) and other.encode() not in hub.log
 
