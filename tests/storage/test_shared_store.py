@@ -1,6 +1,7 @@
 """The shared store keeps its journal, its log and its record of what is published in step, wherever it is stopped."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from anvil_merge import system
 from anvil_merge.errors import Busy, ReadOnly
 from anvil_merge.log.lines import join
-from anvil_merge.storage import evidence_buffer
+from anvil_merge.storage import claim_pause, clock_lead, evidence_buffer, purge_record, state_branch
 from anvil_merge.storage.database import CloneDatabase, Fact
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.logfile import LogFile
@@ -184,3 +185,26 @@ def test_a_fact_that_is_forgotten_leaves_the_file(bob):
     database.set(Fact.PURGING, [["regretted " * 2000], []])
     database.forget(Fact.PURGING)
     assert b"regretted" not in Path(database.path).read_bytes()
+
+
+def test_a_restoration_that_was_cut_short_still_pauses_claims_after_a_second_one(bob):
+    database = bob.store.database
+    for may_be_behind in (True, False):
+        with claim_pause.restoring(database, may_be_behind):
+            assert claim_pause.is_on(database)
+
+
+def test_a_clock_is_not_confirmed_by_its_own_events(bob):
+    bob.note("own")
+    store, foreign = bob.store, Branch.with_tasks().add("progress.noted", device={"id": "D-0123456789ab", "label": ""})
+    own = store.read().events[-1]
+    store.database.forget(Fact.CLOCK_LEAD)
+    assert clock_lead.observe(store, [foreign, own], own.instant) > timedelta(days=1)
+
+
+def test_a_branch_that_lacks_the_later_of_two_purges_is_from_before_it(team):
+    hub, _, bob = team
+    hub.edit({"purges": (first := b"2027-01-01T00:00:00Z purge 00\n")}), bob("git fetch -q")
+    store = bob.store
+    Path(store.folder.file("purges")).write_bytes(first + b"2027-01-02T00:00:00Z purge 11\n")
+    assert purge_record.is_undone(store, state_branch.read_version(store.repo, hub.tip))

@@ -196,6 +196,13 @@ def test_a_tracked_log_that_could_not_be_taken_in_is_tried_again(bob):
     assert len(TrackedPeer(bob.store).pull().events) == 1
 
 
+def test_a_write_that_only_a_worktrees_journal_has_is_taken_in(bob):
+    tracked, event = stores.in_worktree(Folder(str(bob.log.parent))), Branch.after(bob.live).note()
+    TrackedPeer(bob.store).pull()
+    tracked.make_journal(), tracked.journal.add([event])
+    assert TrackedPeer(bob.store).pull().events == [event]
+
+
 def test_the_archives_and_false_alarms_of_any_worktree_are_taken_in(bob):
     bob("git worktree add -q ../job")
     job, log = Machine(bob.path.parent / "job"), bob.log.read_bytes()
@@ -423,3 +430,10 @@ def test_a_renamed_folder_keeps_what_was_written_before_and_after_the_rename(bob
     with before(os, "rename", lambda *_: is_locked(bob.path / ".git/anvil/project/syncing")) as locked:
         TrackedPeer(sharing.join(str(moved.root))).pull()
     assert b"before" in moved.live and b"after" in moved.live and all(locked)
+
+
+def test_a_clone_that_shares_later_does_not_overrule_the_teams_settings(hub, unjoined):
+    hub.edit({"config.yaml": b"share_output: false\n"})
+    unjoined.write(".anvil/config.yaml", "share_output: true\n")
+    unjoined.share()
+    assert b"share_output: false" in hub.file("config.yaml")

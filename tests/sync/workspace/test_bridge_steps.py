@@ -200,3 +200,17 @@ def test_what_anvil_writes_during_a_purge_loses_the_purged_secret_too(ann):
     anvil_notes(ann, f"open {(secret := 'door' + '48151623')}")
     cleaning.schedule(ann.store, [secret])
     assert len(bridge(ann).pull().events) == 1 and secret.encode() not in ann.live
+
+
+def test_of_two_equal_lines_only_one_is_taken_for_sent_after_a_crash(ann):
+    anvil_notes(ann, "again")
+    first = ann.events[-1]
+    bridge(ann).pull(), ann.store.database.forget(Fact.ID_MAP)
+    ann.append(json.dumps(first | {"id": f"E{len(ann.events) + 1:06d}"}).encode() + b"\n")
+    assert len(bridge(ann).pull().events) == 1
+
+
+def test_a_write_that_stands_without_the_remote_reaches_anvil(ann):
+    ann.claim("T001"), ann.go_offline()
+    assert ann.api.release("T001")["confirmed"] is False
+    assert ann.events[-1]["action"] == "claim.released"

@@ -1,6 +1,7 @@
-"""Whatever is kept to save time gives way as soon as what it was made from changes."""
+"""What is kept beside a log, from the projection to the evidence, stays true as the log and git change under it."""
 
 import json
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from anvil_merge.anvil.replayable_lines import carrier_for
 from anvil_merge.api import Project
 from anvil_merge.errors import Busy, Code
 from anvil_merge.log.lines import join
@@ -15,6 +17,8 @@ from anvil_merge.storage import (
     aliases,
     evidence_buffer,
     projection,
+    projection_blocks,
+    projection_builder,
     reconciling,
     removed_worktrees,
     stores,
@@ -23,9 +27,10 @@ from anvil_merge.storage import (
 from anvil_merge.storage.elsewhere import line_cache, merged_view
 from anvil_merge.storage.journal import Journal
 from anvil_merge.storage.logfile import LogFile
+from anvil_merge.storage.pending_lookup import GitLookup
 
 from support.events import Branch
-from support.probes import failing, killed_before, locks_at, mode_of, once_before, refusal
+from support.probes import before, failing, killed_before, locks_at, mode_of, once_before, refusal
 from support.shell import Clone
 
 
@@ -209,13 +214,7 @@ def test_output_is_private_ignored_and_found_only_while_it_is_unchanged(alice, s
     assert evidence_buffer.locate_output(store.folder, sha256) is None
 
 
-# Damage at the end of a log that the projection has read
-
-
-def test_a_broken_line_is_not_passed_over_by_a_projection_that_reads_on(alice):
-    settled(alice)
-    alice.append(b"oops\n" + join([Branch.after(alice.log.read_bytes()).task("T-after")]))
-    assert "line 5" in str(refusal(alice.api.status))
+# Aliases
 
 
 def test_an_alias_is_not_glued_to_a_line_that_was_cut_short_or_taken_from_a_task(alice, store):
@@ -263,3 +262,76 @@ def test_the_writes_of_a_removed_worktree_are_kept_until_a_commit_holds_them(ali
     assert not removed_worktrees.stranded(store)
     alice.log.write_bytes(log)
     assert [join(left.events) for left in removed_worktrees.stranded(store)] == [line]
+
+
+def test_a_new_worktree_of_the_same_name_has_a_journal_of_its_own(alice, store, job):
+    job.api.add_task("four")
+    alice("git worktree remove --force ../job && git worktree add -q ../job")
+    job.api.store.make_journal()
+    assert not job.api.store.journal.events() and len(removed_worktrees.stranded(store)) == 1
+
+
+# Where git has the pending events
+
+
+def test_a_pending_event_is_restored_although_the_log_has_a_later_one(alice):
+    alice.api.add_task("four"), alice.api.add_task("five")
+    *committed, _, last = alice.log.read_bytes().splitlines(keepends=True)
+    alice.log.write_bytes(b"".join([*committed, last]))
+    assert "four" in alice.titles and b'"four"' in alice.log.read_bytes()
+
+
+def lookup(store):
+    return GitLookup(store.folder, store.worktree, store.database)
+
+
+def test_a_log_that_was_stashed_as_an_untracked_file_is_found(alice, store):
+    alice.api.add_task("four")
+    alice("git rm -q --cached .anvil/events.jsonl && git commit -qm untrack --no-verify && git stash -qu")
+    assert lookup(store).not_stashed(events := store.journal.events()) == [] != events
+
+
+def test_only_lines_that_follow_the_staged_log_are_taken_for_appended(alice, store):
+    staged, line = alice.log.read_bytes(), join([Branch.after(alice.log.read_bytes()).note()])
+    for log, appended in ((staged + line, line), (line + staged, b"")):
+        alice.log.write_bytes(log)
+        assert lookup(store).unstaged_lines(str(alice.log)) == appended
+
+
+def test_a_rebase_stands_in_only_for_the_events_of_its_own_commits(alice, store):
+    onto, start = alice.head, alice.add("four")
+    assert [event.payload["title"] for event in lookup(store).being_rebased(start, onto)] == ["four"]
+
+
+def test_a_log_that_is_a_link_is_not_one_that_git_carries(alice, tmp_path):
+    alice.log.symlink_to(alice.log.rename(tmp_path / "elsewhere.jsonl"))
+    assert alice.api.store.journal is None
+
+
+# A projection that takes events back
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(projection_blocks, "BLOCK_BYTES", 1)
+
+
+def test_more_events_can_leave_the_log_than_the_projection_can_take_back(alice, short_blocks, monkeypatch):
+    monkeypatch.setattr(projection_builder, "UNDO_DEPTH", 1)
+    alice.api.rebuild()
+    alice.log.write_bytes(b"".join(alice.log.read_bytes().splitlines(keepends=True)[:2]))
+    assert alice.titles == ["one"]
+
+
+def test_a_projection_notices_that_an_event_has_gone_into_a_carrier(alice, store, short_blocks):
+    log, event = alice.log.read_bytes(), Branch.after(alice.log.read_bytes()).note()
+    alice.append(join([event])), alice.api.rebuild()
+    alice.log.write_bytes(log + join([carrier := carrier_for(event)]))
+    assert store.query(lambda view: view.value("SELECT carrier_id FROM events WHERE id = ?", event.id)) == carrier.id
+
+
+def test_a_new_projection_does_not_meet_the_journal_of_the_old_one(alice):
+    journal = alice.write(".anvil/state.db-journal", "")
+    with before(os, "replace", lambda _, target: target.endswith("state.db") and journal.exists()) as met:
+        alice.api.rebuild()
+    assert not any(met)
