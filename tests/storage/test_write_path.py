@@ -357,6 +357,9 @@ def test_beside_anvil_a_choice_is_drafted_in_a_carrier_and_nothing_that_anvil_wo
         assert work.draft().events[0].parent == alice.events[-1]["id"]  # the carrier's, as anvil sees no other
 
 
+# Rare turns
+
+
 def test_a_query_that_meets_a_corrupt_projection_is_asked_again(store):
     with once_before(Projection, "conflicts", lambda: sqlite3.connect(store.folder.config).execute("VACUUM")):
         assert store.query(lambda view: view.conflicts()) == []

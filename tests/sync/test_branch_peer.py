@@ -413,6 +413,9 @@ def test_a_push_of_code_waits_neither_long_for_the_remote_nor_for_another_sync(b
     assert len(waits) == 1 and waits[0] <= 10
 
 
+# Time limits and signatures
+
+
 def test_a_time_limit_ends_with_the_one_around_it():
     inner = TimeLimit(600, within=(outer := TimeLimit(600)))
     outer.cancel(), inner.sleep(600)

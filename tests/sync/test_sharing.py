@@ -152,8 +152,9 @@ def test_a_join_makes_its_log_under_the_sync_lock_and_never_over_one_that_is_the
     assert b"kept" in unjoined.live and held == [{"sync"}]
 
 
-def test_a_damaged_branch_is_not_joined(hub, unjoined):
-    hub.edit({SEGMENT: hub.log + b"oops\n" + note_after(hub.log, "after")})
+@pytest.mark.parametrize("end", [b"oops\n", b'{"timestamp":"2027'], ids=["broken", "cut short"])
+def test_a_damaged_branch_is_not_joined(hub, unjoined, end):
+    hub.edit({SEGMENT: hub.log + end})
     assert isinstance(refusal(sharing.join, str(unjoined.root)), BadBranch) and not is_shared(unjoined)
 
 
@@ -413,6 +414,9 @@ def test_the_state_of_a_remote_with_other_code_is_not_joined(hub, unjoined, new)
 def test_a_clone_whose_refs_are_packed_still_knows_that_it_must_join(hub, unjoined, ref):
     unjoined(f"git update-ref -d refs/remotes/origin/{BRANCH} && git update-ref {ref} {hub.tip} && git pack-refs --all")
     assert refusal(unjoined.api.claim, "T001").code == Code.NOT_JOINED
+
+
+# Other folders
 
 
 def test_an_untracked_log_in_local_mode_is_not_moved_away(bob):
