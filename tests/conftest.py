@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import fork_server, shell, team
+from support import fork_server, shell
+from support.team import FOLDER, fresh_team, template_for
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -73,8 +74,8 @@ def forked_commands(stand_in_folder, request, monkeypatch):
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    (tmp_path / team.FOLDER).mkdir()
-    return tmp_path / team.FOLDER
+    (tmp_path / FOLDER).mkdir()
+    return tmp_path / FOLDER
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +96,7 @@ def project_template(scratch_environment, tmp_path_factory):
 
 @pytest.fixture
 def shared_template(tmp_path):
-    return team.template_for(tmp_path)
+    return template_for(tmp_path)
 
 
 @pytest.fixture
@@ -105,6 +106,12 @@ def alice(project_template, tmp_path):
     clone = shell.Clone(tmp_path / "alice")
     clone("git update-index -q --refresh")
     return clone
+
+
+@pytest.fixture
+def team(tmp_path):
+    """A hub, and two clones that share a project through it."""
+    return fresh_team(tmp_path)
 
 
 @pytest.fixture

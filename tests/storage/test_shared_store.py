@@ -18,12 +18,6 @@ from anvil_merge.storage.store import LogStore
 
 from support.events import Branch, ids_in
 from support.probes import before, failing, flushes, holding, killed_before, locks_at, locks_held, refusal
-from support.team import fresh_team
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture

@@ -26,16 +26,10 @@ from anvil_merge.sync.time_limit import TimeLimit
 from support.events import Branch, ids_in, token, why_not
 from support.hub import BRANCH
 from support.probes import before, failing, holding, killed_before, locks_at, never_waiting, once_before, refusal
-from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
 PURGE = b"2027-01-01T00:00:00Z purge 00\n"
 RULE = b"secrets:\n  rules:\n    door: 'door[0-9]+'\n"
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture

@@ -24,15 +24,9 @@ from anvil_merge.sync.remote import Remote
 
 from support.events import Branch, token
 from support.probes import killed_before, locks_at
-from support.team import fresh_team
 
 SECRET = "door" + "48151623"
 TRACKING_REF = "refs/remotes/origin/anvil-state"
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture

@@ -25,18 +25,12 @@ from anvil_merge.sync.tracked_peer import TrackedPeer
 from support.events import Branch, ids_in, token
 from support.hub import BRANCH, MARKER, Hub, Machine
 from support.probes import before, failing, is_locked, killed_before, locks_at, once_before, refusal
-from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
 LOCAL_MODE = (
     b'{"timestamp":"2026-06-10T09:00:00Z","actor":"ann","action":"project.created","target_kind":"project",'
     b'"target_id":"demo","payload_json":{"id":"demo"},"id":"E000001"}\n'
 )
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture
