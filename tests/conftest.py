@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import fork_server, shell, team
+from support import fork_server, shell
+from support.team import FOLDER, fresh_team, template_for
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -49,6 +50,7 @@ def scratch_environment(tmp_path_factory):
         shell.isolate(patch, tmp_path_factory.mktemp("home"))
         shell.put_programs_first(patch, tmp_path_factory.mktemp("programs"))
         shell.use_small_template(patch, tmp_path_factory.mktemp("git-template"))
+        patch.setenv("LC_ALL", "C")  # loading a locale is a sixth of git's start. Python uses UTF-8 in this one too.
         yield
 
 
@@ -62,7 +64,9 @@ def stand_in_folder(scratch_environment, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def forked_commands(stand_in_folder, request, monkeypatch):
     """Commands, hooks and the driver run in a fork of a loaded anvil-merge, unless `real_start` is asked for."""
-    if not (request.config.getoption("--real-start") or request.node.get_closest_marker("real_start")):
+    if request.config.getoption("--real-start") or request.node.get_closest_marker("real_start"):
+        monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    else:
         monkeypatch.setenv("PATH", str(stand_in_folder), prepend=os.pathsep)
         if (stand_in := stand_in_folder / "anvil-merge").exists():
             monkeypatch.setenv("FORK_CLIENT", str(stand_in))
@@ -70,8 +74,8 @@ def forked_commands(stand_in_folder, request, monkeypatch):
 
 @pytest.fixture
 def tmp_path(tmp_path):
-    (tmp_path / team.FOLDER).mkdir()
-    return tmp_path / team.FOLDER
+    (tmp_path / FOLDER).mkdir()
+    return tmp_path / FOLDER
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +96,7 @@ def project_template(scratch_environment, tmp_path_factory):
 
 @pytest.fixture
 def shared_template(tmp_path):
-    return team.template_for(tmp_path)
+    return template_for(tmp_path)
 
 
 @pytest.fixture
@@ -102,6 +106,12 @@ def alice(project_template, tmp_path):
     clone = shell.Clone(tmp_path / "alice")
     clone("git update-index -q --refresh")
     return clone
+
+
+@pytest.fixture
+def team(tmp_path):
+    """A hub, and two clones that share a project through it."""
+    return fresh_team(tmp_path)
 
 
 @pytest.fixture

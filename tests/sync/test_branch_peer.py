@@ -27,16 +27,10 @@ from anvil_merge.sync.time_limit import TimeLimit
 from support.events import Branch, ids_in, token, why_not
 from support.hub import BRANCH
 from support.probes import before, failing, holding, killed_before, locks_at, never_waiting, once_before, refusal
-from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
 PURGE = b"2027-01-01T00:00:00Z purge 00\n"
 RULE = b"secrets:\n  rules:\n    door: 'door[0-9]+'\n"
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture
@@ -414,6 +408,9 @@ def test_a_push_of_code_waits_neither_long_for_the_remote_nor_for_another_sync(b
     with holding(bob.folder.sync_lock), before(TimeLimit, "sleep", time_runs_out):
         assert "your push goes on" in push_and_fetch_hooks.on_push(str(bob.root))[-1]
     assert len(waits) == 1 and waits[0] <= 10
+
+
+# Time limits and signatures
 
 
 def test_a_time_limit_ends_with_the_one_around_it():

@@ -25,18 +25,12 @@ from anvil_merge.sync.tracked_peer import TrackedPeer
 from support.events import Branch, ids_in, token
 from support.hub import BRANCH, MARKER, Hub, Machine
 from support.probes import before, failing, is_locked, killed_before, locks_at, once_before, refusal
-from support.team import fresh_team
 
 SEGMENT = "events-000001.jsonl"
 LOCAL_MODE = (
     b'{"timestamp":"2026-06-10T09:00:00Z","actor":"ann","action":"project.created","target_kind":"project",'
     b'"target_id":"demo","payload_json":{"id":"demo"},"id":"E000001"}\n'
 )
-
-
-@pytest.fixture
-def team(tmp_path):
-    return fresh_team(tmp_path)
 
 
 @pytest.fixture
@@ -152,8 +146,9 @@ def test_a_join_makes_its_log_under_the_sync_lock_and_never_over_one_that_is_the
     assert b"kept" in unjoined.live and held == [{"sync"}]
 
 
-def test_a_damaged_branch_is_not_joined(hub, unjoined):
-    hub.edit({SEGMENT: hub.log + b"oops\n" + note_after(hub.log, "after")})
+@pytest.mark.parametrize("end", [b"oops\n", b'{"timestamp":"2027'], ids=["broken", "cut short"])
+def test_a_damaged_branch_is_not_joined(hub, unjoined, end):
+    hub.edit({SEGMENT: hub.log + end})
     assert isinstance(refusal(joining.join, str(unjoined.root)), BadBranch) and not is_shared(unjoined)
 
 
@@ -194,6 +189,13 @@ def test_a_tracked_log_that_could_not_be_taken_in_is_tried_again(bob):
     with failing(incoming_events, "absorb", Unreachable("not now")):
         TrackedPeer(bob.store).pull()
     assert len(TrackedPeer(bob.store).pull().events) == 1
+
+
+def test_a_write_that_only_a_worktrees_journal_has_is_taken_in(bob):
+    tracked, event = store_lookup.in_worktree(Folder(str(bob.log.parent))), Branch.after(bob.live).note()
+    TrackedPeer(bob.store).pull()
+    tracked.make_journal(), tracked.journal.add([event])
+    assert TrackedPeer(bob.store).pull().events == [event]
 
 
 def test_the_archives_and_false_alarms_of_any_worktree_are_taken_in(bob):
@@ -408,6 +410,9 @@ def test_a_clone_whose_refs_are_packed_still_knows_that_it_must_join(hub, unjoin
     assert refusal(unjoined.api.claim, "T001").code == Code.NOT_JOINED
 
 
+# Other folders
+
+
 def test_an_untracked_log_in_local_mode_is_not_moved_away(bob):
     bob("git checkout -q --orphan fresh")
     bob.log.write_bytes(LOCAL_MODE)
@@ -423,3 +428,10 @@ def test_a_renamed_folder_keeps_what_was_written_before_and_after_the_rename(bob
     with before(os, "rename", lambda *_: is_locked(bob.path / ".git/anvil/project/syncing")) as locked:
         TrackedPeer(joining.join(str(moved.root))).pull()
     assert b"before" in moved.live and b"after" in moved.live and all(locked)
+
+
+def test_a_clone_that_shares_later_does_not_overrule_the_teams_settings(hub, unjoined):
+    hub.edit({"config.yaml": b"share_output: false\n"})
+    unjoined.write(".anvil/config.yaml", "share_output: true\n")
+    unjoined.share()
+    assert b"share_output: false" in hub.file("config.yaml")
