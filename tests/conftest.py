@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     """Keep scratch folders in memory, if there is room and hooks may run there. A container often allows neither."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job's children ignore Ctrl-C
     if not os.access(MEMORY, os.W_OK) or os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
         return
     if shutil.disk_usage(MEMORY).free > 4 << 30:

@@ -65,13 +65,13 @@ def test_a_process_with_threads_does_all_the_work_itself():
 def test_a_scan_on_two_cores_finds_what_one_core_finds():
     script = """
         import json
-        from anvil_merge.secrets import findings
+        from anvil_merge.secrets import scanner
         from anvil_merge.secrets.policy import BUILT_IN
         def line(number):
             leak = "ghp_" + "aB3dE5fG7" * 4 if number in (0, 1, 777, 1999) else ""
             return json.dumps({"id": f"E{number}", "payload_json": {"notes": f"{leak} " + "plain " * 100}}).encode()
         lines = [line(number) for number in range(2000)]
-        assert sum(map(len, lines)) > findings._TWO_CORES
-        print([number for number, _ in findings.start_scanning(lines, BUILT_IN)()])
+        assert sum(map(len, lines)) > scanner._TWO_CORES
+        print([number for number, _ in scanner.start_scanning(lines, BUILT_IN)()])
     """
     assert printed(script) == "[0, 1, 777, 1999]"

@@ -220,6 +220,7 @@ def test_an_uncommitted_log_is_moved_away_only_if_all_of_it_is_shared(bob, more)
     assert "log" in held[0] and os.path.exists(tracked.journal.path) == bool(more)
     assert bob.log.exists() == bool(more) == bool(projection.databases(tracked.folder))
     assert set(backups(bob)) == (set() if more else {log, config})
+    assert (".anvil/events.jsonl" in bob("git ls-files").stdout) == bool(more)  # it was staged
 
 
 def test_a_project_with_one_task_is_not_taken_for_a_mistaken_start():
