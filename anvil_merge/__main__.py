@@ -9,24 +9,10 @@ from anvil_merge import parallel
 from anvil_merge.cli.safe_printing import masked, say
 from anvil_merge.errors import Refusal, describe
 
-# Any other command first mends what a hook manager has undone. A write also says if the secret gate was never on.
+# Any other command first mends what a hook manager has undone.
 _LEAVE_HOOKS_ALONE = (
     *("install", "uninstall", "doctor", "init", "migrate", "share"),
     *("hook", "textconv", "demo", "-h", "--help", "--version"),
-)
-_WRITES = (
-    "feature",
-    "task",
-    "import",
-    "note",
-    "claim",
-    "renew",
-    "release",
-    "submit",
-    "review",
-    "prd",
-    "append",
-    "keep",
 )
 
 
@@ -66,7 +52,7 @@ def _run(arguments: list[str]) -> int:
     if command and command[0] not in _LEAVE_HOOKS_ALONE and not {"-h", "--help"} & set(rest):
         from anvil_merge.install.hook_repair import mend
 
-        if line := mend(".", writing=command[0] in _WRITES):
+        if line := mend("."):
             say(line)
     plain = rest[1:] if rest[:1] == ["--"] else [] if any(word.startswith("-") for word in rest) else rest
     if command == ["driver"] and len(plain) in (3, 4):

@@ -70,7 +70,7 @@ class Project:
     One instance serves one thread. Any number of threads and processes may each have their own. `attended` says that
     a person is at the terminal, whom git may ask for a password. Without `must_exist`, a missing project is refused
     only by the methods that need one. `limit` bounds the time that the methods wait for the remote or for a task.
-    Results and refusals have a marker in place of each secret, unless `redact` is False.
+    Refusals, and results that are dictionaries, have a marker in place of each secret, unless `redact` is False.
     """
 
     def __init__(
@@ -89,7 +89,8 @@ class Project:
         self._own_names: list[str] = []
         try:
             if must_exist:
-                self._caller.use(store_lookup.open_store(self._caller.path))
+                with masking_errors(self._caller):
+                    self._caller.use(store_lookup.open_store(self._caller.path))
         except store_lookup.NoProject:
             if not workspaces.advice_if_unshared(
                 self._caller.path
@@ -643,11 +644,12 @@ class Project:
         cls, path: str | os.PathLike[str] = ".", name: str | None = None, local: bool = False, actor: str | None = None
     ) -> "Project":
         """Start a project in a folder. Its storage is git, unless `local` or an existing config says otherwise."""
+        from anvil_merge.api.writer import Writer
         from anvil_merge.upkeep import setup
         from anvil_merge.writes import tasks
 
         project = cls(setup.create_project(os.fspath(path), local).root, actor)
-        with project._writer.transaction() as work:
+        with Writer(project._caller, installs=False).transaction() as work:  # `install` is a step of its own
             tasks.start_project(work, name or os.path.basename(project.folder.root) or "project")
         return project
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from anvil_merge.api.caller import Caller, refusing_bad_text
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.install.hook_repair import install_after_write
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Receipt
 from anvil_merge.storage import evidence_buffer, team_settings, unjoined_clone
@@ -23,8 +24,8 @@ T = TypeVar("T")
 
 
 class Writer:
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, caller: Caller, installs: bool = True) -> None:
+        self._caller, self._installs = caller, installs
         self._unanswered: list[OwnRequest] | None = None  # those of the `answering` block that is open
 
     @contextmanager
@@ -77,6 +78,7 @@ class Writer:
                 return self._publish_batch(work)
         if work.receipts:
             self._pass_on()
+            self._install_if_first()
             notices = self._caller.store.reporter.take()
             for receipt in work.receipts:
                 receipt["notices"] += notices
@@ -144,6 +146,7 @@ class Writer:
             add_aliases(store, [*receipts, *claims_in(receipts)])
             with suppress(Refusal, OSError):  # the write is made, and must not look as if it had failed
                 store.query(self._caller.hear_of_losses)
+            self._install_if_first()
             receipts[-1]["notices"] += store.reporter.take()
             return receipts
 
@@ -232,6 +235,10 @@ class Writer:
                 lambda view: claim_briefing.add_to_receipt(Landing(self._caller.store, view), claim), tell=False
             )
         claim["notices"] += self._caller.store.reporter.take()
+
+    def _install_if_first(self) -> None:
+        if self._installs and (line := install_after_write(self._caller.store.folder)):
+            self._caller.store.reporter.say(line)
 
     def _pass_on(self) -> None:
         if self._caller.shared:

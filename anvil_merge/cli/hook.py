@@ -193,14 +193,16 @@ def _refuse_losses_to_a_plan(folder: Folder) -> int:
 
 def _stand_in_for_hooks(repo: Repo, path: str) -> int:
     """Put undone hooks back. The git command that is reading the log has missed them, so it must get no secret."""
-    from anvil_merge.gates.commit_gate import in_working_log
+    from anvil_merge.gates.commit_gate import in_working_files
+    from anvil_merge.upkeep.scan import documents_of
 
     if line := mend(repo.top):
         say(line)
-    if not (found := in_working_log(repo, path)):
+    documents = list(map(repo.relative, documents_of(Folder.of(repo.top, path))))
+    if not (found := in_working_files(repo, path, documents)):
         return 0
-    say(f"git started without our hooks, and the log has {count(len(found), 'new secret')}.", finding_lines(found))
-    say("run `anvil-merge scrub`, and then your git command again.")
+    say(f"git started without our hooks, and the project has {count(len(found), 'new secret')}.", finding_lines(found))
+    say("run `anvil-merge scrub`, take any secret that it leaves out of its file, and run your git command again.")
     return say(FALSE_ALARM)
 
 

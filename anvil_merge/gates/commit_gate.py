@@ -47,12 +47,17 @@ def check(repo: Repo) -> Inspection:
     return inspection
 
 
-def in_working_log(repo: Repo, path: str) -> list[Finding]:
-    """Scan what staging a log would add to the next commit. `path` is from the top of the worktree."""
-    before = history.logs_in(repo, history.parents(repo), [os.path.dirname(path)])
-    old, new = set(split(before.data)), split(system.contents(os.path.join(repo.top, path)))
-    lines = [(line, f"{path}:{number}") for number, line in enumerate(new, 1) if line not in old]
-    return scanner.in_lines(lines, policy_of(Folder.of(repo.top, path)), old)
+def in_working_files(repo: Repo, path: str, documents: list[str]) -> list[Finding]:
+    """Scan what staging a log and its documents would add to the next commit. Paths are from the worktree's top."""
+    parents, policy = history.parents(repo), policy_of(Folder.of(repo.top, path))
+    before, log = history.logs_in(repo, parents, [os.path.dirname(path)]), system.contents(os.path.join(repo.top, path))
+    old = set(split(before.data))
+    lines = [(line, f"{path}:{number}") for number, line in enumerate(split(log), 1) if line not in old]
+    found = scanner.in_lines(lines, policy, old)
+    for name in documents:
+        known = [log, *(repo.blob(f"{parent}:{name}") or b"" for parent in parents)]
+        found += document_secrets.new_in(system.contents(os.path.join(repo.top, name)), policy, name, known.copy)
+    return found
 
 
 def by_new_lines(repo: Repo, changes: list[FileChange]) -> Inspection | None:

@@ -55,10 +55,18 @@ def learn(repo: Repo, lines: Iterable[bytes]) -> None:
 def scan(repo: Repo, change: FileChange, policy: Policy, logs: Callable[[], Iterable[bytes]]) -> list[Finding]:
     """Return the secrets that a change adds. One that `logs` hold too is judged there, under one fingerprint."""
     where = f"{change.commit[:12]}:{change.path}" if change.commit else change.path
-    found = scanner.in_text(repo.fetched_blob(change.new), policy, where)
-    elsewhere = [*logs(), *map(repo.fetched_blob, change.olds)] if found else []
+    found = new_in(
+        repo.fetched_blob(change.new), policy, where, lambda: [*logs(), *map(repo.fetched_blob, change.olds)]
+    )
     in_name = [] if change.olds else scanner.in_name(change.path, policy, where)
-    return [finding for finding in found if not scanner.occurs(finding, elsewhere)] + in_name
+    return found + in_name
+
+
+def new_in(text: bytes, policy: Policy, where: str, known: Callable[[], list[bytes]]) -> list[Finding]:
+    """Return the secrets in a document that none of the `known` texts holds."""
+    found = scanner.in_text(text, policy, where)
+    elsewhere = known() if found else []
+    return [finding for finding in found if not scanner.occurs(finding, elsewhere)]
 
 
 def still_staged(repo: Repo, found: Iterable[Finding]) -> list[str]:

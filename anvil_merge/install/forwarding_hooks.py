@@ -76,7 +76,7 @@ def attach(repo: Repo) -> bool:
     _write_folder(
         repo, {*hook_scripts.wanted(repo), *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own
     )
-    absolute = _write_config(repo, "absolute.config", {"core.hooksPath": hook_scripts.home(repo, "forward")})
+    absolute = write_config(repo, "absolute.config", {"core.hooksPath": hook_scripts.home(repo, "forward")})
     if whole_clone:
         last = [[path for path in paths if path.scope != "worktree"][-1:] for paths in settings.values()]
         in_force = all(paths and paths[0].is_ours for paths in last)
@@ -126,10 +126,10 @@ def _clone_include(repo: Repo, absolute: str, present: set[str]) -> str:
         "core.hooksPath": ".git/anvil-merge/forward",  # most hooks run at the top of the worktree, where this holds
         "includeIf.gitdir:**/.git/worktrees/**.path": "absolute.config",
     }
-    return os.path.relpath(_write_config(repo, "relative.config", settings), repo.common_dir)
+    return os.path.relpath(write_config(repo, "relative.config", settings), repo.common_dir)
 
 
-def _write_config(repo: Repo, name: str, settings: dict[str, str]) -> str:
+def write_config(repo: Repo, name: str, settings: dict[str, str]) -> str:
     path = hook_scripts.home(repo, name)
     for key, value in settings.items():
         if repo.ask("config", "--file", path, key) != value:

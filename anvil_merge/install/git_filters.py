@@ -1,10 +1,19 @@
 """Our two git filters, which change no byte. git runs them when no hook does: see hooks/clean and hooks/smudge."""
 
+import os
+from contextlib import suppress
+
+from anvil_merge import system
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree_folders import INSTALLATION
+from anvil_merge.install import forwarding_hooks, hook_scripts
 from anvil_merge.log.paths import FOLDER, LOG
 
 GATE, KEEP = "anvil-gate", "anvil-keep"
+
+_CONFIG = "attributes.config"
+_INCLUDE = "includeif.gitdir:/**"  # always true. It gives us a section of our own, which [include] would not.
+SECTIONS = (_INCLUDE, f"filter.{GATE}", f"filter.{KEEP}")
 
 _COPY = "PATH=$PATH:/usr/bin:/bin exec cat"  # a GUI client may give git no PATH
 
@@ -24,18 +33,36 @@ def _command(script: str) -> str:
 SETTINGS = {
     f"filter.{GATE}.clean": _command("clean"),
     f"filter.{GATE}.smudge": _COPY,
-    f"filter.{GATE}.required": "true",  # so that it can refuse. This comes last, as it is fatal without the other two.
+    f"filter.{GATE}.required": "true",  # so that it can refuse. It is fatal without the two above.
     f"filter.{KEEP}.smudge": _command("smudge"),
+    f"{_INCLUDE}.path": f"{INSTALLATION}/{_CONFIG}",
 }
 
 
-def attributes(repo: Repo) -> str:
-    """Return the lines for info/attributes. A file has one filter, so ours gives way to another, such as git-crypt."""
-    ours = {f"{FOLDER}/{LOG}": GATE, f"{FOLDER}/.gitattributes": KEEP}
-    paths = [*ours, *repo.names("ls-files", "-z", "--", *(f":(top,glob)**/{name}" for name in ours))]
-    found = list(zip(paths, repo.names("check-attr", "-z", "filter", "--", *paths)[2::3], strict=True))
-    return "".join(
-        f"**/{name} filter={wanted}\n"
-        for name, wanted in ours.items()
-        if all(given in (wanted, "unspecified", "unset") for path, given in found if path.endswith(name))
-    )
+def attach(repo: Repo) -> None:
+    """Name the filters in core.attributesFile, which every .gitattributes overrides.
+
+    A file has one filter, so ours must give way to another, such as git-crypt's, whenever that is added. There is also
+    only one core.attributesFile, so a user who has their own goes without our filters.
+    """
+    ours = hook_scripts.home(repo, "attributes")
+    lines = f"**/{FOLDER}/{LOG} filter={GATE}\n**/{FOLDER}/.gitattributes filter={KEEP}\n"
+    named = repo.ask("config", "-z", "--get-all", "core.attributesFile").split("\0")[:-1]
+    with suppress(OSError):  # a reader who sees the clone under another path may have no right to write here
+        if system.size_of(users_attributes()) or not all(
+            name.endswith(f"/{INSTALLATION}/attributes") for name in named
+        ):
+            hook_scripts.write(hook_scripts.home(repo, _CONFIG), b"")
+        else:
+            hook_scripts.write(ours, lines.encode())
+            forwarding_hooks.write_config(repo, _CONFIG, {"core.attributesFile": ours})
+
+
+def users_attributes() -> str:
+    """Return the file that git reads when core.attributesFile is not set."""
+    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "attributes")
+
+
+def read_paths(repo: Repo) -> list[str]:
+    """Return the files, other than git's own config, that decide whether git runs our filters."""
+    return [users_attributes(), hook_scripts.home(repo, "attributes"), hook_scripts.home(repo, _CONFIG)]

@@ -5,23 +5,39 @@ and so does git, through hooks/clean, when it next reads a changed log. A clone'
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from anvil_merge import system
 from anvil_merge.errors import Busy, NoLocks, Refusal
 from anvil_merge.git.worktree_folders import Worktree
 from anvil_merge.install import hook_check_cache
 
+if TYPE_CHECKING:
+    from anvil_merge.storage.layout import Folder
 
-def mend(start: str = ".", writing: bool = False) -> str:
+
+def mend(start: str = ".") -> str:
     """Return a line to tell the user, or "". When all is well this costs some `stat` calls and no process."""
     worktree = Worktree.holding(start)
-    if worktree is None or hook_check_cache.PROBE in os.environ:
+    if worktree is None or not hook_check_cache.is_installed(worktree) or hook_check_cache.holds(worktree):
         return ""
+    return _attempt(_check, worktree)
+
+
+def install_after_write(folder: "Folder") -> str:
+    """Install in a clone that has written a log for git to carry. Return a line to tell the user, or ""."""
+    from anvil_merge.storage import log_mode
+
+    if not folder.worktree or hook_check_cache.is_installed(folder.worktree) or log_mode.is_local(folder):
+        return ""
+    return _attempt(_install, folder.worktree)
+
+
+def _attempt(step: Callable[[Worktree], str], worktree: Worktree) -> str:
     try:
-        if not hook_check_cache.is_installed(worktree):
-            return _install(worktree, start) if writing else ""
-        return "" if hook_check_cache.holds(worktree) else _check(worktree)
+        return "" if hook_check_cache.PROBE in os.environ else step(worktree)
     except (Busy, NoLocks):  # another process may be mending
         return ""
     except (Refusal, OSError) as problem:
@@ -55,17 +71,11 @@ def _check(worktree: Worktree) -> str:
     return ""
 
 
-def _install(worktree: Worktree, start: str) -> str:
-    """Install in a clone that is writing a log for git to carry, unless someone has chosen to do without."""
+def _install(worktree: Worktree) -> str:
+    """Install, unless someone has chosen to do without."""
     from anvil_merge.git.repo import Repo
     from anvil_merge.install import installer
-    from anvil_merge.storage import log_mode, store_lookup
 
-    try:
-        if log_mode.is_local(store_lookup.open_store(start).folder):  # its log does not go into git
-            return ""
-    except (Refusal, OSError):  # the write itself reports that
-        return ""
     if b"id: anvil-merge" in system.contents(os.path.join(worktree.top, ".pre-commit-config.yaml")):
         return "this clone has no merge driver. Run `anvil-merge install`."
     if os.path.exists(hook_check_cache.uninstalled_mark(worktree)):

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
@@ -110,9 +110,10 @@ def locked(repo: Repo, wait: float = system.LOCK_WAIT_SECONDS) -> AbstractContex
 
 
 def uninstall(repo: Repo) -> None:
-    """Undo `install`. In a clone that has been used, note that among its data, so that no write installs again."""
-    with suppress(FileNotFoundError):
-        system.make_file(hook_check_cache.uninstalled_mark(repo.worktree))
+    """Undo `install`. Note that among the clone's data, so that no write installs again."""
+    mark = hook_check_cache.uninstalled_mark(repo.worktree)
+    repo.worktree.make_folder(os.path.dirname(mark))
+    system.make_file(mark)
     marked_block.remove(_info(repo, "attributes"))
     _detach_hooks(repo)
     for folder in projects(repo, "--cached", "--others"):
@@ -122,7 +123,7 @@ def uninstall(repo: Repo) -> None:
         for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
-    for section in (f"diff.{NAME}", f"merge.{NAME}", f"filter.{git_filters.GATE}", f"filter.{git_filters.KEEP}"):
+    for section in (f"diff.{NAME}", f"merge.{NAME}", *git_filters.SECTIONS):
         repo.ask("config", "--local", "--remove-section", section)
 
 
@@ -153,6 +154,7 @@ def read_paths(repo: Repo) -> list[str]:
         os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
         os.path.join(user, "git", "config"),
         *(path.folder for path in forwarding_hooks.hooks_paths(repo)),
+        *git_filters.read_paths(repo),
         hook_files.own_folder(repo),
         hook_scripts.home(repo, "hooks", "python"),
         *(os.path.join(hook_scripts.SHIPPED, name) for name in hook_scripts.NAMES),
@@ -214,7 +216,8 @@ def _put_attributes(config: _Config, diff: bool) -> None:
         config.set(key, value)
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
     lines = "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
-    marked_block.put(_info(config.repo, "attributes"), lines + git_filters.attributes(config.repo))
+    marked_block.put(_info(config.repo, "attributes"), lines)
+    git_filters.attach(config.repo)
 
 
 def _info(repo: Repo, name: str) -> str:

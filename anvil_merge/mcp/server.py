@@ -103,7 +103,7 @@ class Calls:
         project = Project(path, actor, limit=limit)
         # The server's actor counts as the caller too. Otherwise an agent would only have to give another `actor`.
         project.forbid_self_approval("" if actor == self.actor else Project(path, self.actor).actor)
-        if about_hooks := mend(project.folder.root, writing=True):
+        if about_hooks := mend(project.folder.root):
             project.notices.append(about_hooks)
         return project
 

@@ -77,7 +77,7 @@ class GitLookup:
         return self._in_none_of(commits.split(), events)
 
     def on_no_branch(self, events: list[Event]) -> list[Event]:
-        """Leave out what any ref's history holds, for a journal whose worktree is gone with its reflog."""
+        """Leave out what any ref's history holds, for events of which this worktree's reflog cannot tell."""
         since = max(int(min(event.instant for event in events).timestamp()) - _CLOCK_SLACK_SECONDS, 0)
         options = ("--full-history", f"--max-age={since}", "--all", "--", f":(top,literal){self._log}")
         return self._in_none_of(self._repo.ask("rev-list", *options).split(), events)

@@ -175,6 +175,7 @@ class TrackedStore(LogStore):
             return
         with self.locked(wait=0):
             new = written_since(Log(self.journal.read()), Log(self._git.unstaged_lines(log)))
+            new = new and self._git.on_no_branch(new)  # `git restore --source` appends another branch's events
             if new and self.make_journal():
                 self._git.forget_committed(self.journal)
                 self.journal.add(new)

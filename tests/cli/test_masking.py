@@ -41,6 +41,12 @@ def test_python_gets_what_json_prints_unless_it_asks_for_the_text(alice):
     assert Project(alice.root, redact=False).show("T004")["title"] == f"deploy {token()}"
 
 
+def test_a_project_that_is_not_found_is_refused_without_the_secret(tmp_path):
+    with pytest.raises(Refusal, match="REDACTED:github-token") as refusal:
+        Project(tmp_path / token())
+    assert token() not in str(refusal.value)
+
+
 def test_a_teams_rule_counts_and_what_it_allows_is_shown(alice):
     add_unscrubbed(alice, "open sesame or open barley")
     alice.write(".anvil/config.yaml", "secrets:\n  rules:\n    door: 'open \\w+'\n  allow: ['open barley']\n")

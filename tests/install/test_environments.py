@@ -38,7 +38,7 @@ def diverge(alice, bob):
 def test_checking_a_sound_clone_starts_no_process(alice, monkeypatch):
     assert mend(alice.path) == ""
     monkeypatch.delattr(subprocess, "Popen")
-    assert mend(alice.path / ".anvil", writing=True) == ""
+    assert mend(alice.path / ".anvil") == ""
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,18 @@ def test_what_cannot_be_mended_is_reported(plain, monkeypatch):
     plain.install()("git config core.hooksPath elsewhere && touch .git/config.lock")
     for _ in range(2):
         assert re.search("the secret gate is off.*could not lock config", mend(plain.path))
+
+
+def test_only_a_write_that_is_made_installs_and_one_from_python_does_too(plain):
+    plain.write("../list.md", "- [ ] four\n")
+    plain("anvil-merge import ../list.md --dry-run && ! anvil-merge claim NOPE")
+    assert not (plain.path / ".git/anvil-merge").exists()
+    assert "so they are installed" in plain.api.add_task("four")["notices"][0]
+
+
+def test_uninstall_counts_in_a_clone_that_was_never_used(plain):
+    assert "gate is off" in plain("anvil-merge uninstall && anvil-merge claim T001").stderr
+    assert not (plain.path / ".git/anvil-merge").exists()
 
 
 def test_a_clones_first_write_installs_but_not_after_uninstall(plain):

@@ -154,7 +154,7 @@ def test_a_token_is_stopped_though_no_command_of_ours_ran_after_the_hook_manager
     start = plain.install().head
     MANAGERS[manager](plain, request)
     leak(plain)
-    assert "the log has 1 new secret" in plain(command, code="fail").stderr
+    assert "the project has 1 new secret" in plain(command, code="fail").stderr
     assert plain.head == start and plain(f"git cat-file --batch-all-objects --batch | grep -a {token()}", code=1)
     plain("anvil-merge scrub && git commit -am scrubbed")
     assert record.read_text().count("pre-commit") == 1
@@ -175,7 +175,7 @@ def test_an_older_git_gets_no_token_past_hooks_that_are_in_config(plain):
     old, new = path_with_git("files"), path_with_git("config")
     plain("anvil-merge install", PATH=new)
     leak(plain)
-    assert "the log has 1 new secret" in plain("git commit -am leak", code="fail", PATH=old).stderr
+    assert "the project has 1 new secret" in plain("git commit -am leak", code="fail", PATH=old).stderr
 
 
 @pytest.mark.parametrize("harm", [": >.git/anvil-merge/hooks/clean", "rm -r .git/anvil-merge"])
@@ -184,9 +184,42 @@ def test_the_log_is_staged_whole_whatever_became_of_our_scripts(alice, harm):
     assert alice(f"{harm} && git add -A && git show :.anvil/events.jsonl").stdout == alice.log.read_text()
 
 
-def test_our_filter_gives_way_to_another(plain):
-    plain.write(".gitattributes", "*.jsonl filter=crypt\n")
-    assert plain.install()("git check-attr filter .anvil/events.jsonl").stdout.endswith("crypt\n")
+def define_cipher(clone):
+    clone("git config filter.crypt.clean 'tr a-z n-za-m' && git config filter.crypt.smudge 'tr a-z n-za-m'")
+
+
+def is_staged_encrypted(clone):
+    return '"npgvba"' in clone("git show :.anvil/events.jsonl").stdout and '"action"' in clone.log.read_text()
+
+
+def test_our_filter_gives_way_to_one_that_is_added_or_pulled_later(alice, bob):
+    define_cipher(alice), define_cipher(bob)
+    alice.write(".gitattributes", "*.jsonl filter=crypt\n")
+    alice("git add -A && git add --renormalize . && git commit -qm encrypt --no-verify")
+    bob(f"git pull -q {alice.path} HEAD")
+    assert is_staged_encrypted(alice) and is_staged_encrypted(bob)
+
+
+@pytest.mark.parametrize("setting", ["true", "git config core.attributesFile ../own"])
+def test_our_filter_gives_way_to_the_users_own_attributes_file(bob, tmp_path, monkeypatch, setting):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg"))
+    define_cipher(bob)
+    bob.write("../xdg/git/attributes" if setting == "true" else "../own", "*.jsonl filter=crypt\n")
+    assert "Run your git command again" in bob(f"{setting} && git add --renormalize .", code="fail").stderr
+    bob("git add --renormalize .")
+    assert is_staged_encrypted(bob)
+    mend(bob.path)
+    assert bob("git check-attr filter .anvil/events.jsonl").stdout.endswith("crypt\n")
+
+
+def test_a_token_in_a_prd_is_stopped_while_git_puts_the_hooks_back(old_git, plain):
+    plain.write(".anvil/prd.md", "# Plan\n")
+    plain("git add -A && git commit -qm plan")
+    start = plain.install().head
+    leak(plain, "no secret")
+    plain.write(".anvil/prd.md", f"# Plan\n{token()}\n")
+    said = plain("git config core.hooksPath elsewhere && git commit -am leak", code="fail").stderr
+    assert ".anvil/prd.md:2" in said and plain.head == start
 
 
 def test_pre_commit_installs_after_us_beside_a_hook_in_another_language(old_git, plain, record, request):

@@ -245,6 +245,17 @@ def test_a_secret_stops_a_migration_until_it_is_scrubbed(local, later_events):
     local("anvil-merge scrub && anvil-merge migrate --git-events && anvil-merge scan")
 
 
+def test_uninstall_drops_the_second_link_in_a_clone_that_never_installed(local):
+    local.write(".gitignore", ".anvil/\n")
+    local.commit()
+    mate = local.clone("mate", installed=False)
+    shutil.copytree(local.root / ".anvil", mate.root / ".anvil", ignore=shutil.ignore_patterns(".local"))
+    mate("anvil-merge status")
+    assert mate.log.stat().st_nlink == 2
+    mate("anvil-merge uninstall")
+    assert mate.log.stat().st_nlink == 1
+
+
 def test_a_teammates_unmigrated_log_survives_the_pull(local):
     local.write(".gitignore", ".anvil/\n")
     local.commit()
