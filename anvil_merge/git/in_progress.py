@@ -1,6 +1,7 @@
 """Telling whether git is in the middle of something that a change to the log would break."""
 
 import os
+import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -25,6 +26,7 @@ _SIGNS = {
     "index.lock": "a command",
 }
 _SIGNS_THAT_ARE_REFS = ("MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_REBASE_TO_DO = "rebase-merge/git-rebase-todo"
 _BRIEF_SECONDS = 0.5  # an editor's `git status` holds index.lock for less than this
 _WRITING_SECONDS = 2.0
 _MOST_LOOKS = 3
@@ -68,6 +70,8 @@ def rebase(worktree: Worktree) -> tuple[str, str] | None:
     """Return the commit that a running rebase started from, with any autostash, and the one that it builds on."""
     for name in ("rebase-merge", "rebase-apply"):
         if os.path.isdir(home := os.path.join(worktree.git_dir, name)):
+            if name == "rebase-merge" and _has_replayed_all(worktree):
+                return None
             autostash, head, onto = (
                 system.contents(os.path.join(home, part)).strip().decode(errors="replace")
                 for part in ("autostash", "orig-head", "onto")
@@ -78,12 +82,22 @@ def rebase(worktree: Worktree) -> tuple[str, str] | None:
 
 
 def last_to_replay(worktree: Worktree) -> str:
-    """Return the last commit that a running rebase or series of cherry-picks will apply, or ""."""
-    if rebasing := rebase(worktree):
+    """Return the last commit that a running rebase or series of cherry-picks has yet to apply, or ""."""
+    rebasing = rebase(worktree)
+    if rebasing and (has_autostash(worktree) or _present(worktree, ["rebase-apply"])):
         return rebasing[0]
-    steps = system.contents(os.path.join(worktree.git_dir, "sequencer", "todo")).decode(errors="replace").splitlines()
-    command, commit, *_ = [*"".join(steps[-1:]).split(), "", ""]
-    return commit if command == "pick" and commit.isalnum() else ""
+    return "".join(_commits_to_do(worktree, _REBASE_TO_DO if rebasing else "sequencer/todo")[-1:])
+
+
+def _commits_to_do(worktree: Worktree, name: str) -> list[str]:
+    steps = system.contents(os.path.join(worktree.git_dir, name)).decode(errors="replace")
+    return re.findall(r"(?m)^(?:[persf]|pick|edit|reword|squash|fixup)(?: -[cC])? +([0-9a-f]+)\b", steps)
+
+
+def _has_replayed_all(worktree: Worktree) -> bool:
+    """Tell whether a rebase is back on its branch, as it is when post-rewrite runs. What it dropped stays dropped."""
+    is_on_branch = system.contents(os.path.join(worktree.git_dir, "HEAD")).startswith(b"ref:")
+    return is_on_branch and not has_autostash(worktree) and not _commits_to_do(worktree, _REBASE_TO_DO)
 
 
 def wait_for_brief_command(worktree: Worktree) -> None:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.clone_database import CloneDatabase, Fact
+from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH
 
 WHY = f"claims are paused, as {BRANCH} was restored from a clone that may have been behind"
@@ -27,6 +29,18 @@ class ClaimsPaused(Refusal):
 
 def is_on(database: CloneDatabase) -> bool:
     return bool(database.get(Fact.RESTORING) or ((home := homes.remembered(database)) and home.paused))
+
+
+def refuse_unconfirmed_claim(store: SharedStore, way_out: str) -> None:
+    """Refuse a restoration that would publish a new claim. It would beat a confirmed one that another clone has."""
+    unpublished = {event.id for event in store.unpublished()}
+    for claim in store.query(lambda view: view.select(view.state.claims, f"status = '{ClaimStatus.ACTIVE}'")):
+        if claim.event_id in unpublished:
+            raise Refusal(
+                f"nothing was restored, as the claim {claim.id} of {claim.claimed_by} was never confirmed, and would "
+                f"beat one that was. {way_out}",
+                Code.REWOUND,
+            )
 
 
 @contextmanager

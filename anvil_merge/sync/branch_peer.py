@@ -143,6 +143,7 @@ class BranchPeer:
                 return self.follow_purge(commit)
             if not revision:
                 return Pulled()
+            self.learn_project(commit)  # first, so that no kill can hide a pause
             settings_merge.take_in(store, revision.version, store.published)
             pulled = incoming_events.take_in(store, revision)
             if pulled.events and store.is_anvils:
@@ -151,7 +152,6 @@ class BranchPeer:
                 anvil_plan_repairs.write_after(store, pulled.events)
         if pulled.events:
             clock_skew.observe(store, pulled.events[-_LATEST_EVENTS:], datetime.now(UTC))
-        self.learn_project(commit)
         known_prds.learn(store.worktree, pulled.events)
         return pulled
 
@@ -195,7 +195,7 @@ class BranchPeer:
         """Scan, commit and push what is staged, and record it as published if the remote takes it."""
         staged = staged or self.stage()
         if staged.is_empty:
-            self._end_restoring()
+            self.end_restoring()
             return Pushed()
         self.gate.check(staged.log, staged.published, staged.other_files)
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
@@ -209,7 +209,7 @@ class BranchPeer:
         if pushed.outcome is PushOutcome.ACCEPTED:
             with self.store.reporter.reporting_errors():  # it is published, and the next pull brings it back
                 self.learn_project(version.commit)
-                self._end_restoring()
+                self.end_restoring()
                 return pushed._replace(conflicts=self._record(version, staged).conflicts)
         return pushed
 
@@ -220,7 +220,8 @@ class BranchPeer:
         if is_held_back and any(ROLES.get(event.action) is Role.CLAIMS for event in events):
             raise claim_pause.ClaimsPaused
 
-    def _end_restoring(self) -> None:
+    def end_restoring(self) -> None:
+        """Record that the branch has what this clone was restoring."""
         if self.store.database.get(Fact.RESTORING):
             self.store.database.forget(Fact.RESTORING)
 
@@ -229,7 +230,10 @@ class BranchPeer:
     def republish(self) -> None:
         """Make the next push restore the branch from this clone. What else it holds of the project is kept."""
         tip = self.remote.fetch()
-        with claim_pause.restoring(self.store.database, self._has_lost_events(tip)):
+        if (is_lost := self._has_lost_events(tip)) and not self.resumes_claims:
+            last = "Give it up, or restore from every other clone first and then add `--resume` here."
+            claim_pause.refuse_unconfirmed_claim(self.store, last)
+        with claim_pause.restoring(self.store.database, is_lost):
             self.start_over(tip)
 
     def _has_lost_events(self, tip: str) -> bool:

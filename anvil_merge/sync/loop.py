@@ -141,6 +141,7 @@ class Sync:
             queue.answer_arrivals()
             if pushed.events and self.store.has_published(pushed.events):  # only the answer was lost
                 self.sent += len(pushed.events)
+                self.branch.end_restoring()
                 return queue.accepted()
             if request and request.answer:
                 return

@@ -74,6 +74,8 @@ def _publish_at(branch: BranchPeer, new: Remote, may_be_behind: bool) -> int:
         there = BranchPeer(branch.store, new)
         there.gate = branch.gate
         is_there = bool(tip and named and not named.is_signpost and named.moves >= moves - 1)
+        if may_be_behind and not is_there:
+            claim_pause.refuse_unconfirmed_claim(branch.store, "Release it, and run this again.")
         with claim_pause.restoring(branch.store.database, may_be_behind and not is_there):
             there.start_over(tip)
             if problem := (pushed := there.push()).problem:

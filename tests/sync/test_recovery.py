@@ -38,6 +38,30 @@ def test_a_restore_from_a_clone_that_is_behind_pauses_claims_until_a_person_resu
     assert alice.live == bob.live == hub.log
 
 
+def test_a_restore_lets_no_offline_claim_beat_a_confirmed_one(hub, alice, bob):
+    alice.api.claim("T001", offline=True)
+    bob.api.claim("T001")
+    hub.git("branch", "-D", "anvil-state")
+    assert "add `--resume` here" in alice("anvil-merge sync --republish", code=1).output
+    bob.sync(republish=True), alice.sync(republish=True, resume=True)
+    assert [machine.sync("T001")["task"]["held"] for machine in (alice, bob)] == [False, True]
+
+
+def test_a_move_from_a_home_that_is_gone_carries_no_offline_claim(hub, alice):
+    alice.api.claim("T001", offline=True)
+    new = Hub(hub.path.with_name("new.git"))
+    hub.path.rename(hub.path.with_name("gone"))
+    assert "Release it" in alice(f"git remote add new {new.url} && anvil-merge share --remote new", code=1).output
+    alice("anvil-merge release T001 && anvil-merge share --remote new")
+
+
+def test_a_restore_whose_answer_is_lost_pauses_claims_only_once(hub, alice, bob):
+    hub.git("branch", "-D", "anvil-state")
+    hub.hook("reference-transaction", '[ "$1" = committed ] || exit 0; rm "$0"; kill -9 $PPID')
+    alice.sync(republish=True), bob.sync(resume=True), alice.sync()
+    assert bob.api.claim("T001")["confirmed"]
+
+
 def test_a_restore_that_another_command_completes_pauses_claims_too(hub, alice, bob):
     bob.api.claim("T001")
     hub.git("branch", "-D", "anvil-state")

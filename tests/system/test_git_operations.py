@@ -59,6 +59,17 @@ def test_a_claim_that_a_later_commit_releases_beats_nobody(alice, bob, replay, e
     assert alice.is_clean and not alice.json("reconcile")["changed"]
 
 
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_claim_whose_release_a_rebase_drops_wins(alice, bob, is_last):
+    compete(alice, bob)
+    alice.api.release("T001"), alice.commit("released")
+    if not is_last:
+        alice.add("afterwards")
+    told = alice("git fetch -q bob && git rebase -i bob/main", GIT_SEQUENCE_EDITOR="sed -i /released/d").stderr
+    assert alice.claims == [("alice", "active"), ("bob", "superseded")] and "bob's claim" in told
+    assert alice.is_clean and not alice.json("reconcile")["changed"]
+
+
 @pytest.mark.parametrize("option", ["--no-rebase", "--rebase"])
 def test_the_earlier_claim_wins_in_either_direction(alice, bob, option):
     compete(alice, bob)
