@@ -63,6 +63,6 @@ def users_attributes() -> str:
     return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "attributes")
 
 
-def read_paths(repo: Repo) -> list[str]:
-    """Return the files, other than git's own config, that decide whether git runs our filters."""
-    return [users_attributes(), hook_scripts.home(repo, "attributes"), hook_scripts.home(repo, _CONFIG)]
+def own_paths(repo: Repo) -> list[str]:
+    """Return the files that `attach` writes. They change when the clone moves, which is no repair to tell of."""
+    return [hook_scripts.home(repo, name) for name in ("attributes", _CONFIG)]

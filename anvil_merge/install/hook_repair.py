@@ -47,7 +47,7 @@ def _attempt(step: Callable[[Worktree], str], worktree: Worktree) -> str:
 
 def _check(worktree: Worktree) -> str:
     from anvil_merge.git.repo import Repo
-    from anvil_merge.install import config_hooks, hook_scripts, installer
+    from anvil_merge.install import config_hooks, git_filters, hook_scripts, installer
 
     repo = Repo(worktree.top, inherit=False)
     if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
@@ -67,7 +67,7 @@ def _check(worktree: Worktree) -> str:
             return "this git is older than 2.54 and ignores the hooks in config, so they are now in hook files too."
         if mended:  # no stamp: the next command checks the repair, and sees whatever raced with it
             return "this clone's hooks or merge driver had been undone or were out of date. They are in place again."
-        hook_check_cache.save(worktree, read | before)
+        hook_check_cache.save(worktree, read | before | hook_check_cache.sign(git_filters.own_paths(repo)))
     return ""
 
 

@@ -154,7 +154,7 @@ def read_paths(repo: Repo) -> list[str]:
         os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
         os.path.join(user, "git", "config"),
         *(path.folder for path in forwarding_hooks.hooks_paths(repo)),
-        *git_filters.read_paths(repo),
+        git_filters.users_attributes(),
         hook_files.own_folder(repo),
         hook_scripts.home(repo, "hooks", "python"),
         *(os.path.join(hook_scripts.SHIPPED, name) for name in hook_scripts.NAMES),
