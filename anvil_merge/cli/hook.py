@@ -105,6 +105,8 @@ def _refresh(folder: Folder, name: str) -> None:
         _say_conflicts(f"{log} holds a merge that is not settled. Run `anvil-merge reconcile`.", conflicts)
     elif conflicts:
         _say_conflicts(SET_ASIDE, conflicts)
+    if outcome is LogCondition.REPAIR_DUE:
+        say(f"{log}: a plan undid an `anvil deps` edit or deleted a task. Run `anvil-merge reconcile`, and commit.")
     _say_each(unmigrated_log.notices(folder))
 
 

@@ -4,11 +4,10 @@ A plan makes the tasks anew from the PRD. So it undoes each `anvil deps` edit, a
 revision of the PRD. Ordinary events of anvil's, after the plan, bring both back.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from typing import NamedTuple
 
-from anvil_merge.anvil.workspace import default_actor
 from anvil_merge.log.actors import DEVICE_KEY
 from anvil_merge.log.event import Event, Payload, is_derived, parse
 from anvil_merge.log.ids import envelope, issue
@@ -21,7 +20,9 @@ from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.store import LogStore
 
 DEPENDENCY_EDIT = "task.dependencies_batch_edited"
+REPAIR_ACTOR = "anvil-merge.repair"
 
+_Dependency = tuple[str, str]  # a task, and the one that it depends on
 _DEFINITIONS = ("feature.created", "task.created", "task.scored", "task.status_changed", "task.deleted")
 
 
@@ -68,20 +69,25 @@ def _steps(view: Projection, *actions: str) -> Iterator[tuple[Event, bool]]:
 
 
 def _deleted_tasks(view: Projection) -> Iterator[Repair]:
-    """Yield the repair of each task that a lost plan added, and that a plan deleted although none had listed it."""
+    """Yield the repair of each task that a lost plan added, and that the latest plan deleted though none listed it."""
     state = view.state
     survivors: dict[str, Event] = {}
     latest: dict[tuple[str, str], Event] = {}
+    latest_plans: dict[str, str] = {}  # by PRD
     for step, is_planned in _steps(view, *_DEFINITIONS):
         latest[step.action, step.target_id] = step
+        if is_planned and step.action == "task.created":
+            latest_plans[loose(step.payload, "prd_id")] = step.id
         source = state.set_aside[step.parent or ""] if is_derived(step) else None
         if step.action == "task.created" and source and source.action == BATCH:
             survivors[step.target_id] = step
         elif step.action == ("task.created" if is_planned else "task.deleted"):
             survivors.pop(step.target_id, None)
+    deleted_last = {
+        name for (action, name), step in latest.items() if action == "task.deleted" and step.id in latest_plans.values()
+    }
+    survivors = {name: step for name, step in survivors.items() if name in deleted_last and not state.tasks[name]}
     for task_id, creation in survivors.items():
-        if state.tasks[task_id]:
-            continue
         feature_id, moved = loose(creation.payload, "feature_id"), latest.get(("task.status_changed", task_id))
         needs = [name for name in names(creation.payload, "dependencies") if state.tasks[name] or name in survivors]
         payload = creation.payload | {"dependencies": needs}
@@ -93,34 +99,54 @@ def _deleted_tasks(view: Projection) -> Iterator[Repair]:
         yield Repair(notice, list(filter(None, steps)))
 
 
-def _edits_beyond_the_prd(view: Projection) -> dict[tuple[str, str], tuple[bool, Event]]:
-    """Map each task and dependency that was edited by hand, and that no plan has adopted, to whether it was added."""
-    edits: dict[tuple[str, str], tuple[bool, Event]] = {}
+def _changes(edit: Event) -> Iterator[tuple[_Dependency, bool]]:
+    """Yield each dependency that an edit changes, and whether it is added."""
+    for change in objects(edit.payload, "edits"):
+        after = names(change, "dependencies")
+        for name in sorted(set(after) ^ set(names(change, "expected_dependencies"))):
+            yield (loose(change, "task_id"), name), name in after
+
+
+def _edits_to_keep(view: Projection) -> dict[_Dependency, tuple[bool, Event]]:
+    """Map each dependency that a hand edit decides to whether it is wanted, and to an event that edited it.
+
+    An edit decides until a plan adopts it, or two plans pass with no repair between them. A repair is no hand edit:
+    one that was written unaware that its edit had been taken back is itself to be undone.
+    """
+    edits: dict[_Dependency, tuple[bool, Event]] = {}
+    wrong_repairs: dict[_Dependency, tuple[bool, Event]] = {}
+    plans_since: Counter[_Dependency] = Counter()  # since its last edit or repair
     deleted: set[str] = set()
     for step, is_planned in _steps(view, DEPENDENCY_EDIT, "task.created", "task.deleted"):
         task_id = step.target_id
         if step.action == DEPENDENCY_EDIT:
-            for edit in objects(step.payload, "edits"):
-                after = names(edit, "dependencies")
-                for name in sorted(set(after) ^ set(names(edit, "expected_dependencies"))):
-                    key, is_added = (loose(edit, "task_id"), name), name in after
-                    if edits.setdefault(key, (is_added, step))[0] != is_added:  # it takes an earlier edit back
-                        del edits[key]
+            for key, is_added in _changes(step):
+                plans_since[key] = 0
+                if wrong_repairs.pop(key, None):  # this undoes it
+                    continue
+                if step.actor == REPAIR_ACTOR:
+                    if key not in edits:
+                        wrong_repairs[key] = (not is_added, step)
+                elif edits.setdefault(key, (is_added, step))[0] != is_added:  # it takes an earlier edit back
+                    del edits[key]
         elif step.action == "task.deleted":
             deleted.add(task_id)
         elif step.action == "task.created":
+            if is_planned:
+                wrong_repairs = {key: value for key, value in wrong_repairs.items() if key[0] != task_id}
+                plans_since.update(key for key in edits if key[0] == task_id)
             for key, (is_added, _) in list(edits.items()) if is_planned else ():
                 is_adopted = key[0] == task_id and (key[1] in names(step.payload, "dependencies")) == is_added
                 if is_adopted or (task_id in deleted and task_id in key):  # the id is now another task's
                     del edits[key]
             deleted.discard(task_id)
-    return edits
+    return {key: edit for key, edit in edits.items() if plans_since[key] <= 1} | wrong_repairs
 
 
 def _undone_edits(view: Projection) -> list[Repair]:
     state, repairs = view.state, []
     mark = len(state.journal)
-    for (task_id, name), (is_added, edit) in _edits_beyond_the_prd(view).items():
+    for (task_id, name), (is_added, edit) in _edits_to_keep(view).items():
         task = state.tasks[task_id]
         if not task or task.status == TaskStatus.DONE or (name in task.dependencies) == is_added:
             continue
@@ -144,9 +170,9 @@ def _may_depend(state: State, task_id: str, name: str) -> bool:
 
 
 def _issued(repairs: list[Repair], last: Event) -> Iterator[Event]:
-    """Chain the steps of some repairs to the last line of the log, under anvil's default actor."""
+    """Chain some repairs to the last line of the log. They take its time, so that every clone writes the same."""
     for step in (step for repair in repairs for step in repair.steps):
         payload = {key: value for key, value in step.payload.items() if key != DEVICE_KEY}
-        fields = envelope(datetime.now(UTC), default_actor(), step.action, step.target_kind, step.target_id, payload)
+        fields = envelope(last.instant, REPAIR_ACTOR, step.action, step.target_kind, step.target_id, payload)
         last = issue(fields, last.id, last.lamport + 1)
         yield last

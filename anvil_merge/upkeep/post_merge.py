@@ -15,6 +15,7 @@ class LogCondition(Enum):
     IN_ORDER = auto()
     UNSETTLED = auto()  # a merge that no driver saw left something open, and this is no moment to change the log
     RECONCILED = auto()
+    REPAIR_DUE = auto()  # a plan of anvil's took something away. Putting it back here would leave the tree changed.
 
 
 class Refreshed(NamedTuple):
@@ -31,7 +32,8 @@ def refresh(store: TrackedStore, hook: str) -> Refreshed:
     if still_open is None or in_progress.has_autostash(
         store.worktree
     ):  # the driver settles a stashed log as it comes back
-        return Refreshed(LogCondition.IN_ORDER, news(store))
+        is_due = hook != "post-checkout" and store.query(_is_repair_due, wait=0, refresh=False)
+        return Refreshed(LogCondition.REPAIR_DUE if is_due else LogCondition.IN_ORDER, news(store))
     # A changed log would block the next step. post-rewrite runs as a rebase's last one, before its folder goes.
     is_rebasing = hook != "post-rewrite" and in_progress.is_rebasing(store.worktree)
     in_mid_operation = is_rebasing or in_progress.is_bisecting(store.worktree)
@@ -50,11 +52,13 @@ def news(store: LogStore) -> list[Conflict]:
 
 
 def _open_conflicts(view: Projection) -> list[Conflict] | None:
-    """Return None if `reconcile` would change nothing. It may have work with no conflict, such as a duplicate line."""
-    if not view.is_settled():
-        return [found for found in view.conflicts() if not found["settled"]]
+    """Return None if the log is settled. `reconcile` may have work with no conflict, such as a duplicate line."""
+    return None if view.is_settled() else [found for found in view.conflicts() if not found["settled"]]
+
+
+def _is_repair_due(view: Projection) -> bool:
     if not view.state.dialect.uses_carriers:
-        return None
+        return False
     from anvil_merge.storage import anvil_plan_repairs
 
-    return [] if anvil_plan_repairs.due(view) else None
+    return bool(anvil_plan_repairs.due(view))

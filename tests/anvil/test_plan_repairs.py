@@ -47,13 +47,31 @@ def test_an_edit_outlasts_another_machines_plan_unless_it_is_taken_back(tmp_path
     assert needs(ann) == needs(ben) == ("T001",)
 
 
-def test_in_a_tracked_log_a_plan_is_not_committed_without_what_it_took(ann):
+def test_a_repair_gives_way_to_an_edit_that_it_did_not_see(tmp_path):
+    _, ann, ben = bridged.fresh_pair(tmp_path)
+    ann.anvil("deps --add 'T005->T001'")
+    ann.sync(), ben.sync()
+    ben.anvil("deps --remove 'T005->T001'"), ben.sync()
+    ann.edit(), ann.edit(), ann.anvil("plan --no-llm")  # so that the plan sorts last
+    bridged.sync_all(ann, ben)
+    assert needs(ann) == needs(ben) == ()
+
+    ben.edit_prd("(?=..Likely files:.. src/config)", "**Dependencies:** T001\n")
+    ben.replan(), ben.sync()
+    assert needs(ben) == ("T001",)
+
+
+def add_t006_in_a_plan_that_loses(ann):
     ben = ann.clone("ben")
     ann.edit_prd(r"\Z", task_text("T003", "Sort the report")), ann.replan()
     ben.edit_prd("## Tasks", "### F004: Mail\n\nA part.\n\n**Requirements:** R001\n\n## Tasks")
     ben.edit_prd(r"\Z", task_text("T006", "Mail the report", "F004")), ben.replan()
     ann.commit(), ben.commit()
     ann("git pull -q --no-commit ../ben main; git checkout HEAD .anvil/prd.md && git commit -qm merge")
+
+
+def test_in_a_tracked_log_a_plan_is_not_committed_without_what_it_took(ann):
+    add_t006_in_a_plan_that_loses(ann)
     ann.anvil("deps --add 'T005->T001' --add 'T006->T002'")
     before = tasks_of(ann)
     for _ in range(2):
@@ -65,9 +83,22 @@ def test_in_a_tracked_log_a_plan_is_not_committed_without_what_it_took(ann):
     ann("anvil-merge verify --strict")
 
 
-def test_a_merge_of_a_tracked_log_puts_back_an_edit_that_the_other_branch_planned_over(ann):
+def test_what_a_plan_before_the_latest_took_stays_away(ann):
+    add_t006_in_a_plan_that_loses(ann)
+    ann.anvil("deps --add 'T005->T001'")
+    ann.anvil("plan --no-llm"), ann.anvil("plan --no-llm")
+    ann("anvil-merge reconcile")
+    tasks = tasks_of(ann)
+    assert (tasks["T005"][2], "T006" in tasks) == ((), False)
+
+
+def test_a_merge_only_says_that_a_repair_is_due_and_every_clone_writes_the_same_one(ann):
     ben = ann.clone("ben")
     ann.anvil("deps --add 'T005->T001'"), ann.commit()
     ben.anvil("plan --no-llm"), ben.commit()
-    assert "T005 still depends on T001" in ben("git pull").stderr
+    for clone, source in ((ben, "../ann"), (ann, "../ben")):  # a merge, and then a fast-forward
+        assert "anvil-merge reconcile" in clone(f"git pull {source} main").stderr
+        assert clone.is_clean
+        assert "T005 still depends on T001" in clone(f"ANVIL_ACTOR={clone.name} anvil-merge reconcile").output
+    assert ann.log.read_bytes() == ben.log.read_bytes()
     assert tasks_of(ben)["T005"][2] == ("T001",)
