@@ -14,6 +14,7 @@ class Standing(TypedDict):
     unpublished: int
     synced_at: str | None
     refused: str | None  # the host's words, if it refused this clone's last push
+    claims_paused: bool  # until a person runs `sync --resume`
 
 
 class TaskCode(TypedDict):
@@ -93,6 +94,7 @@ class PrdRow(TypedDict):
 class NeedKind(StrEnum):
     """Why something waits for a person. Lists come in this order."""
 
+    PAUSED = "claims paused"
     REVIEW = "review"
     NOT_MERGED = "not merged"
     LEASE_ENDED = "lease ended"

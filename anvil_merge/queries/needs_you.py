@@ -28,6 +28,7 @@ def find(view: Projection, status: Status, now: datetime, branches: Mapping[str,
         *_retried(view, open_tasks),
         *_set_aside(status, open_tasks),
         *_unpublished(status),
+        *_paused(status),
     ]
     return sorted(needs, key=lambda need: (list(NeedKind).index(NeedKind(need["kind"])), instant(need["since"]) or now))
 
@@ -152,3 +153,9 @@ def _unpublished(status: Status) -> Iterator[Need]:
     if (shared := status.get("shared")) and shared["remote"] and shared["unpublished"]:
         message = f"{shared['remote']} lacks {count(shared['unpublished'], 'event')} of this clone"
         yield _need(NeedKind.UNPUBLISHED, None, message, "anvil-merge sync")
+
+
+def _paused(status: Status) -> Iterator[Need]:
+    if (shared := status.get("shared")) and shared["claims_paused"]:
+        message = "the branch was restored. First run `sync --republish` in every other clone"
+        yield _need(NeedKind.PAUSED, None, message, "anvil-merge sync --resume")

@@ -10,6 +10,7 @@ from anvil_merge.results import ClaimRow, Conflict, FeatureRow, PrdRow, Standing
 from anvil_merge.state import conflicts
 from anvil_merge.state.model import State
 from anvil_merge.state.statuses import ENDED, HELD, OPEN_IN_SQL, TaskStatus
+from anvil_merge.storage import claim_pause
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
@@ -50,6 +51,7 @@ def standing(store: SharedStore) -> Standing:
         unpublished=len(store.unpublished()),
         synced_at=(store.database.get(Fact.LAST_SYNC) or {}).get("at"),
         refused=store.database.get(Fact.REFUSED_PUSH),
+        claims_paused=claim_pause.is_on(store.database),
     )
 
 

@@ -48,7 +48,8 @@ def refuse_if_marked(project: Folder) -> None:
     if os.path.exists(marker := project.file(MARKER)):
         raise Refusal(
             f"{shown(marker)} says that the state is shared, but no remote of this clone has it. Add the one that does "
-            "with `git remote add home URL`. If the team has stopped sharing, delete that file.",
+            "with `git remote add home URL`. If its branch was deleted, have a teammate run "
+            "`anvil-merge sync --republish`. If the team has stopped sharing, delete that file.",
             Code.NOT_JOINED,
         )
 

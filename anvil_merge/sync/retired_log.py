@@ -13,8 +13,10 @@ from anvil_merge.anvil import workspace as workspaces
 from anvil_merge.git.repo import Repo
 from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
-from anvil_merge.storage import evidence_buffer, projection, store_lookup
+from anvil_merge.secrets import log_purge
+from anvil_merge.storage import evidence_buffer, projection, purge_record, store_lookup
 from anvil_merge.storage.layout import MARKER, Folder
+from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
 from anvil_merge.storage.tracked_store import TrackedStore
@@ -37,6 +39,10 @@ def retire(store: SharedStore) -> None:
         system.replace(marker, _MARKER_TEXT)
         command = shlex.join(["git", "add", "-f", shown(marker)])
         store.reporter.say(f"run `{command}` and commit it, so that no clone claims from the old log.")
+    move_untracked_away(store)
+
+
+def move_untracked_away(store: SharedStore) -> None:
     for folder in untracked(store):
         _move_away(store, folder)
 
@@ -79,6 +85,8 @@ def _move_away(store: SharedStore, folder: Folder) -> None:
     tracked = store_lookup.in_worktree(folder)
     with tracked.locked():
         log, shared = tracked.read(), store.read()
+        if purge_record.followed(store):
+            log = log_purge.in_present_form(log, shared, policy_of(store.folder))
         if not is_blank(log) and not all(map(shared.accounts_for, log.events)):
             return
         paths = [*folder.logs(), *filter(os.path.exists, (folder.config, folder.id_mapping, folder.allowed))]

@@ -6,7 +6,7 @@ can first, and makes or removes that log last, in one step.
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from anvil_merge import system
@@ -47,6 +47,7 @@ from anvil_merge.sync.joining import (
 )
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.pacing import PATIENCE_SECONDS
+from anvil_merge.sync.purge import local_cleanup
 from anvil_merge.sync.remote import NoRoute, Rejected, Remote, Unreachable
 from anvil_merge.sync.renamed_folder import declare_renamed_folder, follow_renamed_folder
 from anvil_merge.sync.tracked_peer import with_archives
@@ -123,13 +124,19 @@ def _create(
         theirs = branch.read_log(version, Version())
         ours = Log() if tip and retired_log.is_blank(ours) else ours
         branch.check_project(ours, theirs)
-        if PURGES in version.other_files:
+        purged: Collection[str] = ()
+        if PURGES in version.other_files:  # which this clone may have missed, as after `share --off`
+            purged = log_purge.compare(ours, theirs, policy_of(project)).secrets
             ours = log_purge.in_present_form(ours, theirs, policy_of(project))
         log = merged_with_published(ours, theirs, tip, shown(project.log))
         seeds = [name for name in seeds_for(log) if name not in version.other_files]
         gate.check(log, theirs, settings_merge.of_folder(project, seeds))
     prepare_clone(branch, version, log if log.data or workspace.exists else None)
+    if purged:
+        local_cleanup.schedule(store, purged)
     store.create(log.data)
+    if purged:  # before the next pull, which then cleans the backups too
+        retired_log.move_untracked_away(store)
     return store
 
 

@@ -190,8 +190,8 @@ def _publish(branch: BranchPeer, base: _Base, log: Log, kind: Kind) -> str:
         return commit
     if pushed.outcome is PushOutcome.REFUSED and kind is Kind.PURGE:
         raise Refusal(
-            f"nothing was purged: {pushed.problem}. A purge replaces the branch, so the host must let you force-push "
-            f"to {branch.remote.home.ref}. Allow that for a moment, and purge again.",
+            f"nothing was purged: {str(pushed.problem).rstrip('.')}. A purge replaces the branch, so the host must "
+            f"let you force-push to {branch.remote.home.ref}. Allow that for a moment, and purge again.",
             Code.REJECTED,
         )
     if pushed.outcome is not PushOutcome.BEATEN:

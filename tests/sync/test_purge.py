@@ -62,6 +62,18 @@ def leaked(hub, alice, bob):
     bob.sync()
 
 
+def test_a_clone_that_had_left_is_cleaned_when_it_joins_again(hub):
+    lead = hub.clone("lead")
+    lead("git commit -q --allow-empty -m code && git push -q origin HEAD && anvil-merge share")
+    lead(f"anvil-merge task add 'open {SECRET} first' && anvil-merge sync")
+    eve = hub.clone("eve")
+    eve("anvil-merge install && anvil-merge share --off && anvil-merge task add mine")
+    lead.api.purge([SECRET])
+    eve("anvil-merge share")
+    assert holders(eve.path) == set() and eve("git status --porcelain").stdout == ""
+    assert len(eve.api.status()["tasks"]) == 2 and eve.live == hub.log and SECRET.encode() not in hub.log
+
+
 def test_three_clones_keep_the_secret_only_where_the_commands_said(hub, tmp_path):
     ann, ben = pair(hub, PRD.replace("Find broken links.", f"Find broken links behind {SECRET}."))
     cy = Laptop.cloned(hub, "cy")

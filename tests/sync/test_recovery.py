@@ -27,6 +27,7 @@ def test_a_restore_from_a_clone_that_is_behind_pauses_claims_until_a_person_resu
     assert code_of(hub.member("newcomer"), "claim T001") == "rewound"
     assert alice.api.submit("T003", next=True)["next"] is None
     assert "sync --resume" in alice("anvil-merge doctor", code=1).output
+    assert alice.api.status()["needs_you"][0]["command"] == "anvil-merge sync --resume"
 
     said = bob("anvil-merge sync", code=1).output
     assert "--republish`, which loses nothing" in said and "--accept`, which drops 1 event" in said
