@@ -77,8 +77,12 @@ class TrackedStore(LogStore):
                 yield source
 
     def _projection_stamp(self, log_stamp: str) -> str:
-        """Add the journal's stamp to the log's. It cannot be racy, as every write changes its size or its inode."""
-        return system.RACY if log_stamp == system.RACY else f"{log_stamp}, {system.stamp([self.journal.path])}"
+        """Add the journal's stamp to the log's. It cannot be racy, as every write changes its size or its inode.
+
+        Add any rebase too: `git rebase --apply` runs post-checkout before it records what it will replay.
+        """
+        parts = [log_stamp, system.stamp([self.journal.path]), *(in_progress.rebase(self.worktree) or ())]
+        return system.RACY if log_stamp == system.RACY else ", ".join(parts)
 
     def _absent_from(self, file: BinaryIO) -> list[Event]:
         """Return the pending events that the file lacks. git is started only if it lacks some of the journal's."""

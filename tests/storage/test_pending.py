@@ -25,6 +25,7 @@ def ann(tmp_path):
     """No hook and no driver: pending writes need neither."""
     clone = Clone.init(tmp_path / "ann")
     project = Project.init(clone.root, "demo", actor="ann")
+    project.uninstall()  # or the first write would install
     with project.batch():
         for title in ("one", "two", "three"):
             project.add_task(title)
@@ -128,8 +129,10 @@ def test_writes_among_the_steps_of_a_rebase_do_not_stop_it(ann):
     assert len(ann.events) == 7 and is_sound(ann)
 
 
-@pytest.mark.parametrize("backend", ["--merge", "--apply"])
-def test_a_committed_claim_counts_while_a_rebase_has_yet_to_replay_it(ann, backend):
+@pytest.mark.parametrize(("backend", "hooks"), [("--merge", False), ("--apply", False), ("--apply", True)])
+def test_a_committed_claim_counts_while_a_rebase_has_yet_to_replay_it(ann, backend, hooks):
+    if hooks:
+        ann.install()
     ann("git checkout -qb upstream && echo 1 >code && git commit -qam 1")
     ann("git checkout -q main && echo 2 >code && git commit -qam 2")
     ann.api.claim("T001")
