@@ -53,9 +53,9 @@ def test_what_anvil_wrote_before_a_command_of_ours_outlasts_a_reset(ann, command
     assert ann.is_clean and ann.claims == []
 
 
-def test_a_look_at_another_branchs_log_leaves_nothing_pending(ann):
-    ann.claim("T001")
-    ann("git checkout -qb other && git commit -qam claim && git checkout -q --detach HEAD^")
+def test_a_look_at_another_branchs_log_leaves_nothing_pending(ann, ben):
+    ben.claim(), ben.commit()
+    ann(f"git fetch -q {ben.path} HEAD:other && anvil-merge status")
     ann("git restore --source other .anvil/events.jsonl && anvil-merge status")
     ann("git restore .anvil/events.jsonl && anvil-merge status")
     assert ann.is_clean
