@@ -55,8 +55,8 @@ def test_what_anvil_wrote_before_a_command_of_ours_outlasts_a_reset(ann, command
 
 def test_a_look_at_another_branchs_log_leaves_nothing_pending(ann, ben):
     ben.claim(), ben.commit()
-    ann(f"git fetch -q {ben.path} HEAD:other && anvil-merge status")
-    ann("git restore --source other .anvil/events.jsonl && anvil-merge status")
+    ann(f"git fetch -q {ben.path} HEAD:refs/remotes/ben/main && anvil-merge status")
+    ann("git restore --source ben/main .anvil/events.jsonl && anvil-merge status")
     ann("git restore .anvil/events.jsonl && anvil-merge status")
     assert ann.is_clean
 
