@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -417,6 +417,8 @@ class Project:
         if not wait:
             return self._writer.claim(write, offline, here)
         self._caller.refuse_in_batch("claim --wait")
+        with suppress(Refusal):  # the claim meets the same problem, and may wait for it to pass
+            self._writer.join_if_shared(offline, here)
         polls_remote = bool(self._caller.shared) and not offline
         claim = partial(self._writer.claim, write, offline, here)
         is_worth_trying = partial(self._writer.could_claim, write)

@@ -93,11 +93,8 @@ class Writer:
         return self._again_if_corrupt(attempt)
 
     def claim(self, write: Write, offline: bool, here: bool) -> Receipt:
-        """Make a claim. A clone that may have missed the team's move to shared state first asks the remote."""
-        from anvil_merge.storage.elsewhere import merged_view
-
-        if not (offline or here or merged_view.turned_off() or self._caller.shared):
-            self._join_if_shared()
+        """Make a claim. In shared state it is published first, unless it is `offline`."""
+        self.join_if_shared(offline, here)
         with self.answering():
             receipt = self.write(write) if offline else self.run(Job([write], is_claim=True))[0]
             self.brief(receipt)
@@ -109,7 +106,12 @@ class Writer:
             )
         return receipt
 
-    def _join_if_shared(self) -> None:
+    def join_if_shared(self, offline: bool, here: bool) -> None:
+        """Before a claim, have a clone that may have missed the team's move to shared state ask the remote."""
+        from anvil_merge.storage.elsewhere import merged_view
+
+        if offline or here or merged_view.turned_off() or self._caller.shared:
+            return
         if unjoined_clone.should_ask_remote(store := self._caller.store):
             from anvil_merge.sync import joining
 

@@ -12,7 +12,7 @@ import pytest
 from anvil_merge.api import Project, Refusal
 from anvil_merge.mcp.server import Calls
 from anvil_merge.state.fields import instant
-from anvil_merge.sync import pacing
+from anvil_merge.sync import claim_wait, pacing
 from anvil_merge.sync.time_limit import TimeLimit
 
 from support.faults import Command, Line, damaged
@@ -396,6 +396,12 @@ def test_a_wait_sees_a_local_write_without_polling_and_pushes_only_its_claim(all
     bob.api.add_task("four")
     assert waiter.result()["task"]["title"] == "four"
     assert line.trips == ["fetch", "fetch", "push"]
+
+
+def test_a_wait_in_a_clone_that_has_yet_to_join_watches_the_shared_log(hub, all_taken, monkeypatch):
+    sandbox = hub.clone("sandbox", "--depth 1")
+    monkeypatch.setattr(claim_wait, "for_task", lambda claim, worth, log, seconds, limit, polls: (log, polls))
+    assert sandbox.api.claim_next(wait=1) == (sandbox.api.folder.log, True) and sandbox.api.is_shared
 
 
 def test_a_wait_ends_at_once_on_a_failure_that_will_not_pass(bob):
