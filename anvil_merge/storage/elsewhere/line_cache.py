@@ -86,7 +86,7 @@ def numbers_in(lines: LineSet) -> list[int]:
 
 
 def _without_low_zeros(lines: LineSet) -> tuple[int, int]:
-    """Most sets are a few late lines. Return the lowest number in a set, and its bits from there up."""
+    """Return the lowest number in a set, and its bits from there up. Most sets are a few late lines."""
     lowest = max((lines & -lines).bit_length() - 1, 0)
     return lowest, lines >> lowest
 

@@ -113,7 +113,10 @@ def follow(workspace: Workspace, id_map: IdMap, lacks: dict[str, Lack]) -> list[
 
 
 def _offer(path: str, digest: str, prd_id: str, lack: Lack) -> list[str]:
-    """An unedited file is the better start, as it may have another machine's title, or a secret as it was written."""
+    """Offer a PRD's file with the tasks that it lacks.
+
+    An unedited file is the better start, as it may have another machine's title, or a secret as it was written.
+    """
     own, merged = system.contents(path), f"{path}.merged"
     is_unedited = hashlib.sha256(own).hexdigest() == digest and not os.path.exists(f"{path}.incoming")
     text = own.decode() if is_unedited else lack.text

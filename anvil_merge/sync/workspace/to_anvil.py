@@ -64,9 +64,9 @@ def _final_texts(shared: SharedLogView) -> dict[str, PrdFact]:
 
 
 def _titles(shared: SharedLogView, final_texts: dict[str, PrdFact]) -> dict[str, str | None]:
-    """One side retitles a PRD and the other changes its substance: the title is the first's, the text the second's.
+    """Return the title that each PRD's final text must take, or None where it has the right one.
 
-    Return the title that each PRD's final text must take, or None where it has the right one.
+    If one side retitles a PRD and the other changes its substance, the title is the first's and the text the second's.
     """
     titles = {}
     for prd_id, fact in final_texts.items():

@@ -9,7 +9,7 @@ import pytest
 from anvil.cli import app
 from typer.testing import CliRunner
 
-from anvil_merge.api import SyncFailed
+from anvil_merge.api import Project, SyncFailed
 
 from support.anvil import PRD, task_text
 from support.bridged import pair, sync_all
@@ -47,7 +47,9 @@ class Agent:
             self.task, self.worktree = task, json.loads(answer)["data"]["claim"]["worktree_path"]
 
     def confirm(self):
-        if not self.laptop.sync(self.task)["task"]["held"]:
+        with self.laptop.at_home():
+            is_held = Project(self.laptop.root, self.name).sync(self.task)["task"]["held"]
+        if not is_held:
             assert not any(claim.claimed_by == self.name for claim in active_claims(self.laptop))
             self.tally["claims lost"] += 1
             self.clear_up()
