@@ -11,7 +11,7 @@ from benchmarks.logs import PRD, Author, in_local_mode
 from benchmarks.timing import Run, Table, sh
 
 LOG = ".anvil/events.jsonl"
-NO_HOOKS = "git -c core.hooksPath=/dev/null"
+NO_HOOKS = "git -c core.hooksPath=/dev/null -c core.attributesFile=/dev/null"  # the second names our filters
 _INSTALL = "anvil-merge install --hook-files"  # hooks in config would run despite NO_HOOKS
 
 APPENDS = """
