@@ -15,8 +15,6 @@ from anvil_merge.merge.driver import merge_logs
 from anvil_merge.merge.reconcile import reconcile
 from anvil_merge.state import snapshot_replay, snapshots
 from anvil_merge.state.dialect import Dialect
-from anvil_merge.state.reasons import NeedsHistory
-from anvil_merge.state.replay import replay, resume
 from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import projection_blocks, projection_builder
 from anvil_merge.storage.layout import Folder
@@ -24,6 +22,7 @@ from anvil_merge.storage.store import LogStore
 
 from support.events import Branch, state_of
 from support.rivals import SPELLINGS, Rivals, done_tasks, meaning, merged, open_to_dispute
+from support.shortcuts import resumed_at
 
 
 @pytest.fixture
@@ -85,15 +84,7 @@ def test_resuming_anywhere_gives_the_replay_or_asks_for_history(seeds):
     seen = Counter()
     for seed in seeds(60):
         events = tangled(seed)
-        expected = replay(events, Dialect()).state.contents()
-        for cut in range(4, len(events)):
-            try:
-                state = resume(replay(events[:cut], Dialect()).state, events[cut:]).state
-            except NeedsHistory:
-                seen["asked"] += 1
-            else:
-                seen["resumed"] += 1
-                assert state.contents() == expected, (seed, cut)
+        seen += resumed_at(events, range(4, len(events)), seed)
     assert seen["asked"] > 100 and seen["resumed"] > 100
 
 

@@ -20,6 +20,7 @@ from anvil_merge.storage.store import LogStore
 
 from support.events import Branch, merged, state_of
 from support.rivals import Rivals
+from support.shortcuts import resumed_at
 
 
 @pytest.fixture
@@ -50,15 +51,7 @@ def test_resuming_before_a_choice_gives_the_replay_or_asks_for_history(seeds):
             if not choose(rivals, rivals.trunk):
                 continue
             events = rivals.trunk.events
-            expected = replay(events, Dialect()).state.contents()
-            for cut in range(max(len(events) - 20, 1), len(events)):
-                try:
-                    state = resume(replay(events[:cut], Dialect()).state, events[cut:]).state
-                except NeedsHistory:
-                    seen["asked"] += 1
-                else:
-                    seen["resumed"] += 1
-                    assert state.contents() == expected, (seed, cut)
+            seen += resumed_at(events, range(max(len(events) - 20, 1), len(events)), seed)
     assert seen["asked"] > 100 and seen["resumed"] > 20
 
 
