@@ -51,7 +51,7 @@ def repository_with_a_remote():
 
 def test_five_commands_take_a_beads_file_to_two_agents_on_two_clones():
     lead = repository_with_a_remote()
-    records = [{"id": f"bd-{number}", "title": f"Issue {number}", "status": "open"} for number in range(3)]
+    records = [{"id": f"bd-{number}", "title": f"Title {number}", "status": "open"} for number in range(3)]
     lead.write(".beads/issues.jsonl", "".join(json.dumps(record) + "\n" for record in records))
     lead.write("AGENTS.md", "Be brief.")
     lead("anvil-merge share")

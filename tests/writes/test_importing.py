@@ -23,7 +23,7 @@ def beads(*records):
 
 def issue(number, **fields):
     url = f"https://example.com/acme/app/issues/{number}"
-    return {"number": number, "title": f"Issue {number}", "body": "", "state": "OPEN", "url": url} | fields
+    return {"number": number, "title": f"Title {number}", "body": "", "state": "OPEN", "url": url} | fields
 
 
 COMMENT = {"author": "ann", "text": "seen on Linux too", "created_at": "2026-01-02T03:04:05Z"}
@@ -113,9 +113,9 @@ def test_an_epic_stands_for_its_tasks_in_a_dependency(alice):
 def test_github(alice):
     alice.api.import_tasks(GITHUB)
     assert imported(alice) == [
-        ("Issue 3", "closed", None, []),
-        ("Issue 7", "done", None, []),
-        ("Issue 12", "ready", "v1", []),
+        ("Title 3", "closed", None, []),
+        ("Title 7", "done", None, []),
+        ("Title 12", "ready", "v1", []),
     ]
     twelve = alice.api.show("12")
     assert (twelve["priority"], twelve["labels"], twelve["description"][:5]) == ("high", ["P1", "ui"], "Text.")
