@@ -46,8 +46,10 @@ class Worktree(NamedTuple):
     def _at(cls, top: str, git_dir: str) -> "Worktree | None":
         if not os.path.lexists(os.path.join(git_dir, "HEAD")):
             return None
-        common_dir = os.path.join(git_dir, _first_line(os.path.join(git_dir, "commondir")))
-        return cls(top, os.path.realpath(git_dir), os.path.realpath(common_dir))
+        if git_dir != os.path.join(top, ".git") or os.path.islink(git_dir):
+            git_dir = os.path.realpath(git_dir)
+        common_dir = _first_line(os.path.join(git_dir, "commondir"))
+        return cls(top, git_dir, os.path.realpath(os.path.join(git_dir, common_dir)) if common_dir else git_dir)
 
     def git_dirs(self) -> list[str]:
         """List the git folder of each of the clone's worktrees, the main one first. Some may have no files left."""

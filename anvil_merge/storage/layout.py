@@ -49,12 +49,7 @@ class Folder:
     @classmethod
     def find(cls, start: str) -> "Folder | None":
         """Find the nearest project at or above a path. Its shared log, if it has one, comes before a tracked one."""
-        for folder in cls.candidates(start):
-            if folder.is_frozen:
-                return cls(folder.shared_location, folder.root)
-            if os.path.exists(folder.log):
-                return folder
-        return None
+        return next(filter(None, map(cls.live, cls.candidates(start))), None)
 
     @classmethod
     def candidates(cls, start: str) -> "Iterator[Folder]":
@@ -134,6 +129,14 @@ class Folder:
     def locks(self) -> Locks:
         folders = {Lock.SYNC: self.sync_lock, Lock.PROJECTION: self.path, Lock.ALIASES: self.data}
         return Locks(folders | ({Lock.CLONE: self.worktree.common_dir} if self.worktree else {}))
+
+    def live(self) -> "Folder | None":
+        """Return the folder that has this `.anvil`'s live log: the shared one, or else itself, if it has a log."""
+        if self.is_frozen:
+            shared = Folder(self.shared_location, self.root)
+            shared.worktree, shared.prefix = self.worktree, self.prefix  # which are slow to find again
+            return shared
+        return self if os.path.exists(self.log) else None
 
     def settings_folders(self) -> "list[Folder]":
         """List the folders whose settings count: the project's `.anvil`, and its shared folder if it has one."""

@@ -35,15 +35,16 @@ def open_store(start: str) -> LogStore:
 
 def find(start: str) -> LogStore | None:
     """Return the store of the nearest project at or above a path, if there is one."""
-    for candidate in Folder.candidates(start):  # git may be replacing a log at this very moment
-        if candidate.is_frozen or os.path.exists(candidate.log):
-            break
-        if candidate.worktree and os.path.isdir(candidate.path):
+    for candidate in Folder.candidates(start):
+        folder = candidate.live()
+        if not folder and candidate.worktree and os.path.isdir(candidate.path):  # git may be replacing its log
             in_progress.wait_until_written(candidate.worktree, candidate.log)
-    folder = Folder.find(start)
-    if folder and folder.worktree and folder.path == folder.shared_location:
-        return SharedStore(folder, folder.worktree)
-    return in_worktree(folder) if folder else None
+            folder = candidate.live()
+        if folder and folder.worktree and folder is not candidate:
+            return SharedStore(folder, folder.worktree)
+        if folder:
+            return in_worktree(folder)
+    return None
 
 
 def in_worktree(folder: Folder, local: bool | None = None) -> LogStore:
