@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import state_branch
 from benchmarks.logs import Author
@@ -186,7 +187,7 @@ def _publish_log(folder: Path, size: int) -> None:
         version, left = state_branch.write_version(repo, first, kept, end, {}), left - more.count(b"\n")
         stable = state_branch.stable_segments(version, version.size)
         kept, end = stable, end[stable.size - kept.size :]
-    commit = state_branch.commit(repo, version, first.commit, "Publish a long log", None).commit
+    commit = state_branch.commit(Config(repo), version, first.commit, "Publish a long log", None).commit
     sh(f"git push -q --no-verify origin {commit}:refs/heads/{state_branch.BRANCH}", founder)
 
 

@@ -14,12 +14,12 @@ from anvil_merge.storage.state_branch import BRANCH
 def objection(repo: Repo, name: str, url: str, updates: str) -> str:
     """Say what is wrong with a push, or return "". The arguments are those of pre-push, and its input."""
     rows = [words[-3:] for line in updates.splitlines() if len(words := line.split()) >= 4]
-    address = Address.of(url or name, repo.top)
+    address, remotes = Address.of(url or name, repo.top), Remotes(repo)
     shared = next((folder for folder in Folder.with_data_in_clone(repo.top) if folder.is_frozen), None)
-    own = home_route.route_of(CloneDatabase(shared), Remotes(repo)) if shared else None
+    own = home_route.route_of(CloneDatabase(shared), remotes) if shared else None
     for sent, ref, _ in rows:
         if (named := homes.named_by(repo, sent)) and (named.is_signpost or state_branch.is_state(repo, sent)):
-            route = own or (Remotes(repo).to(named) if named.repository else None)
+            route = own or (remotes.to(named) if named.repository else None)
             if route and route.address != address:
                 return (
                     f"this push would send the shared state, as {ref}, to a repository that is not its home, "
@@ -36,11 +36,11 @@ def objection(repo: Repo, name: str, url: str, updates: str) -> str:
             return (
                 f"this push would rewind {BRANCH}, and take claims from the team. Push only the branches that you name."
             )
-    if own and not repo.commit(own.home.ref) and _is_mirror(repo, name):
+    if own and not repo.commit(own.home.ref) and _is_mirror(remotes, name):
         return f"a mirror push would delete {BRANCH}, which holds the team's state. Push with --all and --tags instead."
     return ""
 
 
-def _is_mirror(repo: Repo, name: str) -> bool:
+def _is_mirror(remotes: Remotes, name: str) -> bool:
     options = push_command.options()
-    return bool(options and options.mirror) or repo.ask("config", "--type=bool", f"remote.{name}.mirror") == "true"
+    return bool(options and options.mirror) or remotes.config.is_true(f"remote.{name}.mirror")

@@ -20,10 +20,15 @@ LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _PIECE_BYTES = 1 << 16
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Editors set these, and under them our patterns would match nothing, or too much.
+_PATTERN_MODES = tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
 
 
 class GitRefuses(Refusal):
     """There is a repository, and git will not open it: another user owns it, or its config is damaged."""
+
+    def __init__(self, path: str, done: "subprocess.CompletedProcess[bytes]") -> None:
+        super().__init__(f"git will not open the repository at {os.path.abspath(path)}: {reason(done)}")
 
 
 class TimedOut(Refusal):
@@ -45,7 +50,7 @@ def blob_id(text: bytes | memoryview, like: str) -> str:
 class _BlobReader:
     """One `git cat-file --batch`, which answers for as long as its Repo lives."""
 
-    def __init__(self, top: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, top: str, environment: Mapping[str, str] | None) -> None:
         self.process = subprocess.Popen(
             ["git", "cat-file", "--batch"],
             cwd=top,
@@ -87,7 +92,7 @@ class Repo:
 
     def __init__(self, top: str, inherit: bool = True) -> None:
         self.top = os.path.abspath(top)
-        self._left_out = () if inherit else _LOCATING
+        self._left_out = _PATTERN_MODES if inherit else _PATTERN_MODES + _LOCATING
         self._reader: _BlobReader | None = None
         self._reading = threading.Lock()
 
@@ -104,7 +109,7 @@ class Repo:
             return cls(os.fsdecode(done.stdout).removesuffix("\n"))
         if b"not a git repository (or any" in done.stderr or b"must be run in a work tree" in done.stderr:
             return None
-        raise GitRefuses(f"git will not open the repository at {os.path.abspath(start)}: {reason(done)}")
+        raise GitRefuses(start, done)
 
     @classmethod
     def require(cls, start: str) -> "Repo":
@@ -112,10 +117,12 @@ class Repo:
             return repo
         raise Refusal(f"{os.path.abspath(start)} is not in a git worktree. Run `git init`, or change to a clone.")
 
-    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
-        # Editors set GIT_LITERAL_PATHSPECS, under which our patterns would match nothing.
-        keys = (key for key in os.environ if not key.endswith("_PATHSPECS") and key not in self._left_out)
-        return {**{key: os.environ[key] for key in keys}, **(extra or {})}
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str] | None:
+        """Return git's environment, with some more variables. Return None if it is this process's own."""
+        unwanted = [key for key in self._left_out if key in os.environ]
+        if not unwanted and not extra:
+            return None
+        return {**{key: value for key, value in os.environ.items() if key not in unwanted}, **(extra or {})}
 
     @cached_property
     def worktree(self) -> Worktree:
@@ -171,8 +178,10 @@ class Repo:
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
     ) -> bytes:
-        """Return what git prints. If it fails, refuse with its reason."""
+        """Return what git prints. If it fails, refuse with its reason. One that was killed gave no answer at all."""
         done = self.attempt(*args, stdin=stdin, timeout=timeout, env=env)
+        if done.returncode < 0:
+            raise Refusal(f"git {args[0]} was stopped by signal {-done.returncode}. Try again.")
         if done.returncode and check:
             raise Refusal(f"git {args[0]} failed: {reason(done)}")
         return done.stdout
@@ -228,7 +237,10 @@ class Repo:
 
     @cached_property
     def common_dir(self) -> str:
-        return os.path.normpath(os.path.join(self.top, self.ask("rev-parse", "--git-common-dir")))
+        """The folder that all of the clone's worktrees share. Raise GitRefuses if git will not open it."""
+        if (done := self.attempt("rev-parse", "--git-common-dir")).returncode:
+            raise GitRefuses(self.top, done)
+        return os.path.normpath(os.path.join(self.top, os.fsdecode(done.stdout).removesuffix("\n")))
 
     def relative(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.top))

@@ -1,5 +1,6 @@
 """The target: the branch that finished work is merged into."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -68,5 +69,5 @@ def is_known(repo: Repo, branch: str) -> bool:
 
 def refs(repo: Repo, patterns: Iterable[str]) -> dict[str, str]:
     """Return the commit of each ref that matches a pattern."""
-    listing = repo.ask("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+    listing = os.fsdecode(repo.run("for-each-ref", "--format=%(refname) %(objectname)", *patterns))
     return dict(line.split(" ") for line in listing.split("\n") if line)

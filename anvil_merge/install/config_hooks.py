@@ -2,6 +2,7 @@
 
 import os
 
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts
 
@@ -29,27 +30,21 @@ def name_of(event: str) -> str:
     return _PREFIX + event
 
 
-def attach(repo: Repo) -> None:
-    present, wanted = _ours(repo), hook_scripts.wanted(repo)
+def attach(config: Config) -> None:
+    wanted = hook_scripts.wanted(config.repo)
     for event in hook_scripts.HOOKS:
+        section = f"hook.{name_of(event)}"
         if event not in wanted:
-            if f"hook.{name_of(event)}.command" in present:
-                repo.run("config", "--local", "--remove-section", f"hook.{name_of(event)}")
+            config.remove_section(section)
             continue
-        command = f'anvil_hook={hook_scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
+        command = f'{hook_scripts.locate(event)}; [ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook"'
         if event == hook_scripts.ON_FETCH:
             command = f'[ "$1" = committed ] || exit 0; {command}'
-        for key, value in {"command": command, "event": event}.items():  # an event without a command is fatal
-            if present.get(name := f"hook.{name_of(event)}.{key}") != value:
-                repo.run("config", "--local", "--replace-all", name, value)
-    hook_scripts.write(hook_scripts.home(repo, _MARK), b"")
+        config.set(f"{section}.command", command)  # first: an event without it is fatal
+        config.set(f"{section}.event", event)
+    hook_scripts.write(hook_scripts.home(config.repo, _MARK), b"")
 
 
-def detach(repo: Repo) -> None:
-    for section in {key.rpartition(".")[0] for key in _ours(repo)}:
-        repo.run("config", "--local", "--remove-section", section)
-
-
-def _ours(repo: Repo) -> dict[str, str]:
-    entries = repo.ask("config", "--local", "-z", "--get-regexp", rf"^hook\.{_PREFIX}").split("\0")[:-1]
-    return {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
+def detach(config: Config) -> None:
+    for section in {key.rpartition(".")[0] for key in config.local if key.startswith(f"hook.{_PREFIX}")}:
+        config.remove_section(section)

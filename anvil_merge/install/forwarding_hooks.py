@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.git import marked_block
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_files, hook_scripts
 
@@ -39,21 +40,20 @@ class HooksPath(NamedTuple):
         return self.folder.endswith("/anvil-merge/forward")
 
 
-def hooks_paths(worktree: Repo) -> list[HooksPath]:
+def hooks_paths(config: Config) -> list[HooksPath]:
     """Return the values in git's order, so the last one holds. One given with `git -c` says nothing of the clone."""
-    fields = worktree.ask("config", "-z", "--show-scope", "--type=path", "--get-all", "core.hooksPath").split("\0")
-    pairs = zip(fields[::2], fields[1::2], strict=False)
-    return [HooksPath(scope, os.path.join(worktree.top, path)) for scope, path in pairs if scope != "command"]
+    return [HooksPath(found.scope, found.value) for found in config.paths("core.hookspath") if found.scope != "command"]
 
 
 def is_attached(repo: Repo) -> bool:
     return os.path.isdir(hook_scripts.home(repo, "forward"))
 
 
-def attach(repo: Repo) -> bool:
+def attach(config: Config) -> bool:
     """Forward wherever git does not use the clone's own hooks folder. Return whether that is so for the whole clone."""
+    repo, *others = config.repo.worktrees()
     own = hook_files.own_folder(repo)
-    settings = {worktree: hooks_paths(worktree) for worktree in repo.worktrees()}
+    settings = {repo: hooks_paths(config)} | {worktree: hooks_paths(Config(worktree)) for worktree in others}
     of_clone: list[str] = []
     of_worktree: dict[Repo, str] = {}
     for worktree, paths in settings.items():
@@ -76,7 +76,8 @@ def attach(repo: Repo) -> bool:
     _write_folder(
         repo, {*hook_scripts.wanted(repo), *_EVERYDAY, *_RARE.intersection(present)}, folders[0] if folders else own
     )
-    absolute = write_config(repo, "absolute.config", {"core.hooksPath": hook_scripts.home(repo, "forward")})
+    forward = hook_scripts.home(repo, "forward")
+    absolute = hook_scripts.write_config(repo, "absolute.config", {"core.hooksPath": forward})
     if whole_clone:
         last = [[path for path in paths if path.scope != "worktree"][-1:] for paths in settings.values()]
         in_force = all(paths and paths[0].is_ours for paths in last)
@@ -126,15 +127,7 @@ def _clone_include(repo: Repo, absolute: str, present: set[str]) -> str:
         "core.hooksPath": ".git/anvil-merge/forward",  # most hooks run at the top of the worktree, where this holds
         "includeIf.gitdir:**/.git/worktrees/**.path": "absolute.config",
     }
-    return os.path.relpath(write_config(repo, "relative.config", settings), repo.common_dir)
-
-
-def write_config(repo: Repo, name: str, settings: dict[str, str]) -> str:
-    path = hook_scripts.home(repo, name)
-    for key, value in settings.items():
-        if repo.ask("config", "--file", path, key) != value:
-            repo.run("config", "--file", path, key, value)
-    return path
+    return os.path.relpath(hook_scripts.write_config(repo, "relative.config", settings), repo.common_dir)
 
 
 def _config_of_clone(repo: Repo) -> str:

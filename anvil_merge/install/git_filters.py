@@ -4,58 +4,51 @@ import os
 from contextlib import suppress
 
 from anvil_merge import system
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree_folders import INSTALLATION
-from anvil_merge.install import forwarding_hooks, hook_scripts
+from anvil_merge.install import hook_scripts
 from anvil_merge.log.paths import FOLDER, LOG
 
 GATE, KEEP = "anvil-gate", "anvil-keep"
 
 _CONFIG = "attributes.config"
-_INCLUDE = "includeif.gitdir:/**"  # always true. It gives us a section of our own, which [include] would not.
-SECTIONS = (_INCLUDE, f"filter.{GATE}", f"filter.{KEEP}")
+SECTION = "includeif.gitdir:/**"  # always true. It gives us a section of our own, which [include] would not.
 
 _COPY = "PATH=$PATH:/usr/bin:/bin exec cat"  # a GUI client may give git no PATH
 
 
 def _command(script: str) -> str:
-    """Return the command that runs a script and then copies. A script that is damaged or gone cannot touch the data.
-
-    git runs it at the top of a worktree.
-    """
-    return (
-        "anvil_git=.git; [ -d .git ] || anvil_git=$(git rev-parse --git-common-dir); "
-        f'anvil_hook="$anvil_git/{INSTALLATION}/hooks/{script}"; '
-        f'[ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook" %f </dev/null >&2; [ $? != 1 ] || exit 1; {_COPY}'
-    )
+    """Return the command that runs a script and then copies. A script that is damaged or gone cannot touch the data."""
+    run = '[ ! -f "$anvil_hook" ] || /bin/sh "$anvil_hook" %f </dev/null >&2'
+    return f"{hook_scripts.locate(script)}; {run}; [ $? != 1 ] || exit 1; {_COPY}"
 
 
-SETTINGS = {
+_FILTERS = {
     f"filter.{GATE}.clean": _command("clean"),
     f"filter.{GATE}.smudge": _COPY,
     f"filter.{GATE}.required": "true",  # so that it can refuse. It is fatal without the two above.
     f"filter.{KEEP}.smudge": _command("smudge"),
-    f"{_INCLUDE}.path": f"{INSTALLATION}/{_CONFIG}",
 }
 
 
-def attach(repo: Repo) -> None:
+def attach(config: Config) -> None:
     """Name the filters in core.attributesFile, which every .gitattributes overrides.
 
     A file has one filter, so ours must give way to another, such as git-crypt's, whenever that is added. There is also
     only one core.attributesFile, so a user who has their own goes without our filters.
     """
+    repo, named = config.repo, config.values("core.attributesfile")
+    config.set(f"{SECTION}.path", f"{INSTALLATION}/{_CONFIG}")
     ours = hook_scripts.home(repo, "attributes")
     lines = f"**/{FOLDER}/{LOG} filter={GATE}\n**/{FOLDER}/.gitattributes filter={KEEP}\n"
-    named = repo.ask("config", "-z", "--get-all", "core.attributesFile").split("\0")[:-1]
+    names_their_own = any(not name.endswith(f"/{INSTALLATION}/attributes") for name in named)
     with suppress(OSError):  # a reader who sees the clone under another path may have no right to write here
-        if system.size_of(users_attributes()) or not all(
-            name.endswith(f"/{INSTALLATION}/attributes") for name in named
-        ):
-            hook_scripts.write(hook_scripts.home(repo, _CONFIG), b"")
+        if names_their_own or system.size_of(users_attributes()):
+            hook_scripts.write_config(repo, _CONFIG, {})
         else:
             hook_scripts.write(ours, lines.encode())
-            forwarding_hooks.write_config(repo, _CONFIG, {"core.attributesFile": ours})
+            hook_scripts.write_config(repo, _CONFIG, {**_FILTERS, "core.attributesFile": ours})
 
 
 def users_attributes() -> str:

@@ -39,7 +39,7 @@ def call(name: str) -> str:
     """Return the shell text that runs one of our hooks, and leaves arguments and stdin as they were."""
     run = '[ ! -f "$anvil_hook" ] || ANVIL_MERGE_FROM_FILE=1 /bin/sh "$anvil_hook" "$@"'
     on_failure = "exit" if name in hook_scripts.GATES else ":"
-    lines = [f"anvil_hook={hook_scripts.locate(name)}"]
+    lines = [hook_scripts.locate(name)]
     if name in _READ_STDIN:
         lines += [f"{run} <<EOF || {on_failure}", "$anvil_refs", "EOF"]
         if name == hook_scripts.ON_FETCH:  # git runs it for every change of a ref, so it must cost little
@@ -56,10 +56,11 @@ def lfs_call(name: str) -> str:
     """Return what git-lfs would have put here. It adds a hook on first use, but only where there is no file."""
     if name not in LFS_HOOKS:
         return ""
-    in_use = '[ -d "$(git rev-parse --git-common-dir)/lfs" ]'
+    in_use = '[ -d "$anvil_git/lfs" ]'
     if name == "pre-push":
         in_use = f"{{ {in_use} || git config lfs.storage >/dev/null; }}"
-    return f'if {in_use} && git config --get-regexp ^filter.lfs >/dev/null; then git lfs {name} "$@" || exit; fi\n'
+    run = f'if {in_use} && git config --get-regexp ^filter.lfs >/dev/null; then git lfs {name} "$@" || exit; fi'
+    return f"{hook_scripts.FIND_COMMON_DIR}\n{run}\n"
 
 
 def host(path: str) -> str:

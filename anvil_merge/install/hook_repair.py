@@ -46,13 +46,15 @@ def _attempt(step: Callable[[Worktree], str], worktree: Worktree) -> str:
 
 
 def _check(worktree: Worktree) -> str:
-    from anvil_merge.git.repo import Repo
+    from anvil_merge.git.repo import GitRefuses, Repo
     from anvil_merge.install import config_hooks, git_filters, hook_scripts, installer
 
     repo = Repo(worktree.top, inherit=False)
-    if not repo.ask("rev-parse", "--git-dir"):  # another user's clone, in which git commits nothing either
+    try:
+        lock = installer.locked(repo, wait=0)
+    except (GitRefuses, FileNotFoundError):  # another user's clone, or no git. Then nothing is committed either.
         return ""
-    with installer.locked(repo, wait=0):
+    with lock:
         with suppress(OSError):  # a reader may have no right to write here
             hook_scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)

@@ -3,8 +3,10 @@
 import glob
 import os
 import sys
+from collections.abc import Mapping
 
 from anvil_merge import system
+from anvil_merge.git import config
 from anvil_merge.git.repo import Repo
 from anvil_merge.git.worktree_folders import INSTALLATION
 
@@ -15,6 +17,11 @@ NAMES = (*HOOKS, "driver", "clean", "smudge", "common.sh")
 SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
 
 BESIDE_ANVIL, IN_PARTIAL_CLONE = "bridge", "partial"  # empty folders in the shared one, which the hooks look for
+
+# Shell text that sets $anvil_git to the clone's git folder. git is asked only in a linked worktree.
+FIND_COMMON_DIR = (
+    'anvil_git=${GIT_DIR:-.git}; [ -d "$anvil_git/objects" ] || anvil_git=$(git rev-parse --git-common-dir)'
+)
 
 _MOST_INTERPRETERS = 8
 
@@ -38,8 +45,8 @@ def wanted(repo: Repo) -> tuple[str, ...]:
 
 
 def locate(name: str) -> str:
-    """Return shell text for a script's path. It asks git, so that it holds in every worktree and after a move."""
-    return f'"$(git rev-parse --git-common-dir)/{INSTALLATION}/hooks/{name}"'
+    """Return shell text that sets $anvil_hook to a script's path. That holds in every worktree, and after a move."""
+    return f'{FIND_COMMON_DIR}; anvil_hook="$anvil_git/{INSTALLATION}/hooks/{name}"'
 
 
 def shipped(name: str) -> bytes:
@@ -63,6 +70,12 @@ def record_interpreter(repo: Repo, first: bool) -> None:
         others = [python for python in listed if python != this][: _MOST_INTERPRETERS - 1]
         listed = [this, *others] if first else [*others, this]
         write(path, b"".join(python + b"\n" for python in listed))
+
+
+def write_config(repo: Repo, name: str, settings: Mapping[str, str]) -> str:
+    """Write a config file of ours for git to include, and return its path."""
+    write(path := home(repo, name), config.file_text(settings))
+    return path
 
 
 def write(path: str, text: bytes, executable: bool = False) -> None:

@@ -11,6 +11,7 @@ from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.gates import document_secrets
 from anvil_merge.git import marked_block
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import config_hooks, forwarding_hooks, git_filters, hook_check_cache, hook_files, hook_scripts
 from anvil_merge.log import paths
@@ -23,22 +24,6 @@ OLDEST_GIT = (2, 30)
 
 _USES_FILES = "in-files"
 _TEXTCONV = f"diff.{NAME}.textconv"
-
-
-class _Config:
-    """The clone's own git config. It is read once, as each question would start a git."""
-
-    def __init__(self, repo: Repo) -> None:
-        self.repo = repo
-        entries = repo.ask("config", "--local", "-z", "--list").split("\0")
-        self._values = {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
-
-    def has(self, key: str) -> bool:
-        return bool(self._values.get(key))
-
-    def set(self, key: str, value: str) -> None:
-        if self._values.get(key) != value:
-            self.repo.run("config", "--local", key, value)
 
 
 def _us() -> str:
@@ -55,7 +40,7 @@ def driver_command() -> str:
     direct = f"[ -x {shlex.quote(sys.executable)} ] && {_us()}".replace("%", "%%")
     return (
         f"{direct} driver -- %O %A %B %P; {outcome}; "
-        f"/bin/sh {hook_scripts.locate('driver')} %O %A %B %P; {outcome}; "
+        f'{hook_scripts.locate("driver")}; /bin/sh "$anvil_hook" %O %A %B %P; {outcome}; '
         "git merge-file --union %A %O %B || { echo; git stripspace <%B; } >>%A; "
         "echo 'anvil-merge: the merge driver did not finish, so the log holds both sides unsorted. "
         "Run install.sh or `anvil-merge install` again, then `anvil-merge repair`.' >&2; exit 1"
@@ -64,21 +49,20 @@ def driver_command() -> str:
 
 def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> None:
     """Register all. `diff` turns readable diffs on or off, and None leaves them. `files_too` serves an older git."""
-
     _require_recent_git(repo)
     with locked(repo):
-        config = _Config(repo)
+        config = Config(repo)
         if diff is None:
-            diff = config.has(_TEXTCONV)
+            diff = _TEXTCONV in config.local
         repo.worktree.make_folder(hook_scripts.home(repo))
         hook_scripts.record_interpreter(repo, first=True)
         _register_driver(config)
         if diff:
             show = f'show() {{ {_us()} textconv -- "$1" 2>/dev/null || cat "$1"; }}; show'
             config.set(_TEXTCONV, show)
-        elif config.has(_TEXTCONV):
-            repo.ask("config", "--local", "--remove-section", f"diff.{NAME}")
-        _attach_hooks(repo, files_too)
+        else:
+            config.remove_section(f"diff.{NAME}")
+        _attach_hooks(config, files_too)
         document_secrets.start_list(repo)
         gitignore.exclude(repo)
         for folder in projects(repo, "--others"):
@@ -88,14 +72,14 @@ def install(repo: Repo, diff: bool | None = None, files_too: bool = False) -> No
 
 def restore(repo: Repo) -> None:
     """Put back what has been undone, or what an upgrade has outdated. A driver that another machine set stays."""
-    config = _Config(repo)
-    if not hook_scripts.are_current(repo) or not config.has(f"merge.{NAME}.driver"):
+    config = Config(repo)
+    if not hook_scripts.are_current(repo) or not config.local.get(f"merge.{NAME}.driver"):
         _register_driver(config)
-    _attach_hooks(repo)
+    _attach_hooks(config)
     if not os.path.exists(hook_scripts.home(repo, known_prds.NAME)):
         document_secrets.start_list(repo)
     gitignore.exclude(repo)
-    _put_attributes(config, config.has(_TEXTCONV))
+    _put_attributes(config, _TEXTCONV in config.local)
 
 
 def restore_if_installed(repo: Repo) -> None:
@@ -115,7 +99,7 @@ def uninstall(repo: Repo) -> None:
     repo.worktree.make_folder(os.path.dirname(mark))
     system.make_file(mark)
     marked_block.remove(_info(repo, "attributes"))
-    _detach_hooks(repo)
+    _detach_hooks(config := Config(repo))
     for folder in projects(repo, "--cached", "--others"):
         unmigrated_log.release(folder)
     marked_block.remove(_info(repo, "exclude"))
@@ -123,8 +107,8 @@ def uninstall(repo: Repo) -> None:
         for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
-    for section in (f"diff.{NAME}", f"merge.{NAME}", *git_filters.SECTIONS):
-        repo.ask("config", "--local", "--remove-section", section)
+    for section in (f"diff.{NAME}", f"merge.{NAME}", git_filters.SECTION):
+        config.remove_section(section)
 
 
 def projects(repo: Repo, *which: str) -> list[Folder]:
@@ -147,13 +131,13 @@ def written_paths(repo: Repo) -> list[str]:
 
 def read_paths(repo: Repo) -> list[str]:
     """Return the other files and folders that decide whether git runs our hooks."""
-    origins = repo.ask("config", "-z", "--show-origin", "--name-only", "--list").split("\0")[::2]
+    config = Config(repo)
     user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     paths = [
-        *(os.path.join(repo.top, origin.removeprefix("file:")) for origin in origins if origin.startswith("file:")),
+        *config.files,
         os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
         os.path.join(user, "git", "config"),
-        *(path.folder for path in forwarding_hooks.hooks_paths(repo)),
+        *(path.folder for path in forwarding_hooks.hooks_paths(config)),
         git_filters.users_attributes(),
         hook_files.own_folder(repo),
         hook_scripts.home(repo, "hooks", "python"),
@@ -169,28 +153,30 @@ def uses_hook_files(repo: Repo) -> bool:
     return marked or forwarding_hooks.is_attached(repo) or hook_files.are_attached(repo)
 
 
-def _attach_hooks(repo: Repo, files_too: bool = False) -> None:
+def _attach_hooks(config: Config, files_too: bool = False) -> None:
     """Put the hooks in place. Nothing that is right already is written.
 
     A git that has hooks in its config gets ours there, and no hook file is touched. An older git needs files: our call
     goes in the clone's own hooks folder, or in a forwarding folder where git looks elsewhere. Once a clone has those
     files it keeps them, as the older git may come back.
     """
+    repo = config.repo
     hook_scripts.copy(repo)
     if config_hooks.are_supported(repo):
-        config_hooks.attach(repo)
+        config_hooks.attach(config)
         if not files_too and not uses_hook_files(repo):
             return
     hook_scripts.write(hook_scripts.home(repo, _USES_FILES), b"")
-    if forwarding_hooks.attach(repo):
+    if forwarding_hooks.attach(config):
         hook_files.detach(repo)
     else:
         hook_files.attach(repo)
 
 
-def _detach_hooks(repo: Repo) -> None:
+def _detach_hooks(config: Config) -> None:
+    repo = config.repo
     stood_in_for_lfs = uses_hook_files(repo) and os.path.isdir(os.path.join(repo.common_dir, "lfs"))
-    config_hooks.detach(repo)
+    config_hooks.detach(config)
     forwarding_hooks.detach(repo)
     hook_files.detach(repo)
     if stood_in_for_lfs and not os.path.lexists(repo.git_path("hooks/pre-push")):
@@ -205,19 +191,17 @@ def _require_recent_git(repo: Repo) -> None:
         raise Refusal(f"the hooks need git {oldest} or later, and this is {version}. Upgrade git, and install again.")
 
 
-def _register_driver(config: _Config) -> None:
+def _register_driver(config: Config) -> None:
     config.set(f"merge.{NAME}.driver", driver_command())  # first: a name without it is fatal
     config.set(f"merge.{NAME}.name", "anvil event log merge")
 
 
-def _put_attributes(config: _Config, diff: bool) -> None:
+def _put_attributes(config: Config, diff: bool) -> None:
     """Name the driver and the filters for our files. This comes last, as git may use them from then on."""
-    for key, value in git_filters.SETTINGS.items():
-        config.set(key, value)
     attributes = f"merge={NAME} diff={NAME}" if diff else f"merge={NAME}"
     lines = "".join(f"**/{paths.FOLDER}/{name} {attributes}\n" for name in paths.LOGS)
     marked_block.put(_info(config.repo, "attributes"), lines)
-    git_filters.attach(config.repo)
+    git_filters.attach(config)
 
 
 def _info(repo: Repo, name: str) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from anvil_merge.errors import Refusal
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import Repo
 from anvil_merge.storage import state_branch
 from anvil_merge.storage.clone_database import CloneDatabase, Fact
@@ -73,8 +74,8 @@ class Remotes:
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
-        entries = repo.ask("config", "-z", "--get-regexp", "^(remote|url)[.]").split("\0")[:-1]
-        self._settings = [(key, value) for key, _, value in (entry.partition("\n") for entry in entries)]
+        self.config = Config(repo)
+        self._settings = [(found.key, found.value) for found in self.config.settings]
         names = dict.fromkeys(
             found[1] for key, _ in self._settings if (found := re.fullmatch(r"remote.(.+)\.url", key))
         )
@@ -82,7 +83,7 @@ class Remotes:
 
     def setting(self, name: str, key: str) -> list[str]:
         """Return each value of one of a remote's settings."""
-        return [value for full_key, value in self._settings if full_key == f"remote.{name}.{key}"]
+        return self.config.values(f"remote.{name}.{key}")
 
     def fetch_url(self, name: str) -> str:
         if name == THIS_CLONE:

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.git.config import Config
 from anvil_merge.git.repo import OFFLINE, Repo, blob_id, reason
 from anvil_merge.log.event import MAX_LINE_BYTES
 from anvil_merge.storage import branch_segments
@@ -216,15 +217,16 @@ def write_version(repo: Repo, parent: Version, kept: Version, end: bytes, new_fi
     return Version("", tuple(stored), {**parent.other_files, **written}, parent.foreign)
 
 
-def commit(repo: Repo, version: Version, parent: str, subject: str, timeout: float | None) -> Version:
+def commit(config: Config, version: Version, parent: str, subject: str, timeout: float | None) -> Version:
     """Commit a version as the user. Unlike `git commit`, commit-tree signs only when it is told to."""
+    repo = config.repo
     blobs = {segment_name(index): segment.blob for index, segment in enumerate(version.segments)}
     entries = {name: f"100644 blob {blob}" for name, blob in {**blobs, **version.other_files}.items()}
     listing = "".join(f"{entry}\t{name}\0" for name, entry in {**version.foreign, **entries}.items())
     options = [repo.run("mktree", "-z", "--missing", stdin=os.fsencode(listing)).decode().strip()]
     if parent:
         options += ["-p", parent]
-    if repo.ask("config", "--type=bool", "commit.gpgSign") == "true":
+    if config.is_true("commit.gpgsign"):
         options.append("-S")
     done = repo.attempt("commit-tree", *options, "-m", f"[skip ci] {subject}", timeout=timeout)
     if done.returncode:

@@ -360,7 +360,7 @@ class BranchPeer:
 
     def commit(self, version: Version, parent: str, subject: str) -> Version:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase
-        return state_branch.commit(self.store.repo, version, parent, subject, timeout)
+        return state_branch.commit(self.remote.remotes.config, version, parent, subject, timeout)
 
     def _record(self, version: Version, staged: Staged) -> Pulled:
         revision = Revision(version, staged.kept.size, staged.log.data)

@@ -13,7 +13,7 @@ from subprocess import CompletedProcess
 from anvil_merge import system
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.git.repo import TimedOut, reason
-from anvil_merge.git.target import Target
+from anvil_merge.git.target import Target, refs
 from anvil_merge.storage import home_route
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.clone_database import CloneDatabase
@@ -186,8 +186,7 @@ class Remote:
             done = self._fetch(refspecs[1])
         if done.returncode:
             raise _unreachable(f"could not fetch {place(self.name)}", _reason(done))
-        listing = self.repo.ask("for-each-ref", "--format=%(refname) %(objectname)", OUR_REF, _OTHER_KIND)
-        tips = dict(line.split() for line in listing.splitlines())
+        tips = refs(self.repo, [OUR_REF, _OTHER_KIND])
         tip, other = "" if is_absent else tips[OUR_REF], tips.get(_OTHER_KIND, "")
         for commit in filter(None, (tip, other)):
             self.fetch_files(commit)

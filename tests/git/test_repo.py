@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import GitRefuses, Repo, TimedOut
 
 from support.shell import Clone
@@ -78,3 +79,15 @@ def test_the_opening_of_a_blob_leaves_the_next_one_whole(alice):
     repo = Repo(str(alice.root))
     assert [repo.blob("HEAD:large", 3), repo.blob("HEAD:small", 3)] == [b"xxx", b"y"]
     assert len(repo.blob("HEAD:large")) == 200_000
+
+
+def test_a_git_that_is_killed_has_not_said_no(source):
+    source("git config alias.doomed '!kill -9 $PPID'")
+    with pytest.raises(Refusal, match="git doomed was stopped by signal 9"):
+        Repo(source.path).ask("doomed")
+
+
+@pytest.mark.parametrize("mode", ["LITERAL", "GLOB", "NOGLOB", "ICASE"])
+def test_an_editors_way_of_reading_patterns_does_not_reach_git(source, monkeypatch, mode):
+    monkeypatch.setenv(f"GIT_{mode}_PATHSPECS", "1")
+    assert Repo(source.path).names("ls-files", "-z", "--", "A", "f*c") == ["folder/b c"]
