@@ -7,12 +7,15 @@ import hashlib
 import json
 import os
 import re
+import subprocess
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 from anvil import signing
 from anvil.clock import SystemClock
+from anvil.git_ops import worktree
 from anvil.state.hashing import canonical_json_bytes, domain_separated_sha256
 from anvil.state.models import EventDraft
 from anvil.state.payloads import AcceptedAttemptInvalidation
@@ -24,6 +27,25 @@ from support.shell import Clone
 
 # typer builds all of anvil's commands for each call. Build them once.
 testing._get_command = functools.cache(testing._get_command)
+
+# A claim asks git some sixty questions, most of them several times. In this process nothing else changes the clone
+# during a command, so an answer holds until anvil itself has git change something.
+_git_answer = functools.cache(lambda args, cwd, ask=worktree._run_git: ask(list(args), cwd))
+worktree._run_git = lambda args, cwd: _git_answer(tuple(args), cwd)
+
+
+def _changing_the_clone(function):
+    def change(*arguments, **options):
+        try:
+            return function(*arguments, **options)
+        finally:
+            _git_answer.cache_clear()
+
+    return change
+
+
+worktree.subprocess = SimpleNamespace(**vars(subprocess) | {"run": _changing_the_clone(subprocess.run)})
+worktree._finish_ref_transaction = _changing_the_clone(worktree._finish_ref_transaction)
 
 TASKS = {  # title, feature, files
     "T001": ("Extract links", "F001", "src/extract.py"),
@@ -79,7 +101,7 @@ class Anvil(Clone):
 
     def anvil(self, command, code=0, **env):
         with contextlib.chdir(self.root):
-            result = testing.CliRunner().invoke(app, command, env=self.environment | env)
+            result = _changing_the_clone(testing.CliRunner().invoke)(app, command, env=self.environment | env)
         assert result.exit_code == code, f"anvil {command}: {result.output} {result.exception!r}"
         return result.stdout
 
