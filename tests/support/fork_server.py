@@ -1,8 +1,9 @@
-"""A process that has imported anvil-merge, and forks to run each `anvil-merge` command of the tests.
+"""Processes that have imported anvil-merge, and run each `anvil-merge` command of the tests.
 
-Starting Python and importing take most of a command's time. `serving` makes a stand-in for the program, which hands
-its arguments, environment, folder and standard streams to a fork, and ends as the fork does. git's hooks and driver
-name an interpreter, so there fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
+Starting Python and importing take most of a command's time, and a fork takes most of the rest. So a server keeps forks
+of itself, its runners, each of which runs one command after another. `serving` makes a stand-in for the program, which
+hands its arguments, environment, folder and standard streams to a runner, and ends as the command does. git's hooks and
+driver name an interpreter, so there fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
 """
 
 import functools
@@ -11,20 +12,25 @@ import importlib
 import marshal
 import os
 import pkgutil
-import selectors
+import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import anvil_merge
 from anvil_merge.api import Project
+from anvil_merge.cli import safe_printing
+from anvil_merge.log import event
 from anvil_merge.secrets.detect import scan
+from anvil_merge.storage import aliases
 
 from support import fork_client, plain_commands
 from support.secret_samples import token
@@ -34,15 +40,14 @@ COMMON_TEXTS = (  # with the words that most often make a command compile a rule
     f"used {token()} today",
     "the secret gate: a token, key or password for the user in a session at https://host/hook, by git -c a=b --pass",
 )
+CHANNEL = 3  # a runner's descriptor for its server
 MOST_BYTES = 1 << 17  # of a request; a longer one starts the real program
 
 
 @contextmanager
 def serving(folder):
-    """Put a stand-in named `anvil-merge` in a folder. Without Linux's process descriptors, leave the folder empty."""
-    try:
-        os.close(os.pidfd_open(os.getpid()))
-    except (AttributeError, OSError):
+    """Put a stand-in named `anvil-merge` in a folder. It needs Linux's /proc, so elsewhere the folder stays empty."""
+    if not os.path.isdir("/proc/self/fd"):
         yield
         return
     client = Path(fork_client.__file__).read_text()
@@ -99,64 +104,120 @@ def warm_up():
         scan(text)
 
 
+class Runner:
+    """A fork that runs one command at a time. It ends when the server does."""
+
+    def __init__(self):
+        self.channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                os.dup2(theirs.fileno(), CHANNEL, inheritable=False)
+                os.closerange(CHANNEL + 1, 1024)
+                run_commands(socket.socket(fileno=CHANNEL))
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        theirs.close()
+        self.client = None
+
+    def start(self, client):
+        """Pass on the request of a stand-in that has connected."""
+        self.client = client
+        request, descriptors, _, _ = socket.recv_fds(client, MOST_BYTES, 4)
+        socket.send_fds(self.channel, [request], descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def finish(self):
+        """Tell the stand-in how its command ended. Return whether this runner can take another."""
+        code = self.channel.recv(16)
+        with self.client, suppress(OSError):
+            self.client.send(code or self.wait())
+        return bool(code)
+
+    def wait(self):
+        self.channel.close()
+        return b"%d" % os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        self.client.close()
+        self.wait()
+
+
 def serve(listener):
-    """Fork for each connection, until standard input closes. A fork whose stand-in has gone is killed."""
-    selector = selectors.PollSelector()
-    selector.register(listener, selectors.EVENT_READ)
-    selector.register(sys.stdin, selectors.EVENT_READ)
-    running = {}  # the process id and the connection, by process descriptor
+    """Give each connection to a runner, until standard input closes. One whose stand-in has gone is killed."""
+    idle, busy = [], {}
     while True:
-        ready, _ = selector.select()[0]
-        if ready.fileobj is sys.stdin:
-            for process in running:
-                signal.pidfd_send_signal(process, signal.SIGKILL)
+        ready, _, _ = select.select([*busy, listener, sys.stdin], [], [])
+        if sys.stdin in ready:
+            for runner in set(busy.values()):
+                runner.kill()
             return
-        if ready.fileobj is listener:
-            connection, _ = listener.accept()
-            request, descriptors, _, _ = socket.recv_fds(connection, MOST_BYTES, 4)
-            if not (child := os.fork()):
-                become_the_command(request, descriptors)
-            for descriptor in descriptors:
-                os.close(descriptor)
-            running[process := os.pidfd_open(child)] = child, connection
-            selector.register(process, selectors.EVENT_READ)
-            selector.register(connection, selectors.EVENT_READ, process)
-        elif ready.fd in running:
-            child, connection = running.pop(ready.fd)
-            with suppress(OSError):
-                connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-            with suppress(KeyError):
-                selector.unregister(connection)
-            selector.unregister(ready.fd)
-            connection.close()
-            os.close(ready.fd)
+        if runner := busy.get(ready[0]):
+            del busy[runner.channel], busy[runner.client]
+            if runner.channel not in ready:
+                runner.kill()
+            elif runner.finish():
+                idle.append(runner)
         else:
-            selector.unregister(ready.fileobj)
-            signal.pidfd_send_signal(ready.data, signal.SIGKILL)
+            runner = idle.pop() if idle else Runner()
+            runner.start(listener.accept()[0])
+            busy[runner.channel] = busy[runner.client] = runner
 
 
-def become_the_command(request, descriptors):
-    """Take on all that a new process would inherit from the stand-in, and run the entry point. It never returns."""
-    try:
-        sys.argv, environment, umask, parent = marshal.loads(request)
-        os.getppid = lambda: parent  # pre-push reads the options of the git that runs it
-        *streams, folder = descriptors
-        os.fchdir(folder)
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
-        os.closerange(3, max(descriptors) + 256)
-        os.umask(umask)
-        os.environb.clear()
-        os.environb.update(environment)
-        time.tzset()
-        sys.stdin = sys.__stdin__ = reopened(sys.stdin)
-        sys.stdout = sys.__stdout__ = reopened(sys.stdout)
-        sys.stderr = sys.__stderr__ = reopened(sys.stderr, buffering=1)
-        anvil_merge.__main__.main()
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+def run_commands(channel):
+    """Run each command that comes, and send its exit code. End with one that leaves a file open or a thread running."""
+    anvil_merge.__main__.os = SimpleNamespace(_exit=sys.exit)
+    open_files = os.listdir("/proc/self/fd")
+    while True:
+        request, descriptors, _, _ = socket.recv_fds(channel, MOST_BYTES, 4)
+        if not request:
+            return
+        take_on(request, descriptors)
+        try:
+            anvil_merge.__main__.main()
+        except SystemExit as stop:
+            code = stop.code
+        forget_the_command()
+        if os.listdir("/proc/self/fd") != open_files or threading.active_count() > 1:
+            os._exit(code)
+        channel.send(b"%d" % code)
+
+
+def take_on(request, descriptors):
+    """Take on all that a new process would inherit from the stand-in."""
+    sys.argv, environment, umask, parent = marshal.loads(request)
+    os.getppid = lambda: parent  # pre-push reads the options of the git that runs it
+    *streams, folder = descriptors
+    os.fchdir(folder)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    os.umask(umask)
+    for name in os.environb.keys() - environment.keys():
+        del os.environb[name]
+    os.environb.update(environment.items() - os.environb.items())
+    time.tzset()
+    sys.stdin = sys.__stdin__ = reopened(sys.stdin)
+    sys.stdout = sys.__stdout__ = reopened(sys.stdout)
+    sys.stderr = sys.__stderr__ = reopened(sys.stderr, buffering=1)
+
+
+def forget_the_command():
+    """Let go of a command's streams, and of all that the product keeps for the life of a process."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number in range(3):
+        os.dup2(nothing, number)
+    os.close(nothing)
+    sys.stdout.flush()  # what a closed pipe did not take must not reach the next command's
+    safe_printing.mask.cache_clear()
+    aliases._read_so_far.clear()
+    event._quick_loads = tempfile.tempdir = None
+    gc.collect()
 
 
 def reopened(stream, buffering=-1):

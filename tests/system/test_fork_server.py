@@ -39,3 +39,13 @@ def test_a_hook_runs_in_a_fork(alice):
 @pytest.mark.real_start
 def test_a_test_can_ask_for_the_installed_program():
     assert shutil.which("anvil-merge") == str(PROGRAM)
+
+
+def test_a_command_is_not_bound_by_the_one_before_it(alice, plain):
+    """They have the same runner, which must forget the first one's variables and its project's rules."""
+    alice.write(".anvil/config.yaml", "secrets:\n  rules:\n    word: 'two'\n")
+    assert "two" not in alice("anvil-merge status").stdout
+    assert "two" in plain("anvil-merge status").stdout
+    plain("anvil-merge note T001 first", ANVIL_MERGE_DEVICE="D-0123456789ab")
+    plain("anvil-merge note T001 second")
+    assert [b"D-0123456789ab" in line for line in plain.log.read_bytes().splitlines()[-2:]] == [True, False]
