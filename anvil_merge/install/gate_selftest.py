@@ -24,25 +24,26 @@ _LOG = f"anvil-merge-trial/{paths.FOLDER}/{paths.LOG}"
 def faults(worktree: Repo) -> dict[str, str]:
     """Return what is wrong with each of our hooks in a worktree: "" for one that works."""
     in_config = config_hooks.are_supported(worktree)
-    in_files = not in_config or installer.uses_hook_files(worktree)
-    found = {name: _unreached(worktree, name, in_config, in_files) for name in hook_scripts.wanted(worktree)}
+    folder = worktree.git_path("hooks") if not in_config or installer.uses_hook_files(worktree) else None
+    found = {name: _unreached(worktree, name, in_config, folder) for name in hook_scripts.wanted(worktree)}
     with tempfile.TemporaryDirectory(prefix="anvil-merge-") as scratch:
         for name in (name for name in hook_scripts.GATES if not found[name]):
             try:
                 trial = _Trial(worktree, os.path.join(scratch, name), name)
                 if in_config:
                     found[name] = trial.through_config()
-                if in_files and not found[name]:
-                    found[name] = trial.through_file()
+                if folder and not found[name]:
+                    found[name] = trial.through_file_in(folder)
             except (Refusal, OSError) as problem:
                 found[name] = f"it could not be run: {problem}"
     return found
 
 
-def _unreached(worktree: Repo, name: str, in_config: bool, in_files: bool) -> str:
+def _unreached(worktree: Repo, name: str, in_config: bool, folder: str | None) -> str:
+    """Say why git would not run our hook. `folder` is where it looks for hook files, if the clone uses those."""
     if in_config and config_hooks.name_of(name) not in config_hooks.listed(worktree, name):
         return f"git's config lacks or disables hook.{config_hooks.name_of(name)}"
-    if in_files and not hook_files.reaches_ours(path := worktree.git_path(f"hooks/{name}"), name):
+    if folder and not hook_files.reaches_ours(path := os.path.join(folder, name), name):
         return f"git looks for it at {path}, which does not call ours"
     return ""
 
@@ -73,8 +74,8 @@ class _Trial:
         options = [word for setting in [f"core.hooksPath={os.devnull}", *settings] for word in ("-c", setting)]
         return self._judge(["git", *options, "hook", "run", f"--to-stdin={self.stdin}", self.hook, "--"])
 
-    def through_file(self) -> str:
-        return self._judge([hook_files.host(self.worktree.git_path(f"hooks/{self.hook}"))])
+    def through_file_in(self, folder: str) -> str:
+        return self._judge([hook_files.host(os.path.join(folder, self.hook))])
 
     def _git(self, *args: str, stdin: bytes = b"") -> str:
         # A split index would leave its shared part in the clone, and writing an index runs a hook.
