@@ -1,5 +1,7 @@
 import gc
+import itertools
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -16,8 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FOLDER_NUMBERS = itertools.count()
 MEMORY = "/dev/shm"
-SLOWEST_FOLDERS = ("system", "anvil", "sync")
+SLOWEST = ("system", "anvil", "upkeep", "install", "golden", "regressions", "sync", "queries", "gates", "board")
 
 
 def pytest_addoption(parser):
@@ -37,10 +40,16 @@ def pytest_configure():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Start a worker more than there are cores, as each often waits."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_modifyitems(items):
     """Run the long files first, so that the workers end together."""
-    slow = [Path(__file__).parent / name for name in SLOWEST_FOLDERS]
-    items.sort(key=lambda item: not any(map(item.path.is_relative_to, slow)))
+    rank = {name: number for number, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.nodeid.split("/")[1], len(rank)))
     gc.freeze()  # what is imported stays, so no collection need look at it again
     gc.set_threshold(10_000)
 
@@ -75,9 +84,12 @@ def forked_commands(stand_in_folder, request, monkeypatch):
 
 
 @pytest.fixture
-def tmp_path(tmp_path):
-    (tmp_path / FOLDER).mkdir()
-    return tmp_path / FOLDER
+def tmp_path(request, tmp_path_factory):
+    """A scratch folder. pytest's own fixture lists all the earlier ones each time."""
+    name = re.sub(r"\W", "_", request.node.name)[:30]
+    folder = tmp_path_factory.getbasetemp() / f"{name}-{next(FOLDER_NUMBERS)}" / FOLDER
+    folder.mkdir(parents=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)
@@ -105,9 +117,7 @@ def shared_template(tmp_path):
 def alice(project_template, tmp_path):
     """An installed clone whose project has the ready tasks T001 to T003, committed."""
     shell.copy_repositories(project_template, tmp_path)
-    clone = shell.Clone(tmp_path / "alice")
-    clone("git update-index -q --refresh")
-    return clone
+    return shell.Clone(tmp_path / "alice").refresh_index()
 
 
 @pytest.fixture

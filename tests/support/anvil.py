@@ -13,7 +13,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
 from anvil import signing
+from anvil.claims import progress_attestation
 from anvil.clock import SystemClock
 from anvil.git_ops import worktree
 from anvil.state.hashing import canonical_json_bytes, domain_separated_sha256
@@ -28,24 +30,39 @@ from support.shell import Clone
 # typer builds all of anvil's commands for each call. Build them once.
 testing._get_command = functools.cache(testing._get_command)
 
-# A claim asks git some sixty questions, most of them several times. In this process nothing else changes the clone
-# during a command, so an answer holds until anvil itself has git change something.
-_git_answer = functools.cache(lambda args, cwd, ask=worktree._run_git: ask(list(args), cwd))
-worktree._run_git = lambda args, cwd: _git_answer(tuple(args), cwd)
 
+@contextlib.contextmanager
+def asking_git_once():
+    """Have one command of anvil's reuse git's answers, until it has git change something.
 
-def _changing_the_clone(function):
-    def change(*arguments, **options):
-        try:
-            return function(*arguments, **options)
-        finally:
-            _git_answer.cache_clear()
+    A claim asks some sixty questions, most of them several times. In this process nothing else changes the clone.
+    """
+    answers = {}
 
-    return change
+    def remembering(ask):
+        def answer(*arguments, **options):
+            if (question := repr((ask, arguments, options))) not in answers:
+                answers[question] = ask(*arguments, **options)
+            return answers[question]
 
+        return answer
 
-worktree.subprocess = SimpleNamespace(**vars(subprocess) | {"run": _changing_the_clone(subprocess.run)})
-worktree._finish_ref_transaction = _changing_the_clone(worktree._finish_ref_transaction)
+    def forgetting(change):
+        def changed(*arguments, **options):
+            try:
+                return change(*arguments, **options)
+            finally:
+                answers.clear()
+
+        return changed
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (worktree, progress_attestation):
+            patch.setattr(module, "_run_git", remembering(module._run_git))
+        patch.setattr(worktree, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": forgetting(subprocess.run)}))
+        patch.setattr(worktree, "_finish_ref_transaction", forgetting(worktree._finish_ref_transaction))
+        yield
+
 
 TASKS = {  # title, feature, files
     "T001": ("Extract links", "F001", "src/extract.py"),
@@ -100,8 +117,8 @@ class Anvil(Clone):
         return Anvil(super().clone(name, **options).path)
 
     def anvil(self, command, code=0, **env):
-        with contextlib.chdir(self.root):
-            result = _changing_the_clone(testing.CliRunner().invoke)(app, command, env=self.environment | env)
+        with contextlib.chdir(self.root), asking_git_once():
+            result = testing.CliRunner().invoke(app, command, env=self.environment | env)
         assert result.exit_code == code, f"anvil {command}: {result.output} {result.exception!r}"
         return result.stdout
 

@@ -151,6 +151,11 @@ class Clone:
     def api(self):
         return Project(self.root, self.name)
 
+    def refresh_index(self):
+        """Show git that the files of a copied clone are unchanged. Our filter has no part in that."""
+        self("git -c core.attributesFile=/dev/null update-index -q --refresh")
+        return self
+
     def install(self):
         installer.install(Repo(self.path))
         return self

@@ -41,7 +41,7 @@ class Template:
     def _copy(self, name, hub):
         copy_repository(self.hub.path.with_name(name), hub.path.parent)
         machine = Machine(hub.path.with_name(name))
-        machine("git update-index -q --refresh")
+        machine.refresh_index()
         Remote.of(machine.store)  # which records the hub's new address
         return machine
 

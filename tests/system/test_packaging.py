@@ -103,7 +103,8 @@ def test_install_sh_removes_what_it_installed_and_nothing_else(user, source, pla
 @pytest.mark.parametrize("tool", ["uv tool", pytest.param("pipx", marks=LONG_FORM)])
 def test_an_installer_gives_the_current_mcp_sdk_which_serves_old_and_new_clients(source, alice, tmp_path, tool):
     home, installer = tmp_path / "home", tool.split()[0]
-    run(f"python -m pip install -q --target {tmp_path}/installer {installer}")
+    if not shutil.which(installer):
+        run(f"python -m pip install -q --target {tmp_path}/installer {installer}")
     env = {"HOME": str(home), "PATH": f"{home}/.local/bin:{tmp_path}/installer/bin:{os.environ['PATH']}"}
     installing = env | {"PYTHONPATH": f"{tmp_path}/installer", "UV_PYTHON": sys.executable}
     run(f"git clone -q '{source}' checkout")  # pipx takes no space in a URL
