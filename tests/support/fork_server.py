@@ -105,7 +105,7 @@ def warm_up():
 
 
 class Runner:
-    """A fork that runs one command at a time. It ends when the server does."""
+    """A fork that runs one command at a time."""
 
     def __init__(self):
         self.channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -153,7 +153,7 @@ def serve(listener):
     while True:
         ready, _, _ = select.select([*busy, listener, sys.stdin], [], [])
         if sys.stdin in ready:
-            for runner in set(busy.values()):
+            for runner in {*idle, *busy.values()}:
                 runner.kill()
             return
         if runner := busy.get(ready[0]):
