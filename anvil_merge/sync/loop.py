@@ -17,11 +17,11 @@ from anvil_merge.state.conflicts import Conflict
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import THIS_CLONE, place
+from anvil_merge.storage.state_branch import THIS_CLONE
 from anvil_merge.sync import local_catch_up, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.incoming_events import VERDICTS
-from anvil_merge.sync.pacing import PATIENCE_SECONDS, Retries
+from anvil_merge.sync.pacing import PATIENCE_SECONDS, Crowded, Retries
 from anvil_merge.sync.peer import Pulled, Pushed, PushOutcome
 from anvil_merge.sync.remote import Rejected, Remote, Unreachable
 from anvil_merge.sync.request_queue import OwnRequest, Queue
@@ -30,12 +30,6 @@ from anvil_merge.sync.time_limit import TimeLimit
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
 _POLL_SECONDS = 0.05
-
-
-class Crowded(Refusal):
-    """Other machines were first, every time."""
-
-    code = Code.CROWDED
 
 
 class Sync:
@@ -160,7 +154,7 @@ class Sync:
         if pushed.problem and (pushed.outcome is PushOutcome.INTERRUPTED or self.store.head == pushed.onto):
             retries.after_failure(pushed.problem)  # it lost no race: the connection or the host failed
         elif pushed.problem and retries.is_out_of_patience:
-            raise self._crowded()
+            raise Crowded(self.branch.remote.name)
 
     def _stage(self, queue: Queue) -> Staged | None:
         """Draft the waiting jobs after what is unpublished. Return None if nothing may be pushed before a fetch."""
@@ -196,11 +190,10 @@ class Sync:
     def _use_time_left(self) -> None:
         """Let the next connection last no longer than the caller will wait."""
         if not (left := self.limit.left):
-            raise self._crowded() if self.retries else Unreachable("the time for this command ran out.")
+            if self.retries:
+                raise Crowded(self.branch.remote.name)
+            raise Unreachable("the time for this command ran out.")
         self.branch.remote.timeout = min(self.branch.remote.timeout, round(left + 0.05, 1))
-
-    def _crowded(self) -> Crowded:
-        return Crowded(f"other machines kept pushing {place(self.branch.remote.name)} first. Try again.")
 
     def _after_push(self, queue: Queue, pushed: Pushed, has_fetched: bool, met_others: bool) -> None:
         self.sent += len(pushed.events)

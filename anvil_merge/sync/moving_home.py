@@ -15,10 +15,9 @@ from anvil_merge.storage.home_route import Route
 from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE, Version
 from anvil_merge.sync import incoming_events, local_catch_up
 from anvil_merge.sync.branch_peer import BranchPeer
-from anvil_merge.sync.peer import PushOutcome
+from anvil_merge.sync.pacing import Retries
+from anvil_merge.sync.peer import Pushed, PushOutcome
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
-
-_TRIES_AT_A_SIGNPOST = 5
 
 
 def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
@@ -122,26 +121,39 @@ def _close(branch: BranchPeer, route: Route) -> None:
 def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
     """Replace the state at an old home by a note of the new one. Keep whatever reached it meanwhile."""
     store, repo, home = branch.store, branch.store.repo, branch.remote.home
-    for tries_left in reversed(range(_TRIES_AT_A_SIGNPOST)):
+    retries = Retries(store)
+
+    def attempt() -> Pushed | None:
         tip, _ = old.look()
         if not tip or ((named := homes.named_by(repo, tip)) and (named.is_signpost or named.moves >= home.moves)):
-            return  # it is gone or closed, or is the same repository under its old name
+            return Pushed()  # it is gone or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
-        if version.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
-            late = branch.read_log(version, store.published).lines_not_in(store.read())
-            incoming_events.absorb(store, without(late, store.dropped))
-        if store.unpublished():  # a claim that was confirmed at the old home must be at the new one before anybody is
-            branch.pull()
-            with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
-                if problem := branch.push().problem:
-                    raise Unreachable(str(problem))
+        _bring_late_events(branch, version)
         files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
         pushed = old.push(branch.commit(signpost, tip, "The state has moved").commit, tip)
         if not pushed.problem:
-            return
-        if pushed.outcome is PushOutcome.REFUSED or not tries_left:
+            return pushed
+        if pushed.outcome is PushOutcome.REFUSED:
             raise pushed.problem
+        if pushed.outcome is PushOutcome.INTERRUPTED:
+            retries.after_failure(pushed.problem)
+        return None
+
+    retries.until_first(attempt)
+
+
+def _bring_late_events(branch: BranchPeer, old: Version) -> None:
+    """Publish at the new home what the old one has gained. A claim that was confirmed there must arrive first."""
+    store = branch.store
+    if old.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
+        late = branch.read_log(old, store.published).lines_not_in(store.read())
+        incoming_events.absorb(store, without(late, store.dropped))
+    if store.unpublished():
+        branch.pull()
+        with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
+            if problem := branch.push().problem:
+                raise Unreachable(str(problem))
 
 
 def _reset_our_ref(branch: BranchPeer) -> None:

@@ -15,7 +15,7 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.event import timestamp_of
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.shared_store import SharedStore
-from anvil_merge.storage.state_branch import BRANCH
+from anvil_merge.storage.state_branch import place
 from anvil_merge.sync.remote import NoAnswer
 from anvil_merge.sync.time_limit import TimeLimit
 
@@ -29,6 +29,15 @@ _JUST_PUBLISHED_SECONDS = 1.0
 _LONGEST_ROUND_TRIP_SECONDS = 1.0  # the rest of a slow attempt is its own work
 
 T = TypeVar("T")
+
+
+class Crowded(Refusal):
+    """Other machines were first, every time."""
+
+    code = Code.CROWDED
+
+    def __init__(self, remote: str) -> None:
+        super().__init__(f"other machines kept pushing {place(remote)} first. Try again.")
 
 
 class Retries:
@@ -57,17 +66,16 @@ class Retries:
         self._round_trip = min(self._round_trip, round_trip)  # a busy machine adds to all but the quickest
         self._limit.sleep(min(pause_after_loss(self._store, losses, self._round_trip), self._limit.left / 4))
 
-
-def until_first(store: SharedStore, attempt: Callable[[], T | None]) -> T:
-    """Repeat a push that replaces the state, such as a purge's, while `attempt` returns None for a lost race."""
-    retries, losses = Retries(store), 0
-    while True:
-        started = time.monotonic()
-        if (result := attempt()) is not None:
-            return result
-        if retries.is_out_of_patience:
-            raise Refusal(f"other machines kept pushing {BRANCH} first, so it is as it was. Try again.", Code.CROWDED)
-        retries.after_loss(losses := losses + 1, min(time.monotonic() - started, _LONGEST_ROUND_TRIP_SECONDS))
+    def until_first(self, attempt: Callable[[], T | None]) -> T:
+        """Repeat a push that replaces the state, as a purge's does, while `attempt` returns None for a lost race."""
+        losses = 0
+        while True:
+            started = time.monotonic()
+            if (result := attempt()) is not None:
+                return result
+            if self.is_out_of_patience:
+                raise Crowded(self._store.remote)
+            self.after_loss(losses := losses + 1, min(time.monotonic() - started, _LONGEST_ROUND_TRIP_SECONDS))
 
 
 def pause_after_loss(store: SharedStore, losses: int, round_trip: float) -> float:

@@ -23,10 +23,10 @@ from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH, PURGES, Version
 from anvil_merge.storage.store import LogStore
-from anvil_merge.sync import incoming_events, pacing
+from anvil_merge.sync import incoming_events
 from anvil_merge.sync.branch_peer import BranchPeer, PurgeUndone
 from anvil_merge.sync.loop import Sync
-from anvil_merge.sync.pacing import PATIENCE_SECONDS
+from anvil_merge.sync.pacing import PATIENCE_SECONDS, Retries
 from anvil_merge.sync.peer import PushOutcome
 from anvil_merge.sync.purge import copies, local_cleanup
 from anvil_merge.sync.purge.copies import Spellings
@@ -65,7 +65,7 @@ def purge(store: LogStore, texts: Collection[str], dry_run: bool, attended: bool
     sync = Sync(store, attended)
     sync.pull_from_this_clone()
     with store.syncing(PATIENCE_SECONDS), bulk():
-        purged, secrets = pacing.until_first(store, lambda: _purge_branch(sync.branch, texts, dry_run))
+        purged, secrets = Retries(store).until_first(lambda: _purge_branch(sync.branch, texts, dry_run))
         if dry_run:
             return purged
         is_under_way = bool(store.database.get(Fact.PURGING))  # also if an earlier run was killed after its push
@@ -97,7 +97,7 @@ def restore(store: SharedStore, edit: Edit) -> list[Event]:
         return rewrite.edited
 
     with store.syncing(PATIENCE_SECONDS), bulk():
-        return pacing.until_first(store, attempt)
+        return Retries(store).until_first(attempt)
 
 
 def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> tuple[Purged, set[str]] | None:

@@ -18,7 +18,7 @@ from anvil_merge.storage.layout import Folder
 from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BadBranch
-from anvil_merge.sync import incoming_events, joining, retired_log, settings_merge, sharing
+from anvil_merge.sync import incoming_events, joining, pacing, retired_log, settings_merge, sharing
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 from anvil_merge.sync.tracked_peer import TrackedPeer
 
@@ -333,6 +333,30 @@ def test_the_old_home_stays_open_until_its_last_event_is_at_the_new_one(hub, bob
     with before(Remote, "look", late_event_and_a_closed_door):
         assert "may still confirm claims" in str(refusal(bob.share, remote="new"))
     assert b"late" in hub.log and b"late" in bob.live
+
+
+def test_a_busy_old_home_is_closed_however_many_races_that_takes(hub, bob, new, monkeypatch):
+    monkeypatch.setattr(pacing, "pause_after_loss", lambda *_: 0)
+    with rivals_first_at(hub, times=6):
+        bob.share(remote="new")
+    assert json.loads(hub.file("state.json"))["signpost"] and new.log.count(b"a rival's") == 6
+
+
+def test_a_move_that_never_gets_its_turn_at_the_old_home_fails(hub, bob, new, monkeypatch):
+    monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0)
+    with rivals_first_at(hub, times=99):
+        problem = refusal(bob.share, remote="new")
+    assert problem.code == Code.CROWDED and "may still confirm claims" in str(problem)
+
+
+def rivals_first_at(hub, times):
+    """Have another machine publish a note just before each of the next pushes to a hub."""
+
+    def publish(remote, *_):
+        if remote.route.url == hub.url and (count := hub.log.count(b"a rival's")) < times:
+            hub.edit({SEGMENT: hub.log + note_after(hub.log, f"a rival's {count}")})
+
+    return before(Remote, "push", publish)
 
 
 def test_a_repository_that_was_renamed_gets_no_signpost_over_its_own_state(hub, bob):
