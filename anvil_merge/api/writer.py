@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from anvil_merge.api.caller import Caller, refusing_bad_text
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.install.hook_repair import install_after_write
+from anvil_merge.queries import claim_briefing, code_to_submit
 from anvil_merge.queries.landing import Landing
 from anvil_merge.results import Receipt
 from anvil_merge.storage import evidence_buffer, team_settings, unjoined_clone
@@ -224,14 +225,10 @@ class Writer:
 
     def on_this_branch(self, write: Write) -> Write:
         """Give a claim or renewal this worktree's branch, from which another agent could go on."""
-        from anvil_merge.queries import code_to_submit
-
         return partial(write, branch=code_to_submit.work_branch(self._caller.store))
 
     def brief(self, claim: Receipt) -> None:
         """Tell a claim's holder of earlier attempts, and of code that this worktree lacks."""
-        from anvil_merge.queries import claim_briefing
-
         with self._caller.store.reporter.reporting_errors():  # the claim is made, and must not look as if it had failed
             self._caller.read(
                 lambda view: claim_briefing.add_to_receipt(Landing(self._caller.store, view), claim), tell=False

@@ -6,6 +6,7 @@ import sys
 from anvil_merge import system
 from anvil_merge.cli.safe_printing import count, repair_advice, say
 from anvil_merge.log.event import Event
+from anvil_merge.log.log import Log
 from anvil_merge.log.paths import FOLDER, LOG, is_archive
 from anvil_merge.merge.driver import Outcome, merge_logs
 from anvil_merge.merge.shared_prefix import Buffer
@@ -44,7 +45,6 @@ def run(base: str, ours: str, theirs: str, path: str = f"{FOLDER}/{LOG}") -> int
 def _in_view_of_later_commits(outcome: Outcome, sides: tuple[Buffer, Buffer], path: str) -> Outcome:
     from anvil_merge.git import in_progress
     from anvil_merge.git.repo import Repo
-    from anvil_merge.log.log import Log
     from anvil_merge.merge.rebase_lookahead import without_early_verdicts
 
     worktree = Folder(os.path.dirname(path)).worktree

@@ -9,6 +9,7 @@ from anvil_merge.cli import hook as hooks
 from anvil_merge.cli.output import examples
 from anvil_merge.cli.safe_printing import out
 from anvil_merge.errors import Refusal
+from anvil_merge.log.lines import split
 
 
 @click.command(epilog=examples("driver base.jsonl ours.jsonl theirs.jsonl"))
@@ -39,7 +40,6 @@ def hook(name: str, arguments: tuple[str, ...]) -> None:
 def textconv(file: BinaryIO) -> None:
     """Print a log as readable lines, for `git diff`."""
     from anvil_merge.cli.event_text import of_raw_line
-    from anvil_merge.log.lines import split
 
     out(map(of_raw_line, filter(None, split(file.read()))))
 

@@ -15,6 +15,7 @@ from anvil_merge.cli.output import (
     table,
 )
 from anvil_merge.cli.safe_printing import out, say
+from anvil_merge.state import conflict_text
 from anvil_merge.state.statuses import TaskStatus
 
 format_option = click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
@@ -139,7 +140,6 @@ def conflicts(branch: str | None, since: str | None, form: str, as_json: bool) -
     With BRANCH, say what merging it would set aside, and change nothing. Markdown has a diagram for each task.
     """
     from anvil_merge.cli import conflict_markdown
-    from anvil_merge.state import conflict_text
 
     found = open_project().conflicts(branch, since)
     if as_json or form == "json":

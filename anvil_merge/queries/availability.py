@@ -19,6 +19,7 @@ from anvil_merge.state.claim_holds import open_bundle
 from anvil_merge.state.fields import instant
 from anvil_merge.state.model import Claim, State, Task
 from anvil_merge.state.statuses import ENDED, OPEN_IN_SQL, ClaimStatus, Decision, TaskStatus, rank_of
+from anvil_merge.storage import clock_skew
 from anvil_merge.storage.elsewhere import claim_obstacles, merged_view
 from anvil_merge.storage.elsewhere.merged_view import Elsewhere
 from anvil_merge.storage.projection import Projection
@@ -100,8 +101,6 @@ class Availability:
 
     def doubtful_end(self, claim: Claim) -> str:
         """Name the holder of a lease that has ended only by our own clock, and say so. Return "" for any other."""
-        from anvil_merge.storage import clock_skew
-
         if not (wait := clock_skew.doubt(self._store, self.view, claim, self.now)):
             return ""
         return (

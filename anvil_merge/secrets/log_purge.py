@@ -130,6 +130,12 @@ class Comparison(NamedTuple):
     matched: list[Event]  # our lines that it has, in either form
     unmatched: list[Event]  # these are rewritten too, so that they follow it and repeat no secret
 
+    def rewritten(self) -> Log:
+        """Return our log in the other's terms, or refuse."""
+        if bound := ", ".join(self.rewrite.bound):
+            raise Refusal(f"{bound} holds a purged secret, and a digest binds it there.", Code.SECRET)
+        return Log(join(self.rewrite.lines))
+
 
 def compare(
     ours: Log, theirs: Log, policy: Policy, may_restore: bool = True, known: Collection[str] = ()
@@ -175,10 +181,7 @@ def in_present_form(old: Log, present: Log, policy: Policy) -> Log:
     clocks = set(map(_clock, present.events))
     if not any(event.id not in present.by_id and _clock(event) in clocks for event in old.events):
         return old
-    rewrite = compare(old, present, policy).rewrite
-    if rewrite.bound:
-        raise Refusal(f"{', '.join(rewrite.bound)} holds a purged secret, and a digest binds it there.", Code.SECRET)
-    return Log(join(rewrite.lines))
+    return compare(old, present, policy).rewritten()
 
 
 def _clock(event: Event) -> object:

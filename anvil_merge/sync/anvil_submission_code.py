@@ -8,9 +8,10 @@ from anvil_merge.queries import code_to_submit, submitted_code
 from anvil_merge.queries.landing import Landing
 from anvil_merge.queries.submitted_code import SubmittedCode
 from anvil_merge.state.model import Evidence
-from anvil_merge.storage import device
+from anvil_merge.storage import device, transaction
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.writes import reviews
 
 _RECENT = "decision = '' OR (decision = 'accepted' AND event_id IN (SELECT value FROM json_each(?)))"
 
@@ -18,9 +19,6 @@ _RECENT = "decision = '' OR (decision = 'accepted' AND event_id IN (SELECT value
 def add(store: SharedStore) -> None:
     """Note the patch ids of what was submitted on this device, while the clone still has its branch."""
     for evidence, code in store.query(partial(_unrecorded, store)):
-        from anvil_merge.storage import transaction  # most syncs write nothing, and these are slow to import
-        from anvil_merge.writes import reviews
-
         author = transaction.Author(
             evidence.submitted_by, device.current(store.folder.root), partial(datetime.now, UTC)
         )

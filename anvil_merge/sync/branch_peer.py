@@ -19,7 +19,15 @@ from anvil_merge.log.log import Log
 from anvil_merge.log.paths import shown
 from anvil_merge.state.actions import ROLES
 from anvil_merge.state.claim_lookahead import Role
-from anvil_merge.storage import claim_pause, clock_skew, known_prds, purge_record, secret_policy, state_branch
+from anvil_merge.storage import (
+    anvil_plan_repairs,
+    claim_pause,
+    clock_skew,
+    known_prds,
+    purge_record,
+    secret_policy,
+    state_branch,
+)
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.purge_record import NotAPurge
@@ -147,8 +155,6 @@ class BranchPeer:
             settings_merge.take_in(store, revision.version, store.published)
             pulled = incoming_events.take_in(store, revision)
             if pulled.events and store.is_anvils:
-                from anvil_merge.storage import anvil_plan_repairs
-
                 anvil_plan_repairs.write_after(store, pulled.events)
         if pulled.events:
             clock_skew.observe(store, pulled.events[-_LATEST_EVENTS:], datetime.now(UTC))

@@ -18,7 +18,7 @@ from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
-from anvil_merge.sync import local_catch_up, pacing
+from anvil_merge.sync import anvil_submission_code, local_catch_up, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.incoming_events import VERDICTS
 from anvil_merge.sync.pacing import PATIENCE_SECONDS, Crowded, Retries
@@ -65,8 +65,6 @@ class Sync:
         for peer in filter(None, (local_catch_up.workspace_peer(self.store), TrackedPeer(self.store))):
             self.conflicts += peer.pull().conflicts
         if self.store.is_anvils:
-            from anvil_merge.sync import anvil_submission_code
-
             with self.store.reporter.reporting_errors():
                 anvil_submission_code.add(self.store)
 

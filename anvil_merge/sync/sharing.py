@@ -126,8 +126,8 @@ def _create(
         branch.check_project(ours, theirs)
         purged: Collection[str] = ()
         if PURGES in version.other_files:  # which this clone may have missed, as after `share --off`
-            purged = log_purge.compare(ours, theirs, policy_of(project)).secrets
-            ours = log_purge.in_present_form(ours, theirs, policy_of(project))
+            compared = log_purge.compare(ours, theirs, policy_of(project))
+            ours, purged = compared.rewritten(), compared.secrets
         log = merged_with_published(ours, theirs, tip, shown(project.log))
         seeds = [name for name in seeds_for(log) if name not in version.other_files]
         gate.check(log, theirs, settings_merge.of_folder(project, seeds))
