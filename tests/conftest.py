@@ -51,7 +51,7 @@ def pytest_collection_modifyitems(items):
     rank = {name: number for number, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: rank.get(item.nodeid.split("/")[1], len(rank)))
     gc.freeze()  # what is imported stays, so no collection need look at it again
-    gc.set_threshold(10_000)
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -135,7 +135,7 @@ class CloneDatabase:
         return self._open(system.make_file(self.path, system.PRIVATE))
 
     def _open(self, path: str) -> sqlite3.Connection:
-        db = sqlite3.connect(path, system.LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(path, timeout=system.LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
         if _version(db) > _READY:
             raise Refusal(f"a newer anvil-merge wrote {self.path}. Upgrade this one.")

@@ -15,8 +15,6 @@ from anvil_merge.install.hook_repair import mend
 from support.gate import assert_gate_works, leak, path_with_git
 from support.shell import CHECKOUT, LOG, path_of_git_alone, require, run
 
-pytestmark = pytest.mark.real_start
-
 HOOKS = "anvil_merge/hooks"
 
 
@@ -96,6 +94,7 @@ def test_a_clones_first_write_installs_but_not_after_uninstall(plain):
     assert not (plain.path / ".git/anvil-merge").exists()
 
 
+@pytest.mark.real_start
 @pytest.mark.parametrize("python", ["/gone/python", "/bin/false", "another Python"])
 def test_the_tool_on_path_serves_when_the_recorded_interpreter_does_not(alice, bob, tmp_path, python):
     if python == "another Python":
@@ -107,6 +106,7 @@ def test_the_tool_on_path_serves_when_the_recorded_interpreter_does_not(alice, b
     assert_gate_works(bob)
 
 
+@pytest.mark.real_start
 def test_a_host_and_a_container_each_find_their_own_interpreter(alice, bob, tmp_path):
     diverge(alice, bob)
     (tmp_path / "container").symlink_to(sys.prefix)
@@ -116,6 +116,7 @@ def test_a_host_and_a_container_each_find_their_own_interpreter(alice, bob, tmp_
     assert_gate_works(bob, PATH=path_of_git_alone(tmp_path))
 
 
+@pytest.mark.real_start
 def test_another_pythons_variables_do_not_reach_us(alice, bob, tmp_path):
     diverge(alice, bob)
     bob.write("../foreign/anvil_merge.py", "raise SystemExit('the wrong one')")
@@ -124,6 +125,7 @@ def test_another_pythons_variables_do_not_reach_us(alice, bob, tmp_path):
     assert_gate_works(bob, **env)
 
 
+@pytest.mark.real_start
 def test_when_the_tool_is_gone_the_gate_stays_shut_and_says_how_to_remove_it(bob, tmp_path):
     bob.api.add_task("x")
     record_interpreter(bob, "/gone/python")
@@ -177,6 +179,7 @@ def test_our_source_has_unix_line_ends_under_autocrlf(tmp_path):
     assert b"\r" not in (tmp_path / "copy" / HOOKS / "common.sh").read_bytes()
 
 
+@pytest.mark.real_start
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 def test_a_repository_that_git_refuses(alice):
     run(f"chown -R nobody {alice.path}")
