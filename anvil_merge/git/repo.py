@@ -27,9 +27,6 @@ _PATTERN_MODES = tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "
 class GitRefuses(Refusal):
     """There is a repository, and git will not open it: another user owns it, or its config is damaged."""
 
-    def __init__(self, path: str, done: "subprocess.CompletedProcess[bytes]") -> None:
-        super().__init__(f"git will not open the repository at {os.path.abspath(path)}: {reason(done)}")
-
 
 class TimedOut(Refusal):
     """git did not finish in the time that it was given."""
@@ -109,7 +106,7 @@ class Repo:
             return cls(os.fsdecode(done.stdout).removesuffix("\n"))
         if b"not a git repository (or any" in done.stderr or b"must be run in a work tree" in done.stderr:
             return None
-        raise GitRefuses(start, done)
+        raise GitRefuses(f"git will not open the repository at {os.path.abspath(start)}: {reason(done)}")
 
     @classmethod
     def require(cls, start: str) -> "Repo":
@@ -133,12 +130,12 @@ class Repo:
     @property
     def is_partial(self) -> bool:
         """Whether this is a partial clone, which fetches some objects only when they are needed."""
-        packs = os.path.join(self.worktree.common_dir, "objects", "pack")
+        packs = os.path.join(self.common_dir, "objects", "pack")
         return os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
 
     @property
     def is_shallow(self) -> bool:
-        return os.path.exists(os.path.join(self.worktree.common_dir, "shallow"))
+        return os.path.exists(os.path.join(self.common_dir, "shallow"))
 
     def worktrees(self) -> "list[Repo]":
         """Return this worktree, and then the clone's others that are still on disk."""
@@ -235,12 +232,9 @@ class Repo:
     def git_path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.top, self.ask("rev-parse", "--git-path", name)))
 
-    @cached_property
+    @property
     def common_dir(self) -> str:
-        """The folder that all of the clone's worktrees share. Raise GitRefuses if git will not open it."""
-        if (done := self.attempt("rev-parse", "--git-common-dir")).returncode:
-            raise GitRefuses(self.top, done)
-        return os.path.normpath(os.path.join(self.top, os.fsdecode(done.stdout).removesuffix("\n")))
+        return self.worktree.common_dir
 
     def relative(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.top))

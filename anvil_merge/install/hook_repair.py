@@ -46,21 +46,20 @@ def _attempt(step: Callable[[Worktree], str], worktree: Worktree) -> str:
 
 
 def _check(worktree: Worktree) -> str:
-    from anvil_merge.git.repo import GitRefuses, Repo
+    from anvil_merge.git.config import Config
+    from anvil_merge.git.repo import Repo
     from anvil_merge.install import config_hooks, git_filters, hook_scripts, installer
 
     repo = Repo(worktree.top, inherit=False)
-    try:
-        lock = installer.locked(repo, wait=0)
-    except (GitRefuses, FileNotFoundError):  # another user's clone, or no git. Then nothing is committed either.
+    if not (config := Config(repo)).local:  # another user's clone, in which git commits nothing either
         return ""
-    with lock:
+    with installer.locked(repo, wait=0):
         with suppress(OSError):  # a reader may have no right to write here
             hook_scripts.record_interpreter(repo, first=False)
         written = installer.written_paths(repo)
-        read, before = hook_check_cache.sign(installer.read_paths(repo)), hook_check_cache.sign(written)
+        read, before = hook_check_cache.sign(installer.read_paths(config)), hook_check_cache.sign(written)
         was_in_config_alone = not installer.uses_hook_files(repo)
-        installer.restore(repo)
+        installer.restore(repo)  # which reads the config again, so that no change can slip in before the signing
         mended = hook_check_cache.sign(written) != before
         for event in hook_scripts.GATES if config_hooks.are_in_use(repo) else ():
             if (name := config_hooks.name_of(event)) not in config_hooks.listed(repo, event):

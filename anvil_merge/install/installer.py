@@ -129,9 +129,9 @@ def written_paths(repo: Repo) -> list[str]:
     ]
 
 
-def read_paths(repo: Repo) -> list[str]:
+def read_paths(config: Config) -> list[str]:
     """Return the other files and folders that decide whether git runs our hooks."""
-    config = Config(repo)
+    repo = config.repo
     user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     paths = [
         *config.files,

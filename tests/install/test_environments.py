@@ -139,6 +139,13 @@ def test_when_the_tool_is_gone_the_gate_stays_shut_and_says_how_to_remove_it(bob
     bob("git push origin HEAD:x", **env)
 
 
+def test_a_worktree_that_only_gits_variables_name(plain, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DIR", str((plain.path / ".git").rename(tmp_path / "apart.git")))
+    monkeypatch.setenv("GIT_WORK_TREE", str(plain.path))
+    plain("anvil-merge install && anvil-merge doctor")
+    assert_gate_works(plain)
+
+
 @pytest.mark.parametrize("shell", ["dash", "busybox sh", "bash --posix"])
 @pytest.mark.parametrize("hooks_path", ["", "theirs"])
 def test_the_hooks_run_under(alice, bob, monkeypatch, shell, hooks_path):
