@@ -32,6 +32,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _DEFAULTS = {"actor": "", "target_kind": "", "target_id": "", "parent_event_id": None, "lamport": None}
 _values_of = itemgetter(*_TYPES)
 
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _quick_loads: Callable[[bytes], Any] | None = None
 
 
@@ -166,7 +167,7 @@ def exact(line: bytes) -> Any:
 
 def encode(fields: Payload) -> bytes:
     """Spell a new line as anvil does: compact, in raw UTF-8."""
-    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return _compact_json(fields).encode(errors="backslashreplace")
 
 
 def same_content(one: Event, other: Event) -> bool:

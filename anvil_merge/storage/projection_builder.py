@@ -179,7 +179,6 @@ def _in_memory(folder: Folder, log: Log, fold: Fold) -> sqlite3.Connection:
 def _fill(db: sqlite3.Connection, folder: Folder, log: Log, fold: Fold, stamp: str) -> None:
     """Write a whole fold into an empty database."""
     projection_schema.create(db)
-    db.execute("BEGIN")
     projection_schema.mirror(db, fold.events, 0)
     known_prds.learn(folder.worktree, fold.events)
     _save_undo(db, fold, 0)
@@ -207,7 +206,6 @@ def _fill_in_pieces(db: sqlite3.Connection, source: Source, report: Progress) ->
     state: State | None = None
     last, offset, seq = None, file.seek(0), 0
     projection_schema.create(db)
-    db.execute("BEGIN")
     for data in projection_blocks.pieces(file, PIECE_BYTES):
         report("replaying", offset / size)
         log = _tidy(Log.following(last, data) if last else Log(data), dialect)
@@ -250,7 +248,7 @@ def _finish(
     db.executemany("INSERT INTO id_mapping VALUES (?, ?)", sorted(mapping.items()))
     _note(db, meta | {"stamp": stamp, "aliases": aliases.mark(folder), **inputs})
     db.commit()
-    db.executescript(projection_schema.INDEXES)
+    db.executescript(f"BEGIN; {projection_schema.INDEXES} COMMIT")
 
 
 def _catch_up(db: sqlite3.Connection, source: Source) -> bool:

@@ -49,7 +49,8 @@ _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def create(db: sqlite3.Connection) -> None:
-    db.executescript(_FIXED)
+    """Begin a transaction, and make the tables in it."""
+    db.executescript(f"BEGIN; {_FIXED}")
     for name, table in State(Dialect()).tables.items():
         columns = ", ".join(f"{field} {_COLUMN_TYPES[kind]}" for field, kind in table.record.__annotations__.items())
         db.execute(f"CREATE TABLE {name} ({columns}, PRIMARY KEY (id)) WITHOUT ROWID")
