@@ -144,7 +144,7 @@ def test_a_snapshot_that_quotes_a_committed_secret_passes(alice):
 def test_a_push_is_refused_although_a_later_commit_removed_the_secret(bob):
     bob.add("before")
     leak(bob)
-    leaky = bob.commit()
+    leaky = bob.commit().head
     bob.add("after")
     bob(f"git revert --no-edit {leaky}")
     refusal = bob("git push origin HEAD:refs/heads/new", code="fail").stderr
@@ -301,6 +301,6 @@ def test_a_subfolder_project_in_a_linked_worktree(tmp_path):
 
 
 def test_a_revert_is_meant(alice):
-    start, wrong = alice.head, alice.add("wrong")
+    start, wrong = alice.head, alice.add("wrong").head
     alice.add("right")
     alice(f"git revert -n {wrong} && git commit --no-edit && anvil-merge verify --since {start}")

@@ -248,7 +248,7 @@ def test_a_merge_that_keeps_our_log_says_what_it_left_out(alice, bob):
     ["git pull --squash", "git fetch -q && git cherry-pick origin/main", "git fetch -q && git rebase main origin/main"],
 )
 def test_another_branchs_revert_may_drop_its_events_and_no_others(alice, take):
-    wrong = alice.add("wrong")
+    wrong = alice.add("wrong").head
     bob = alice.clone("bob")
     alice(f"git revert -n {wrong}")
     for clone in (alice, bob):
@@ -294,7 +294,7 @@ def test_under_the_pre_commit_framework(plain, framework):
     hook = {"id": "x", "name": "x", "entry": "anvil-merge hook pre-commit", "language": "system"}
     hook |= {"always_run": True, "pass_filenames": False}
     plain.write(".pre-commit-config.yaml", json.dumps({"repos": [{"repo": "local", "hooks": [hook]}]}))
-    start = plain.commit()
+    start = plain.commit().head
     plain(f"{framework} install && {framework} run --all-files")
     leak(plain)
     assert "1 secret" in plain(f"{framework} run --all-files", code=1).output

@@ -299,7 +299,7 @@ def test_only_lines_that_follow_the_staged_log_are_taken_for_appended(alice, sto
 
 
 def test_a_rebase_stands_in_only_for_the_events_of_its_own_commits(alice, store):
-    onto, start = alice.head, alice.add("four")
+    onto, start = alice.head, alice.add("four").head
     assert [event.payload["title"] for event in lookup(store).being_rebased(start, onto)] == ["four"]
 
 

@@ -1,4 +1,4 @@
-"""The source of the stand-in for `anvil-merge` that `fork_server` writes. It imports only what loads at once."""
+"""The source of the stand-ins that `fork_server` writes. It imports only what loads at once."""
 
 import _socket
 import marshal
@@ -11,9 +11,8 @@ def read_at_start(environment):
     return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LC_", "LANG", "LD_"))}
 
 
-def main(folder, python, servers_environment, most_bytes):
+def main(folder, python, program, servers_environment, most_bytes):
     """Have the server run the command, or start the real program if a fork would differ from it."""
-    program = f"{python.rpartition('/')[0]}/anvil-merge"
     if __name__ == "__main__":
         run_in_a_fork([program, *sys.argv[1:]], folder, servers_environment, most_bytes)
         posix.execv(program, [program, *sys.argv[1:]])

@@ -13,6 +13,7 @@ import marshal
 import os
 import pkgutil
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -46,18 +47,13 @@ MOST_BYTES = 1 << 17  # of a request; a longer one starts the real program
 
 @contextmanager
 def serving(folder):
-    """Put a stand-in named `anvil-merge` in a folder. It needs Linux's /proc, so elsewhere the folder stays empty."""
+    """Put stand-ins for `anvil-merge` and `anvil` in a folder. They need Linux's /proc, so elsewhere it stays empty."""
     if not os.path.isdir("/proc/self/fd"):
         yield
         return
-    client = Path(fork_client.__file__).read_text()
-    stand_in = folder / "anvil-merge"
-    stand_in.write_text(
-        f"#!{os.path.realpath(sys.executable)} -IS\n{client}\n"
-        f"main({str(folder)!r}, {sys.executable!r}, {fork_client.read_at_start(os.environ)!r}, {MOST_BYTES})\n"
-    )
-    stand_in.chmod(0o755)
-    plain_commands.servers[str(stand_in)] = fork_client.read_at_start(os.environ)
+    for program in (Path(sys.executable).with_name("anvil-merge"), Path(shutil.which("anvil"))):
+        write_stand_in(folder, program)
+    plain_commands.servers[str(folder / "anvil-merge")] = fork_client.read_at_start(os.environ)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         place = os.open(folder, os.O_PATH)  # a socket's path may have only 107 bytes
         listener.bind(f"/proc/self/fd/{place}/socket")
@@ -73,6 +69,17 @@ def serving(folder):
         )
     with server:
         yield
+
+
+def write_stand_in(folder, program):
+    """Write `fork_client` as a script. It is compiled already, as that would be an eighth of its time."""
+    arguments = str(folder), sys.executable, str(program), fork_client.read_at_start(os.environ), MOST_BYTES
+    code = marshal.dumps(
+        compile(f"{Path(fork_client.__file__).read_text()}\nmain{arguments}", "fork_client.py", "exec")
+    )
+    stand_in = folder / program.name
+    stand_in.write_text(f"#!{os.path.realpath(sys.executable)} -IS\nimport marshal\nexec(marshal.loads({code!r}))\n")
+    stand_in.chmod(0o755)
 
 
 @functools.cache
@@ -178,13 +185,26 @@ def run_commands(channel):
             return
         take_on(request, descriptors)
         try:
-            anvil_merge.__main__.main()
+            run_anvil() if sys.argv[0].endswith("/anvil") else anvil_merge.__main__.main()
         except SystemExit as stop:
             code = stop.code
         forget_the_command()
         if os.listdir("/proc/self/fd") != open_files or threading.active_count() > 1:
             os._exit(code)
         channel.send(b"%d" % code)
+
+
+def run_anvil():
+    """Run anvil's command line in a child, as we do not know what it keeps between commands."""
+    from support.quick_anvil import app
+
+    if child := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    try:
+        app()
+    except SystemExit as stop:
+        sys.stdout.flush()
+        os._exit(stop.code or 0)
 
 
 def take_on(request, descriptors):

@@ -4,6 +4,7 @@ import json
 import random
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 
 from anvil_merge.errors import Refusal
 from anvil_merge.log.event import encode
@@ -23,8 +24,9 @@ def merged(base, ours, theirs, **options):
     return ours[: outcome.shared] + outcome.rest
 
 
+@lru_cache(64)
 def done_tasks(data):
-    return {task.id for task in state_of(data).tasks.all() if task.status == "done"}
+    return frozenset(task.id for task in state_of(data).tasks.all() if task.status == "done")
 
 
 def open_to_dispute(data):

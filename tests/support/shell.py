@@ -176,10 +176,10 @@ class Clone:
 
     def commit(self, message="work", verify=False):
         self(f"git add -A && git commit -q {'' if verify else '--no-verify'} -m {shlex.quote(message)}")
-        return self.head
+        return self
 
     def add(self, title):
-        """Add a task and commit it. Return the commit."""
+        """Add a task and commit it."""
         self.api.add_task(title)
         return self.commit(title)
 

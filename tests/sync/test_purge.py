@@ -94,7 +94,7 @@ def test_three_clones_keep_the_secret_only_where_the_commands_said(hub, tmp_path
             {"task_id": "T005", "actor": "cy", "notes": f"try {SECRET}", "noted_at": "2027-01-01T00:00:00Z"},
         )
     ben.write("notes.txt", SECRET)
-    commit = ben.commit()
+    commit = ben.commit().head
     before = ann.statuses
 
     said = ben("anvil-merge purge --text-file -", stdin=f"\ufeff{SECRET}\r\n").output

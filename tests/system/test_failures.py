@@ -1,10 +1,10 @@
 """A kill, a full disk or a read-only folder, at every step that writes."""
 
+import encodings
 import itertools
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 
@@ -18,17 +18,7 @@ from support.events import Branch, token
 from support.fork_server import prepare_to_fork
 from support.shell import Clone
 
-# Imports first, as an unprivileged user may not be able to read the installation.
-UNPRIVILEGED = """
-import getpass, importlib, os, pkgutil, anvil_merge, encodings.utf_8_sig
-for module in pkgutil.walk_packages(anvil_merge.__path__, "anvil_merge."):
-    if "mcp" not in module.name:
-        importlib.import_module(module.name)
-anvil_merge.secrets.payload.find("warm the rules")
-if os.getuid() == 0:
-    os.setuid(65534)
-anvil_merge.__main__.main()
-"""
+NOBODY = 65534
 
 COMMANDS = {
     "scrub": lambda data: data + Branch.after(data).note(token()).line + b"\n",
@@ -54,11 +44,28 @@ def deeds(clone):
     }
 
 
-def run_until(step, clone, command):
-    """Run a command in a fork, which is killed at its nth change to the file system. Return its exit code."""
+def run_in_a_fork(clone, command, prepare):
+    """Run a command in a child that has everything imported, and calls a function first. Return its exit code."""
     prepare_to_fork()
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        os.chdir(clone.path)
+        sys.argv = ["anvil-merge", *command.split()]
+        prepare()
+        main()
+    finally:
+        os._exit(1)
+
+
+def give_up_privileges():
+    encodings.search_function("utf-8-sig")  # the other user may not be able to read the installation
+    if os.getuid() == 0:
+        os.setuid(NOBODY)
+
+
+def run_until(step, clone, command):
+    """Run a command that is killed at its nth change to the file system. Return its exit code."""
     steps = itertools.count(1)
 
     def stop(event, arguments):
@@ -66,13 +73,7 @@ def run_until(step, clone, command):
         if (writes or event in ("os.rename", "os.remove", "sqlite3.connect")) and next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    try:
-        os.chdir(clone.path)
-        sys.argv = ["anvil-merge", *command.split()]
-        sys.addaudithook(stop)
-        main()
-    finally:
-        os._exit(1)
+    return run_in_a_fork(clone, command, lambda: sys.addaudithook(stop))
 
 
 def test_a_kill_loses_nothing_and_the_command_can_be_repeated(case, tmp_path):
@@ -103,30 +104,30 @@ def test_a_full_disk_loses_nothing(case):
     clone(f"anvil-merge {command} && anvil-merge verify --strict")
 
 
-def test_a_read_only_folder_loses_nothing(case):
+def test_a_read_only_folder_loses_nothing(case, capfd):
     start, command = case
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         clone = Clone(folder)
         clone.write(".anvil/events.jsonl", start.log.read_text(), 0o444).parent.chmod(0o555)
-        done = subprocess.run(
-            [sys.executable, "-c", UNPRIVILEGED, *command.split()], cwd=folder, capture_output=True, text=True
-        )
-        assert done.stderr.endswith("Nothing was lost.\n"), done.stderr
+        assert run_in_a_fork(clone, command, give_up_privileges) == 1
+        assert capfd.readouterr().err.endswith("Nothing was lost.\n")
         assert clone.log.read_bytes() == start.log.read_bytes()
         clone.log.parent.chmod(0o755)
 
 
-def as_second_user(clone, command):
-    done = subprocess.run(
-        [sys.executable, "-c", UNPRIVILEGED, *command.split()], cwd=clone.path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def as_second_user(capfd):
+    def run(clone, command):
+        code, said = run_in_a_fork(clone, command, give_up_privileges), capfd.readouterr()
+        assert code == 0, said.err
+        return said.out
+
+    return run
 
 
 @pytest.mark.parametrize("private", ["", ".git/anvil .anvil/state.db"])
-def test_a_second_user_with_read_access_can_read(alice, private):
+def test_a_second_user_with_read_access_can_read(alice, private, as_second_user):
     alice.api.add_task("uncommitted")
     with tempfile.TemporaryDirectory() as folder:
         clone = Clone(shutil.copytree(alice.path, f"{folder}/copy"))
@@ -138,7 +139,7 @@ def test_a_second_user_with_read_access_can_read(alice, private):
             clone(f"chmod -R u+rwX {folder}")
 
 
-def test_an_agent_can_write_where_gits_folder_is_read_only(alice):
+def test_an_agent_can_write_where_gits_folder_is_read_only(alice, as_second_user):
     with tempfile.TemporaryDirectory() as folder:
         clone = Clone(shutil.copytree(alice.path, f"{folder}/copy"))
         clone(f"chmod -R a+rwX {folder} && chmod -R a-w .git && git config --global safe.directory '*'")

@@ -93,7 +93,7 @@ def test_the_earlier_claim_wins_in_either_direction(alice, bob, option):
 
 def test_a_cherry_pick_brings_only_its_own_events_and_a_later_merge_no_duplicates(alice, bob):
     alice.add("unpicked")
-    picked = alice.add("picked")
+    picked = alice.add("picked").head
     bob.add("mine")
     bob(f"git fetch -q && git cherry-pick {picked}")
     assert_whole(bob, "mine", "picked")
@@ -111,7 +111,7 @@ def test_a_merge_after_a_squash_holds_each_id_once(alice, bob):
 
 
 def test_a_revert_removes_its_events_and_says_how_many(alice):
-    wrong = alice.add("wrong")
+    wrong = alice.add("wrong").head
     alice.add("right")
     assert "left out 1 event" in alice(f"git revert --no-edit {wrong}").stderr
     assert_whole(alice, "right")

@@ -158,7 +158,7 @@ def test_a_commit_that_anvil_recorded_alone_counts_only_where_it_can_be_checked(
     clone = Anvil.create(tmp_path / "solo")
     clone("git checkout -qb side")
     clone.write("x.py", "x\n")
-    commit = clone.commit()
+    commit = clone.commit().head
     clone("git checkout -q main")
     for task, sha in (("T001", commit[:8]), ("T005", "abcdef12")):
         clone.claim(task)

@@ -95,12 +95,12 @@ class Team:
         before = work_in(history_of(clone))
         self.write(clone)
         if added := work_in(history_of(clone)) - before:
-            self.commits.append((clone, clone.commit(), added))
+            self.commits.append((clone, clone.commit().head, added))
         return added, set()
 
     def note(self, clone, _):
         note = self.api(clone).append("progress.noted", "T001", {"notes": str(len(self.story))})["event_id"]
-        self.revertible[commit := clone.commit("note")] = {note}
+        self.revertible[commit := clone.commit("note").head] = {note}
         self.story.append(f"{clone.name}: note {commit}")
         return {note}, set()
 
@@ -115,7 +115,7 @@ class Team:
 
     def compact(self, clone, _):
         if archive := compact.compact(self.api(clone).store).archive:
-            self.revertible[commit := clone.commit("compact")] = set()
+            self.revertible[commit := clone.commit("compact").head] = set()
             self.story.append(f"{clone.name}: compact {commit} to {archive[-16:]}")
         return set(), set()
 

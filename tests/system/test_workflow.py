@@ -8,8 +8,6 @@ import yaml
 from support.gate import leak
 from support.shell import CHECKOUT, LOG, Clone, git_version, require, run
 
-pytestmark = pytest.mark.real_start
-
 WORKFLOW = CHECKOUT / "docs/github-workflow.yml"
 JOBS = yaml.safe_load(WORKFLOW.read_text())["jobs"]
 
@@ -64,7 +62,7 @@ def test_the_merge_is_checked_and_pushed(alice, bob, tmp_path, leaky):
 
 @pytest.mark.parametrize("fault", [None, "leak", "drop"])
 def test_the_check_needs_no_install_and_always_writes_its_summary(alice, tmp_path, fault):
-    base = alice.add("old")
+    base = alice.add("old").head
     if fault == "drop":
         alice(f"git checkout -q HEAD~ -- {LOG} && git commit -q --no-verify -m drop")
     alice.api.add_task("a new task")

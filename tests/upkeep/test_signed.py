@@ -38,7 +38,7 @@ def commit_unsigned(laptop):
 def test_a_merge_and_a_compaction_leave_each_event_its_writers(laptops):
     lena, omar = laptops
     lenas, omars = lena.api.claim("T001"), omar.api.claim("T001")
-    commits = lena.commit(), omar.commit()
+    commits = lena.commit().head, omar.commit().head
     lena("git push -q")
     omar.install()("git pull -q && anvil-merge compact")
     omar.commit("compact")
@@ -200,7 +200,7 @@ def test_an_event_in_a_carrier_is_brought_by_its_writers_commit(tmp_path, option
     ann = Anvil.create(tmp_path / "ann")
     ben = ann.clone("ben")
     ann.claim(), ann.commit(), ben.claim()
-    event, commit = ben.events[-1]["id"], ben.commit()
+    event, commit = ben.events[-1]["id"], ben.commit().head
     ben(f"git pull -q {option}")
     shown = ben.api.show(event)
     assert shown["carrier_id"]
