@@ -64,7 +64,7 @@ class Destination:
         return set()
 
     def _unconfirmed(self, name: str, tracked: set[str]) -> set[str]:
-        path, url = os.path.join(self.repo.worktree.common_dir, INSTALLATION, "remotes.json"), _digest(self.url)
+        path, url = os.path.join(self.repo.common_dir, INSTALLATION, "remotes.json"), _digest(self.url)
         notes = {}
         with suppress(ValueError):
             notes = json.loads(system.contents(path))

@@ -1,7 +1,9 @@
 """`Config`: git's settings, as one worktree has them at one moment."""
 
 import os
+import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from anvil_merge.git.repo import Repo
@@ -21,8 +23,11 @@ class Config:
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
-        fields = iter(repo.ask("config", "-z", "--list", "--show-scope", "--show-origin").split("\0")[:-1])
-        self.settings = [
+        self.settings = self._read("--list")
+
+    def _read(self, *options: str) -> list[Setting]:
+        fields = iter(self.repo.ask("config", "-z", "--show-scope", "--show-origin", *options).split("\0")[:-1])
+        return [
             Setting(scope, origin, *entry.partition("\n")[::2])
             for scope, origin, entry in zip(fields, fields, fields, strict=True)
         ]
@@ -36,26 +41,35 @@ class Config:
 
     def paths(self, key: str) -> list[Setting]:
         """Return each setting of a key, with its value as an absolute path."""
-        found = [setting for setting in self.settings if setting.key == key]
-        expanded = self.repo.ask("config", "-z", "--type=path", "--get-all", key).split("\0") if found else []
-        pairs = zip(found, expanded[:-1], strict=False)
-        return [setting._replace(value=os.path.join(self.repo.top, path)) for setting, path in pairs]
+        found = self._read("--type=path", "--get-regexp", f"^{re.escape(key)}$") if self.values(key) else []
+        return [setting._replace(value=os.path.join(self.repo.top, setting.value)) for setting in found]
 
     @property
-    def files(self) -> list[str]:
-        """The files that the settings came from."""
-        origins = dict.fromkeys(setting.origin for setting in self.settings if setting.origin.startswith("file:"))
-        return [os.path.join(self.repo.top, origin.removeprefix("file:")) for origin in origins]
+    def files(self) -> dict[str, str]:
+        """The path of each file that the settings came from, by origin."""
+        origins = {setting.origin for setting in self.settings if setting.origin.startswith("file:")}
+        return {origin: os.path.join(self.repo.top, origin.removeprefix("file:")) for origin in sorted(origins)}
 
-    @property
+    @cached_property
     def local(self) -> dict[str, str]:
-        """The clone's own settings."""
-        return {setting.key: setting.value for setting in self.settings if setting.scope == "local"}
+        """The settings in the clone's own config file. Those that it includes are not ours to change."""
+        own = os.path.realpath(os.path.join(self.repo.common_dir, "config"))
+        origins = [origin for origin, path in self.files.items() if os.path.realpath(path) == own]
+        return {setting.key: setting.value for setting in self.settings if setting.origin in origins}
 
     def set(self, key: str, value: str) -> None:
         """Change one of the clone's own settings, unless it was right when it was read."""
         if self.local.get(key) != value:
             self.repo.run("config", "--local", "--replace-all", key, value)
+
+    def add(self, key: str, value: str) -> None:
+        """Give a key of the clone's one more value, unless it has that one."""
+        if value not in self.values(key):
+            self.repo.run("config", "--local", "--add", key, value)
+
+    def remove(self, key: str, value: str) -> None:
+        """Undo `add`."""
+        self.repo.ask("config", "--local", "--fixed-value", "--unset-all", key, value)
 
     def remove_section(self, section: str) -> None:
         """Remove a section of the clone's own settings, if it has one."""

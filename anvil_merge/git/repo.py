@@ -20,8 +20,9 @@ LOGS = ":(top,glob)**/.anvil/events*.jsonl"
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _PIECE_BYTES = 1 << 16
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# Editors set these, and under them our patterns would match nothing, or too much.
-_PATTERN_MODES = tuple(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE"))
+# Editors set all but the first, and our patterns would then match nothing, or too much. Under GIT_CONFIG, `git config`
+# alone reads another file than the rest of git.
+_MISLEADING = ("GIT_CONFIG", *(f"GIT_{mode}_PATHSPECS" for mode in ("LITERAL", "GLOB", "NOGLOB", "ICASE")))
 
 
 class GitRefuses(Refusal):
@@ -35,6 +36,12 @@ class TimedOut(Refusal):
 def reason(done: "subprocess.CompletedProcess[bytes]") -> str:
     """Return git's own words for a failure, on one line."""
     return " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
+
+
+def _refuse_if_killed(command: str, code: int) -> None:
+    """Refuse if git was killed, as when memory runs out. Its silence would otherwise pass for a no."""
+    if code < 0:
+        raise Refusal(f"git {command} was stopped by signal {-code}. Try again.")
 
 
 def blob_id(text: bytes | memoryview, like: str) -> str:
@@ -89,7 +96,7 @@ class Repo:
 
     def __init__(self, top: str, inherit: bool = True) -> None:
         self.top = os.path.abspath(top)
-        self._left_out = _PATTERN_MODES if inherit else _PATTERN_MODES + _LOCATING
+        self._left_out = _MISLEADING if inherit else _MISLEADING + _LOCATING
         self._reader: _BlobReader | None = None
         self._reading = threading.Lock()
 
@@ -175,10 +182,9 @@ class Repo:
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
     ) -> bytes:
-        """Return what git prints. If it fails, refuse with its reason. One that was killed gave no answer at all."""
+        """Return what git prints. If it fails, refuse with its reason."""
         done = self.attempt(*args, stdin=stdin, timeout=timeout, env=env)
-        if done.returncode < 0:
-            raise Refusal(f"git {args[0]} was stopped by signal {-done.returncode}. Try again.")
+        _refuse_if_killed(args[0], done.returncode)
         if done.returncode and check:
             raise Refusal(f"git {args[0]} failed: {reason(done)}")
         return done.stdout
@@ -199,7 +205,9 @@ class Repo:
             try:
                 data = reader.read(name, most)
             except (EOFError, BrokenPipeError):
+                code = reader.process.wait()
                 reader.close()
+                _refuse_if_killed("cat-file", code)
                 return None
             self._reader = reader
             return data
@@ -232,9 +240,11 @@ class Repo:
     def git_path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.top, self.ask("rev-parse", "--git-path", name)))
 
-    @property
+    @cached_property
     def common_dir(self) -> str:
-        return self.worktree.common_dir
+        """The folder that all of the clone's worktrees share. As for git, an inherited GIT_DIR comes first."""
+        named = None if "GIT_DIR" in self._left_out else Worktree.named_by_environment(self.top)
+        return (named or self.worktree).common_dir
 
     def relative(self, path: str) -> str:
         return os.path.relpath(os.path.realpath(path), os.path.realpath(self.top))

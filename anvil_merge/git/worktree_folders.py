@@ -22,7 +22,7 @@ class Worktree(NamedTuple):
         top = os.path.realpath(path)
         while not os.path.exists(os.path.join(top, ".git")):
             if top == os.path.dirname(top):
-                return cls._named_by_environment(path)
+                return cls.named_by_environment(path)
             top = os.path.dirname(top)
         git_dir = os.path.join(top, ".git")
         if os.path.isfile(git_dir):  # a linked worktree or a submodule
@@ -30,7 +30,7 @@ class Worktree(NamedTuple):
         return cls._at(top, git_dir)
 
     @classmethod
-    def _named_by_environment(cls, path: str) -> "Worktree | None":
+    def named_by_environment(cls, path: str) -> "Worktree | None":
         """Return the worktree that git's variables name.
 
         `git --git-dir=... --work-tree=...` needs no `.git`, and passes both folders on to its hooks.

@@ -3,6 +3,7 @@
 
 # Editors set these, and under them the patterns below would match nothing.
 unset GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS
+unset GIT_CONFIG # or `git config` alone would read another file than the rest of git
 here=${0%/*}
 # shellcheck disable=SC2034 # the hooks use it
 logs=':(top,glob)**/.anvil/events*.jsonl'

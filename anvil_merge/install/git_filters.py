@@ -13,7 +13,8 @@ from anvil_merge.log.paths import FOLDER, LOG
 GATE, KEEP = "anvil-gate", "anvil-keep"
 
 _CONFIG = "attributes.config"
-SECTION = "includeif.gitdir:/**"  # always true. It gives us a section of our own, which [include] would not.
+# The condition is always true. It keeps this apart from [include], in which the order of the hooks' files matters.
+INCLUDE = ("includeif.gitdir:/**.path", f"{INSTALLATION}/{_CONFIG}")
 
 _COPY = "PATH=$PATH:/usr/bin:/bin exec cat"  # a GUI client may give git no PATH
 
@@ -39,7 +40,7 @@ def attach(config: Config) -> None:
     only one core.attributesFile, so a user who has their own goes without our filters.
     """
     repo, named = config.repo, config.values("core.attributesfile")
-    config.set(f"{SECTION}.path", f"{INSTALLATION}/{_CONFIG}")
+    config.add(*INCLUDE)
     ours = hook_scripts.home(repo, "attributes")
     lines = f"**/{FOLDER}/{LOG} filter={GATE}\n**/{FOLDER}/.gitattributes filter={KEEP}\n"
     names_their_own = any(not name.endswith(f"/{INSTALLATION}/attributes") for name in named)

@@ -18,9 +18,10 @@ SHIPPED = os.path.join(os.path.dirname(os.path.dirname(__file__)), "hooks")
 
 BESIDE_ANVIL, IN_PARTIAL_CLONE = "bridge", "partial"  # empty folders in the shared one, which the hooks look for
 
-# Shell text that sets $anvil_git to the clone's git folder. git is asked only in a linked worktree.
+# Shell text that sets $anvil_git to the folder that the clone's worktrees share. In a plain clone it starts no git.
 FIND_COMMON_DIR = (
-    'anvil_git=${GIT_DIR:-.git}; [ -d "$anvil_git/objects" ] || anvil_git=$(git rev-parse --git-common-dir)'
+    'anvil_git=${GIT_DIR:-.git}; [ -d "$anvil_git/objects" ] && [ ! -f "$anvil_git/commondir" ] || '
+    "anvil_git=$(git rev-parse --git-common-dir)"
 )
 
 _MOST_INTERPRETERS = 8

@@ -107,7 +107,8 @@ def uninstall(repo: Repo) -> None:
         for path in projection.databases(folder):
             if not repo.ignoring(repo.relative(path)):
                 os.unlink(path)
-    for section in (f"diff.{NAME}", f"merge.{NAME}", git_filters.SECTION):
+    config.remove(*git_filters.INCLUDE)
+    for section in (f"diff.{NAME}", f"merge.{NAME}"):
         config.remove_section(section)
 
 
@@ -134,7 +135,7 @@ def read_paths(config: Config) -> list[str]:
     repo = config.repo
     user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     paths = [
-        *config.files,
+        *config.files.values(),
         os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
         os.path.join(user, "git", "config"),
         *(path.folder for path in forwarding_hooks.hooks_paths(config)),

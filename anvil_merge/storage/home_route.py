@@ -75,10 +75,8 @@ class Remotes:
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
         self.config = Config(repo)
-        self._settings = [(found.key, found.value) for found in self.config.settings]
-        names = dict.fromkeys(
-            found[1] for key, _ in self._settings if (found := re.fullmatch(r"remote.(.+)\.url", key))
-        )
+        urls = (re.fullmatch(r"remote\.(.+)\.url", setting.key) for setting in self.config.settings)
+        names = dict.fromkeys(url[1] for url in urls if url)
         self.names = sorted(names, key=lambda name: name != "origin")
 
     def setting(self, name: str, key: str) -> list[str]:
@@ -87,13 +85,14 @@ class Remotes:
 
     def fetch_url(self, name: str) -> str:
         if name == THIS_CLONE:
-            return self.repo.worktree.common_dir
+            return self.repo.common_dir
         url = self.setting(name, "url")[0]
         return self.rewritten(url) or url
 
     def rewritten(self, url: str, rule: str = "insteadof") -> str:
         """Apply the longest `url.BASE.insteadOf` that fits a URL. Return "" if none does."""
-        fitting = [(start, key) for key, start in self._settings if key.endswith(f".{rule}") and url.startswith(start)]
+        rules = (found for found in self.config.settings if re.fullmatch(rf"url\..+\.{rule}", found.key))
+        fitting = [(found.value, found.key) for found in rules if url.startswith(found.value)]
         start, key = max(fitting, key=lambda pair: len(pair[0]), default=("", ""))
         return key and key.removeprefix("url.").removesuffix(f".{rule}") + url.removeprefix(start)
 

@@ -40,7 +40,7 @@ def find(start: str) -> LogStore | None:
         if not folder and candidate.worktree and os.path.isdir(candidate.path):  # git may be replacing its log
             in_progress.wait_until_written(candidate.worktree, candidate.log)
             folder = candidate.live()
-        if folder and folder.worktree and folder is not candidate:
+        if folder and folder.worktree and folder.path == candidate.shared_location:
             return SharedStore(folder, folder.worktree)
         if folder:
             return in_worktree(folder)

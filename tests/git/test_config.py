@@ -24,7 +24,7 @@ def test_git_reads_back_what_a_file_of_ours_holds(clone, value):
     clone("git config include.path ours")
     config = config_of(clone)
     assert {key: config.values(key) for key in settings} == {key: [value] for key in settings}
-    assert str(clone.path / ".git/ours") in config.files
+    assert str(clone.path / ".git/ours") in config.files.values()
 
 
 def test_the_users_settings_come_first_and_are_not_the_clones(clone):
@@ -46,6 +46,20 @@ def test_paths_are_expanded(clone, monkeypatch):
     clone("git config --global a.path '~/one' && git config a.path two")
     found = [(setting.scope, setting.value) for setting in config_of(clone).paths("a.path")]
     assert found == [("global", "/home/someone/one"), ("local", str(clone.path / "two"))]
+
+
+def test_what_is_included_is_not_the_clones_own(clone):
+    clone.write("team.config", "[a]\nb = theirs\n")
+    clone("git config include.path ../team.config")
+    assert config_of(clone).values("a.b") == ["theirs"] and "a.b" not in config_of(clone).local
+
+
+def test_a_value_is_added_and_removed_beside_the_users(clone):
+    clone("git config a.b o.rs")
+    config_of(clone).add("a.b", "ours"), config_of(clone).add("a.b", "ours")
+    assert config_of(clone).values("a.b") == ["o.rs", "ours"]
+    config_of(clone).remove("a.b", "o.rs")
+    assert config_of(clone).values("a.b") == ["ours"]
 
 
 def test_only_a_change_is_written(clone):

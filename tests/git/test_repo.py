@@ -6,8 +6,9 @@ import time
 import pytest
 
 from anvil_merge.errors import Refusal
-from anvil_merge.git.repo import GitRefuses, Repo, TimedOut
+from anvil_merge.git.repo import GitRefuses, Repo, TimedOut, _BlobReader
 
+from support.probes import before, refusal
 from support.shell import Clone
 
 
@@ -85,6 +86,11 @@ def test_a_git_that_is_killed_has_not_said_no(source):
     source("git config alias.doomed '!kill -9 $PPID'")
     with pytest.raises(Refusal, match="git doomed was stopped by signal 9"):
         Repo(source.path).ask("doomed")
+
+
+def test_a_reader_that_is_killed_has_not_said_that_a_blob_is_missing(source):
+    with before(_BlobReader, "read", lambda reader, *_: reader.process.kill()):
+        assert "stopped by signal 9" in str(refusal(Repo(source.path).blob, "HEAD:a"))
 
 
 @pytest.mark.parametrize("mode", ["LITERAL", "GLOB", "NOGLOB", "ICASE"])

@@ -139,6 +139,28 @@ def test_when_the_tool_is_gone_the_gate_stays_shut_and_says_how_to_remove_it(bob
     bob("git push origin HEAD:x", **env)
 
 
+def test_a_file_that_only_git_config_reads_hides_no_hook_manager(alice, bob, tmp_path):
+    (empty := tmp_path / "empty").touch()
+    alice("git config core.hooksPath .husky"), bob("git config core.hooksPath .husky")
+    leak(alice)
+    assert "secret" in alice("git commit -am leak", code="fail", GIT_CONFIG=str(empty)).output
+    assert "in place again" in bob("anvil-merge status", GIT_CONFIG=str(empty)).stderr
+
+
+def test_a_users_include_under_our_condition_stays(plain):
+    plain("git config 'includeIf.gitdir:/**.path' mine && anvil-merge install && anvil-merge uninstall")
+    assert plain("git config --get-all 'includeIf.gitdir:/**.path'").stdout == "mine\n"
+
+
+def test_gits_variables_come_before_a_repository_further_up(plain, tmp_path, monkeypatch):
+    run("git init -q")
+    monkeypatch.setenv("GIT_DIR", str((plain.path / ".git").rename(tmp_path / "apart.git")))
+    monkeypatch.setenv("GIT_WORK_TREE", str(plain.path))
+    plain("anvil-merge install", code=None)
+    assert_gate_works(plain)
+    assert not (tmp_path / ".git/hooks/pre-commit").exists()
+
+
 def test_a_worktree_that_only_gits_variables_name(plain, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_DIR", str((plain.path / ".git").rename(tmp_path / "apart.git")))
     monkeypatch.setenv("GIT_WORK_TREE", str(plain.path))
