@@ -11,6 +11,7 @@ from anvil_merge.gates.commits_on_remote import Destination
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.target import refs
 from anvil_merge.secrets import scanner
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.scanner import Finding
@@ -23,12 +24,13 @@ class Update(NamedTuple):
 
     ref: str
     sent: str
+    remote_ref: str
     replaced: str  # all zeros for a new ref
 
 
 def updates_in(text: str) -> list[Update]:
     lines = (words for line in text.splitlines() if len(words := line.split()) >= 4)
-    return [Update(words[0], words[-3], words[-1]) for words in lines if words[-3].strip("0")]
+    return [Update(words[0], *words[-3:]) for words in lines if words[-3].strip("0")]
 
 
 def check_push(repo: Repo, destination: Destination, updates: list[Update]) -> dict[Update, list[Finding]]:
@@ -40,13 +42,23 @@ def check_push(repo: Repo, destination: Destination, updates: list[Update]) -> d
     tracked = set().union(*destination.tracked.values())
     has_new_ref = len(has) < len(updates)
     if has_new_ref or history.commits_in(repo, tips, has | tracked) != history.commits_in(repo, tips, has):
-        has |= destination.probably_has()
+        has |= destination.probably_has() - _out_of_date(repo, destination, updates)
     has = has or set(destination.advertised)  # asking is quicker than scanning all of history
     if not _check(repo, history.commits_in(repo, tips, has), tips):
         return {}
     has |= destination.advertised  # a refusal is worth a question, as the remote may have more than we knew
     found = {update: _check(repo, history.commits_in(repo, [update.sent], has), [update.sent]) for update in updates}
     return {update: own for update, own in found.items() if own}
+
+
+def _out_of_date(repo: Repo, destination: Destination, updates: list[Update]) -> set[str]:
+    """Return the tips that this push shows a remote to have lost, as when a branch was deleted to remove a secret."""
+    now = {
+        f"refs/remotes/{name}/{update.remote_ref.removeprefix('refs/heads/')}": update.replaced
+        for name in destination.tracked
+        for update in updates
+    }
+    return {tip for ref, tip in refs(repo, now).items() if now.get(ref, tip) != tip} if now else set()
 
 
 def check_commits(repo: Repo, revisions: list[str], tips: list[str]) -> list[Finding]:

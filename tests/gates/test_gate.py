@@ -304,3 +304,12 @@ def test_a_revert_is_meant(alice):
     start, wrong = alice.head, alice.add("wrong").head
     alice.add("right")
     alice(f"git revert -n {wrong} && git commit --no-edit && anvil-merge verify --since {start}")
+
+
+def test_a_secret_is_not_pushed_again_after_its_branch_was_deleted_to_remove_it(alice, bob):
+    bob("git switch -q -c topic")
+    bob.add("four")("git push -q origin topic")
+    leak(bob)
+    bob.commit()("git push -q --no-verify origin topic")
+    alice("git branch -D topic")
+    assert "1 secret" in bob("git push -q origin topic", code=1).stderr
