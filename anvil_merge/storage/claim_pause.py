@@ -2,6 +2,7 @@
 
 The clone that restores the branch may be behind, so a task that looks free may be taken, or even done. No lease bounds
 that, and git cannot list the other clones. So state.json says that claims are paused, until a person resumes them.
+A move of the state pauses them too, and resumes them itself if it can: see sync/moving_home.py.
 """
 
 from collections.abc import Iterator
@@ -14,9 +15,10 @@ from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH
 
-WHY = f"claims are paused, as {BRANCH} was restored from a clone that may have been behind"
+WHY = f"claims are paused, as {BRANCH} is moving, or was restored from a clone that may have been behind"
 WAY_OUT = (
-    "Have a person run `anvil-merge sync --republish` in every other clone, and then `anvil-merge sync --resume` once."
+    "If that lasts, have a person finish the move. Or else they run `anvil-merge sync --republish` in every other "
+    "clone, and then `anvil-merge sync --resume` once."
 )
 
 
@@ -37,7 +39,7 @@ def refuse_unconfirmed_claim(store: SharedStore, way_out: str) -> None:
     for claim in store.query(lambda view: view.select(view.state.claims, f"status = '{ClaimStatus.ACTIVE}'")):
         if claim.event_id in unpublished:
             raise Refusal(
-                f"nothing was restored, as the claim {claim.id} of {claim.claimed_by} was never confirmed, and would "
+                f"nothing was sent, as the claim {claim.id} of {claim.claimed_by} was never confirmed, and would "
                 f"beat one that was. {way_out}",
                 Code.REWOUND,
             )

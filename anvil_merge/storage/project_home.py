@@ -32,6 +32,11 @@ class Home(NamedTuple):
         return HIDDEN_REF if self.hidden else f"refs/heads/{BRANCH}"
 
     @property
+    def place(self) -> str:
+        """The repository and the ref, which together tell one home from another."""
+        return f"{self.repository} {self.ref}"
+
+    @property
     def text(self) -> bytes:
         keys = {"path": self.path, "id": self.project, "home": self.repository, "hidden": self.hidden}
         kind = {"format": _SIGNPOST_FORMAT, "signpost": True} if self.is_signpost else {"format": FORMAT}

@@ -203,6 +203,8 @@ class BranchPeer:
         if staged.is_empty:
             self.end_restoring()
             return Pushed()
+        if any(event.actor != SYSTEM_ACTOR for event in staged.published.events_not_in(staged.log)):
+            raise Refusal("this clone's log lacks published events, so nothing was sent. Run `anvil-merge sync`.")
         self.gate.check(staged.log, staged.published, staged.other_files)
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
         self._hold_back_claims(events)
@@ -245,8 +247,10 @@ class BranchPeer:
     def _has_lost_events(self, tip: str) -> bool:
         try:
             self.examine(tip)
-        except Refusal as problem:
-            return isinstance(problem, Rewound | BadBranch)
+        except (Rewound, BadBranch):
+            return True
+        except PurgeAhead:
+            pass
         return False
 
     def accept(self) -> Pulled:
@@ -294,7 +298,7 @@ class BranchPeer:
                     Code.BAD_BRANCH,
                 ) from None
             self.set_published(Version(tip))
-        except Refusal:
+        except BaseException:
             self.set_published(before)
             raise
         if own_settings:
@@ -363,6 +367,8 @@ class BranchPeer:
         if (named := homes.named_by(self.store.repo, commit)) and named.project:
             home = self.remote.home._replace(project=named.project, paused=named.paused)
             self.remote.redirect(self.remote.route._replace(home=home))
+            if not named.paused and self.store.database.get(Fact.RESUMES_AT):  # any later pause is not the move's
+                self.store.database.forget(Fact.RESUMES_AT)
 
     def commit(self, version: Version, parent: str, subject: str) -> Version:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase

@@ -38,7 +38,7 @@ from anvil_merge.sync.workspace import anvil_config
 
 FACTS_OF_SHARING = (
     *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
-    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH, Fact.RESTORING),
+    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH, Fact.RESTORING, Fact.OLD_HOME, Fact.RESUMES_AT),
 )
 _TIMEOUT_ON_INSTALL_SECONDS = 10.0
 
@@ -78,6 +78,8 @@ def prepare_clone(branch: BranchPeer, version: Version, opening: Log | None) -> 
     with store.database.transaction():
         store.database.forget(Fact.LEFT, *FACTS_OF_SHARING)
         store.database.set(Fact.PUBLISHED, version._asdict())
+        if (named := homes.named_by(store.repo, version.commit)) and named.moves < branch.remote.home.moves:
+            store.database.set(Fact.RESTORING, True)  # a copy, which may be behind, is to become the state
     branch.remote.remember_in(store.database)
     branch.learn_project(version.commit)
     if CONFIG not in seeds:

@@ -162,13 +162,11 @@ class Sync:
             return None if drafted is None else self.branch.stage(drafted)
 
     def _pull(self) -> Pulled:
-        retries = Retries(self.store, self.limit)
-        while True:
+        def attempt() -> Pulled:
             self._use_time_left()
-            try:
-                return self._target.pull_with(self.branch)
-            except Unreachable as problem:
-                retries.after_failure(problem)
+            return self._target.pull_with(self.branch)
+
+        return Retries(self.store, self.limit).despite_failures(attempt)
 
     @cached_property
     def _target(self) -> TargetBranch:

@@ -1,23 +1,65 @@
 """Moving the state to another repository, or to another kind of ref. Use it under the sync lock.
 
-Everything is published at the new home first. Then a signpost replaces the state at the old one, so that no claim is
-confirmed there any more, and other clones follow. Running the same move again completes one that was cut short.
+Two homes never confirm claims at once, wherever a move is cut short, and running it again completes it:
+
+1. Everything is published at the new home, with claims paused.
+2. A signpost replaces the state at the old one, and other clones follow it. Of two moves at once, one gets there first.
+3. Claims resume, unless the new home may lack one that was confirmed. Then that is left to a person.
 """
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.log.log import without
-from anvil_merge.storage import claim_pause, state_branch
+from anvil_merge.storage import claim_pause, purge_record, state_branch
 from anvil_merge.storage import project_home as homes
-from anvil_merge.storage.clone_database import Fact
+from anvil_merge.storage.clone_database import CloneDatabase, Fact
 from anvil_merge.storage.home_route import Route
-from anvil_merge.storage.state_branch import HEADER, OUR_REF, PURGES, THIS_CLONE, Version
-from anvil_merge.sync import incoming_events, local_catch_up
+from anvil_merge.storage.project_home import Home
+from anvil_merge.storage.state_branch import HEADER, OUR_REF, THIS_CLONE, Version
+from anvil_merge.sync import incoming_events, local_catch_up, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.pacing import Retries
-from anvil_merge.sync.peer import Pushed, PushOutcome
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
+
+
+class Overtaken(Refusal):
+    """Another clone moved the state elsewhere first."""
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(
+            f"someone else has moved the state to {home.repository} meanwhile, so your copy confirms no claim. "
+            f"Follow them with `anvil-merge share --remote NAME --{'' if home.hidden else 'no-'}hidden`."
+        )
+
+
+class PurgedMeanwhile(Refusal):
+    """The old home was purged after this clone last saw it."""
+
+    code = Code.SECRET
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the state has moved, but its old home was purged meanwhile, so the new one still has the secret. Run "
+            "`anvil-merge purge` in a clone that has followed that purge, and then `anvil-merge sync --resume`."
+        )
+
+
+class OldHome(NamedTuple):
+    """A home that this clone has left, and has yet to close."""
+
+    home: Home
+    remote: str
+    last_seen: Version
+
+    @classmethod
+    def recorded_in(cls, database: CloneDatabase) -> "OldHome | None":
+        stored = database.get(Fact.OLD_HOME)
+        return cls(Home(*stored[0]), stored[1], Version.from_json(stored[2])) if stored else None
+
+    def record_in(self, database: CloneDatabase) -> None:
+        database.set(Fact.OLD_HOME, [self.home, self.remote, self.last_seen._asdict()])
 
 
 def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
@@ -25,19 +67,20 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
 
     With neither, a clone that has shared with itself alone moves to its remote, if it has one by now.
     """
-    old, remotes = branch.remote, branch.remote.remotes
+    store, old, remotes = branch.store, branch.remote, branch.remote.remotes
     old.was_named = name is not None
     name = name or (remotes.default() if old.name == THIS_CLONE else None)
     if name is None and hidden is None:
         return 0
-    may_be_behind = bool(branch.store.head) and old.name != THIS_CLONE
+    may_be_behind = bool(store.head) and old.name != THIS_CLONE
     if _destination(old, name, hidden) != old.route:
-        local_catch_up.catch_up(branch.store)
+        local_catch_up.catch_up(store)
         with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
-            branch.pull()
+            Retries(store).despite_failures(branch.pull)
             may_be_behind = False
     if (route := _destination(old, name, hidden)) == old.route:
-        _close_earlier_homes(branch)
+        _finish(branch)
+        _close_other_homes(branch)
         return 0
     new = Remote(remotes, route, old.attended)
     new.was_named = old.was_named
@@ -46,14 +89,18 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
             new.redirect(route._replace(home=route.home._replace(hidden=named.hidden)))
         elif not new.was_named:
             raise NoRoute(named)
-    was_published, sent = old.home.project or branch.store.head, _publish_at(branch, new, may_be_behind)
+    leaves_this_clone = old.name == THIS_CLONE != new.name
+    must_close = bool(old.home.project or store.head) and not leaves_this_clone
+    left = OldHome(old.home, old.name, store.published)
+    sent = _publish_at(branch, new, must_close, may_be_behind)
     branch.remote = new
-    if leaves_this_clone := old.name == THIS_CLONE != new.name:  # its branch would fall behind, and fail a `push --all`
-        branch.store.repo.run("update-ref", "-d", old.home.ref)
-    new.remember_in(branch.store.database)
-    branch.store.database.forget(Fact.REFUSED_PUSH)
-    if was_published and not leaves_this_clone:
-        _close(branch, old.route)
+    if leaves_this_clone:  # its branch would fall behind, and fail a `push --all`
+        store.repo.run("update-ref", "-d", old.home.ref)
+    if must_close:
+        left.record_in(store.database)
+    new.remember_in(store.database)
+    store.database.forget(Fact.REFUSED_PUSH)
+    _finish(branch)
     return sent
 
 
@@ -62,94 +109,130 @@ def _destination(old: Remote, name: str | None, hidden: bool | None) -> Route:
     return old.remotes.named(name, home) if name else old.remotes.to(home, old.name, old.route.address.digest)
 
 
-def _publish_at(branch: BranchPeer, new: Remote, may_be_behind: bool) -> int:
+def _publish_at(branch: BranchPeer, new: Remote, must_close: bool, may_be_behind: bool) -> int:
     """Send everything to a new home. If it refuses, the clone stays with the old one."""
-    before, (tip, named) = branch.store.published, new.look()
+    store, before, (tip, named) = branch.store, branch.store.published, new.look()
     try:
         if named and new.home.is_other_project(named):
             raise Refusal(f"{new.name} holds the state of another project. A repository can share one project.")
+        is_home = named and not named.is_signpost and new.route.address.leads_to(named)  # and no mirror of one
+        is_there = bool(tip and named and is_home and named.moves >= new.home.moves)
         moves = max(new.home.moves, named.moves if named else 0) + 1
         new.redirect(new.route._replace(home=new.home._replace(moves=moves)))
-        there = BranchPeer(branch.store, new)
+        there = BranchPeer(store, new)
         there.gate = branch.gate
-        is_there = bool(tip and named and not named.is_signpost and named.moves >= moves - 1)
-        if may_be_behind and not is_there:
-            claim_pause.refuse_unconfirmed_claim(branch.store, "Release it, and run this again.")
-        with claim_pause.restoring(branch.store.database, may_be_behind and not is_there):
+        if pauses := must_close and not is_there:
+            claim_pause.refuse_unconfirmed_claim(store, "Release it, or let a sync confirm it, and run this again.")
+        may_resume = not (may_be_behind or claim_pause.is_on(store.database))
+        with claim_pause.restoring(store.database, pauses):
             there.start_over(tip)
-            if problem := (pushed := there.push()).problem:
-                raise problem
-    except Refusal:
+            if pauses:
+                store.database.set(Fact.RESUMES_AT, may_resume and new.home.place)
+            (pushed := there.push()).require()
+    except BaseException:
         branch.set_published(before)
         _reset_our_ref(branch)
         raise
     return len(pushed.events)
 
 
-def _close_earlier_homes(branch: BranchPeer) -> None:
-    """Leave a signpost on each ref that still takes itself for the project's home."""
+def _finish(branch: BranchPeer) -> None:
+    """Close the home that this clone has left, if that is still to do, and then end the pause that the move began."""
+    store, database = branch.store, branch.store.database
+    if not (old := OldHome.recorded_in(database)) or old.home == branch.remote.home:
+        return
+    route = branch.remote.remotes.to(old.home, old.remote)
+    if not _close(branch, route, old.last_seen):
+        if not route.url:
+            database.forget(Fact.OLD_HOME)
+        return
+
+    def resume() -> None:
+        branch.pull()
+        branch.resumes_claims = database.get(Fact.RESUMES_AT) == branch.remote.home.place
+        if branch.resumes_claims:
+            branch.push().require()
+
+    try:
+        Retries(store).until_first(resume)
+    except Refusal as problem:
+        raise _unfinished("claims are still paused", problem) from None
+    finally:
+        branch.resumes_claims = False
+    database.forget(Fact.OLD_HOME)
+
+
+def _close_other_homes(branch: BranchPeer) -> None:
+    """Leave a signpost on each ref that still takes itself for the project's home, as after another clone's move."""
     remotes, here = branch.remote.remotes, branch.remote.route
     for name in remotes.names if here.home.moves else ():
         for hidden in (False, True):
-            route = remotes.named(name, homes.Home(hidden=hidden))
+            route = remotes.named(name, Home(hidden=hidden))
             if (route.address, hidden) == (here.address, here.home.hidden):
                 continue
             named = None
             with suppress(Refusal):  # a remote that is out of reach may never have had the state
                 named = homes.named_by(remotes.repo, Remote(remotes, route).look()[0])
             if named and named.project == here.home.project and route.address.leads_to(named):
-                _close(branch, route)
+                _close(branch, route, last_seen=None)
     _reset_our_ref(branch)
 
 
-def _close(branch: BranchPeer, route: Route) -> None:
-    """Leave a signpost at an old home, or refuse. Only one that is gone or takes no push may stay unmarked."""
+def _close(branch: BranchPeer, route: Route, last_seen: Version | None) -> bool:
+    """Leave a signpost at an old home, or refuse. Return False if that is gone or takes no push."""
     try:
-        _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended))
+        _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended), last_seen)
     except Refusal as problem:
         if not (problem.is_final or problem.code == Code.REJECTED):
-            unfinished = "the state has moved, but its old home may still confirm claims. Run this command again"
-            raise Refusal(f"{unfinished}. The reason: {problem}", problem.code) from None
+            raise _unfinished("its old home may still confirm claims", problem) from None
         branch.store.reporter.say(
-            "the old home could not be marked as moved. Run this command again if it comes back, and until then have "
-            f"each teammate run it too. The reason: {problem}"
+            "the old home could not be marked as moved. Run this command again if it comes back. Otherwise have each "
+            f"teammate run it too, and then run `anvil-merge sync --resume` once. The reason: {problem}"
         )
+        return False
     finally:
         _reset_our_ref(branch)
+    return True
 
 
-def _leave_signpost(branch: BranchPeer, old: Remote) -> None:
+def _unfinished(how: str, problem: Refusal) -> Refusal:
+    if isinstance(problem, Overtaken | PurgedMeanwhile):
+        return problem
+    return Refusal(f"the state has moved, but {how}. Run this command again. The reason: {problem}", problem.code)
+
+
+def _leave_signpost(branch: BranchPeer, old: Remote, last_seen: Version | None) -> None:
     """Replace the state at an old home by a note of the new one. Keep whatever reached it meanwhile."""
     store, repo, home = branch.store, branch.store.repo, branch.remote.home
-    retries = Retries(store)
 
-    def attempt() -> Pushed | None:
-        tip, _ = old.look()
+    def attempt() -> None:
+        tip, latest = old.look()
+        if latest and latest.moves >= home.moves and latest.place != home.place:
+            raise Overtaken(latest)
         if not tip or ((named := homes.named_by(repo, tip)) and (named.is_signpost or named.moves >= home.moves)):
-            return Pushed()  # it is gone or closed, or is the same repository under its old name
+            return  # it is gone or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
-        _bring_late_events(branch, version)
-        files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True).text}
+        if missed_a_purge := bool(purge_record.ahead(store, version)):
+            store.database.forget(Fact.RESUMES_AT)
+        else:
+            _bring_late_changes(branch, version, last_seen or version)
+        files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True, paused=False).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
-        pushed = old.push(branch.commit(signpost, tip, "The state has moved").commit, tip)
-        if not pushed.problem:
-            return pushed
-        if pushed.outcome is PushOutcome.REFUSED:
-            raise pushed.problem
-        if pushed.outcome is PushOutcome.INTERRUPTED:
-            retries.after_failure(pushed.problem)
-        return None
+        old.push(branch.commit(signpost, tip, "The state has moved").commit, tip).require()
+        if missed_a_purge:
+            raise PurgedMeanwhile
 
-    retries.until_first(attempt)
+    Retries(store).until_first(attempt)
 
 
-def _bring_late_events(branch: BranchPeer, old: Version) -> None:
+def _bring_late_changes(branch: BranchPeer, old: Version, last_seen: Version) -> None:
     """Publish at the new home what the old one has gained. A claim that was confirmed there must arrive first."""
     store = branch.store
-    if old.other_files.get(PURGES) == store.published.other_files.get(PURGES):  # or it has what was purged
+    if not purge_record.is_undone(store, old):  # or it has what was purged
         late = branch.read_log(old, store.published).lines_not_in(store.read())
         incoming_events.absorb(store, without(late, store.dropped))
-    if store.unpublished():
+    settings_merge.take_in(store, old, last_seen)
+    if not branch.stage().is_empty:
         branch.pull()
         with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
             if problem := branch.push().problem:

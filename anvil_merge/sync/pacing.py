@@ -16,7 +16,7 @@ from anvil_merge.log.event import timestamp_of
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import place
-from anvil_merge.sync.remote import NoAnswer
+from anvil_merge.sync.remote import Beaten, NoAnswer, Unreachable
 from anvil_merge.sync.time_limit import TimeLimit
 
 PATIENCE_SECONDS = 300.0  # for a turn on a busy branch
@@ -66,16 +66,29 @@ class Retries:
         self._round_trip = min(self._round_trip, round_trip)  # a busy machine adds to all but the quickest
         self._limit.sleep(min(pause_after_loss(self._store, losses, self._round_trip), self._limit.left / 4))
 
-    def until_first(self, attempt: Callable[[], T | None]) -> T:
-        """Repeat a push that replaces the state, as a purge's does, while `attempt` returns None for a lost race."""
-        losses = 0
+    def despite_failures(self, attempt: Callable[[], T]) -> T:
+        """Make an attempt, and make it again while the remote is out of reach and `after_failure` allows."""
+        while True:
+            try:
+                return attempt()
+            except Unreachable as problem:
+                self.after_failure(problem)
+
+    def until_first(self, attempt: Callable[[], T]) -> T:
+        """Repeat a fetch and a push that replaces the state, as a purge's does, while that push is beaten."""
+        losses, last_tip = 0, None
         while True:
             started = time.monotonic()
-            if (result := attempt()) is not None:
-                return result
-            if self.is_out_of_patience:
-                raise Crowded(self._store.remote)
-            self.after_loss(losses := losses + 1, min(time.monotonic() - started, _LONGEST_ROUND_TRIP_SECONDS))
+            try:
+                return self.despite_failures(attempt)
+            except Beaten as loss:
+                if loss.onto == last_tip:  # the branch has not moved, so the host failed, as on a stale lock
+                    self.after_failure(loss)
+                elif self.is_out_of_patience:
+                    raise Crowded(loss.remote) from None
+                else:
+                    self.after_loss(losses := losses + 1, min(time.monotonic() - started, _LONGEST_ROUND_TRIP_SECONDS))
+                last_tip = loss.onto
 
 
 def pause_after_loss(store: SharedStore, losses: int, round_trip: float) -> float:
@@ -102,7 +115,10 @@ def recent_writers(store: SharedStore) -> int:
 def may_skip_fetch(store: SharedStore) -> bool:
     """Tell whether the branch is likely to be where this clone's last push left it. If it is not, a push just fails."""
     commit, until = store.database.get(Fact.LAST_PUSH) or ("", 0)
-    return bool(commit) and commit == store.head and (until is None or time.time() < until)
+    if not commit or commit != store.head or (until is not None and time.time() >= until):
+        return False
+    with store.locked():  # a log that lacks some of that push, as after a full disk, gets it back by a pull
+        return store.in_common() == store.published.size
 
 
 def note_push(store: SharedStore, fetched: bool, met_others: bool) -> None:

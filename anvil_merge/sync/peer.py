@@ -32,6 +32,11 @@ class Pushed(NamedTuple):
     onto: str = ""  # the commit that it was to follow
     seconds: float = 0.0  # how long it took
 
+    def require(self) -> None:
+        """Raise the problem, if there is one."""
+        if self.problem:
+            raise self.problem
+
 
 class Peer(Protocol):
     def pull(self) -> Pulled:

@@ -86,6 +86,14 @@ class Rejected(Refusal):
     code = Code.REJECTED
 
 
+class Beaten(Rejected):
+    """A push found the branch moved or locked."""
+
+    def __init__(self, message: str, remote: str, onto: str) -> None:
+        super().__init__(message)
+        self.remote, self.onto = remote, onto
+
+
 class NoCodeYet(Rejected):
     """The code's remote is empty, and a host makes the first branch that it gets the default one."""
 
@@ -245,7 +253,7 @@ class Remote:
         words = f"{verdict} {_reason(done)}".strip()
         message = f"could not push {place(self.name)}: {words}"
         if _LOST_RACE.search(words):
-            return Pushed(PushOutcome.BEATEN, problem=Rejected(message))
+            return Pushed(PushOutcome.BEATEN, problem=Beaten(message, self.name, parent))
         if _NO_ACCESS.search(words) or ("rejected]" in verdict and not _OVERLOADED.search(words)):
             if "rejected]" in verdict and not self.home.hidden:
                 message += (
@@ -291,7 +299,7 @@ class Remote:
         """Remove a lock on our refs that outlasts a second. One sync runs at a time, so a killed git left it."""
         deadline = time.monotonic() + 1
         for ref in (OUR_REF, _OTHER_KIND, *([self.target.our_ref] if self.target else [])):
-            path = os.path.join(self.repo.worktree.common_dir, f"{ref}.lock")
+            path = os.path.join(self.repo.common_dir, f"{ref}.lock")
             while os.path.exists(path) and time.monotonic() < deadline:
                 time.sleep(0.05)
             system.remove(path)

@@ -25,7 +25,7 @@ from anvil_merge.state.snapshots import no_archives
 from anvil_merge.storage import gitignore, store_lookup
 from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.home_route import Remotes
-from anvil_merge.storage.layout import Folder
+from anvil_merge.storage.layout import MARKER, Folder
 from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.secret_policy import policy_of
 from anvil_merge.storage.shared_store import SharedStore
@@ -101,16 +101,17 @@ def _create(
     project, workspace = store.folder.dot_anvil, workspaces.find(store.folder.root)
     ours, tip = _starting_log(store_lookup.in_worktree(project)), ""
     remote = Remote(remotes, remotes.named(name or remotes.default(), Home()), attended)
+    is_marked = os.path.exists(project.file(MARKER)) and not store.has_left
     try:
-        if state := _state_on(remote) if name else find_state(remotes, attended):
+        if state := (_state_on(remote) if name else None) or find_state(remotes, attended):
             remote, tip = state
-        elif not name and not store.has_left:
-            refuse_if_marked(project)
     except NoRoute:
         raise
     except Unreachable:  # the sync that follows says so, and the state goes out later
-        if not ours.data and not workspace.exists:  # the team may have a project
+        if is_marked or (not ours.data and not workspace.exists):  # the team has a project, or may have one
             raise
+    if is_marked and not tip:
+        refuse_if_marked(project)
     if tip and not workspace.exists and (not ours.data or retired_log.is_blank(ours)):
         named = store_for(store.repo, tip)
         return copy_published(store if named.folder.path == store.folder.path else named, remote, tip, project.root)

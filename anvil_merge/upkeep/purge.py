@@ -85,23 +85,21 @@ def restore(store: SharedStore, edit: Edit) -> list[Event]:
     """Give published events their text back, in an ordinary commit. Return those that change, as they were."""
     branch = Sync(store).branch
 
-    def attempt() -> list[Event] | None:
+    def attempt() -> list[Event]:
         branch.pull()
         base = _Base(store.published, store.recorded(), was_undone=False)
         if not (rewrite := Rewrite(base.log).apply(edit)).edited:
             return []
         log = _checked(rewrite)
-        if not (commit := _publish(branch, base, log, Kind.RESTORE)):
-            return None
-        branch.follow_purge(commit)
+        branch.follow_purge(_publish(branch, base, log, Kind.RESTORE))
         return rewrite.edited
 
     with store.syncing(PATIENCE_SECONDS), bulk():
         return Retries(store).until_first(attempt)
 
 
-def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> tuple[Purged, set[str]] | None:
-    """Return what was purged with its secrets, or None if another machine moved the branch first."""
+def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> tuple[Purged, set[str]]:
+    """Return what was purged with its secrets."""
     store, base = branch.store, _base(branch)
     policy = policy_of(store.folder)
     found = scanner.in_lines([(line.line, "") for line in base.log.lines], policy)
@@ -120,8 +118,7 @@ def _purge_branch(branch: BranchPeer, texts: Collection[str], dry_run: bool) -> 
         raise Refusal(f"nothing was purged, as that text is part of an id or a name in {stuck[0]}.")
     is_needed = bool(rewrite.edited or found) or base.was_undone or any(map(spellings.are_in, past))
     if is_needed and not dry_run:
-        if not (commit := _publish(branch, base, log, Kind.PURGE)):
-            return None
+        commit = _publish(branch, base, log, Kind.PURGE)
         local_cleanup.schedule(store, secrets, base.version.commit)
         branch.follow_purge(commit)
     return Purged(found, rewrite.edited, is_needed, []), secrets
@@ -176,7 +173,7 @@ def _checked(rewrite: Rewrite) -> Log:
 
 
 def _publish(branch: BranchPeer, base: _Base, log: Log, kind: Kind) -> str:
-    """Push a rewritten log, and return its commit, or "" if the branch has moved. A purge's commit has no parent."""
+    """Push a rewritten log, and return its commit, or raise Beaten. A purge's commit has no parent."""
     store, tip = branch.store, base.version.commit
     lines = [*purge_record.on_branch(store, base.version), *purge_record.followed(store), purge_record.new_line(kind)]
     record = {PURGES: purge_record.text(list(dict.fromkeys(lines)))}
@@ -196,7 +193,7 @@ def _publish(branch: BranchPeer, base: _Base, log: Log, kind: Kind) -> str:
         )
     if pushed.outcome is not PushOutcome.BEATEN:
         raise Refusal(f"{pushed.problem} Run this command again: it finishes what it began.", pushed.problem.code)
-    return ""
+    raise pushed.problem
 
 
 def _search_branches(store: LogStore, texts: Collection[str]) -> Purged:

@@ -498,3 +498,11 @@ def test_a_kill_between_the_settings_and_the_log_loses_no_rule(hub, bob):
         bob.sync()
     bob.sync()
     assert hub.file("config.yaml") == RULE and bob.note("door" + "48151623")["redacted"]
+
+
+def test_no_push_takes_a_published_event_off_the_branch(hub, bob):
+    old = bob.live
+    bob.api.claim("T001")
+    Path(bob.folder.log).write_bytes(old)
+    tip, store = hub.tip, bob.store
+    assert "lacks published events" in str(refusal(BranchPeer(store, Remote.of(store)).push)) and hub.tip == tip

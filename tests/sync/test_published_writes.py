@@ -5,18 +5,22 @@ import os
 import subprocess
 import threading
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from anvil_merge.api import Project, Refusal
 from anvil_merge.mcp.server import Calls
 from anvil_merge.state.fields import instant
+from anvil_merge.storage.logfile import LogFile
 from anvil_merge.sync import claim_wait, pacing
 from anvil_merge.sync.time_limit import TimeLimit
 
 from support.faults import Command, Line, damaged
 from support.hub import BRANCH, Hub
+from support.probes import failing
 
 
 @pytest.fixture(autouse=True)
@@ -186,6 +190,17 @@ def test_a_batch_does_not_close_a_task_whose_lease_was_renewed_meanwhile(alice, 
     with pytest.raises(Refusal, match="has not ended"), later.batch():
         later.close_task("T001", "stale")
     assert alice.sync("T001")["task"]["held"]
+
+
+@pytest.mark.parametrize("accident", ["a full disk", "the log loses its end"])
+def test_a_confirmed_claim_that_the_log_lacks_is_not_taken_off_the_branch(hub, alice, accident):
+    old = alice.live
+    with failing(LogFile, "append") if accident == "a full disk" else nullcontext():
+        first = alice.api.claim("T001")
+    Path(alice.folder.log).write_bytes(old)
+    with pytest.raises(Refusal, match="alice"):
+        Project(alice.root, "carol").claim("T001")
+    assert first["id"].encode() in hub.log and hub.log == alice.live
 
 
 def test_a_claim_that_is_confirmed_during_a_move_reaches_the_new_home_before_anybody(hub, alice, bob):

@@ -1,0 +1,165 @@
+"""A move never leaves two homes that confirm claims, whatever cuts it short or happens meanwhile."""
+
+import json
+from contextlib import suppress
+
+import pytest
+
+from anvil_merge.errors import Code, Refusal
+from anvil_merge.sync import moving_home, pacing
+
+from support.faults import Line
+from support.hub import BRANCH, Hub
+from support.probes import killed_before, once_before, refusal
+
+SECRET = "quince-marmalade-77"
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(pacing, "pause_after_failure", lambda _: 0)
+    monkeypatch.setattr(pacing, "pause_after_loss", lambda *_: 0)
+
+
+@pytest.fixture
+def new(hub, alice, bob):
+    return another_hub(hub, "new", alice, bob)
+
+
+def another_hub(hub, name, *machines):
+    other = Hub(hub.path.with_name(f"{name}.git"))
+    for machine in machines:
+        machine(f"git remote add {name} {other.url}")
+    return other
+
+
+def winners(*machines):
+    """Have each machine claim T001, and name those that get it."""
+    names = []
+    for machine in machines:
+        with suppress(Refusal):
+            names += [machine.name] * machine.api.claim("T001")["confirmed"]
+    return names
+
+
+def mirror(hub, onto):
+    hub.git("push", "-q", onto.url, "refs/heads/*:refs/heads/*")
+
+
+def test_claims_go_on_after_a_move(alice, bob, new):
+    alice.share(remote="new")
+    assert winners(bob, alice) == ["bob"] and "paused" not in json.loads(new.file("state.json"))
+
+
+def test_a_killed_move_confirms_nothing_at_the_new_home_until_it_is_run_again(hub, alice, bob, new):
+    with killed_before(moving_home, "_close"):
+        alice.share(remote="new")
+    assert winners(alice, bob) == ["bob"]
+    (line := Line(hub, alice)).fail(fetch="drop")
+    assert "may still confirm claims" in str(refusal(alice.share, remote="new"))
+    line.mend()
+    alice.share(remote="new")
+    assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"]
+
+
+def test_a_move_that_is_run_again_ends_no_pause_but_its_own(alice, bob, new):
+    with killed_before(moving_home, "_close"):
+        alice.share(remote="new")
+    alice.sync(resume=True)
+    new.git("branch", "-D", BRANCH)
+    alice.sync(republish=True)
+    alice.share(remote="new")
+    assert winners(alice, bob) == []
+
+
+def test_of_two_moves_at_once_one_wins_and_the_other_can_follow(hub, alice, bob, new):
+    other = another_hub(hub, "other", alice, bob)
+    with once_before(moving_home, "_close", lambda: bob("anvil-merge share --remote other")):
+        assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
+    assert winners(alice, bob) == ["bob"]
+    alice("anvil-merge share --remote other --no-hidden")
+    assert alice.api.claim("T002")["confirmed"] and alice.live == other.log
+
+
+@pytest.mark.parametrize("obstacle", ["a hook", "a stale lock"])
+def test_an_old_home_that_takes_no_signpost_leaves_claims_paused(hub, alice, bob, new, obstacle):
+    path = hub.hook("pre-receive", "exit 1") if obstacle == "a hook" else hub.path / f"refs/heads/{BRANCH}.lock"
+    path.touch()
+    assert any("sync --resume" in notice for notice in alice.share(remote="new")["notices"])
+    path.unlink()
+    assert winners(alice, bob) == ["bob"]
+
+
+def test_an_offline_claim_does_not_move_as_it_could_beat_one_at_the_old_home(alice, new):
+    alice.api.claim("T001", offline=True)
+    assert "was never confirmed" in str(refusal(alice.share, remote="new")) and not new.tip
+    alice.sync(), alice.share(remote="new")
+    assert alice.sync("T001")["task"]["held"]
+
+
+def test_one_dropped_fetch_does_not_make_a_move_miss_a_purge(hub, alice, bob, new):
+    alice.note(f"it is {SECRET}"), alice.sync(), bob.sync()
+    bob.api.purge([SECRET])
+    bob.api.claim("T001")
+    Line(hub, alice).fail(fetch1="drop")
+    alice.share(remote="new")
+    assert SECRET.encode() not in new.log and bob.sync("T001")["task"]["held"]
+
+
+def test_a_purge_during_a_move_keeps_claims_paused_until_it_is_repeated(alice, bob, new):
+    alice.note(f"it is {SECRET}"), alice.sync(), bob.sync()
+    with once_before(moving_home, "_close", lambda: (bob.api.purge([SECRET]), bob.api.claim("T001"))):
+        assert "still has the secret" in str(refusal(alice.share, remote="new"))
+    assert winners(alice) == []
+    bob.api.purge(), bob.sync(resume=True)
+    assert SECRET.encode() not in new.log and bob.sync("T001")["task"]["held"]
+
+
+def test_a_rule_that_reaches_the_old_home_during_a_move_comes_along(alice, bob, new):
+    with once_before(moving_home, "_close", lambda: bob.api.config().set("secrets.rules.acme", "acme_[0-9]{12}")):
+        alice.share(remote="new")
+    assert b"acme_[0-9]" in new.file("config.yaml")
+
+
+def test_a_move_from_a_home_that_is_gone_to_its_stale_mirror_pauses_claims(hub, alice, bob, new):
+    mirror(hub, onto=new)
+    bob.api.claim("T001")
+    hub.path.rename(hub.path.with_name("gone"))
+    alice.share(remote="new")
+    assert refusal(alice.api.claim, "T001").code == Code.REWOUND
+
+
+def test_a_clone_of_a_mirror_that_declares_it_the_home_pauses_claims(hub, bob, new):
+    mirror(hub, onto=new)
+    bob.api.claim("T001")
+    (carol := new.clone("carol")).share(remote="origin")
+    assert refusal(carol.api.claim, "T001").code == Code.REWOUND
+    carol.sync(resume=True)
+    assert carol.api.claim("T002")["confirmed"]
+
+
+def test_a_move_to_a_stale_mirror_keeps_a_pause(hub, alice, bob, new):
+    mirror(hub, onto=new)
+    bob.api.claim("T001")
+    hub.git("branch", "-D", BRANCH)
+    alice.sync(republish=True), alice.share(remote="new")
+    assert refusal(alice.api.claim, "T001").code == Code.REWOUND
+
+
+def test_a_clone_that_has_not_joined_moves_the_teams_state_and_starts_no_second_home(hub, alice):
+    alice.commit()("git push -q")
+    alice.api.claim("T001")
+    carol = hub.clone("carol")
+    another_hub(hub, "new", alice, carol)
+    carol.share(remote="new")
+    assert winners(carol) == [] and alice.sync("T001")["remote"] == "new"
+
+
+def test_a_dropped_connection_does_not_start_private_state_again_at_origin(hub):
+    alice = hub.founder()
+    another_hub(hub, "private", alice)
+    alice.share(remote="private")
+    alice.commit()("git push -q")
+    bob = hub.clone("bob")
+    Line(hub, bob).fail(fetch1="drop")
+    assert refusal(bob.share).code == Code.UNREACHABLE and not hub.tip
