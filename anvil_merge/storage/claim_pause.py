@@ -1,17 +1,18 @@
-"""The pause on claims that follows a restoration of the state branch.
+"""The pause on claims that follows a restoration of the state branch, or a move.
 
 The clone that restores the branch may be behind, so a task that looks free may be taken, or even done. No lease bounds
 that, and git cannot list the other clones. So state.json says that claims are paused, until a person resumes them.
-A move of the state pauses them too, and resumes them itself if it can: see sync/moving_home.py.
+A move resumes them itself if it can: see sync/moving_home.py.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
 from anvil_merge.errors import Code, Refusal
 from anvil_merge.state.statuses import ClaimStatus
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.clone_database import CloneDatabase, Fact
+from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import BRANCH
 
@@ -33,9 +34,33 @@ def is_on(database: CloneDatabase) -> bool:
     return bool(database.get(Fact.RESTORING) or ((home := homes.remembered(database)) and home.paused))
 
 
-def refuse_unconfirmed_claim(store: SharedStore, way_out: str) -> None:
-    """Refuse a restoration that would publish a new claim. It would beat a confirmed one that another clone has."""
-    unpublished = {event.id for event in store.unpublished()}
+def begin_for_move(database: CloneDatabase, new: Home, may_be_behind: bool) -> None:
+    """Record that a move is about to pause claims at a new home, and may end that pause if it is the only reason."""
+    may_resume = not may_be_behind and (not is_on(database) or is_for_move(database, new))
+    database.set(Fact.PAUSED_FOR_MOVE, may_resume and new.location)
+
+
+def is_for_move(database: CloneDatabase, home: Home) -> bool:
+    return bool(database.get(Fact.PAUSED_FOR_MOVE) == home.location)
+
+
+def leave_to_a_person(database: CloneDatabase) -> None:
+    """Record that no move may end the pause."""
+    database.forget(Fact.PAUSED_FOR_MOVE)
+
+
+def note_home(database: CloneDatabase, named: Home) -> None:
+    """Take note of a commit's state.json. Once a move's pause has ended, a later one is not the move's to end."""
+    if not named.paused and is_for_move(database, named) and not database.get(Fact.RESTORING):
+        leave_to_a_person(database)
+
+
+def refuse_unconfirmed_claim(store: SharedStore, way_out: str, confirmed: Set[str] = frozenset()) -> None:
+    """Refuse a restoration that would publish a new claim. It would beat a confirmed one that another clone has.
+
+    `confirmed` has the ids of events that are published elsewhere.
+    """
+    unpublished = {event.id for event in store.unpublished()} - confirmed
     for claim in store.query(lambda view: view.select(view.state.claims, f"status = '{ClaimStatus.ACTIVE}'")):
         if claim.event_id in unpublished:
             raise Refusal(

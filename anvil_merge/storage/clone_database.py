@@ -44,7 +44,7 @@ class Fact(StrEnum):
     PURGING = "purging"  # the secrets and old commits of a purge, until this clone is clean of them
     RESTORING = "restoring"  # the next push restores the branch, and so pauses claims
     OLD_HOME = "old home"  # the home that a move has left, until that is closed
-    RESUMES_AT = "resumes at"  # the new home, while claims there are paused only until the old one is closed
+    PAUSED_FOR_MOVE = "paused for move"  # the new home, while claims there are paused only until the old one is closed
     CLOCK_LEAD = "clock lead"  # the most seconds by which this clock can be ahead of the team's
     LAST_SYNC = "last sync"
     LAST_PUSH = "last push"  # its commit, and until when the next push need not fetch first

@@ -32,7 +32,7 @@ class Home(NamedTuple):
         return HIDDEN_REF if self.hidden else f"refs/heads/{BRANCH}"
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """The repository and the ref, which together tell one home from another."""
         return f"{self.repository} {self.ref}"
 

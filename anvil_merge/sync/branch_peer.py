@@ -367,8 +367,7 @@ class BranchPeer:
         if (named := homes.named_by(self.store.repo, commit)) and named.project:
             home = self.remote.home._replace(project=named.project, paused=named.paused)
             self.remote.redirect(self.remote.route._replace(home=home))
-            if not named.paused and self.store.database.get(Fact.RESUMES_AT):  # any later pause is not the move's
-                self.store.database.forget(Fact.RESUMES_AT)
+            claim_pause.note_home(self.store.database, named)
 
     def commit(self, version: Version, parent: str, subject: str) -> Version:
         timeout = None if self.remote.attended else self.remote.timeout  # signing may ask for a passphrase

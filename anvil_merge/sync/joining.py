@@ -38,7 +38,7 @@ from anvil_merge.sync.workspace import anvil_config
 
 FACTS_OF_SHARING = (
     *(Fact.REMOTE, Fact.HOME, Fact.PUBLISHED, Fact.IN_COMMON, Fact.LAST_SYNC, Fact.FETCHED),
-    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH, Fact.RESTORING, Fact.OLD_HOME, Fact.RESUMES_AT),
+    *(Fact.IMPORTED, Fact.ID_MAP, Fact.REFUSED_PUSH, Fact.RESTORING, Fact.OLD_HOME, Fact.PAUSED_FOR_MOVE),
 )
 _TIMEOUT_ON_INSTALL_SECONDS = 10.0
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.log.log import without
+from anvil_merge.log.log import Log, without
 from anvil_merge.storage import claim_pause, purge_record, state_branch
 from anvil_merge.storage import project_home as homes
 from anvil_merge.storage.clone_database import CloneDatabase, Fact
@@ -22,6 +22,9 @@ from anvil_merge.sync import incoming_events, local_catch_up, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer
 from anvil_merge.sync.pacing import Retries
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
+
+_GIVE_UP_THE_CLAIM = "Release it, or let a sync confirm it, and run this again."
+_WITHOUT_A_SIGNPOST = "Have each teammate run this command too, and then run `anvil-merge sync --resume` once."
 
 
 class Overtaken(Refusal):
@@ -82,6 +85,8 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         _finish(branch)
         _close_other_homes(branch)
         return 0
+    with suppress(Overtaken):
+        _finish(branch)  # an earlier move, whose old home would otherwise be forgotten
     new = Remote(remotes, route, old.attended)
     new.was_named = old.was_named
     if hidden is None and (named := new.look()[1]):  # the team may be there already
@@ -90,14 +95,12 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         elif not new.was_named:
             raise NoRoute(named)
     leaves_this_clone = old.name == THIS_CLONE != new.name
-    must_close = bool(old.home.project or store.head) and not leaves_this_clone
-    left = OldHome(old.home, old.name, store.published)
+    if must_close := bool(old.home.project or store.head) and not leaves_this_clone:
+        OldHome(old.home, old.name, store.published).record_in(store.database)
     sent = _publish_at(branch, new, must_close, may_be_behind)
     branch.remote = new
     if leaves_this_clone:  # its branch would fall behind, and fail a `push --all`
         store.repo.run("update-ref", "-d", old.home.ref)
-    if must_close:
-        left.record_in(store.database)
     new.remember_in(store.database)
     store.database.forget(Fact.REFUSED_PUSH)
     _finish(branch)
@@ -115,19 +118,20 @@ def _publish_at(branch: BranchPeer, new: Remote, must_close: bool, may_be_behind
     try:
         if named and new.home.is_other_project(named):
             raise Refusal(f"{new.name} holds the state of another project. A repository can share one project.")
-        is_home = named and not named.is_signpost and new.route.address.leads_to(named)  # and no mirror of one
-        is_there = bool(tip and named and is_home and named.moves >= new.home.moves)
+        team_is_there = bool(tip and named and _is_later_home(named, branch.remote.home, new))
         moves = max(new.home.moves, named.moves if named else 0) + 1
         new.redirect(new.route._replace(home=new.home._replace(moves=moves)))
         there = BranchPeer(store, new)
         there.gate = branch.gate
-        if pauses := must_close and not is_there:
-            claim_pause.refuse_unconfirmed_claim(store, "Release it, or let a sync confirm it, and run this again.")
-        may_resume = not (may_be_behind or claim_pause.is_on(store.database))
+        pauses = must_close and not team_is_there
+        if pauses or (named and named.paused):
+            claim_pause.refuse_unconfirmed_claim(store, _GIVE_UP_THE_CLAIM)
+        if pauses:
+            claim_pause.begin_for_move(store.database, new.home, may_be_behind)
         with claim_pause.restoring(store.database, pauses):
             there.start_over(tip)
-            if pauses:
-                store.database.set(Fact.RESUMES_AT, may_resume and new.home.place)
+            if team_is_there:  # so their settings stand, but for what this clone has yet to publish
+                settings_merge.take_in(store, store.published, before)
             (pushed := there.push()).require()
     except BaseException:
         branch.set_published(before)
@@ -136,20 +140,26 @@ def _publish_at(branch: BranchPeer, new: Remote, must_close: bool, may_be_behind
     return len(pushed.events)
 
 
+def _is_later_home(named: Home, ours: Home, new: Remote) -> bool:
+    """Tell the state that someone has moved to a remote from a mirror there, which may be stale."""
+    is_later = named.moves > ours.moves or (named.moves == ours.moves and named.location != ours.location)
+    return is_later and not named.is_signpost and new.route.address.leads_to(named)
+
+
 def _finish(branch: BranchPeer) -> None:
     """Close the home that this clone has left, if that is still to do, and then end the pause that the move began."""
     store, database = branch.store, branch.store.database
-    if not (old := OldHome.recorded_in(database)) or old.home == branch.remote.home:
+    if not (old := OldHome.recorded_in(database)) or old.home.moves >= branch.remote.home.moves:
         return
-    route = branch.remote.remotes.to(old.home, old.remote)
-    if not _close(branch, route, old.last_seen):
-        if not route.url:
-            database.forget(Fact.OLD_HOME)
+    if not (route := branch.remote.remotes.to(old.home, old.remote)).url:
+        store.reporter.say(f"no remote leads to the old home, so it is not marked as moved. {_WITHOUT_A_SIGNPOST}")
+        return database.forget(Fact.OLD_HOME)
+    if not _try_to_close(branch, route, old.last_seen):
         return
 
     def resume() -> None:
         branch.pull()
-        branch.resumes_claims = database.get(Fact.RESUMES_AT) == branch.remote.home.place
+        branch.resumes_claims = claim_pause.is_for_move(database, branch.remote.home)
         if branch.resumes_claims:
             branch.push().require()
 
@@ -174,20 +184,21 @@ def _close_other_homes(branch: BranchPeer) -> None:
             with suppress(Refusal):  # a remote that is out of reach may never have had the state
                 named = homes.named_by(remotes.repo, Remote(remotes, route).look()[0])
             if named and named.project == here.home.project and route.address.leads_to(named):
-                _close(branch, route, last_seen=None)
+                _try_to_close(branch, route, last_seen=None)
     _reset_our_ref(branch)
 
 
-def _close(branch: BranchPeer, route: Route, last_seen: Version | None) -> bool:
-    """Leave a signpost at an old home, or refuse. Return False if that is gone or takes no push."""
+def _try_to_close(branch: BranchPeer, route: Route, last_seen: Version | None) -> bool:
+    """Leave a signpost at an old home. Return False if that is gone or takes no push, and raise any other failure."""
     try:
         _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended), last_seen)
     except Refusal as problem:
         if not (problem.is_final or problem.code == Code.REJECTED):
-            raise _unfinished("its old home may still confirm claims", problem) from None
+            how = "its old home may still confirm claims (if that is gone for good, remove its remote)"
+            raise _unfinished(how, problem) from None
         branch.store.reporter.say(
-            "the old home could not be marked as moved. Run this command again if it comes back. Otherwise have each "
-            f"teammate run it too, and then run `anvil-merge sync --resume` once. The reason: {problem}"
+            "the old home could not be marked as moved. Run this command again if it comes back. "
+            f"{_WITHOUT_A_SIGNPOST} The reason: {problem}"
         )
         return False
     finally:
@@ -204,39 +215,43 @@ def _unfinished(how: str, problem: Refusal) -> Refusal:
 def _leave_signpost(branch: BranchPeer, old: Remote, last_seen: Version | None) -> None:
     """Replace the state at an old home by a note of the new one. Keep whatever reached it meanwhile."""
     store, repo, home = branch.store, branch.store.repo, branch.remote.home
+    missed_a_purge = False
 
     def attempt() -> None:
+        nonlocal missed_a_purge
         tip, latest = old.look()
-        if latest and latest.moves >= home.moves and latest.place != home.place:
+        if latest and latest.moves >= home.moves and latest.location != home.location:
             raise Overtaken(latest)
         if not tip or ((named := homes.named_by(repo, tip)) and (named.is_signpost or named.moves >= home.moves)):
             return  # it is gone or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
         if missed_a_purge := bool(purge_record.ahead(store, version)):
-            store.database.forget(Fact.RESUMES_AT)
+            claim_pause.leave_to_a_person(store.database)
         else:
             _bring_late_changes(branch, version, last_seen or version)
         files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True, paused=False).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
         old.push(branch.commit(signpost, tip, "The state has moved").commit, tip).require()
-        if missed_a_purge:
-            raise PurgedMeanwhile
 
     Retries(store).until_first(attempt)
+    if missed_a_purge:
+        raise PurgedMeanwhile
 
 
 def _bring_late_changes(branch: BranchPeer, old: Version, last_seen: Version) -> None:
     """Publish at the new home what the old one has gained. A claim that was confirmed there must arrive first."""
     store = branch.store
-    if not purge_record.is_undone(store, old):  # or it has what was purged
-        late = branch.read_log(old, store.published).lines_not_in(store.read())
-        incoming_events.absorb(store, without(late, store.dropped))
+    theirs = Log() if purge_record.is_undone(store, old) else branch.read_log(old, store.published)
+    late = without(theirs.lines_not_in(store.recorded()), store.dropped)
+    if not late and old.other_files == last_seen.other_files:
+        return
+    claim_pause.refuse_unconfirmed_claim(store, _GIVE_UP_THE_CLAIM, confirmed={event.id for event in theirs.events})
+    incoming_events.absorb(store, late)
     settings_merge.take_in(store, old, last_seen)
-    if not branch.stage().is_empty:
-        branch.pull()
-        with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
-            if problem := branch.push().problem:
-                raise Unreachable(str(problem))
+    branch.pull()
+    with claim_pause.restoring(store.database, claim_pause.is_on(store.database)):
+        if problem := branch.push().problem:
+            raise Unreachable(str(problem))
 
 
 def _reset_our_ref(branch: BranchPeer) -> None:

@@ -4,6 +4,7 @@ from anvil_merge.errors import Code, Refusal
 from anvil_merge.results import Receipt
 from anvil_merge.storage import transaction
 from anvil_merge.storage.shared_store import SharedStore
+from anvil_merge.storage.transaction import Transaction
 from anvil_merge.sync import incoming_events, local_catch_up
 from anvil_merge.sync.loop import Sync
 from anvil_merge.sync.request_queue import OwnRequest
@@ -44,12 +45,12 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
     if may_arrive:  # so the log gets these very events, and not twins of them
         incoming_events.absorb(store, may_arrive.events[: may_arrive.standing])
         receipts = may_arrive.receipts
-    elif problem.code in _OUT_OF_REACH:
-        with transaction.begin(store, request.author()) as work:
-            receipts = job.write(work)
-            work.commit()
     else:
-        raise Refusal(f"nothing was written, as it could not be published: {problem}", problem.code)
+        with transaction.begin(store, request.author()) as work:
+            receipts = job.write(work) if problem.code in _OUT_OF_REACH else _withdrawal(store, work, job)
+            if not receipts:
+                raise Refusal(f"nothing was written, as it could not be published: {problem}", problem.code)
+            work.commit()
     local_catch_up.pass_on(store)
     store.reporter.say(
         "this is written but not published, and gives way to a rival that is. Run `anvil-merge sync` soon, and before "
@@ -59,6 +60,14 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
         set_next(receipts, None)
         store.reporter.say("no next task was claimed. Run `anvil-merge claim --next`.")
     return _marked(receipts, confirmed=False)
+
+
+def _withdrawal(store: SharedStore, work: Transaction, job: Job) -> list[Receipt]:
+    """Make a job's writes, and return their receipts if they only release claims that nobody else has heard of."""
+    unheard = {event.target_id for event in store.unpublished() if event.action == "claim.created"}
+    receipts = job.write(work) if unheard else []
+    withdraws = all(event.action == "claim.released" and event.target_id in unheard for event in work.draft().events)
+    return receipts if withdraws else []
 
 
 def _why_no_claim(problem: Refusal, may_arrive: bool) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from anvil_merge import system
 from anvil_merge.anvil import workspace as workspaces
-from anvil_merge.errors import Refusal
+from anvil_merge.errors import Code, Refusal
 from anvil_merge.gates.publish_gate import PublishGate
 from anvil_merge.git.repo import Repo
 from anvil_merge.install import hook_scripts, installer
@@ -103,8 +103,10 @@ def _create(
     remote = Remote(remotes, remotes.named(name or remotes.default(), Home()), attended)
     is_marked = os.path.exists(project.file(MARKER)) and not store.has_left
     try:
-        if state := (_state_on(remote) if name else None) or find_state(remotes, attended):
+        if state := _state_on(remote) if name else find_state(remotes, attended):
             remote, tip = state
+        elif name and not store.has_left:
+            _refuse_second_home(remotes, attended)
     except NoRoute:
         raise
     except Unreachable:  # the sync that follows says so, and the state goes out later
@@ -153,6 +155,21 @@ def _state_on(remote: Remote) -> tuple[Remote, str] | None:
             raise
         remote.redirect(route._replace(home=route.home._replace(moves=named.moves + 1)))
         return remote, tip
+
+
+def _refuse_second_home(remotes: Remotes, attended: bool) -> None:
+    """Refuse if one of the remotes that answer has the team's state."""
+    try:
+        state = find_state(remotes, attended)
+    except NoRoute:
+        raise
+    except Unreachable:
+        return
+    if state:
+        raise Refusal(
+            f"the team's state is on {state[0].name}. Run `anvil-merge sync` to join it. This command then moves it.",
+            Code.NOT_JOINED,
+        )
 
 
 def _undo(store: SharedStore, was_installed: bool) -> None:

@@ -1,6 +1,7 @@
 """A move and a `sync --accept` that are cut short, at any step, are completed by running them again."""
 
 import itertools
+import json
 import shutil
 
 import pytest
@@ -29,11 +30,18 @@ def new(tmp_path, alice, bob):
     return hub
 
 
-def test_a_killed_move(request, tmp_path, alice, bob, new):
+def is_open(hub):
+    """Tell whether a repository would confirm a claim."""
+    return bool(hub.tip) and not {"paused", "signpost"} & json.loads(hub.file("state.json")).keys()
+
+
+def test_a_killed_move(request, tmp_path, hub, alice, bob, new):
     alice.note("unpublished")
     for _ in after_each_kill(request, tmp_path, lambda: alice.share(remote="new")):
+        assert not (is_open(hub) and is_open(new))
         alice.share(remote="new")
         assert bob.sync()["remote"] == "new" and alice.live == bob.live == new.log and b"unpublished" in new.log
+        assert is_open(new)
 
 
 def test_an_old_home_that_was_away_during_the_move_is_closed_later(hub, tmp_path, alice, bob, new):

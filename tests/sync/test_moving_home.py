@@ -6,8 +6,10 @@ from contextlib import suppress
 import pytest
 
 from anvil_merge.errors import Code, Refusal
-from anvil_merge.sync import moving_home, pacing
+from anvil_merge.sync import incoming_events, moving_home, pacing
+from anvil_merge.sync.branch_peer import BranchPeer
 
+from support.events import Branch
 from support.faults import Line
 from support.hub import BRANCH, Hub
 from support.probes import killed_before, once_before, refusal
@@ -52,7 +54,7 @@ def test_claims_go_on_after_a_move(alice, bob, new):
 
 
 def test_a_killed_move_confirms_nothing_at_the_new_home_until_it_is_run_again(hub, alice, bob, new):
-    with killed_before(moving_home, "_close"):
+    with killed_before(moving_home, "_try_to_close"):
         alice.share(remote="new")
     assert winners(alice, bob) == ["bob"]
     (line := Line(hub, alice)).fail(fetch="drop")
@@ -62,8 +64,55 @@ def test_a_killed_move_confirms_nothing_at_the_new_home_until_it_is_run_again(hu
     assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"]
 
 
+@pytest.mark.parametrize("where", [{"remote": "new"}, {"hidden": True}], ids=str)
+def test_a_move_that_is_killed_just_after_its_first_push_can_be_finished(alice, bob, new, where):
+    with killed_before(BranchPeer, "end_restoring"):
+        alice.share(**where)
+    alice.share(**where)
+    assert winners(bob, alice) == ["bob"]
+
+
+def test_a_second_move_first_closes_the_home_that_the_first_left_open(hub, alice, bob, new):
+    another_hub(hub, "other", alice, bob)
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(remote="new")
+    alice.share(remote="other")
+    assert winners(bob, alice) == ["bob"] and bob.store.remote == "other"
+
+
+def test_a_claim_made_offline_during_a_move_does_not_beat_a_confirmed_one(alice, bob, new):
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(remote="new")
+    offline = Branch.after(alice.live, "alice").claim("C-offline", alice.api.show("T001")["id"])
+    incoming_events.absorb(alice.store, [offline])  # as anvil's would be, which knows of no pause
+    bob.api.claim("T001")
+    assert "was never confirmed" in str(refusal(alice.share, remote="new"))
+    alice.api.release("T001", force=True), alice.share(remote="new")
+    assert bob.sync("T001")["task"]["held"]
+
+
+def test_a_teammate_who_follows_brings_no_offline_claim_and_undoes_no_setting(hub, alice, bob, new):
+    bob.api.claim("T001", offline=True)
+    hub.path.rename(hub.path.with_name("gone"))
+    alice.share(remote="new"), alice.api.config().set("share_output", "true")
+    assert "was never confirmed" in str(refusal(bob.share, remote="new"))
+    bob.api.release("T001"), bob.share(remote="new")
+    assert b"share_output: true" in new.file("config.yaml")
+
+
+def test_a_mirror_with_the_homes_own_path_is_paused_until_the_old_home_is_closed(hub, alice, bob):
+    twin = Hub(hub.path.parents[1] / "elsewhere" / hub.path.parent.name / hub.path.name)
+    mirror(hub, onto=twin)
+    alice(f"git remote add twin {twin.url}"), bob(f"git remote add twin {twin.url}")
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(remote="twin")
+    assert winners(alice, bob) == ["bob"]
+    alice.share(remote="twin")
+    assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"] and alice.live == twin.log
+
+
 def test_a_move_that_is_run_again_ends_no_pause_but_its_own(alice, bob, new):
-    with killed_before(moving_home, "_close"):
+    with killed_before(moving_home, "_try_to_close"):
         alice.share(remote="new")
     alice.sync(resume=True)
     new.git("branch", "-D", BRANCH)
@@ -74,7 +123,7 @@ def test_a_move_that_is_run_again_ends_no_pause_but_its_own(alice, bob, new):
 
 def test_of_two_moves_at_once_one_wins_and_the_other_can_follow(hub, alice, bob, new):
     other = another_hub(hub, "other", alice, bob)
-    with once_before(moving_home, "_close", lambda: bob("anvil-merge share --remote other")):
+    with once_before(moving_home, "_try_to_close", lambda: bob("anvil-merge share --remote other")):
         assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
     assert winners(alice, bob) == ["bob"]
     alice("anvil-merge share --remote other --no-hidden")
@@ -97,6 +146,16 @@ def test_an_offline_claim_does_not_move_as_it_could_beat_one_at_the_old_home(ali
     assert alice.sync("T001")["task"]["held"]
 
 
+def test_an_offline_claim_can_be_released_where_no_push_is_taken_and_a_confirmed_one_cannot(hub, alice):
+    alice.api.claim("T001"), alice.api.claim("T002", offline=True)
+    hub.hook("update", f'[ "$1" != refs/heads/{BRANCH} ]')
+    assert "was never confirmed" in str(refusal(alice.share, hidden=True))
+    assert refusal(alice.api.release, "T001").code == Code.REJECTED
+    assert not alice.api.release("T002")["confirmed"]
+    alice.share(hidden=True), alice.sync(resume=True)
+    assert alice.claims == [("alice", "active"), ("alice", "released")] and alice.api.claim("T003")["confirmed"]
+
+
 def test_one_dropped_fetch_does_not_make_a_move_miss_a_purge(hub, alice, bob, new):
     alice.note(f"it is {SECRET}"), alice.sync(), bob.sync()
     bob.api.purge([SECRET])
@@ -108,7 +167,7 @@ def test_one_dropped_fetch_does_not_make_a_move_miss_a_purge(hub, alice, bob, ne
 
 def test_a_purge_during_a_move_keeps_claims_paused_until_it_is_repeated(alice, bob, new):
     alice.note(f"it is {SECRET}"), alice.sync(), bob.sync()
-    with once_before(moving_home, "_close", lambda: (bob.api.purge([SECRET]), bob.api.claim("T001"))):
+    with once_before(moving_home, "_try_to_close", lambda: (bob.api.purge([SECRET]), bob.api.claim("T001"))):
         assert "still has the secret" in str(refusal(alice.share, remote="new"))
     assert winners(alice) == []
     bob.api.purge(), bob.sync(resume=True)
@@ -116,7 +175,9 @@ def test_a_purge_during_a_move_keeps_claims_paused_until_it_is_repeated(alice, b
 
 
 def test_a_rule_that_reaches_the_old_home_during_a_move_comes_along(alice, bob, new):
-    with once_before(moving_home, "_close", lambda: bob.api.config().set("secrets.rules.acme", "acme_[0-9]{12}")):
+    with once_before(
+        moving_home, "_try_to_close", lambda: bob.api.config().set("secrets.rules.acme", "acme_[0-9]{12}")
+    ):
         alice.share(remote="new")
     assert b"acme_[0-9]" in new.file("config.yaml")
 
@@ -146,13 +207,16 @@ def test_a_move_to_a_stale_mirror_keeps_a_pause(hub, alice, bob, new):
     assert refusal(alice.api.claim, "T001").code == Code.REWOUND
 
 
-def test_a_clone_that_has_not_joined_moves_the_teams_state_and_starts_no_second_home(hub, alice):
-    alice.commit()("git push -q")
-    alice.api.claim("T001")
-    carol = hub.clone("carol")
-    another_hub(hub, "new", alice, carol)
-    carol.share(remote="new")
-    assert winners(carol) == [] and alice.sync("T001")["remote"] == "new"
+def test_a_clone_that_has_not_joined_starts_no_second_home(hub, alice):
+    new = another_hub(hub, "new", carol := hub.clone("carol"))
+    assert "state is on origin" in str(refusal(carol.share, remote="new"))
+    assert not new.tip and not carol.path.joinpath(".git/anvil-merge").exists()
+
+
+def test_a_new_project_can_be_shared_elsewhere_while_origin_is_away(hub):
+    state = another_hub(hub, "state", alice := hub.founder())
+    alice.go_offline(), alice.share(remote="state")
+    assert winners(alice) == ["alice"] and state.log == alice.live
 
 
 def test_a_dropped_connection_does_not_start_private_state_again_at_origin(hub):
