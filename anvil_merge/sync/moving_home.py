@@ -24,7 +24,7 @@ from anvil_merge.sync.pacing import Retries
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 
 _GIVE_UP_THE_CLAIM = "Release it, or let a sync confirm it, and run this again."
-_WITHOUT_A_SIGNPOST = "Have each teammate run this command too, and then run `anvil-merge sync --resume` once."
+_WITHOUT_A_SIGNPOST = "To go on without it, have each teammate run this too, and then run `anvil-merge sync --resume`."
 
 
 class Overtaken(Refusal):
