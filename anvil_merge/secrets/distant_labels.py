@@ -14,7 +14,8 @@ from anvil_merge.secrets.value_checks import Style
 KIND = "labelled-secret"
 
 # A word that could be a generated value or a chosen password: it has a digit, or capitals where no word starts.
-CANDIDATE = r"(?=[^\s]{0,64}?(?:\d|(?-i:[a-z][A-Z]{2})))[\w+/$][\w+/=.~!@#$%^&*|:?-]{6,}[\w+/=!#*$%]"
+MIXED = r"(?:\d|(?-i:[a-z][A-Z]{2}))"
+CANDIDATE = rf"(?=[^\s]{{0,64}}?{MIXED})[\w+/$][\w+/=.~!@#$%^&*|:?-]{{6,}}[\w+/=!#*$%]"
 
 # In "the token's commit is X", X is not the token.
 OTHER_THINGS = wordset(

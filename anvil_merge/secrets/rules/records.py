@@ -98,6 +98,8 @@ def _leads_to_its_value(head: str, gap: str) -> bool:
 
 
 def _value_below(text: str, end: int, head: str, name: str, role: NameRole) -> Found:
+    if not re.compile(distant_labels.MIXED).search(text, end, end + _REACH):  # which is far quicker to rule out
+        return
     for value in re.compile(_VALUE).finditer(text, end, end + _REACH):
         start, secret = value.start(), value["secret"]
         if named := re.match(r"[A-Za-z_]+=(?=[^=])", secret):
