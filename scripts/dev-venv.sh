@@ -18,4 +18,4 @@ if ! cmp -s pyproject.toml .venv/pyproject.toml; then
     uv_install --editable '.[test,lint]' || pip_install --editable '.[test,lint]'
     cp pyproject.toml .venv/
 fi
-cp tests/support/fork_client.pth .venv/lib/python*/site-packages/
+cp tests/support/_fork_client.pth .venv/lib/python*/site-packages/

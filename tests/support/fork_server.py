@@ -3,7 +3,7 @@
 Starting Python and importing take most of a command's time, and a fork takes most of the rest. So a server keeps forks
 of itself, its runners, each of which runs one command after another. `serving` makes a stand-in for the program, which
 hands its arguments, environment, folder and standard streams to a runner, and ends as the command does. git's hooks and
-driver name an interpreter, so there fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
+driver name an interpreter, so there _fork_client.pth runs the stand-in as Python starts, if FORK_CLIENT holds its path.
 """
 
 import functools
@@ -238,6 +238,7 @@ def forget_the_command():
     aliases._read_so_far.clear()
     event._quick_loads = tempfile.tempdir = None
     gc.collect()
+    gc.freeze()  # what is left is imports and caches, which no later collection need look at
 
 
 def reopened(stream, buffering=-1):

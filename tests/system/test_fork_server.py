@@ -29,7 +29,7 @@ def test_a_fork_and_the_program_answer_alike(alice, command):
 
 @pytest.mark.skipif("config.getoption('--real-start')")
 def test_a_hook_runs_in_a_fork(alice):
-    if not Path(sysconfig.get_path("purelib"), "fork_client.pth").exists():
+    if not Path(sysconfig.get_path("purelib"), "_fork_client.pth").exists():
         pytest.skip("scripts/dev-venv.sh did not make this environment")
     start = "from anvil_merge.__main__ import main; raise SystemExit('started anew')"
     assert "version" in alice(f'{sys.executable} -E -P -c "{start}" --version').stdout
