@@ -63,10 +63,12 @@ def _without_the_remote(store: SharedStore, request: OwnRequest, job: Job, probl
 
 
 def _withdrawal(store: SharedStore, work: Transaction, job: Job) -> list[Receipt]:
-    """Make a job's writes, and return their receipts if they only release claims that nobody else has heard of."""
-    unheard = {event.target_id for event in store.unpublished() if event.action == "claim.created"}
-    receipts = job.write(work) if unheard else []
-    withdraws = all(event.action == "claim.released" and event.target_id in unheard for event in work.draft().events)
+    """Make a job's writes, and return their receipts if they only release claims that were never published."""
+    unpublished = {event.target_id for event in store.unpublished() if event.action == "claim.created"}
+    receipts = job.write(work) if unpublished else []
+    withdraws = all(
+        event.action == "claim.released" and event.target_id in unpublished for event in work.draft().events
+    )
     return receipts if withdraws else []
 
 
