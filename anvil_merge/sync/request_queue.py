@@ -142,8 +142,8 @@ class OwnRequest(Request):
         self._author = author
         self.header = {"version": __version__, "job": job.as_json(), "name": author.name, "device": author.device}
         self.header["clock_ahead"] = round((author.clock() - datetime.now(UTC)).total_seconds(), 1)
-        with ExitStack() as held:
-            held.callback(system.remove, name)
+        with ExitStack() as held, ExitStack() as unfinished:
+            unfinished.callback(system.remove, name)
             held.enter_context(system.locked(system.make_file(name, system.PRIVATE)))  # it may hold a secret
             with open(name, "w", encoding="ascii") as file:
                 print(json.dumps(self.header), file=file)

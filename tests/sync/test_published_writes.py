@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from anvil_merge import system
 from anvil_merge.api import Project, Refusal
 from anvil_merge.mcp.server import Calls
 from anvil_merge.state.fields import instant
@@ -20,7 +21,7 @@ from anvil_merge.sync.time_limit import TimeLimit
 
 from support.faults import Command, Line, damaged
 from support.hub import BRANCH, Hub
-from support.probes import failing
+from support.probes import before, failing
 
 
 @pytest.fixture(autouse=True)
@@ -438,3 +439,11 @@ def test_a_wait_polls_the_remote_and_ends_when_all_is_done(all_taken, alice, bob
         alice.api.submit(task), alice.api.review(task, approve=True)
     assert waiter.result()["error"]["code"] == "all_done"
     assert set(line.trips) == {"fetch"}
+
+
+def test_forgetting_its_request_is_the_last_thing_that_a_claim_does(alice):
+    """A kill at any later step would leave its author with a task that nobody tells them of."""
+    with before(system, "remove", lambda path: (path, os.path.exists(path))) as removals:
+        alice.api.claim("T001")
+    path, existed = removals[-1]
+    assert existed and Path(path).parent.name == "requests"
