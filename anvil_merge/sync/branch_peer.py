@@ -203,7 +203,7 @@ class BranchPeer:
         if staged.is_empty:
             self.end_restoring()
             return Pushed()
-        if any(event.actor != SYSTEM_ACTOR for event in staged.published.events_not_in(staged.log)):
+        if _lost(staged.published, staged.log):
             raise Refusal("this clone's log lacks published events, so nothing was sent. Run `anvil-merge sync`.")
         self.gate.check(staged.log, staged.published, staged.other_files)
         events, repo, parent = staged.log.events_not_in(staged.published), self.store.repo, staged.parent
@@ -271,7 +271,7 @@ class BranchPeer:
             ours = Log(join(theirs.missing(own)))
             merged = incoming_events.merge_whole(ours, theirs, tip, shown(store.folder.log))
             new = merged.applied_to(ours)
-            if dropped := [event for event in old.events_not_in(new) if event.actor != SYSTEM_ACTOR]:
+            if dropped := _lost(old, new):
                 store.note_dropped(len(dropped), dropped, old.data)
             settings_merge.take_in(store, version, store.published)
             store.replace(old, new.data)  # first, so that after a kill no dropped event passes for unpublished
@@ -389,7 +389,7 @@ class BranchPeer:
             before = self.store.published_from(start)
         except MissingFile:  # git keeps every ancestor of the tip, so the old commit is not one
             raise Rewound("was rewound") from None
-        if missing := [event for event in before.events_not_in(theirs) if event.actor != SYSTEM_ACTOR]:
+        if missing := _lost(before, theirs):
             some = ", ".join(f"{event.action} by {event.actor} ({event.id})" for event in missing[-_MOST_SHOWN:])
             how = f"was rewound: it lacks {len(missing):,} of the events that it held, ending with {some}"
             raise Rewound(how, lacks=count(len(missing), "event"))
@@ -407,6 +407,11 @@ def _other_project(ours: Log, theirs: Log, their_name: str) -> str:
     mine, yours = ours.project_id, theirs.project_id
     differ = mine and yours and mine != yours
     return f"{their_name} holds the project {yours!r}, and this clone has {mine!r}" if differ else ""
+
+
+def _lost(before: Log, after: Log) -> list[Event]:
+    """Return the events that a log has lost. Verdicts do not count, as any merge writes them again."""
+    return [event for event in before.events_not_in(after) if event.actor != SYSTEM_ACTOR]
 
 
 def _first_id(log: str) -> str:
