@@ -8,12 +8,14 @@ clone notes which of them it did not confirm.
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 
 from anvil_merge import system
 from anvil_merge.errors import Refusal
 from anvil_merge.git.repo import Repo
+from anvil_merge.git.target import refs
 from anvil_merge.git.worktree_folders import INSTALLATION
 
 _PATIENCE_SECONDS = 20.0
@@ -29,8 +31,12 @@ class Destination:
     @cached_property
     def tracked(self) -> dict[str, set[str]]:
         """The tips of each remote that is fetched from this URL."""
+        return {name: set(branches.values()) for name, branches in self._branches.items()}
+
+    @cached_property
+    def _branches(self) -> dict[str, dict[str, str]]:
         names = [name for name, url in self._fetch_urls.items() if url.rstrip("/") == self.url.rstrip("/")]
-        return {name: self._tips(name) for name in names}
+        return {name: self._last_seen(name) for name in names}
 
     @cached_property
     def _fetch_urls(self) -> dict[str, str]:
@@ -38,14 +44,19 @@ class Destination:
         rows = (line.partition("\t") for line in self.repo.ask("remote", "-v").splitlines())
         return {name: rest.partition(" (fetch)")[0] for name, _, rest in rows if not rest.endswith(" (push)")}
 
-    def _tips(self, remote: str) -> set[str]:
-        """Return the commits that git last saw on a remote.
+    def _last_seen(self, remote: str) -> dict[str, str]:
+        """Return the commit that git last saw on each branch of a remote.
 
         refs/remotes/team/* also holds the branches of a remote that is called team/private.
         """
+        folder = f"refs/remotes/{remote}/"
         nested = tuple(f"refs/remotes/{name}/" for name in self._fetch_urls if name.startswith(f"{remote}/"))
-        listing = self.repo.ask("for-each-ref", "--format=%(objectname) %(refname)", f"refs/remotes/{remote}/")
-        return {tip for tip, ref in map(str.split, listing.splitlines()) if not ref.startswith(nested)}
+        tips = refs(self.repo, [folder])
+        return {ref.removeprefix(folder): tip for ref, tip in tips.items() if not ref.startswith(nested)}
+
+    def out_of_date(self, now: Mapping[str, str]) -> set[str]:
+        """Return the tracked tips that the remote has lost, given the present commit of some of its branches."""
+        return {tip for seen in self._branches.values() for name, tip in seen.items() if now.get(name, tip) != tip}
 
     def probably_has(self) -> set[str]:
         """Return commits that the remote had when this clone last heard from it."""

@@ -11,7 +11,6 @@ from anvil_merge.gates.commits_on_remote import Destination
 from anvil_merge.git import history
 from anvil_merge.git.history import FileChange
 from anvil_merge.git.repo import Repo
-from anvil_merge.git.target import refs
 from anvil_merge.secrets import scanner
 from anvil_merge.secrets.policy import Policy
 from anvil_merge.secrets.scanner import Finding
@@ -42,23 +41,14 @@ def check_push(repo: Repo, destination: Destination, updates: list[Update]) -> d
     tracked = set().union(*destination.tracked.values())
     has_new_ref = len(has) < len(updates)
     if has_new_ref or history.commits_in(repo, tips, has | tracked) != history.commits_in(repo, tips, has):
-        has |= destination.probably_has() - _out_of_date(repo, destination, updates)
+        now = {update.remote_ref.removeprefix("refs/heads/"): update.replaced for update in updates}
+        has |= destination.probably_has() - destination.out_of_date(now)  # a deleted branch may have held a secret
     has = has or set(destination.advertised)  # asking is quicker than scanning all of history
     if not _check(repo, history.commits_in(repo, tips, has), tips):
         return {}
     has |= destination.advertised  # a refusal is worth a question, as the remote may have more than we knew
     found = {update: _check(repo, history.commits_in(repo, [update.sent], has), [update.sent]) for update in updates}
     return {update: own for update, own in found.items() if own}
-
-
-def _out_of_date(repo: Repo, destination: Destination, updates: list[Update]) -> set[str]:
-    """Return the tips that this push shows a remote to have lost, as when a branch was deleted to remove a secret."""
-    now = {
-        f"refs/remotes/{name}/{update.remote_ref.removeprefix('refs/heads/')}": update.replaced
-        for name in destination.tracked
-        for update in updates
-    }
-    return {tip for ref, tip in refs(repo, now).items() if now.get(ref, tip) != tip} if now else set()
 
 
 def check_commits(repo: Repo, revisions: list[str], tips: list[str]) -> list[Finding]:
