@@ -146,7 +146,7 @@ def _checked(model: type[R], line: int, record: Any, found: TaskList, place: str
 def _from_github(records: Records) -> TaskList:
     found, milestones = TaskList("github"), {}
     checked = [
-        (line, _checked(GitHubIssue, line, record, found, f"issue {number} of the list: "))
+        (line, _checked(GitHubIssue, line, record, found, f"entry {number} of the list: "))
         for number, (line, record) in enumerate(records, 1)
     ]
     for line, issue in sorted(checked, key=lambda pair: pair[1].number):
