@@ -1,6 +1,7 @@
 """Our merges against released anvil, over histories that anvil recorded.
 
-CI takes a seeded sample. `tests/run.sh -n0 -s --all-merges -k every_pair` takes them all, and prints the counts.
+CI takes a seeded sample of the stored recording. With `--full` or `--all-merges`, anvil records them afresh.
+`tests/run.sh -n0 -s --all-merges -k every_pair` merges every pair, and prints the counts.
 """
 
 import json
@@ -26,8 +27,10 @@ from support.events import state_of
 
 
 @pytest.fixture(scope="module")
-def families(tmp_path_factory):
-    return histories.record(tmp_path_factory.mktemp("histories"))
+def families(request, tmp_path_factory):
+    if request.config.getoption("--full") or request.config.getoption("--all-merges"):
+        return histories.record(tmp_path_factory.mktemp("histories"))
+    return histories.stored()
 
 
 @pytest.fixture(scope="module")

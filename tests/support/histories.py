@@ -1,12 +1,25 @@
 """Branch histories that are chosen to collide, recorded with released anvil.
 
-A family is a shared starting point, and the things that a branch may do from there.
+A family is a shared starting point, and the things that a branch may do from there. One recording is stored, so that
+each run merges the same events. After a change to FAMILIES or to the version of anvil, store a new one:
+
+    PYTHONPATH=tests .venv/bin/python -m support.histories
 """
 
+import gzip
+import json
 import shutil
 import time
+from importlib.metadata import version
+from pathlib import Path
 
+import pytest
+
+from support import shell
 from support.anvil import PRD, Anvil, task_text
+
+STORED = shell.CHECKOUT / "tests/anvil/histories.json.gz"
+SCRATCH = Path("/tmp/histories")  # anvil writes the clone's path into each claim, so it is one that says nothing
 
 
 def steps(*actions):
@@ -271,3 +284,40 @@ def record(folder, actors=("ann", "ben"), migrate=True, families=FAMILIES):
                 raise
         recorded[family] = base.log.read_bytes(), logs
     return recorded
+
+
+def stored():
+    """Return what `record` returned when it was stored. Fail if anvil or the list of histories has changed since."""
+    recording = json.loads(gzip.decompress(STORED.read_bytes()))
+    recorded = {
+        family: (base.encode(), {name: [(base + end).encode() for end in ends] for name, ends in endings.items()})
+        for family, (base, endings) in recording["families"].items()
+    }
+    is_current = recording["anvil"] == version("anvil-state") and _names(recorded) == _names(FAMILIES)
+    assert is_current, f"{STORED} is out of date. {__file__} says how to store a new one."
+    return recorded
+
+
+def _names(families):
+    return [(family, list(histories)) for family, (_, histories) in families.items()]
+
+
+def _store(recorded):
+    """Store each family's shared log once, and of each history only what it adds."""
+    families = {}
+    for family, (base, histories) in recorded.items():
+        assert all(log.startswith(base) for logs in histories.values() for log in logs)
+        endings = {name: [log[len(base) :].decode() for log in logs] for name, logs in histories.items()}
+        families[family] = base.decode(), endings
+    recording = {"anvil": version("anvil-state"), "families": families}
+    STORED.write_bytes(gzip.compress(json.dumps(recording, indent=1).encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    SCRATCH.mkdir()
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            shell.isolate(patch, SCRATCH)
+            _store(record(SCRATCH))
+    finally:
+        shutil.rmtree(SCRATCH)
