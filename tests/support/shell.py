@@ -20,6 +20,7 @@ from support import plain_commands
 
 CHECKOUT = Path(__file__).parents[2]
 LOG = ".anvil/events.jsonl"
+UNFILTERED_GIT = "git -c core.attributesFile=/dev/null"  # that file names our filters, which change no byte
 ORIGINAL_ENVIRONMENT = dict(os.environ)
 NOT_A_USERS_VARIABLES = ("CI", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
 # With GIT_DEFAULT_HASH=sha256 or GIT_DEFAULT_REF_FORMAT=reftable, the tests make that kind of repository.
@@ -153,7 +154,7 @@ class Clone:
 
     def refresh_index(self):
         """Show git that the files of a copied clone are unchanged. Our filter has no part in that."""
-        self("git -c core.attributesFile=/dev/null update-index -q --refresh")
+        self(f"{UNFILTERED_GIT} update-index -q --refresh")
         return self
 
     def install(self):
@@ -175,7 +176,9 @@ class Clone:
         return other.install() if installed else other
 
     def commit(self, message="work", verify=False):
-        self(f"git add -A && git commit -q {'' if verify else '--no-verify'} -m {shlex.quote(message)}")
+        """Commit all changes. Our hook and our filter check them only with `verify`."""
+        git, skip_hooks = ("git", "") if verify else (UNFILTERED_GIT, "--no-verify")
+        self(f"{git} add -A && {git} commit -q {skip_hooks} -m {shlex.quote(message)}")
         return self
 
     def add(self, title):
