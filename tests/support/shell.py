@@ -49,6 +49,7 @@ def isolate(patch, home):
         "GIT_EDITOR": ":",
         "LC_ALL": "C.UTF-8",
         "DO_NOT_TRACK": "1",
+        "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
         "npm_config_update_notifier": "false",
     }
     for name, value in settings.items():
