@@ -8,11 +8,13 @@ from support.shell import require
 
 @contextmanager
 def chromium():
-    require("chromium")
+    """Yield a browser. Its headless shell has the same engine and no window, and takes half the time."""
+    program = shutil.which("chromium-headless-shell") or "chromium"
+    require(program)
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=shutil.which(program), args=["--disable-gpu"])
 
 
 @contextmanager
