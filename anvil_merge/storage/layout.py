@@ -104,7 +104,7 @@ class Folder:
     @property
     def dot_anvil(self) -> "Folder":
         """The project's `.anvil` in this worktree, which need not exist."""
-        return Folder(os.path.join(self.root, FOLDER))
+        return self._beside(os.path.join(self.root, FOLDER))
 
     @property
     def path_in_git(self) -> str:
@@ -113,8 +113,19 @@ class Folder:
 
     @property
     def shared_location(self) -> str:
-        """The folder that holds the project's log once it is shared."""
+        """The path of the folder that holds the project's log once it is shared."""
         return os.path.join(self.data, "shared")
+
+    @property
+    def shared(self) -> "Folder":
+        """The folder at that path, which need not exist."""
+        return self._beside(self.shared_location)
+
+    def _beside(self, path: str) -> "Folder":
+        """Name another folder of this project. It is told where the project is, as that is slow to find again."""
+        other = Folder(path, self.root)
+        other.worktree, other.prefix = self.worktree, self.prefix
+        return other
 
     @property
     def is_frozen(self) -> bool:
@@ -133,14 +144,12 @@ class Folder:
     def live(self) -> "Folder | None":
         """Return the folder that has this `.anvil`'s live log: the shared one, or else itself, if it has a log."""
         if self.is_frozen:
-            shared = Folder(self.shared_location, self.root)
-            shared.worktree, shared.prefix = self.worktree, self.prefix  # which are slow to find again
-            return shared
+            return self.shared
         return self if os.path.exists(self.log) else None
 
     def settings_folders(self) -> "list[Folder]":
         """List the folders whose settings count: the project's `.anvil`, and its shared folder if it has one."""
-        return [self.dot_anvil, Folder(self.shared_location, self.root)] if self.is_frozen else [self]
+        return [self.dot_anvil, self.shared] if self.is_frozen else [self]
 
     def in_worktree(self, worktree: Worktree) -> "Folder":
         """Name the project's `.anvil` in another worktree, which need not exist."""
@@ -148,7 +157,7 @@ class Folder:
 
     def with_log_in(self, path: str) -> "Folder":
         """Name a scratch folder with a log, archives and projection of its own, and this project's aliases."""
-        scratch = Folder(path, self.root)
+        scratch = self._beside(path)
         scratch.id_mapping = self.id_mapping
         return scratch
 

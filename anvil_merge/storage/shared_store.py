@@ -39,7 +39,7 @@ class SharedStore(LogStore):
 
     def __init__(self, project: Folder, worktree: Worktree) -> None:
         """Name the shared store of a project. It is in use from the moment that it `exists`."""
-        super().__init__(Folder(project.shared_location, project.root))
+        super().__init__(project.shared)
         self.worktree = worktree
         self.repo = Repo(worktree.top)  # at the top, as the project's own folder may not exist on this branch
         self.journal = Journal(self.folder.file("unpublished.jsonl"))
