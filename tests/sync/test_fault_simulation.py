@@ -80,7 +80,8 @@ class Team:
                 assert [claim["id"] for claim in active] == [one["id"]]
 
     def published_claims(self):
-        self.lead.sync()
+        if self.lead.store.head != self.hub.tip:
+            self.lead.sync()
         return self.lead.api.status(ended_claims=False)["claims"]
 
     def prepare(self, write, name):
@@ -131,12 +132,13 @@ class Team:
 
     def check_what_failed(self, write, name, result):
         """A refusal has left nothing, or says that it may have. No write is made twice."""
-        made = Counter(event["action"] for event in self.published() if event["actor"] == name)
+        published = self.published()
+        made = Counter(event["action"] for event in published if event["actor"] == name)
         before = {"claim": 0, "claim_next": 0, "close": 0, "approve": 2, "reject": 2}.get(write, 1)
         assert made.total() <= before + (2 if write == "submit_next" else 1), made
         if result and "error" in result and "If the push did arrive" not in result["error"]["message"]:
             assert made.total() == before, (result, made)
-        assert self.acknowledged <= {event["id"] for event in self.published()}
+        assert self.acknowledged <= {event["id"] for event in published}
 
     def check_nobody_holds_unknowingly(self):
         for claim in self.published_claims():
