@@ -3,7 +3,6 @@
 import fcntl
 import json
 import re
-import shutil
 
 import pytest
 
@@ -12,7 +11,7 @@ from anvil_merge.log.lines import join
 from support import histories
 from support.anvil import Anvil, anvil_state
 from support.events import Branch, token
-from support.shell import LOG, tree
+from support.shell import LOG, copy_tree, tree
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +21,7 @@ def template(tmp_path_factory):
 
 @pytest.fixture
 def ann(template, tmp_path):
-    return Anvil(shutil.copytree(template.path, tmp_path / "ann"))
+    return Anvil(copy_tree(template.path, tmp_path / "ann"))
 
 
 @pytest.fixture

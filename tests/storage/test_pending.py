@@ -15,15 +15,14 @@ from anvil_merge.upkeep.scrub import scrub
 from anvil_merge.upkeep.verify import verify
 
 from support.events import Branch, ids_in, token
-from support.shell import LOG, Clone, require, tree
+from support.shell import LOG, Clone, copy_tree, require, tree
 
 ALL = ["one", "three", "two"]
 
 
-@pytest.fixture
-def ann(tmp_path):
-    """No hook and no driver: pending writes need neither."""
-    clone = Clone.init(tmp_path / "ann")
+@pytest.fixture(scope="module")
+def template(scratch_environment, tmp_path_factory):
+    clone = Clone.init(tmp_path_factory.mktemp("pending") / "ann")
     project = Project.init(clone.root, "demo", actor="ann")
     project.uninstall()  # or the first write would install
     with project.batch():
@@ -32,6 +31,12 @@ def ann(tmp_path):
     clone.write("code", "0\n")
     clone.commit("start")
     return clone
+
+
+@pytest.fixture
+def ann(template, tmp_path):
+    """No hook and no driver: pending writes need neither."""
+    return Clone(copy_tree(template.path, tmp_path / "ann")).refresh_index()
 
 
 def times_in_file(clone, receipt):

@@ -15,7 +15,7 @@ from anvil_merge.api import Project
 from support.anvil import PRD, Anvil, _backend, our_state
 from support.events import state_of
 from support.hub import Hub, Machine
-from support.shell import run
+from support.shell import copy_tree, run
 
 CLAIMS = ("claim.created", "bundle.claimed")
 
@@ -142,14 +142,14 @@ def _recorded_pair(base):
     home = base / "pair"
     home.mkdir()
     hub = Hub(home / "hub.git")
-    return hub, *pair(hub), shutil.copytree(home, base / "pair-as-new")
+    return hub, *pair(hub), copy_tree(home, base / "pair-as-new")
 
 
 def fresh_pair(tmp_path):
     """Return a hub and a `pair`, restored from a copy. A workspace is named after its clone's path, so that stays."""
     hub, ann, ben, saved = _recorded_pair(tmp_path.parents[1])
     shutil.rmtree(hub.path.parent)
-    shutil.copytree(saved, hub.path.parent)
+    copy_tree(saved, hub.path.parent)
     return hub, ann, ben
 
 

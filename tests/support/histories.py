@@ -269,7 +269,7 @@ def record(folder, actors=("ann", "ben"), migrate=True, families=FAMILIES):
 
     def branch(source, name, action):
         shutil.rmtree(folder / name, ignore_errors=True)
-        clone = Anvil(shutil.copytree(source.path, folder / name))
+        clone = Anvil(shell.copy_tree(source.path, folder / name))
         action(clone)
         return clone
 

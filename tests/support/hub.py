@@ -57,11 +57,12 @@ class Machine(Clone):
 
 
 class Hub:
-    """The bare repository."""
+    """The bare repository. It is made unless it is there."""
 
     def __init__(self, path, options=""):
         self.path, self.url, self.options = path, path.as_uri(), options
-        run(f"git init -q --bare {options} {shlex.quote(str(path))}")
+        if not (path / "HEAD").exists():
+            run(f"git init -q --bare {options} {shlex.quote(str(path))}")
 
     def git(self, *args, stdin=b""):
         return subprocess.run(["git", *args], cwd=self.path, input=stdin, capture_output=True, check=True).stdout

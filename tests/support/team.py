@@ -1,13 +1,12 @@
 """A project that alice has shared and bob has joined. It is made once, and each test gets a copy."""
 
 import functools
-import shutil
 from typing import NamedTuple
 
 from anvil_merge.sync.remote import Remote
 
 from support.hub import Hub, Machine
-from support.shell import copy_repositories, copy_repository, tree
+from support.shell import copy_repositories, copy_repository, copy_tree, tree
 
 FOLDER = "team"  # a project's home is the last two parts of its hub's path, so each copy's folder has this name
 
@@ -31,7 +30,7 @@ class Template:
     def alice(self, hub):
         """Return the clone that shared a project with the ready tasks T001 to T003, through a hub that was empty."""
         assert tree(hub.path) == self.empty_hub
-        shutil.copytree(self.hub.path, hub.path, dirs_exist_ok=True)
+        copy_tree(self.hub.path, hub.path)
         return self._copy("alice", hub)
 
     def bob(self, hub):

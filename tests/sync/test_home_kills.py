@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from support.hub import Hub, killed_at
+from support.shell import copy_tree
 
 
 def after_each_kill(request, tmp_path, work):
     """Yield after a function was killed at one step, with the repositories put back before the next."""
-    saved = shutil.copytree(tmp_path, tmp_path.parent / f"{tmp_path.name}-saved", symlinks=True)
+    saved = copy_tree(tmp_path, tmp_path.parent / f"{tmp_path.name}-saved")
     for step in itertools.count(9, 1 if request.config.getoption("--full") else 23):
         was_killed = killed_at(step, work)
         yield
@@ -19,7 +20,7 @@ def after_each_kill(request, tmp_path, work):
             return
         for folder in filter(lambda path: path.is_dir(), saved.iterdir()):
             shutil.rmtree(tmp_path / folder.name)
-            shutil.copytree(folder, tmp_path / folder.name, symlinks=True)
+            copy_tree(folder, tmp_path / folder.name)
 
 
 @pytest.fixture

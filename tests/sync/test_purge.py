@@ -20,6 +20,7 @@ from support.anvil import PRD, task_text
 from support.bridged import Laptop, fresh_pair, pair, sync_all
 from support.events import token
 from support.hub import killed_at
+from support.shell import copy_tree
 from support.sizes import LONG_FORM
 
 SECRET = "door" + "48151623"  # no built-in rule knows it
@@ -186,7 +187,7 @@ def test_a_kill_at_any_step_is_finished_by_the_same_command(hub, alice, bob, lea
     before = standing(machine)
     if who == "follower":
         alice.api.purge([SECRET])
-    saved = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-saved"), symlinks=True)
+    saved = copy_tree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-saved"))
     for step in itertools.count(1, 1 if request.config.getoption("--full") else 23):
         if not killed_at(step, work):
             break
@@ -197,7 +198,7 @@ def test_a_kill_at_any_step_is_finished_by_the_same_command(hub, alice, bob, lea
         assert holders(machine.path) == set(), step
         for path in (hub.path, machine.path):
             shutil.rmtree(path)
-            shutil.copytree(saved / path.name, path, symlinks=True)
+            copy_tree(saved / path.name, path)
     assert step > 20
 
 

@@ -16,7 +16,7 @@ from benchmarks.logs import in_local_mode
 
 from support.events import Branch, token
 from support.fork_server import prepare_to_fork
-from support.shell import Clone
+from support.shell import Clone, copy_tree
 
 NOBODY = 65534
 
@@ -79,7 +79,7 @@ def run_until(step, clone, command):
 def test_a_kill_loses_nothing_and_the_command_can_be_repeated(case, tmp_path):
     start, command = case
     for step in range(1, 60):
-        clone = Clone(shutil.copytree(start.path, tmp_path / str(step)))
+        clone = Clone(copy_tree(start.path, tmp_path / str(step)))
         code = run_until(step, clone, command)
         assert deeds(start) <= deeds(clone)
         clone(f"anvil-merge {command} && anvil-merge verify --strict")

@@ -18,6 +18,7 @@ from anvil_merge.sync.workspace import workspace_lock
 
 from support.bridged import fresh_pair, sync_all
 from support.hub import killed_at
+from support.shell import copy_tree
 
 # anvil gives a second interpreter two seconds to start and read its schema version, which a busy machine exceeds.
 PATIENT = "from anvil.cli import _helpers; _helpers.SCHEMA_PROBE_TIMEOUT_SECONDS = 60; from {0} import {1}; {1}()"
@@ -144,11 +145,11 @@ def test_a_kill_at_any_step_loses_and_repeats_nothing(task, tmp_path, request):
     ben.sync()
     own = ann.claim(task)
     ann.edit("before.py")
-    saved = shutil.copytree(hub.path.parent, tmp_path / "saved")
+    saved = copy_tree(hub.path.parent, tmp_path / "saved")
     for step in itertools.count(1, 1 if request.config.getoption("--full") else 11):
         for name in ("ann-home", "hub.git"):
             shutil.rmtree(hub.path.parent / name)
-            shutil.copytree(saved / name, hub.path.parent / name)
+            copy_tree(saved / name, hub.path.parent / name)
         killed = killed_at(step, ann.sync)
         ann.edit("after.py")
         ann.sync()
