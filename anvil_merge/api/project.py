@@ -635,7 +635,8 @@ class Project:
         self._caller.use(sync.store)
         if accept:
             sync.accept_branch()
-        sync.branch.resumes_claims = resume
+        if resume:
+            sync.resume_claims()
         sync.run(republish=republish)
         return self._caller.outcome_of(sync, task)
 

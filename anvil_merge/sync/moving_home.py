@@ -107,6 +107,20 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
     return sent
 
 
+def close_before_resuming(branch: BranchPeer) -> None:
+    """Close the home that an unfinished move has left open, before a person ends the pause at the new one.
+
+    The person answers for an old home that is gone or takes no push. Any other failure is raised.
+    """
+    if (old := _left_behind(branch)) and (route := branch.remote.remotes.to(old.home, old.remote)).url:
+        _close(branch, route, old.last_seen)
+
+
+def _left_behind(branch: BranchPeer) -> OldHome | None:
+    old = OldHome.recorded_in(branch.store.database)
+    return old if old and old.home.moves < branch.remote.home.moves else None
+
+
 def _destination(old: Remote, name: str | None, hidden: bool | None) -> Route:
     home = old.home if hidden is None else old.home._replace(hidden=hidden)
     return old.remotes.named(name, home) if name else old.remotes.to(home, old.name, old.route.address.digest)
@@ -149,7 +163,7 @@ def _is_later_home(named: Home, ours: Home, new: Remote) -> bool:
 def _finish(branch: BranchPeer) -> None:
     """Close the home that this clone has left, if that is still to do, and then end the pause that the move began."""
     store, database = branch.store, branch.store.database
-    if not (old := OldHome.recorded_in(database)) or old.home.moves >= branch.remote.home.moves:
+    if not (old := _left_behind(branch)):
         return
     if not (route := branch.remote.remotes.to(old.home, old.remote)).url:
         store.reporter.say(f"no remote leads to the old home, so it is not marked as moved. {_WITHOUT_A_SIGNPOST}")
@@ -189,21 +203,27 @@ def _close_other_homes(branch: BranchPeer) -> None:
 
 
 def _try_to_close(branch: BranchPeer, route: Route, last_seen: Version | None) -> bool:
-    """Leave a signpost at an old home. Return False if that is gone or takes no push, and raise any other failure."""
+    """Do as `_close` does, and tell whether the old home is closed. If it is not, say how to go on."""
+    if obstacle := _close(branch, route, last_seen):
+        branch.store.reporter.say(
+            "the old home could not be marked as moved. Run this command again if it comes back. "
+            f"{_WITHOUT_A_SIGNPOST} The reason: {obstacle}"
+        )
+    return not obstacle
+
+
+def _close(branch: BranchPeer, route: Route, last_seen: Version | None) -> Refusal | None:
+    """Leave a signpost at an old home. If that is gone or takes no push, return why. Raise any other failure."""
     try:
         _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended), last_seen)
     except Refusal as problem:
         if not (problem.is_final or problem.code == Code.REJECTED):
             how = "its old home may still confirm claims (if that is gone for good, remove its remote)"
             raise _unfinished(how, problem) from None
-        branch.store.reporter.say(
-            "the old home could not be marked as moved. Run this command again if it comes back. "
-            f"{_WITHOUT_A_SIGNPOST} The reason: {problem}"
-        )
-        return False
+        return problem
     finally:
         _reset_our_ref(branch)
-    return True
+    return None
 
 
 def _unfinished(how: str, problem: Refusal) -> Refusal:

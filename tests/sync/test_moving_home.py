@@ -121,10 +121,24 @@ def test_a_move_that_is_run_again_ends_no_pause_but_its_own(alice, bob, new):
     assert winners(alice, bob) == []
 
 
+def test_resuming_after_a_killed_move_first_closes_the_old_home(hub, alice, bob, new):
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(remote="new")
+    bob.api.claim("T002")
+    (line := Line(hub, alice)).fail(fetch="drop")
+    assert "may still confirm claims" in str(refusal(alice.sync, resume=True))
+    assert json.loads(new.file("state.json"))["paused"]
+    line.mend()
+    alice.sync(resume=True)
+    assert refusal(alice.api.claim, "T002").code == Code.TAKEN
+    assert winners(alice, bob) == ["alice"]
+
+
 def test_of_two_moves_at_once_one_wins_and_the_other_can_follow(hub, alice, bob, new):
     other = another_hub(hub, "other", alice, bob)
     with once_before(moving_home, "_try_to_close", lambda: bob("anvil-merge share --remote other")):
         assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
+    assert "someone else has moved the state" in alice("anvil-merge sync --resume", code=1).stderr
     assert winners(alice, bob) == ["bob"]
     alice("anvil-merge share --remote other --no-hidden")
     assert alice.api.claim("T002")["confirmed"] and alice.live == other.log
