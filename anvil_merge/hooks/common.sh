@@ -30,11 +30,13 @@ with_gated_paths() {
 }
 
 # Succeeds if a file that `git "$@"` shows as changed has, or had, the heading of a PRD that this clone knows.
+# It also succeeds if git cannot tell, so that Python decides.
 may_change_a_prd() {
     [ -s "$prd_headings" ] || return 1
-    blobs=$(git "$@" --raw --no-abbrev --no-renames --no-ext-diff --no-relative --no-color | files_in_raw_diff)
+    changes=$(git "$@" --raw --no-abbrev --no-renames --no-ext-diff --no-relative --no-color) || return 0
+    blobs=$(printf '%s\n' "$changes" | files_in_raw_diff)
     [ -n "$blobs" ] || return 1
-    # The variables keep a partial clone from fetching. If git cannot tell, Python decides.
+    # The variables keep a partial clone from fetching.
     # shellcheck disable=SC2086 # one word for each blob
     GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none \
         git grep -q -a -F --no-recurse-submodules -f "$prd_headings" $blobs -- 2>/dev/null

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -123,6 +124,25 @@ def test_beside_a_prd_a_change_to_code_starts_no_python(alice):
     assert "started" not in bob("git add -A && git commit -m code && git push origin HEAD:x").stderr
     bob.write("SPEC", PRD.format("Clean."))
     assert bob("git add -A && git commit -m plan && git push origin HEAD:x").stderr.count("started") == 2
+
+
+@pytest.mark.parametrize(
+    ("hook", "question"),
+    [
+        *(("pre-commit", question) for question in ("diff --name-only", "diff --cached --raw", "rev-parse")),
+        *(("pre-push", question) for question in ("cat-file", "rev-list -1", "rev-list --ignore-missing", "diff-tree")),
+    ],
+)
+def test_a_hook_that_git_fails_to_answer_starts_the_gate(alice, hook, question):
+    alice.api.parse_prd(PRD.format("Clean."))
+    before = alice.commit().head
+    alice.write("billing.py", "")
+    update = f"HEAD {alice.commit().head} refs/heads/main {before}\n"
+    alice.write(".git/anvil-merge/hooks/python", f"{alice.write('.git/spy', SPY, 0o755)}\n")
+    dying = f'#!/bin/sh\ncase "$*" in "{question}"*) kill -9 $$ ;; esac\nexec {shutil.which("git")} "$@"\n'
+    folder = alice.write(".git/dying/git", dying, 0o755).parent
+    assert "started" not in alice(f".git/hooks/{hook} origin url", stdin=update).stderr
+    assert "started" in alice(f"PATH='{folder}':$PATH .git/hooks/{hook} origin url", stdin=update).stderr
 
 
 def test_a_prd_that_no_command_of_ours_has_read_is_gated_with_its_event(alice):
