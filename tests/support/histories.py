@@ -1,12 +1,13 @@
 """Branch histories that are chosen to collide, recorded with released anvil.
 
 A family is a shared starting point, and the things that a branch may do from there. One recording is stored, so that
-each run merges the same events. After a change to FAMILIES or to the version of anvil, store a new one:
+each run merges the same events. After a change to this file or to the version of anvil, store a new one:
 
     PYTHONPATH=tests .venv/bin/python -m support.histories
 """
 
 import gzip
+import hashlib
 import json
 import shutil
 import time
@@ -287,19 +288,17 @@ def record(folder, actors=("ann", "ben"), migrate=True, families=FAMILIES):
 
 
 def stored():
-    """Return what `record` returned when it was stored. Fail if anvil or the list of histories has changed since."""
+    """Return what `record` returned when it was stored. Fail if anvil or this file has changed since."""
     recording = json.loads(gzip.decompress(STORED.read_bytes()))
-    recorded = {
+    assert recording["made by"] == _maker(), f"{STORED} is out of date. {__file__} says how to store a new one."
+    return {
         family: (base.encode(), {name: [(base + end).encode() for end in ends] for name, ends in endings.items()})
         for family, (base, endings) in recording["families"].items()
     }
-    is_current = recording["anvil"] == version("anvil-state") and _names(recorded) == _names(FAMILIES)
-    assert is_current, f"{STORED} is out of date. {__file__} says how to store a new one."
-    return recorded
 
 
-def _names(families):
-    return [(family, list(histories)) for family, (_, histories) in families.items()]
+def _maker():
+    return {"anvil": version("anvil-state"), "script": hashlib.sha256(Path(__file__).read_bytes()).hexdigest()}
 
 
 def _store(recorded):
@@ -309,7 +308,7 @@ def _store(recorded):
         assert all(log.startswith(base) for logs in histories.values() for log in logs)
         endings = {name: [log[len(base) :].decode() for log in logs] for name, logs in histories.items()}
         families[family] = base.decode(), endings
-    recording = {"anvil": version("anvil-state"), "families": families}
+    recording = {"made by": _maker(), "families": families}
     STORED.write_bytes(gzip.compress(json.dumps(recording, indent=1).encode(), mtime=0))
 
 
