@@ -79,7 +79,7 @@ class Sync:
     def resume_claims(self) -> None:
         """Make the next push end a pause on claims. Call this before `run`."""
         with self.store.syncing(PATIENCE_SECONDS):
-            moving_home.close_before_resuming(self.branch)
+            moving_home.prepare_to_resume(self.branch)
         self.branch.resumes_claims = True
 
     def result(self) -> Synced:

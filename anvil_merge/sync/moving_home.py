@@ -49,20 +49,36 @@ class PurgedMeanwhile(Refusal):
         )
 
 
+class BranchGone(Refusal):
+    """The old home has no state, so nothing shows what it confirmed last."""
+
+    is_final = True
+
+    def __init__(self) -> None:
+        super().__init__("its state was deleted, perhaps with claims that the new home lacks.")
+
+
 class OldHome(NamedTuple):
     """A home that this clone has left, and has yet to close."""
 
     home: Home
     remote: str
     last_seen: Version
+    successor: str  # the location that it was left for
+    is_reported: bool = False  # the user has been told that it cannot be closed
 
     @classmethod
     def recorded_in(cls, database: CloneDatabase) -> "OldHome | None":
         stored = database.get(Fact.OLD_HOME)
-        return cls(Home(*stored[0]), stored[1], Version.from_json(stored[2])) if stored else None
+        return cls(Home(*stored[0]), stored[1], Version.from_json(stored[2]), *stored[3:]) if stored else None
 
     def record_in(self, database: CloneDatabase) -> None:
-        database.set(Fact.OLD_HOME, [self.home, self.remote, self.last_seen._asdict()])
+        fields = self.home, self.remote, self.last_seen._asdict(), self.successor, self.is_reported
+        database.set(Fact.OLD_HOME, fields)
+
+    def was_left_for_another(self, latest: Home) -> bool:
+        """Tell whether a home that it names is the end of some other move from it."""
+        return latest.moves > self.home.moves and latest.location != self.successor
 
 
 def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
@@ -85,10 +101,13 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         _finish(branch)
         _close_other_homes(branch)
         return 0
-    with suppress(Overtaken):
-        _finish(branch)  # an earlier move, whose old home would otherwise be forgotten
     new = Remote(remotes, route, old.attended)
     new.was_named = old.was_named
+    try:
+        _finish(branch)  # an earlier move, whose old home would otherwise be forgotten
+    except Overtaken:
+        if not _holds_other_home(branch, new):  # the loser may only follow
+            raise
     if hidden is None and (named := new.look()[1]):  # the team may be there already
         if route.address.leads_to(named) and not named.is_signpost:
             new.redirect(route._replace(home=route.home._replace(hidden=named.hidden)))
@@ -96,7 +115,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
             raise NoRoute(named)
     leaves_this_clone = old.name == THIS_CLONE != new.name
     if must_close := bool(old.home.project or store.head) and not leaves_this_clone:
-        OldHome(old.home, old.name, store.published).record_in(store.database)
+        OldHome(old.home, old.name, store.published, new.home.location).record_in(store.database)
     sent = _publish_at(branch, new, must_close, may_be_behind)
     branch.remote = new
     if leaves_this_clone:  # its branch would fall behind, and fail a `push --all`
@@ -107,13 +126,30 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
     return sent
 
 
-def close_before_resuming(branch: BranchPeer) -> None:
-    """Close the home that an unfinished move has left open, before a person ends the pause at the new one.
+def prepare_to_resume(branch: BranchPeer) -> None:
+    """Keep a person who ends a pause from opening a second home.
 
-    The person answers for an old home that is gone or takes no push. Any other failure is raised.
+    Refuse in the middle of this clone's own move, and close any other home that is within reach.
     """
-    if (old := _left_behind(branch)) and (route := branch.remote.remotes.to(old.home, old.remote)).url:
-        _close(branch, route, old.last_seen)
+    store = branch.store
+    tip = Retries(store).despite_failures(branch.remote.fetch)  # which finds a new home that was never recorded
+    if (old := _left_behind(branch)) and not old.is_reported:
+        raise Refusal(
+            "this clone's move of the state is not finished, so its old home may still confirm claims. "
+            f"Run `anvil-merge share --remote {branch.remote.name}`, which finishes it or says how to go on.",
+            Code.REWOUND,
+        )
+    if (named := homes.named_by(store.repo, tip)) and named.paused:
+        _close_other_homes(branch)
+
+
+def _holds_other_home(branch: BranchPeer, remote: Remote) -> bool:
+    """Tell whether a repository holds the state, and is not the home that this clone uses."""
+    named = remote.look()[1]
+    _reset_our_ref(branch)
+    if not named or named.is_signpost:
+        return False
+    return named.location != branch.remote.home.location and remote.route.address.leads_to(named)
 
 
 def _left_behind(branch: BranchPeer) -> OldHome | None:
@@ -168,22 +204,31 @@ def _finish(branch: BranchPeer) -> None:
     if not (route := branch.remote.remotes.to(old.home, old.remote)).url:
         store.reporter.say(f"no remote leads to the old home, so it is not marked as moved. {_WITHOUT_A_SIGNPOST}")
         return database.forget(Fact.OLD_HOME)
-    if not _try_to_close(branch, route, old.last_seen):
-        return
+    if obstacle := _try_to_close(branch, route, old):
+        store.reporter.say(
+            "the old home could not be marked as moved. Run this command again if it comes back. "
+            f"{_WITHOUT_A_SIGNPOST} The reason: {obstacle}"
+        )
+        return old._replace(is_reported=True).record_in(database)
+    _end_pause(branch)
+    database.forget(Fact.OLD_HOME)
+
+
+def _end_pause(branch: BranchPeer) -> None:
+    """Resume claims, if the move is the only reason for their pause."""
 
     def resume() -> None:
         branch.pull()
-        branch.resumes_claims = claim_pause.is_for_move(database, branch.remote.home)
+        branch.resumes_claims = claim_pause.is_for_move(branch.store.database, branch.remote.home)
         if branch.resumes_claims:
             branch.push().require()
 
     try:
-        Retries(store).until_first(resume)
+        Retries(branch.store).until_first(resume)
     except Refusal as problem:
         raise _unfinished("claims are still paused", problem) from None
     finally:
         branch.resumes_claims = False
-    database.forget(Fact.OLD_HOME)
 
 
 def _close_other_homes(branch: BranchPeer) -> None:
@@ -197,25 +242,22 @@ def _close_other_homes(branch: BranchPeer) -> None:
             named = None
             with suppress(Refusal):  # a remote that is out of reach may never have had the state
                 named = homes.named_by(remotes.repo, Remote(remotes, route).look()[0])
-            if named and named.project == here.home.project and route.address.leads_to(named):
-                _try_to_close(branch, route, last_seen=None)
+            if not (named and named.project == here.home.project and route.address.leads_to(named)):
+                continue
+            if named.paused and named.moves >= here.home.moves:  # the copy of a move that lost, which confirms nothing
+                continue
+            if obstacle := _try_to_close(branch, route, None):
+                branch.store.reporter.say(
+                    f"{name} could not be marked as moved, so a clone that still uses it would confirm claims there. "
+                    f"The reason: {obstacle}"
+                )
     _reset_our_ref(branch)
 
 
-def _try_to_close(branch: BranchPeer, route: Route, last_seen: Version | None) -> bool:
-    """Do as `_close` does, and tell whether the old home is closed. If it is not, say how to go on."""
-    if obstacle := _close(branch, route, last_seen):
-        branch.store.reporter.say(
-            "the old home could not be marked as moved. Run this command again if it comes back. "
-            f"{_WITHOUT_A_SIGNPOST} The reason: {obstacle}"
-        )
-    return not obstacle
-
-
-def _close(branch: BranchPeer, route: Route, last_seen: Version | None) -> Refusal | None:
+def _try_to_close(branch: BranchPeer, route: Route, left: OldHome | None) -> Refusal | None:
     """Leave a signpost at an old home. If that is gone or takes no push, return why. Raise any other failure."""
     try:
-        _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended), last_seen)
+        _leave_signpost(branch, Remote(branch.remote.remotes, route, branch.remote.attended), left)
     except Refusal as problem:
         if not (problem.is_final or problem.code == Code.REJECTED):
             how = "its old home may still confirm claims (if that is gone for good, remove its remote)"
@@ -232,23 +274,30 @@ def _unfinished(how: str, problem: Refusal) -> Refusal:
     return Refusal(f"the state has moved, but {how}. Run this command again. The reason: {problem}", problem.code)
 
 
-def _leave_signpost(branch: BranchPeer, old: Remote, last_seen: Version | None) -> None:
-    """Replace the state at an old home by a note of the new one. Keep whatever reached it meanwhile."""
+def _leave_signpost(branch: BranchPeer, old: Remote, left: OldHome | None) -> None:
+    """Replace the state at an old home by a note of the new one. Keep whatever reached it meanwhile.
+
+    `left` is this clone's record of it, if the move began here.
+    """
     store, repo, home = branch.store, branch.store.repo, branch.remote.home
     missed_a_purge = False
 
     def attempt() -> None:
         nonlocal missed_a_purge
         tip, latest = old.look()
-        if latest and latest.moves >= home.moves and latest.location != home.location:
+        is_later = latest and (latest.moves >= home.moves or (left and left.was_left_for_another(latest)))
+        if latest and is_later and latest.location != home.location:
             raise Overtaken(latest)
+        if not tip and left and left.last_seen.commit:
+            claim_pause.leave_to_a_person(store.database)
+            raise BranchGone
         if not tip or ((named := homes.named_by(repo, tip)) and (named.is_signpost or named.moves >= home.moves)):
-            return  # it is gone or closed, or is the same repository under its old name
+            return  # it is empty or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
         if missed_a_purge := bool(purge_record.ahead(store, version)):
             claim_pause.leave_to_a_person(store.database)
         else:
-            _bring_late_changes(branch, version, last_seen or version)
+            _bring_late_changes(branch, version, left.last_seen if left else version)
         files = {HEADER: home._replace(path=store.folder.prefix, is_signpost=True, paused=False).text}
         signpost = state_branch.write_version(repo, Version(tip, foreign=version.foreign), Version(), b"", files)
         old.push(branch.commit(signpost, tip, "The state has moved").commit, tip).require()

@@ -1,6 +1,7 @@
 """A move never leaves two homes that confirm claims, whatever cuts it short or happens meanwhile."""
 
 import json
+import re
 from contextlib import suppress
 
 import pytest
@@ -112,25 +113,67 @@ def test_a_mirror_with_the_homes_own_path_is_paused_until_the_old_home_is_closed
 
 
 def test_a_move_that_is_run_again_ends_no_pause_but_its_own(alice, bob, new):
-    with killed_before(moving_home, "_try_to_close"):
+    with killed_before(moving_home, "_end_pause"):
         alice.share(remote="new")
-    alice.sync(resume=True)
+    bob.sync(resume=True), alice.sync()
     new.git("branch", "-D", BRANCH)
     alice.sync(republish=True)
     alice.share(remote="new")
     assert winners(alice, bob) == []
 
 
-def test_resuming_after_a_killed_move_first_closes_the_old_home(hub, alice, bob, new):
+@pytest.mark.parametrize(
+    ("where", "step"),
+    [({"remote": "new"}, (moving_home, "_try_to_close")), ({"hidden": True}, (BranchPeer, "end_restoring"))],
+    ids=["to a remote", "to the hidden ref"],
+)
+def test_a_person_cannot_resume_claims_in_the_middle_of_their_move(alice, bob, new, where, step):
+    bob.api.claim("T003")  # so his next claim is pushed without a fetch
+    with killed_before(*step):
+        alice.share(**where)
+    way_out = re.search("is not finished.*`(.*)`", str(refusal(alice.sync, resume=True)))[1]
+    assert winners(alice, bob) == ["bob"]
+    alice(way_out)
+    assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"]
+
+
+def test_a_teammate_who_resumes_claims_first_closes_the_old_home(hub, alice, bob):
+    carol = hub.member("carol")
+    bob.api.claim("T003")
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(hidden=True)
+    bob.api.claim("T002")
+    carol.sync(resume=True)
+    assert winners(carol, bob) == ["carol"] and refusal(carol.api.claim, "T002").code == Code.TAKEN
+
+
+def test_an_old_branch_that_is_deleted_during_a_move_leaves_claims_paused(hub, alice, bob, new):
     with killed_before(moving_home, "_try_to_close"):
         alice.share(remote="new")
-    bob.api.claim("T002")
-    (line := Line(hub, alice)).fail(fetch="drop")
-    assert "may still confirm claims" in str(refusal(alice.sync, resume=True))
-    assert json.loads(new.file("state.json"))["paused"]
-    line.mend()
-    alice.sync(resume=True)
-    assert refusal(alice.api.claim, "T002").code == Code.TAKEN
+    bob.api.claim("T001")
+    hub.git("branch", "-D", BRANCH)
+    assert any("sync --resume" in notice for notice in alice.share(remote="new")["notices"])
+    assert winners(alice) == []
+    bob.share(remote="new"), alice.sync(resume=True)
+    assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"]
+
+
+def test_a_move_that_was_begun_twice_still_loses_to_one_that_finished(hub, alice, bob, new):
+    another_hub(hub, "other", bob)
+    for step in ((BranchPeer, "end_restoring"), (moving_home, "_try_to_close")):
+        with killed_before(*step):
+            alice.share(remote="new")
+    bob.share(remote="other")
+    assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
+    assert winners(alice, bob) == ["bob"]
+
+
+def test_a_move_is_not_overtaken_by_the_one_that_follows_it(hub, alice, bob, new):
+    another_hub(hub, "other", alice, bob)
+    with killed_before(moving_home, "_end_pause"):
+        alice.share(remote="new")
+    bob.sync(resume=True), bob.share(remote="other")
+    alice.share(remote="other")
     assert winners(alice, bob) == ["alice"]
 
 
@@ -138,7 +181,10 @@ def test_of_two_moves_at_once_one_wins_and_the_other_can_follow(hub, alice, bob,
     other = another_hub(hub, "other", alice, bob)
     with once_before(moving_home, "_try_to_close", lambda: bob("anvil-merge share --remote other")):
         assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
-    assert "someone else has moved the state" in alice("anvil-merge sync --resume", code=1).stderr
+    assert "is not finished" in alice("anvil-merge sync --resume", code=1).stderr
+    for elsewhere in ({"remote": "origin"}, {"hidden": True}):
+        assert "someone else has moved the state" in str(refusal(alice.share, **elsewhere))
+    bob.share(remote="other")  # the winner is not told to follow the loser
     assert winners(alice, bob) == ["bob"]
     alice("anvil-merge share --remote other --no-hidden")
     assert alice.api.claim("T002")["confirmed"] and alice.live == other.log
