@@ -64,21 +64,19 @@ class OldHome(NamedTuple):
     home: Home
     remote: str
     last_seen: Version
-    successor: str  # the location that it was left for
+    successor: Home  # as this clone declared it
     is_reported: bool = False  # the user has been told that it cannot be closed
 
     @classmethod
     def recorded_in(cls, database: CloneDatabase) -> "OldHome | None":
-        stored = database.get(Fact.OLD_HOME)
-        return cls(Home(*stored[0]), stored[1], Version.from_json(stored[2]), *stored[3:]) if stored else None
+        if not (stored := database.get(Fact.OLD_HOME)):
+            return None
+        home, remote, last_seen, successor, is_reported = stored
+        return cls(Home(*home), remote, Version.from_json(last_seen), Home(*successor), is_reported)
 
     def record_in(self, database: CloneDatabase) -> None:
         fields = self.home, self.remote, self.last_seen._asdict(), self.successor, self.is_reported
         database.set(Fact.OLD_HOME, fields)
-
-    def was_left_for_another(self, latest: Home) -> bool:
-        """Tell whether a home that it names is the end of some other move from it."""
-        return latest.moves > self.home.moves and latest.location != self.successor
 
 
 def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
@@ -92,7 +90,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
     if name is None and hidden is None:
         return 0
     may_be_behind = bool(store.head) and old.name != THIS_CLONE
-    if _destination(old, name, hidden) != old.route:
+    if _destination(old, name, hidden) != old.route or _left_behind(branch):
         local_catch_up.catch_up(store)
         with suppress(Refusal):  # the old home may be gone, and someone else may have made this very move
             Retries(store).despite_failures(branch.pull)
@@ -114,8 +112,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         elif not new.was_named:
             raise NoRoute(named)
     leaves_this_clone = old.name == THIS_CLONE != new.name
-    if must_close := bool(old.home.project or store.head) and not leaves_this_clone:
-        OldHome(old.home, old.name, store.published, new.home.location).record_in(store.database)
+    must_close = bool(old.home.project or store.head) and not leaves_this_clone
     sent = _publish_at(branch, new, must_close, may_be_behind)
     branch.remote = new
     if leaves_this_clone:  # its branch would fall behind, and fail a `push --all`
@@ -127,20 +124,18 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
 
 
 def prepare_to_resume(branch: BranchPeer) -> None:
-    """Keep a person who ends a pause from opening a second home.
-
-    Refuse in the middle of this clone's own move, and close any other home that is within reach.
-    """
+    """Let a person end this clone's move, if they have been told that its old home cannot be closed, or else refuse."""
     store = branch.store
-    tip = Retries(store).despite_failures(branch.remote.fetch)  # which finds a new home that was never recorded
+    if not OldHome.recorded_in(store.database):
+        return
+    Retries(store).despite_failures(branch.remote.fetch)  # which finds a new home that a killed move never recorded
     if (old := _left_behind(branch)) and not old.is_reported:
         raise Refusal(
             "this clone's move of the state is not finished, so its old home may still confirm claims. "
             f"Run `anvil-merge share --remote {branch.remote.name}`, which finishes it or says how to go on.",
             Code.REWOUND,
         )
-    if (named := homes.named_by(store.repo, tip)) and named.paused:
-        _close_other_homes(branch)
+    store.database.forget(Fact.OLD_HOME)
 
 
 def _holds_other_home(branch: BranchPeer, remote: Remote) -> bool:
@@ -171,6 +166,8 @@ def _publish_at(branch: BranchPeer, new: Remote, must_close: bool, may_be_behind
         team_is_there = bool(tip and named and _is_later_home(named, branch.remote.home, new))
         moves = max(new.home.moves, named.moves if named else 0) + 1
         new.redirect(new.route._replace(home=new.home._replace(moves=moves)))
+        if must_close:
+            OldHome(branch.remote.home, branch.remote.name, before, new.home).record_in(store.database)
         there = BranchPeer(store, new)
         there.gate = branch.gate
         pauses = must_close and not team_is_there
@@ -204,6 +201,7 @@ def _finish(branch: BranchPeer) -> None:
     if not (route := branch.remote.remotes.to(old.home, old.remote)).url:
         store.reporter.say(f"no remote leads to the old home, so it is not marked as moved. {_WITHOUT_A_SIGNPOST}")
         return database.forget(Fact.OLD_HOME)
+    old._replace(is_reported=False).record_in(database)  # this attempt may show that another move has won
     if obstacle := _try_to_close(branch, route, old):
         store.reporter.say(
             "the old home could not be marked as moved. Run this command again if it comes back. "
@@ -247,10 +245,7 @@ def _close_other_homes(branch: BranchPeer) -> None:
             if named.paused and named.moves >= here.home.moves:  # the copy of a move that lost, which confirms nothing
                 continue
             if obstacle := _try_to_close(branch, route, None):
-                branch.store.reporter.say(
-                    f"{name} could not be marked as moved, so a clone that still uses it would confirm claims there. "
-                    f"The reason: {obstacle}"
-                )
+                branch.store.reporter.say(f"an old home on {name} could not be marked as moved: {obstacle}")
     _reset_our_ref(branch)
 
 
@@ -285,14 +280,14 @@ def _leave_signpost(branch: BranchPeer, old: Remote, left: OldHome | None) -> No
     def attempt() -> None:
         nonlocal missed_a_purge
         tip, latest = old.look()
-        is_later = latest and (latest.moves >= home.moves or (left and left.was_left_for_another(latest)))
-        if latest and is_later and latest.location != home.location:
-            raise Overtaken(latest)
-        if not tip and left and left.last_seen.commit:
+        named = homes.named_by(repo, tip)
+        for other in filter(None, (latest, named)):
+            _refuse_if_overtaken(branch, other, left)
+        if not tip and left and left.last_seen.commit and claim_pause.is_on(store.database):
             claim_pause.leave_to_a_person(store.database)
             raise BranchGone
-        if not tip or ((named := homes.named_by(repo, tip)) and (named.is_signpost or named.moves >= home.moves)):
-            return  # it is empty or closed, or is the same repository under its old name
+        if not tip or (named and (named.is_signpost or named.moves >= home.moves)):
+            return  # it is gone or closed, or is the same repository under its old name
         version = state_branch.read_version(repo, tip)
         if missed_a_purge := bool(purge_record.ahead(store, version)):
             claim_pause.leave_to_a_person(store.database)
@@ -305,6 +300,22 @@ def _leave_signpost(branch: BranchPeer, old: Remote, left: OldHome | None) -> No
     Retries(store).until_first(attempt)
     if missed_a_purge:
         raise PurgedMeanwhile
+
+
+def _refuse_if_overtaken(branch: BranchPeer, other: Home, left: OldHome | None) -> None:
+    """Refuse if a home that an old one names has won against ours.
+
+    The counts of moves cannot decide that alone, as a move that is begun twice counts twice.
+    """
+    home = branch.remote.home
+    if other.location == home.location:
+        return
+    if other.moves >= home.moves:
+        raise Overtaken(other)
+    if left and other.moves > left.home.moves and other.location != left.successor.location:
+        if home.moves == left.successor.moves:
+            raise Overtaken(other)
+        claim_pause.leave_to_a_person(branch.store.database)  # someone has moved the state since, perhaps the winner
 
 
 def _bring_late_changes(branch: BranchPeer, old: Version, last_seen: Version) -> None:

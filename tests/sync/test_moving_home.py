@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from anvil_merge.errors import Code, Refusal
+from anvil_merge.storage.state_branch import HIDDEN_REF
 from anvil_merge.sync import incoming_events, moving_home, pacing
 from anvil_merge.sync.branch_peer import BranchPeer
 
@@ -137,14 +138,15 @@ def test_a_person_cannot_resume_claims_in_the_middle_of_their_move(alice, bob, n
     assert bob.sync("T001")["task"]["held"] and alice.api.claim("T002")["confirmed"]
 
 
-def test_a_teammate_who_resumes_claims_first_closes_the_old_home(hub, alice, bob):
-    carol = hub.member("carol")
-    bob.api.claim("T003")
-    with killed_before(moving_home, "_try_to_close"):
-        alice.share(hidden=True)
-    bob.api.claim("T002")
-    carol.sync(resume=True)
-    assert winners(carol, bob) == ["carol"] and refusal(carol.api.claim, "T002").code == Code.TAKEN
+@pytest.mark.parametrize("resumed_by", ["alice", "bob"])
+def test_once_claims_have_resumed_the_old_branch_may_be_deleted(hub, alice, bob, resumed_by):
+    hub.hook("update", f'[ "$1" != refs/heads/{BRANCH} ]')
+    alice.share(hidden=True)
+    assert {"alice": alice, "bob": bob}[resumed_by].sync(resume=True)["notices"] == []
+    hub.git("branch", "-D", BRANCH)
+    if resumed_by == "alice":  # who has ended her move, so a later pause has nothing to do with it
+        hub.git("update-ref", "-d", HIDDEN_REF), alice.sync(republish=True)
+    assert "old home" not in str(alice.share(hidden=True)["notices"])
 
 
 def test_an_old_branch_that_is_deleted_during_a_move_leaves_claims_paused(hub, alice, bob, new):
@@ -166,6 +168,41 @@ def test_a_move_that_was_begun_twice_still_loses_to_one_that_finished(hub, alice
     bob.share(remote="other")
     assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
     assert winners(alice, bob) == ["bob"]
+
+
+def test_a_teammate_who_follows_a_move_that_lost_does_not_make_it_win(hub, alice, bob, new):
+    carol = hub.member("carol")
+    carol(f"git remote add new {new.url}"), another_hub(hub, "other", bob)
+    for machine in (alice, carol):
+        with killed_before(moving_home, "_try_to_close"):
+            machine.share(remote="new")
+    bob.share(remote="other")
+    alice.share(remote="new")
+    assert winners(alice, bob) == ["bob"]
+
+
+def test_a_move_to_the_hidden_ref_loses_to_one_that_left_its_note_first(alice, bob, new):
+    with once_before(moving_home, "_publish_at", lambda: bob("anvil-merge share --remote new")):
+        assert "someone else has moved the state" in str(refusal(alice.share, hidden=True))
+    assert winners(alice, bob) == ["bob"]
+
+
+def test_a_move_that_could_leave_no_note_and_then_lost_cannot_be_resumed(hub, alice, bob, new):
+    another_hub(hub, "other", bob)
+    obstacle = hub.hook("pre-receive", "exit 1")
+    alice.share(remote="new")
+    obstacle.unlink(), bob.share(remote="other")
+    assert "someone else has moved the state" in str(refusal(alice.share, remote="new"))
+    assert "is not finished" in str(refusal(alice.sync, resume=True))
+
+
+def test_the_loser_of_two_moves_is_done_once_the_winner_moves_to_its_copy(hub, alice, bob, new):
+    another_hub(hub, "other", alice, bob)
+    with killed_before(moving_home, "_try_to_close"):
+        alice.share(remote="new")
+    bob.share(remote="other"), bob.share(remote="new")
+    alice.share(remote="new"), alice.sync(resume=True)
+    assert winners(alice, bob) == ["alice"]
 
 
 def test_a_move_is_not_overtaken_by_the_one_that_follows_it(hub, alice, bob, new):
