@@ -624,7 +624,7 @@ class Project:
         If the branch was deleted, reset or rewritten, `republish` restores it from this clone, and `accept` takes it
         as it is. A restoration pauses the team's claims, until someone gives `resume`.
         """
-        from anvil_merge.sync import joining, loop
+        from anvil_merge.sync import joining, loop, moving_home
 
         self._caller.refuse_in_batch("sync")
         if republish and accept:
@@ -636,7 +636,7 @@ class Project:
         if accept:
             sync.accept_branch()
         if resume:
-            sync.resume_claims()
+            moving_home.resume_claims(sync.branch)
         sync.run(republish=republish)
         return self._caller.outcome_of(sync, task)
 

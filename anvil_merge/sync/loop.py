@@ -18,7 +18,7 @@ from anvil_merge.storage.clone_database import Fact
 from anvil_merge.storage.projection import Projection
 from anvil_merge.storage.shared_store import SharedStore
 from anvil_merge.storage.state_branch import THIS_CLONE
-from anvil_merge.sync import anvil_submission_code, local_catch_up, moving_home, pacing
+from anvil_merge.sync import anvil_submission_code, local_catch_up, pacing
 from anvil_merge.sync.branch_peer import BranchPeer, Staged
 from anvil_merge.sync.incoming_events import VERDICTS
 from anvil_merge.sync.pacing import PATIENCE_SECONDS, Crowded, Retries
@@ -75,12 +75,6 @@ class Sync:
             pulled = self.branch.accept()
         self.received += len(pulled.events)
         self.conflicts += pulled.conflicts
-
-    def resume_claims(self) -> None:
-        """Make the next push end a pause on claims. Call this before `run`."""
-        with self.store.syncing(PATIENCE_SECONDS):
-            moving_home.prepare_to_resume(self.branch)
-        self.branch.resumes_claims = True
 
     def result(self) -> Synced:
         """Return what was done, with the notices so far. The user then counts as told of its conflicts."""

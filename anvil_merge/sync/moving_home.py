@@ -20,7 +20,7 @@ from anvil_merge.storage.project_home import Home
 from anvil_merge.storage.state_branch import HEADER, OUR_REF, THIS_CLONE, Version
 from anvil_merge.sync import incoming_events, local_catch_up, settings_merge
 from anvil_merge.sync.branch_peer import BranchPeer
-from anvil_merge.sync.pacing import Retries
+from anvil_merge.sync.pacing import PATIENCE_SECONDS, Retries
 from anvil_merge.sync.remote import NoRoute, Remote, Unreachable
 
 _GIVE_UP_THE_CLAIM = "Release it, or let a sync confirm it, and run this again."
@@ -123,7 +123,14 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
     return sent
 
 
-def prepare_to_resume(branch: BranchPeer) -> None:
+def resume_claims(branch: BranchPeer) -> None:
+    """Make the next push end a pause on claims, as a person has asked. This takes the sync lock itself."""
+    with branch.store.syncing(PATIENCE_SECONDS):
+        _end_own_move(branch)
+    branch.resumes_claims = True
+
+
+def _end_own_move(branch: BranchPeer) -> None:
     """Let a person end this clone's move, if they have been told that its old home cannot be closed, or else refuse."""
     store = branch.store
     if not OldHome.recorded_in(store.database):
