@@ -107,7 +107,7 @@ def move(branch: BranchPeer, name: str | None, hidden: bool | None) -> int:
         if not _holds_other_home(branch, new):  # the loser may only follow
             raise
     if hidden is None and (named := new.look()[1]):  # the team may be there already
-        if route.address.leads_to(named) and not named.is_signpost:
+        if _is_at(named, route):
             new.redirect(route._replace(home=route.home._replace(hidden=named.hidden)))
         elif not new.was_named:
             raise NoRoute(named)
@@ -149,9 +149,12 @@ def _holds_other_home(branch: BranchPeer, remote: Remote) -> bool:
     """Tell whether a repository holds the state, and is not the home that this clone uses."""
     named = remote.look()[1]
     _reset_our_ref(branch)
-    if not named or named.is_signpost:
-        return False
-    return named.location != branch.remote.home.location and remote.route.address.leads_to(named)
+    return bool(named and _is_at(named, remote.route) and named.location != branch.remote.home.location)
+
+
+def _is_at(named: Home, route: Route) -> bool:
+    """Tell whether the state that a repository names is in that very repository."""
+    return not named.is_signpost and route.address.leads_to(named)
 
 
 def _left_behind(branch: BranchPeer) -> OldHome | None:
@@ -197,7 +200,7 @@ def _publish_at(branch: BranchPeer, new: Remote, must_close: bool, may_be_behind
 def _is_later_home(named: Home, ours: Home, new: Remote) -> bool:
     """Tell the state that someone has moved to a remote from a mirror there, which may be stale."""
     is_later = named.moves > ours.moves or (named.moves == ours.moves and named.location != ours.location)
-    return is_later and not named.is_signpost and new.route.address.leads_to(named)
+    return is_later and _is_at(named, new.route)
 
 
 def _finish(branch: BranchPeer) -> None:
